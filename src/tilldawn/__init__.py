@@ -1,0 +1,1 @@
+"""Keeps coding agents working while nobody watches, and tells the truth about what happened."""

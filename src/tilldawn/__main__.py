@@ -1,0 +1,3 @@
+from tilldawn.cli import main
+
+main()

@@ -1,0 +1,148 @@
+"""The API's client. It uses the standard library alone, so that commands start fast."""
+
+import http.client
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from tilldawn.errors import Refusal
+from tilldawn.home import Home
+
+PATIENCE = 10.0
+START_PATIENCE = 2.0
+"""For a server that was started a moment ago and does not hold its home yet."""
+WORK_PATIENCE = 600.0
+"""For the answer of a server that has shown that it is alive."""
+
+
+class NoServer(Exception):
+    pass
+
+
+class Refused(Refusal):
+    def __init__(self, status: int, body: bytes) -> None:
+        self.status = status
+        self.problem: dict[str, Any] = {
+            "status": status,
+            "code": "unknown",
+            "detail": f"HTTP status {status}",
+        }
+        with suppress(ValueError, TypeError):
+            self.problem |= json.loads(body)
+        super().__init__(self.problem["code"], self.problem["detail"])
+
+
+class Client:
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._url = url or os.environ.get("TILLDAWN_URL")
+        self._token = token or os.environ.get("TILLDAWN_TOKEN")
+
+    def get(self, path: str, **query: object) -> Any:
+        return self.request("GET", _with_query(path, query))
+
+    def post(self, path: str, body: object = None) -> Any:
+        return self.request("POST", path, {} if body is None else body)
+
+    def request(self, method: str, path: str, body: object = None, patience: float = WORK_PATIENCE) -> Any:
+        with closing(self._send(method, path, body, patience)) as response:
+            data = response.read()
+        return (
+            json.loads(data)
+            if "json" in response.getheader("content-type", "")
+            else data.decode(errors="replace")
+        )
+
+    def each(self, path: str, **query: object) -> Iterator[Any]:
+        """Every item of a list, page by page."""
+        while True:
+            page = self.get(path, **query | {"limit": 1000})
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            query["after"] = page["next"]
+
+    def stream(self, after: int | None = None) -> Iterator[Any]:
+        """The journal's events, across restarts of the server, with None whenever it shows a sign of life."""
+        while True:
+            with closing(
+                self._send("GET", _with_query("/api/stream", {"after": after}), None, PATIENCE)
+            ) as response:
+                yield None
+                is_event = False
+                with suppress(OSError, http.client.HTTPException):
+                    for line in response:
+                        is_event = line.startswith(b"id:") or (is_event and line != b"\n")
+                        if is_event and line.startswith(b"data:") and line.endswith(b"\n"):
+                            event = json.loads(line[5:])
+                            after = event["id"]
+                            yield event
+                        elif line.startswith(b":"):
+                            yield None
+            time.sleep(0.1)
+
+    def _send(self, method: str, path: str, body: object, patience: float) -> http.client.HTTPResponse:
+        connection, token = self._connect()
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            "Connection": "close",
+        }
+        try:
+            # A frozen server still accepts connections; only an answer shows that it lives.
+            connection.request("GET", "/healthz")
+            connection.getresponse().read()
+            connection.timeout = patience
+            if connection.sock:
+                connection.sock.settimeout(patience)
+            # A server that refuses a large body may say so before it has read it.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            response = connection.getresponse()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            raise NoServer(
+                f"The server at {connection.host}:{connection.port} does not answer ({error})."
+            ) from None
+        if response.status >= 400:
+            with closing(response):
+                raise Refused(response.status, response.read())
+        return response
+
+    def _connect(self) -> tuple[http.client.HTTPConnection, str]:
+        began, home = time.monotonic(), Home.locate()
+        while True:
+            is_there = bool(self._url) or home.is_occupied()
+            with suppress(OSError):
+                if is_there:
+                    return self._dial(home)
+            if time.monotonic() - began > (PATIENCE if is_there else START_PATIENCE):
+                where = f"at {self._url}" if self._url else f"for {home.root}"
+                raise NoServer(f"No server answers {where}. Start one with `tilldawn up`.")
+            time.sleep(0.05)
+
+    def _dial(self, home: Home) -> tuple[http.client.HTTPConnection, str]:
+        url, token = self._url, self._token
+        if not url or (not token and home.address.exists()):
+            # Read at each try, since a server that restarts may move to another port.
+            address = json.loads(home.address.read_bytes())
+            url = url or address["url"]
+            token = token or (address["token"] if url.rstrip("/") == address["url"] else None)
+        try:
+            parts = urlsplit(url)
+            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[parts.scheme]
+            connection = kind(parts.netloc, timeout=PATIENCE)
+        except (KeyError, ValueError, http.client.InvalidURL):
+            raise Refusal("bad_url", f"TILLDAWN_URL must look like http://HOST:PORT, not {url!r}.") from None
+        connection.connect()
+        return connection, (token or "").strip()
+
+
+def _with_query(path: str, query: dict[str, object]) -> str:
+    given = urlencode(
+        {name: value for name, value in query.items() if value is not None}, doseq=True, errors="replace"
+    )
+    return f"{path}?{given}" if given else path

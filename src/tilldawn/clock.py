@@ -1,0 +1,87 @@
+"""Time: the clock that tests replace, and how times and durations are read and written."""
+
+import math
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+LONGEST_DURATION = 3650 * DAY
+
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
+_NUMBER = r"\d+(?:\.\d+)?"
+_PART = rf"({_NUMBER}) ?(ms|[dhms])"
+_TIME_OF_DAY = r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+
+
+class Clock:
+    def now(self) -> float:
+        """Seconds since the epoch."""
+        return time.time()
+
+    def awake(self) -> float:
+        """Seconds on a clock that never jumps and stands still while the machine sleeps."""
+        return time.monotonic()
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds, from a number or from text such as `90s`, `15m` or `1h30m`."""
+    if isinstance(value, str):
+        text = value.strip().lower()
+        if re.fullmatch(_NUMBER, text):
+            value = float(text)
+        elif re.fullmatch(rf"(?:{_PART} ?){{1,5}}", text):
+            value = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+        else:
+            raise ValueError(f"{value[:40]!r} is no duration; write it like 90s, 15m or 1h30m")
+    if not 0 <= value <= LONGEST_DURATION:
+        raise ValueError("a duration must be between 0 and 10 years")
+    return float(value)
+
+
+def parse_deadline(value: str | float, now: float) -> float:
+    """From the next such time of day, a duration, or a date and time; local unless it has an offset."""
+    text = str(value).strip()
+    try:
+        if found := re.fullmatch(_TIME_OF_DAY, text.lower()):
+            hour = int(found["hour"])
+            if found["half"] and 1 <= hour <= 12:
+                hour = hour % 12 + (12 if found["half"] == "pm" else 0)
+            at = datetime.fromtimestamp(now).replace(hour=hour, minute=int(found["minute"] or 0), second=0)
+            at = at.replace(microsecond=0)
+            return (at if at.timestamp() > now else at + timedelta(days=1)).timestamp()
+        if re.match(r"\d{4}-", text):
+            return datetime.fromisoformat(text).timestamp()
+        return now + parse_duration(value)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{text[:40]!r} is no deadline; write it like 07:00, 8h or 2030-01-31T07:00."
+        ) from None
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units, as in `1h30m`."""
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    left, parts = round(seconds), list[str]()
+    for unit in "dhms":
+        count, left = divmod(left, int(_UNITS[unit]))
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2])
+
+
+def rfc3339(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
+
+
+def local_time(at: float) -> str:
+    """For messages to people: the date, the time and the zone."""
+    return datetime.fromtimestamp(at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def backoff(attempt: int, first: float, longest: float, factor: float = 2) -> float:
+    """The wait after the `attempt`-th try in a row, counting from 1."""
+    return min(longest, first * math.pow(factor, min(attempt, 64) - 1))

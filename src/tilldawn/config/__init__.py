@@ -1,0 +1,89 @@
+"""Settings, from the command line, the environment and `config.toml`, in that order."""
+
+import os
+import tomllib
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from tilldawn.config.agents import AgentSettings
+from tilldawn.config.fleet import FleetSettings, PresenceSettings, RelaySettings
+from tilldawn.config.oversight import NotifySettings, OversightSettings
+from tilldawn.config.review import ReviewSettings
+from tilldawn.config.shifts import BudgetSettings, ShiftSettings
+from tilldawn.config.watches import WatchesSettings
+from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.errors import Invalid
+from tilldawn.fields import Name, describe
+from tilldawn.home import Home
+from tilldawn.options import CardDefaults
+
+PREFIX = "TILLDAWN_"
+_NOT_SETTINGS = {"home", "url", "token", "card", "run", "keeper", "attachments"}
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=7373, ge=0, le=65535)
+    allowed_hosts: list[Name] = []
+    slots: int = Field(default=4, ge=0, le=1000)
+    labels: list[Name] = []
+    db: str | None = None
+    default_agent: Name | None = None
+    agents: dict[Name, AgentSettings] = {}
+    projects: dict[Name, CardDefaults] = {}
+    shifts: ShiftSettings = ShiftSettings()
+    budget: BudgetSettings = BudgetSettings()
+    notify: NotifySettings = NotifySettings()
+    oversight: OversightSettings = OversightSettings()
+    workspaces: WorkspacesSettings = WorkspacesSettings()
+    review: ReviewSettings = ReviewSettings()
+    watches: WatchesSettings = WatchesSettings()
+    presence: PresenceSettings = PresenceSettings()
+    relay: RelaySettings = RelaySettings()
+    fleet: FleetSettings = FleetSettings()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The file's values arrive as arguments, and the environment overrides them.
+        return env_settings, init_settings
+
+
+def load(home: Home, **flags: object) -> Settings:
+    for name in os.environ:
+        key = name.removeprefix(PREFIX).split("__")[0].lower()
+        if name.startswith(PREFIX) and key not in Settings.model_fields.keys() | _NOT_SETTINGS:
+            raise Invalid("bad_setting", f"The environment variable {name} names no setting.")
+    try:
+        settings = Settings(**_read(home))
+    except (ValidationError, SettingsError) as error:
+        problem = describe(error.errors()) if isinstance(error, ValidationError) else str(error)
+        raise Invalid("bad_setting", f"Bad setting in {home.config} or the environment: {problem}") from None
+    return settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
+
+
+def _read(home: Home) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(home.config.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError:
+        raise Invalid("bad_setting", f"{home.config} is not UTF-8 text; save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, OSError, RecursionError) as error:
+        raise Invalid("bad_setting", f"{home.config} cannot be read: {error}") from None
+    # BaseSettings would take names with a leading underscore for its own options.
+    if unknown := values.keys() - Settings.model_fields.keys():
+        raise Invalid("bad_setting", f"Bad setting in {home.config}: {min(unknown)}: unknown key")
+    return values

@@ -1,0 +1,37 @@
+"""The `[agents.NAME]` settings, and which agents a machine has."""
+
+import shutil
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from tilldawn.errors import Invalid
+from tilldawn.fields import Model
+
+BUILT_IN = ("claude", "codex")
+
+
+class AgentSettings(Model):
+    kind: Literal["claude", "codex", "command"] | None = None
+    program: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    sandbox: bool = True
+    limit: int | None = Field(default=None, ge=1)
+    """At most this many runs at once, over all runners."""
+
+
+def available(configured: Mapping[str, AgentSettings]) -> dict[str, AgentSettings]:
+    """The configured agents and the built-in ones on the PATH, each with its kind and program."""
+    found = {name: AgentSettings() for name in BUILT_IN if shutil.which(name)}
+    return {name: _completed(name, agent) for name, agent in {**found, **configured}.items()}
+
+
+def _completed(name: str, agent: AgentSettings) -> AgentSettings:
+    kind = agent.kind or name
+    if not agent.kind and name not in BUILT_IN:
+        raise Invalid("bad_setting", f"Bad setting: agents.{name}.kind must be claude, codex or command.")
+    if kind == "command" and not agent.program:
+        raise Invalid("bad_setting", f"Bad setting: agents.{name}.program must name the program to run.")
+    return agent.model_copy(update={"kind": kind, "program": agent.program or kind})

@@ -1,0 +1,7 @@
+"""The `[review]` settings."""
+
+from tilldawn.fields import Model
+
+
+class ReviewSettings(Model):
+    pass

@@ -1,0 +1,7 @@
+"""The `[watches]` settings."""
+
+from tilldawn.fields import Model
+
+
+class WatchesSettings(Model):
+    pass

@@ -1,0 +1,7 @@
+"""The `[workspaces]` settings."""
+
+from tilldawn.fields import Model
+
+
+class WorkspacesSettings(Model):
+    pass

@@ -1,0 +1,74 @@
+"""How to connect to each database, and how its transactions begin."""
+
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from tilldawn.errors import Invalid
+
+READERS = 4
+_WRITE_LOCK = int.from_bytes(b"tilldawn")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    reader: Engine
+    writer: Engine
+    begin_read: str
+    begin_write: str
+    """Waits until no other transaction is writing, on this server or any other."""
+
+
+def dialect_for(text: str) -> Dialect:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+        return Dialect(
+            reader=_postgres(url, READERS),
+            writer=_postgres(url, 1),
+            begin_read="SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+            begin_write=f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
+        )
+    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Dialect(
+            reader=_sqlite(url, READERS, "query_only = ON"),
+            writer=_sqlite(url, 1, "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"),
+            begin_read="BEGIN",
+            begin_write="BEGIN IMMEDIATE",
+        )
+    raise Invalid("bad_database", "db must look like postgresql://USER@HOST/NAME or sqlite:///PATH.")
+
+
+def _postgres(url: URL, connections: int) -> Engine:
+    # Without the idle timeout, one frozen server would hold the write lock against all the others.
+    options = f"{url.query.get('options', '')} -c idle_in_transaction_session_timeout=30s"
+    return create_engine(
+        url,
+        pool_size=connections,
+        max_overflow=0,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5, "options": options},
+    )
+
+
+def _sqlite(url: URL, connections: int, *pragmas: str) -> Engine:
+    # Without an isolation level, the driver begins no transactions of its own.
+    arguments = {"isolation_level": None, "timeout": 10}
+    engine = create_engine(
+        url, pool_size=connections, max_overflow=0, hide_parameters=True, connect_args=arguments
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        for pragma in pragmas:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

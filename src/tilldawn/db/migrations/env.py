@@ -1,0 +1,11 @@
+"""Alembic's entry point. The caller supplies the connection and owns the transaction."""
+
+from alembic import context
+
+from tilldawn.db.tables import whole_schema
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=whole_schema(),
+)
+context.run_migrations()

@@ -1,0 +1,68 @@
+"""Rows as objects, for rules that read and change many columns."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from sqlalchemy import Connection, Executable, Table, bindparam
+
+
+class Record:
+    """A dataclass whose fields are the columns of `table`. Replace a JSON value; never change it in place."""
+
+    table: ClassVar[Table]
+    _stored: Mapping[str, Any] | None = None
+
+    @classmethod
+    def get(cls, db: Connection, *key: object) -> Self | None:
+        found = cls.fetch(db, _statements(cls.table)["get"], _key(key))
+        return found[0] if found else None
+
+    @classmethod
+    def fetch(cls, db: Connection, query: Executable, values: Mapping[str, Any] | None = None) -> list[Self]:
+        result = db.execute(query, values)
+        names, records = result.keys(), []
+        for row in result.all():
+            stored = dict(zip(names, row, strict=True))
+            record = cls(**stored)
+            record._stored = stored
+            records.append(record)
+        return records
+
+    def save(self, db: Connection) -> None:
+        """Inserts a new record, or updates the columns that differ. An `id` of 0 is given a number."""
+        statements = _statements(self.table)
+        values = {name: value for name, value in vars(self).items() if name != "_stored"}
+        if (stored := self._stored) is None:
+            if values.get("id") == 0:
+                del values["id"]
+                key = db.execute(statements["insert"], values).inserted_primary_key
+                assert key
+                values["id"] = vars(self)["id"] = key[0]
+            else:
+                db.execute(statements["insert"], values)
+        elif changes := {name: value for name, value in values.items() if value != stored[name]}:
+            db.execute(statements["update"], changes | self._primary_key())
+        self._stored = values
+
+    def delete(self, db: Connection) -> None:
+        db.execute(_statements(self.table)["delete"], self._primary_key())
+
+    def _primary_key(self) -> dict[str, object]:
+        return _key(tuple(getattr(self, column.name) for column in self.table.primary_key))
+
+
+def _key(values: tuple[object, ...]) -> dict[str, object]:
+    return {f"key_{index}": value for index, value in enumerate(values)}
+
+
+@cache
+def _statements(table: Table) -> dict[str, Executable]:
+    # Building a statement costs more than running it.
+    this_row = [column == bindparam(f"key_{index}") for index, column in enumerate(table.primary_key)]
+    return {
+        "get": table.select().where(*this_row),
+        "insert": table.insert(),
+        "update": table.update().where(*this_row),
+        "delete": table.delete().where(*this_row),
+    }

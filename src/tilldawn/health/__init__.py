@@ -1,0 +1,1 @@
+"""Heartbeats and alerts, for every loop to use."""

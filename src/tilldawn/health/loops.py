@@ -1,0 +1,92 @@
+"""Loops that prove they are alive, also when they have nothing to do."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from tilldawn.clock import Clock, backoff
+from tilldawn.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+Step = Callable[[], Awaitable[float | None]]
+"""One pass of a loop. It may return the seconds until it next has work."""
+
+
+@dataclass
+class Loop:
+    name: str
+    step: Step
+    every: float
+    """The longest rest between two passes."""
+    patience: float
+    """How long a pass may take before the loop counts as stale."""
+    clock: Clock
+    last_beat: float | None = None
+    crashes: int = 0
+    error: str | None = None
+    """What the latest pass died of, if it did."""
+    _beat_awake: float = field(init=False)
+    _woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self._beat_awake = self.clock.awake()
+
+    @property
+    def stale(self) -> bool:
+        """Worked out when read, so a dead loop cannot leave a green light."""
+        return self.clock.awake() - self._beat_awake > self.every + self.patience
+
+    @property
+    def is_woken(self) -> bool:
+        return self._woken.is_set()
+
+    def wake(self, *_: object) -> None:
+        self._woken.set()
+
+    def beat(self) -> None:
+        self.last_beat, self._beat_awake = self.clock.now(), self.clock.awake()
+
+    async def once(self) -> float:
+        """Makes one pass, and returns the seconds until the next."""
+        self._woken.clear()
+        due = await self.step()
+        self.beat()
+        self.error = None
+        return self.every if due is None else max(0, min(due, self.every))
+
+    async def run(self) -> None:
+        in_a_row = 0
+        while True:
+            try:
+                rest, in_a_row = await self.once(), 0
+            except Exception as error:
+                self.crashes, in_a_row = self.crashes + 1, in_a_row + 1
+                self.error = f"{type(error).__name__}: {error}"
+                log.error("The %s loop failed: %s", self.name, error, exc_info=not isinstance(error, Refusal))
+                await asyncio.sleep(backoff(in_a_row, 0.25, 10))
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest):
+                    await self._woken.wait()
+
+
+class Loops:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.all: dict[str, Loop] = {}
+
+    def add(self, name: str, step: Step, every: float, patience: float = 30) -> Loop:
+        self.all[name] = Loop(name, step, every, patience, self._clock)
+        return self.all[name]
+
+    @property
+    def healthy(self) -> bool:
+        return not any(loop.stale for loop in self.all.values())
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for loop in self.all.values():
+                tasks.create_task(loop.run(), name=loop.name)

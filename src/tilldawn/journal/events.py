@@ -1,0 +1,31 @@
+"""Events, and reading them from a cursor."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from tilldawn.db.tables.journal import events
+from tilldawn.fields import Model, Time
+from tilldawn.scope import Scope
+
+
+class Event(Model):
+    id: int
+    at: Time
+    kind: str
+    actor: str
+    project: str | None
+    card: int | None
+    data: dict[str, Any]
+
+
+def read_events(
+    db: Connection, scope: Scope, after: int, limit: int, *where: ColumnElement[bool]
+) -> list[Event]:
+    """Ids commit in order, so a reader that continues after the last id it saw misses nothing."""
+    query = select(events).where(events.c.id > after, scope.filter(events.c.project), *where)
+    return [Event(**row) for row in db.execute(query.order_by(events.c.id).limit(limit)).mappings()]
+
+
+def last_event_id(db: Connection) -> int:
+    return db.scalar(select(func.max(events.c.id))) or 0

@@ -1,0 +1,81 @@
+"""The live feed: the journal's events from a cursor, mixed with notices that are not stored."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from tilldawn.journal.events import Event, last_event_id, read_events
+from tilldawn.journal.journal import Journal
+from tilldawn.scope import OWNER, Scope
+
+PAGE = 500
+LARGEST_BACKLOG = 1000
+GATHER_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Notice:
+    """News that can be had again by asking, such as a snapshot."""
+
+    kind: str
+    project: str | None
+    json: str
+
+
+@dataclass(eq=False)
+class _Reader:
+    scope: Scope
+    notices: deque[Notice] = field(default_factory=deque)
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Feed:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._readers: set[_Reader] = set()
+        self.dropped = 0
+
+    def publish(self, notice: Notice) -> None:
+        for reader in [reader for reader in self._readers if reader.scope.sees(notice.project)]:
+            reader.notices.append(notice)
+            reader.news.set()
+            if len(reader.notices) > LARGEST_BACKLOG:
+                self._readers.remove(reader)
+                self.dropped += 1
+
+    def close(self) -> None:
+        while self._readers:
+            self._readers.pop().news.set()
+
+    async def follow(self, scope: Scope, after: int) -> AsyncGenerator[Event | Notice]:
+        """Ends when the reader falls too far behind; it can come back with the last id it saw."""
+        reader = _Reader(scope)
+
+        def next_page(db: Connection) -> tuple[list[Event], int]:
+            page = read_events(db, scope, after, PAGE)
+            return page, page[-1].id if len(page) == PAGE else max(after, last_event_id(db))
+
+        def on_commit(kinds: frozenset[str]) -> None:
+            reader.news.set()
+            if "token.revoked" in kinds and scope != OWNER:
+                self._readers.discard(reader)  # coming back, it has to show its token again
+
+        self._readers.add(reader)
+        try:
+            with self._journal.listening(on_commit):
+                while reader in self._readers:
+                    reader.news.clear()
+                    page, after = await self._journal.read(next_page)
+                    for event in page:
+                        yield event
+                    while reader.notices and reader in self._readers:
+                        yield reader.notices.popleft()
+                    if len(page) < PAGE:
+                        # A busy board then costs each reader one query per burst, not one per commit.
+                        await asyncio.sleep(GATHER_SECONDS)
+                        await reader.news.wait()
+        finally:
+            self._readers.discard(reader)

@@ -1,0 +1,93 @@
+"""Writing with events, and hearing that something was written."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from tilldawn.clock import Clock
+from tilldawn.db import Database
+from tilldawn.db.tables.journal import events
+from tilldawn.scope import SYSTEM, Scope
+
+T = TypeVar("T")
+Listener = Callable[[frozenset[str]], None]
+
+_APPEND = events.insert()
+
+
+@dataclass
+class Tx:
+    """One write: who makes it, when, and the events that commit with it."""
+
+    db: Connection
+    now: float
+    scope: Scope
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+    def emit(
+        self, kind: str, project: str | None = None, card: int | None = None, /, **data: object
+    ) -> dict[str, object]:
+        """Returns the event's data, which can still be added to.
+
+        An event without a project is shown only to tokens that see every project.
+        """
+        who = {"actor": self.scope.actor, "project": project, "card": card}
+        self.events.append({"at": self.now, "kind": kind, "data": data, **who})
+        return data
+
+
+class Journal:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self.database = database
+        self.clock = clock
+        self.read = database.read
+        self._listeners: list[Listener] = []
+
+    def write(self, job: Callable[[Tx], T], scope: Scope = SYSTEM) -> asyncio.Future[T]:
+        """Queues `job`, which runs in the writing thread and must not wait for anything but the database."""
+        kinds: set[str] = set()
+
+        def record(db: Connection) -> T:
+            tx = Tx(db, self.clock.now(), scope)
+            result = job(tx)
+            if tx.events:
+                db.execute(_APPEND, tx.events)
+                kinds.update(event["kind"] for event in tx.events)
+            return result
+
+        def committed(future: asyncio.Future[T]) -> None:
+            if not future.exception() and kinds:
+                self.announce(frozenset(kinds))
+
+        future = self.database.write(record)
+        future.add_done_callback(committed)
+        # Listeners must hear of the commit even if the caller has stopped waiting.
+        return asyncio.shield(future)
+
+    def announce(self, kinds: frozenset[str]) -> None:
+        for listener in tuple(self._listeners):
+            listener(kinds)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Calls `listener` with the kinds of event in each commit. It is a hint to go and read."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def until(self, holds: Callable[[Connection], object], timeout: float) -> bool:
+        """Waits for commits until `holds`; False if the time ran out first."""
+        changed = asyncio.Event()
+        with self.listening(lambda _: changed.set()), suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not await self.read(holds):
+                    await changed.wait()
+                    changed.clear()
+                return True
+        return False
