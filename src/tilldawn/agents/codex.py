@@ -1,0 +1,158 @@
+"""Codex."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, Walls, words
+from tilldawn.agents.resets import reset_time
+from tilldawn.messages import Order, Outcome, Usage
+
+# Codex reports its errors as text alone. The first match decides.
+_OUTCOMES = {
+    Outcome.LIMIT: r"usage limit",
+    Outcome.DENIED: r"\b40[123] [A-Z]|quota exceeded|billing|missing environment variable|not logged in"
+    r"|(sign|log) in again|refresh token",
+    Outcome.FATAL: r"model.{0,80}(not found|does not exist|not supported)|model_not_found",
+    Outcome.TRANSIENT: r"\b(429|5\d\d) [A-Z]|rate limit|at capacity|high demand|overloaded"
+    r"|stream disconnected|connection failed|error sending request|timed out",
+}
+_TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+
+
+class CodexStream(Stream):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tool_calls = 0
+        self._failure: str | None = None
+        self._retry: str | None = None
+        self._total: int | None = None
+
+    def feed(self, channel: str, text: str) -> None:
+        if channel == "err" and "no rollout found for thread" in text:
+            self.forgot_conversation = True
+        if not (channel == "err" and text.startswith("Reading prompt from stdin")):
+            super().feed(channel, text)
+
+    def on_event(self, event: Json) -> None:
+        match event["type"]:
+            case "thread.started":
+                self.conversation = event["thread_id"]
+            case "error":
+                self._retry = words(event["message"])
+            case "item.completed" if event["item"]["type"] in _TOOLS:
+                self.tool_calls, self._retry = (self.tool_calls or 0) + 1, None
+            case "item.completed" if event["item"]["type"] == "agent_message":
+                self.summary, self._retry = words(event["item"]["text"]), None
+            case "turn.failed":
+                self.concluded, self._failure = True, words(event["error"]["message"])
+            case "turn.completed":
+                self.concluded, self._failure = True, None
+                # Cached tokens are already part of the input.
+                self._total = event["usage"]["input_tokens"] + event["usage"]["output_tokens"]
+
+    def usage(self, order: Order) -> Usage:
+        if self._total is None:
+            return Usage()
+        before = self.counted(order).tokens or 0
+        return Usage(tokens=self._total - before if self._total >= before else self._total)
+
+    def last_words(self) -> str | None:
+        return self._retry or super().last_words()
+
+    def verdict(self, exit_code: int, now: float) -> Verdict:
+        if text := self._failure:
+            matches = (outcome for outcome, pattern in _OUTCOMES.items() if re.search(pattern, text, re.I))
+            outcome = next(matches, Outcome.ERROR)
+            return Verdict(outcome, text, reset_time(text, now) if outcome is Outcome.LIMIT else None)
+        if self.concluded:
+            return Verdict(Outcome.FINISHED)
+        if exit_code == 2 and self.conversation is None:
+            return Verdict(Outcome.FATAL, self.last_words())
+        return super().verdict(exit_code, now) if exit_code else Verdict(Outcome.ERROR, self.last_words())
+
+
+class Codex(Program):
+    kind = "codex"
+    sandbox_needs = ("bwrap",)
+    own_settings = (".codex",)
+    progress = r'"type": ?"(?:item\.\w+|(?P<final>turn\.(?:completed|failed)))"'
+
+    def arguments(self, launch: Launch) -> list[str]:
+        config: Json = {"approval_policy": "never", "default_permissions": ":danger-full-access"}
+        if walls := launch.walls:
+            # Unlike `-s workspace-write`, a permission profile can hide a folder and keep /tmp closed.
+            config |= {"default_permissions": "tilldawn", "permissions.tilldawn": _profile(walls)}
+            config |= {"features.hooks": False} | ({} if walls.network else {"web_search": "disabled"})
+        if not launch.trust_folder:
+            config["projects"] = {str(launch.folder): {"trust_level": "untrusted"}}
+        if launch.tools:
+            config["mcp_servers.tilldawn"] = {
+                "command": launch.tools[0],
+                "args": launch.tools[1:],
+                "env_vars": list(launch.tools_env),
+                "required": True,
+                "default_tools_approval_mode": "approve",
+                "startup_timeout_sec": 60,
+                "tool_timeout_sec": TOOL_TIMEOUT,
+            }
+        args = ["exec", "--json", "--skip-git-repo-check"]
+        for key, value in config.items():
+            args += ["-c", f"{key}={_toml(value)}"]
+        if model := launch.order.recipe.model:
+            args += ["--model", model]
+        resume = ["resume", launch.conversation] if launch.conversation else []
+        return [*args, *launch.settings.args, *resume, "-"]
+
+    def stream(self) -> Stream:
+        return CodexStream()
+
+    def entries(self, event: Json) -> Iterator[Entry]:
+        item = event.get("item", {})
+        match event["type"], item.get("type"):
+            case "error", _ if event["message"].startswith("Reconnecting"):
+                yield Entry("retry", event["message"])
+            case "turn.failed", _:
+                yield Entry("error", event["error"]["message"])
+            case "item.started", "command_execution":
+                yield Entry("tool", item["command"])
+            case "item.started", "mcp_tool_call":
+                yield Entry("tool", f"{item['tool']}: {json.dumps(item['arguments'])}")
+            case "item.completed", "command_execution":
+                yield Entry("result", item["aggregated_output"])
+            case "item.completed", "mcp_tool_call":
+                parts = [part.get("text", "") for part in (item["result"] or {}).get("content", [])]
+                yield Entry("result", "\n".join(parts) or (item["error"] or {}).get("message", ""))
+            case "item.completed", "file_change":
+                yield from (
+                    Entry("tool", f"{change['kind']}: {change['path']}") for change in item["changes"]
+                )
+            case "item.completed", "agent_message":
+                yield Entry("message", item["text"])
+            case "item.completed", "error":
+                yield Entry("stderr", item["message"])
+
+    def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
+        home = Path(env.get("HOME", "/"))
+        own = Path(env.get("CODEX_HOME") or home / ".codex") / "skills"
+        return [
+            folder / ".agents/skills",
+            folder / ".codex/skills",
+            home / ".agents/skills",
+            own,
+            own / ".system",
+        ]
+
+
+def _profile(walls: Walls) -> Json:
+    filesystem = {":root": "read"} | {str(path): "write" for path in walls.writable}
+    filesystem |= {str(path): "deny" for path in walls.hidden}
+    return {"filesystem": filesystem, "network": {"enabled": walls.network}}
+
+
+def _toml(value: object) -> str:
+    """Apart from tables, TOML writes these values as JSON does."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(inner)}" for key, inner in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,158 @@
+"""What the runner needs to know of any agent program."""
+
+import json
+import signal
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from tilldawn.config.agents import AgentSettings
+from tilldawn.messages import Order, Outcome, Usage
+
+Json = dict[str, Any]
+LONGEST_WORDS = 2000
+TOOL_TIMEOUT = 24 * 3600
+"""Long, since a tool call may wait its turn at a lock."""
+
+
+@dataclass(frozen=True)
+class Walls:
+    """What confined code may reach. All else on the machine is read-only."""
+
+    writable: list[Path]
+    hidden: list[Path]
+    read_only: list[Path]
+    """Named because a program would otherwise open them, as Claude Code does the repository's git folder."""
+    network: bool = False
+    devices: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Launch:
+    order: Order
+    settings: AgentSettings
+    folder: Path
+    walls: Walls | None
+    conversation: str | None = None
+    trust_folder: bool = True
+    """False once the folder's own settings for the program are no longer those that the user committed."""
+    tools: list[str] | None = None
+    """The command that serves tilldawn's tools."""
+    tools_env: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    error: str | None = None
+    resets_at: float | None = None
+
+
+@dataclass
+class Entry:
+    kind: Literal["message", "tool", "result", "error", "retry", "output", "stderr", "note"]
+    text: str
+
+    def __post_init__(self) -> None:
+        # JSON can spell half of a character, which UTF-8 cannot.
+        self.text = self.text.encode(errors="replace").decode()
+
+
+def parse_event(text: str) -> Json | None:
+    try:
+        event = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) else None
+
+
+def words(text: str) -> str:
+    """The end of a program's text, fit to be stored."""
+    return text.replace("\0", "").strip()[-LONGEST_WORDS:].encode(errors="replace").decode()
+
+
+class Stream:
+    """Reads one process's output. This base class understands plain text."""
+
+    def __init__(self) -> None:
+        self.conversation: str | None = None
+        self.tool_calls: int | None = None
+        self.summary: str | None = None
+        self.concluded = False
+        """The program has said its last word, even if it lives on."""
+        self.forgot_conversation = False
+        self.stdout: deque[str] = deque(maxlen=40)
+        self.stderr: deque[str] = deque(maxlen=10)
+
+    def feed(self, channel: str, text: str) -> None:
+        if channel == "note" or not text.strip():
+            return
+        if channel == "err":
+            self.stderr.append(text)
+        elif channel != "out" and (event := parse_event(text)) is not None:
+            # Programs add shapes with every release; one odd event must not lose the run.
+            with suppress(LookupError, TypeError, AttributeError):
+                self.on_event(event)
+        else:
+            self.stdout.append(text)
+
+    def on_event(self, event: Json) -> None:
+        """Takes in one line of structured output."""
+
+    def usage(self, order: Order) -> Usage:
+        """What this run alone has used."""
+        return Usage()
+
+    def last_words(self) -> str | None:
+        return words("\n".join(self.stderr or list(self.stdout)[-10:])) or None
+
+    def verdict(self, exit_code: int, now: float) -> Verdict:
+        if exit_code == 0:
+            return Verdict(Outcome.FINISHED)
+        outcomes = {75: Outcome.TRANSIENT, 126: Outcome.FATAL, 127: Outcome.FATAL}
+        return Verdict(outcomes.get(exit_code, Outcome.ERROR), self.last_words())
+
+    def counted(self, order: Order) -> Usage:
+        """What earlier runs of this conversation used: the programs' totals include it."""
+        return order.counted if self.conversation == order.conversation else Usage()
+
+
+class Program(ABC):
+    kind: str
+    has_sandbox = True
+    sandbox_needs: tuple[str, ...] = ()
+    """The programs that its sandbox needs on Linux."""
+    own_settings: tuple[str, ...] = ()
+    """Paths in a project through which it can be made to run code outside its sandbox."""
+    placeholders: tuple[str, ...] = ()
+    """Empty files that its sandbox puts in the folder, and leaves there when it is killed."""
+    progress: str | None = None
+    """Matches output that shows progress, its group `final` the last word; None: all output does."""
+    stop_signal = signal.SIGTERM
+
+    @abstractmethod
+    def arguments(self, launch: Launch) -> list[str]: ...
+
+    def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
+        """What to add to `env`."""
+        return {}
+
+    def stream(self) -> Stream:
+        return Stream()
+
+    def entries(self, event: Json) -> Iterator[Entry]:
+        yield from ()
+
+    def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
+        return []
+
+    def list_skills(self) -> list[str] | None:
+        """Arguments that make it name its built-in skills without calling the model."""
+        return None
+
+    def listed_skills(self, event: Json) -> list[str]:
+        return []

@@ -1,0 +1,113 @@
+"""Runs the git program, with no hooks, no signing and no prompts."""
+
+import asyncio
+import os
+import re
+import signal
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilldawn.git.lane import Lane, Urgency
+
+# Inherited from a hook or an alias, these would redirect every call.
+_INHERITED = re.compile(
+    r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|PREFIX|NAMESPACE|CONFIG|CONFIG_PARAMETERS"
+    r"|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|GRAFT_FILE|SHALLOW_FILE|REPLACE_REF_BASE)"
+)
+_ENVIRONMENT = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_EDITOR": "true",
+    "LC_ALL": "C",
+}
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "commit.gpgSign": "false",
+    "submodule.recurse": "false",
+    "maintenance.auto": "false",
+    "gc.auto": "0",
+}
+
+
+class GitError(Exception):
+    """Git failed; the text is its own."""
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: bytes
+    error: str
+
+    @property
+    def text(self) -> str:
+        return os.fsdecode(self.out).removesuffix("\n")
+
+    @property
+    def paths(self) -> list[str]:
+        """The output of a `-z` listing."""
+        return [os.fsdecode(path) for path in self.out.split(b"\0") if path]
+
+
+class Git:
+    def __init__(self, lane: Lane | None = None) -> None:
+        self.lane = lane or Lane()
+        self.started = 0
+        self._gates: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        inherited = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
+        self._environment = inherited | _ENVIRONMENT
+
+    def gate(self, common_dir: Path) -> asyncio.Lock:
+        """The one-at-a-time queue of writes to a repository and its worktrees. Not re-entrant."""
+        return self._gates[common_dir]
+
+    async def run(
+        self,
+        folder: Path,
+        *args: str,
+        stdin: bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        config: Mapping[str, str] | None = None,
+        ok: tuple[int, ...] = (0,),
+        urgency: Urgency = Urgency.WAITED_FOR,
+        timeout: float = 600,
+    ) -> Result:
+        environment = {**self._environment, **(env or {})}
+        # Through the environment, since `-c` cannot carry a key with `=` in it.
+        first = int(environment.get("GIT_CONFIG_COUNT") or 0)
+        for index, (key, value) in enumerate({**_CONFIG, **(config or {})}.items(), first):
+            environment[f"GIT_CONFIG_KEY_{index}"], environment[f"GIT_CONFIG_VALUE_{index}"] = key, value
+            environment["GIT_CONFIG_COUNT"] = str(index + 1)
+        async with self.lane.slot(urgency):
+            self.started += 1
+            result = await _spawn(["git", "-C", str(folder), *args], stdin, environment, timeout)
+        if result.code not in ok:
+            raise GitError(result.error or f"git {args[0]} exited with status {result.code}")
+        return result
+
+
+async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float) -> Result:
+    pipe = asyncio.subprocess.PIPE
+    source = asyncio.subprocess.DEVNULL if stdin is None else pipe
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *argv, stdin=source, stdout=pipe, stderr=pipe, env=env, start_new_session=True
+        )
+    except OSError as error:
+        raise GitError(f"git cannot be started: {error.strerror}") from None
+    try:
+        async with asyncio.timeout(timeout):
+            out, errors = await process.communicate(stdin)
+    except TimeoutError:
+        raise GitError(f"git {argv[3]} did not finish within {timeout:g} s") from None
+    finally:
+        if process.returncode is None:
+            # On SIGTERM git removes its lock files.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+    return Result(await process.wait(), out, errors.decode(errors="replace").strip())

@@ -1,0 +1,75 @@
+"""A repository: finding it, and resolving names in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tilldawn.errors import Invalid
+from tilldawn.git.process import Git, GitError
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    """The branch's short name, or the commit if the base is no branch."""
+    commit: str
+
+
+@dataclass(frozen=True)
+class Repository:
+    git: Git
+    root: Path
+    """The top of the checkout that it was found through."""
+    common_dir: Path
+
+    @classmethod
+    async def discover(cls, git: Git, path: Path) -> Self:
+        if not path.is_absolute():
+            raise Invalid("not_a_repository", f"The repository's path must be absolute: {path}")
+        try:
+            found = await git.run(
+                path, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+            )
+        except GitError as error:
+            raise Invalid("not_a_repository", f"{path} is not a git repository ({error}).") from None
+        root, _, common_dir = found.text.partition("\n")
+        if not (root + common_dir).isprintable():
+            raise Invalid("not_a_repository", f"The path {root!a} holds characters that are not text.")
+        return cls(git, Path(root), Path(common_dir).resolve())
+
+    @property
+    def name(self) -> str:
+        """The same from every worktree of the repository."""
+        return self.common_dir.parent.name if self.common_dir.name == ".git" else self.root.name
+
+    async def resolve(self, revision: str) -> str | None:
+        args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        found = await self.git.run(self.root, *args, ok=(0, 1, 128))
+        return found.text if found.code == 0 and found.text.isalnum() else None
+
+    async def base(self, revision: str | None) -> Base:
+        """What a card starts from; by default, what is checked out."""
+        commit = await self.resolve(revision or "HEAD")
+        if commit is None and revision:
+            raise Invalid(
+                "unknown_base", f"The base {revision!r} is no branch, tag or commit in {self.root}."
+            )
+        if commit is None:
+            raise Invalid(
+                "no_commits", f"{self.root} has no commits yet. Make a first commit to branch from."
+            )
+        args = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision or "HEAD")
+        ref = (await self.git.run(self.root, *args)).text
+        is_branch = ref.startswith(("refs/heads/", "refs/remotes/"))
+        return Base(ref.split("/", 2)[2] if is_branch else commit, commit)
+
+    async def write_config(self) -> dict[str, str]:
+        """Settings for a write: an identity if the user has none, and hooks defined in config off."""
+        pattern = r"^(user\.(name|email)|hook\..+\.command)$"
+        found = await self.git.run(self.root, "config", "-z", "--get-regexp", pattern, ok=(0, 1))
+        entries = dict(entry.partition("\n")[::2] for entry in found.paths)
+        identity = {"user.name": "tilldawn", "user.email": "tilldawn@localhost"}
+        hooks = [key.removesuffix(".command") for key in entries if key.startswith("hook.")]
+        return {key: entries.get(key) or name for key, name in identity.items()} | {
+            f"{hook}.enabled": "false" for hook in hooks
+        }

@@ -1,0 +1,152 @@
+"""A card's worktree. Everything in its folder, the `.git` file included, is the agent's to corrupt.
+
+So every call names the git folder recorded at creation, and none looks into a nested repository,
+whose config could name a program. That rules out `git add -A`, `git commit` and a plain `git status`.
+"""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from tilldawn.git.process import GitError, Result
+from tilldawn.git.repository import Repository
+
+_OPERATIONS = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+
+
+@dataclass(frozen=True)
+class Tip:
+    commit: str
+    tree: str
+
+
+@dataclass
+class Worktree:
+    repository: Repository
+    path: Path
+    git_dir: Path
+    branch: str
+    private: list[str] = field(default_factory=list)
+    """Paths that are never committed, whatever the ignore rules come to say."""
+    _config: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    async def create(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
+        """Checks out `branch`, cut from `commit` if it is new, over whatever an earlier try left."""
+        git, root = repository.git, repository.root
+        async with git.gate(repository.common_dir):
+            config = await repository.write_config()
+            if await repository.resolve(f"refs/heads/{branch}") is None:
+                await git.run(root, "update-ref", f"refs/heads/{branch}", commit, "", config=config)
+            if path.exists():
+                shutil.rmtree(path)
+            # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
+            await git.run(root, "worktree", "add", "-q", "-f", "-f", str(path), branch, config=config)
+            git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
+        return cls(repository, path, Path(git_dir.text), branch)
+
+    async def run(self, *args: str, **options: Any) -> Result:
+        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        return await self.repository.git.run(self.path, *args, env=place, config=self._config, **options)
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Enters the gate. Only for when no process of the card is alive."""
+        async with self.repository.git.gate(self.repository.common_dir):
+            self._config = await self.repository.write_config()
+            (self.git_dir / "index.lock").unlink(missing_ok=True)
+            yield
+
+    async def tip(self) -> Tip:
+        ref = f"refs/heads/{self.branch}"
+        return Tip(*(await self.run("rev-parse", ref, f"{ref}^{{tree}}")).text.split())
+
+    async def save(self, message: str) -> Tip:
+        """Puts all that is in the folder on the branch, wherever HEAD was left."""
+        async with self.writing():
+            return await self._commit(message)
+
+    async def merge(self, commit: str) -> list[str]:
+        """Merges `commit` in. Conflicts are committed with their markers, and their paths returned."""
+        async with self.writing():
+            options = (
+                "--ff",
+                "--no-edit",
+                "--no-squash",
+                "--commit",
+                "--no-autostash",
+                "--no-verify-signatures",
+            )
+            merged = await self.run("merge", "-q", *options, commit, ok=(0, 1))
+            if merged.code == 0:
+                return []
+            unmerged = (await self.run("ls-files", "-z", "--unmerged")).paths
+            if not unmerged:
+                raise GitError(merged.error or merged.text)
+            await self._commit(f"Merge {commit[:12]}, with conflicts to resolve")
+            return sorted({entry.partition("\t")[2] for entry in unmerged})
+
+    async def holds(self, commit: str) -> bool:
+        return (await self.run("merge-base", "--is-ancestor", commit, "HEAD", ok=(0, 1))).code == 0
+
+    async def set_aside(self, ref: str) -> None:
+        """Returns the folder to the branch's tip, and keeps what differed under `ref`."""
+        async with self.writing():
+            tree, tip = await self._stage(), await self.tip()
+            if tree != tip.tree:
+                kept = await self.run("commit-tree", tree, "-p", tip.commit, "-m", "Left by a check")
+                await self.run("update-ref", ref, kept.text)
+                await self.run("read-tree", "--reset", "-u", tip.commit)
+
+    async def with_markers(self, paths: Iterable[str]) -> list[str]:
+        """Those of `paths` that hold conflict markers at HEAD."""
+        found = await self.run("grep", "-lzE", "^(<{7}|>{7}) ", "HEAD", "--", *paths, ok=(0, 1))
+        return [path.removeprefix("HEAD:") for path in found.paths]
+
+    async def touched(self, since: str, paths: Sequence[str]) -> list[str]:
+        """The files under `paths` that differ from `since`, committed or not."""
+        committed = await self.run("diff-tree", "-r", "-z", "--name-only", since, "HEAD", "--", *paths)
+        return sorted({*committed.paths, *await self._unsaved(paths)})
+
+    async def ignored(self, paths: Sequence[str]) -> list[str]:
+        listed = await self.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
+        return [path for path in listed.paths if path not in self.private]
+
+    async def _unsaved(self, paths: Sequence[str] = ()) -> list[str]:
+        listed = await self.run(
+            "ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *paths
+        )
+        return [path for path in listed.paths if path not in self.private]
+
+    async def _stage(self) -> str:
+        if unsaved := await self._unsaved():
+            listing = b"".join(os.fsencode(path) + b"\0" for path in unsaved)
+            await self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing)
+        if self.private:
+            await self.run("update-index", "--force-remove", "--", *self.private)
+        return (await self.run("write-tree")).text
+
+    async def _commit(self, message: str) -> Tip:
+        tree, ref = await self._stage(), f"refs/heads/{self.branch}"
+        # A free command may have left commits on another branch, or a merge half done: keep them all.
+        names = ("--ignore-missing", "--no-walk=unsorted", "--format=%H %T", "--no-commit-header")
+        listed = await self.run("rev-list", *names, ref, "HEAD", "MERGE_HEAD", "--")
+        trees = dict(line.split() for line in listed.text.splitlines())
+        parents = list(trees)
+        if len(parents) > 1:
+            needed = (await self.run("merge-base", "--independent", *parents)).text.split()
+            parents = [parent for parent in parents if parent in needed]
+        if len(parents) == 1 and trees[parents[0]] == tree:
+            commit = parents[0]
+        else:
+            flags = [flag for parent in parents for flag in ("-p", parent)]
+            commit = (await self.run("commit-tree", tree, *flags, stdin=message.encode() + b"\n")).text
+        await self.run("update-ref", "-m", "tilldawn: save", ref, commit)
+        await self.run("symbolic-ref", "HEAD", ref)
+        for name in _OPERATIONS:
+            (self.git_dir / name).unlink(missing_ok=True)
+        return Tip(commit, tree)

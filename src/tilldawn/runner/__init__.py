@@ -1,0 +1,1 @@
+"""Carries out runs on this machine. It never touches the database."""

@@ -1,0 +1,151 @@
+"""The agent's part of a run: what is checked before it starts, what it is told, and following it."""
+
+import shutil
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from tilldawn.agents import PROGRAMS
+from tilldawn.agents.program import Launch, Verdict, parse_event
+from tilldawn.config.agents import AgentSettings
+from tilldawn.messages import Outcome
+from tilldawn.runner.log import Log, split_lines
+from tilldawn.runner.site import Done, Ending, Site
+from tilldawn.runner.steps import Job, Step
+
+
+class Agent:
+    def __init__(self, site: Site, settings: AgentSettings) -> None:
+        self._site, self._order, self._settings = site, site.order, settings
+        self.program = PROGRAMS[settings.kind or "command"]
+        self.name = self._order.recipe.agent or "the command"
+        self.stream = self.program.stream()
+        self.step: Step | None = None
+        self.done: Done | None = None
+        self._env = site.machine.env | settings.env
+        self._offset: int | None = None
+
+    async def check_machine(self) -> None:
+        path, program = self._env.get("PATH"), self._settings.program
+        if self._order.recipe.agent and not (program and shutil.which(program, path=path)):
+            remedy = f"Install it, or set `program` under [agents.{self.name}]."
+            raise Ending(Outcome.DENIED, f"The program {program or self.name!r} was not found. {remedy}")
+        if self._site.confined:
+            if problem := await self._site.machine.why_no_sandbox(self.program.sandbox_needs, path):
+                raise Ending(Outcome.DENIED, problem)
+            for granted in map(Path, (*self._order.recipe.writable, *self._order.recipe.devices)):
+                if not granted.exists():
+                    raise Ending(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
+
+    async def find_skills(self) -> list[str]:
+        """Says where each skill is. The programs would take an unknown one for ordinary words."""
+        folders = self.program.skill_folders(self._site.folder.path, self._env)
+        found = []
+        for skill in self._order.recipe.skills:
+            files = [folder / skill / "SKILL.md" for folder in folders if "/" not in skill]
+            if file := next(filter(Path.is_file, files), None):
+                found.append(f"Use the skill {skill} ({file}).")
+            elif skill in await self._site.once("skills", self._built_in_skills):
+                found.append(f"Use the skill {skill}.")
+            else:
+                places = ", ".join(map(str, folders))
+                raise Ending(
+                    Outcome.FATAL, f"Unknown skill '{skill}'. {self.name} has none of that name in {places}"
+                )
+        return found
+
+    async def _built_in_skills(self) -> list[str]:
+        if (args := self.program.list_skills()) is None:
+            return []
+        job = self._site.job("listing skills", [str(self._settings.program), *args])
+        job = replace(job, env=job.env | self._settings.env, log=f"{self._site.files}/skills.log", timeout=60)
+        done = await self._site.finish("skills", self._site.begin("skills", job), job)
+        if done.exit.reason in ("stopped", "lost"):
+            raise Ending(Outcome(done.exit.reason))
+        events = (parse_event(text) for _, text in Log(job.log).lines(0, done.exit.offset or 0))
+        return [skill for event in events if event for skill in self.program.listed_skills(event)]
+
+    async def work(self, notes: list[str]) -> Verdict:
+        order, site = self._order, self._site
+        trusted = not (site.confined and self.program.own_settings) or await site.once(
+            "trusted", self._trusted
+        )
+        if order.conversation:
+            await self._run("agent", order.conversation, [order.follow_up, *notes], trusted)
+        if not order.conversation or self.stream.forgot_conversation:
+            await self._run("agent-anew", None, [order.prompt, *notes], trusted)
+        assert self.done
+        ended = self.done.exit
+        if ended.reason and ended.reason != "lingered":
+            said = self.stream.last_words() if ended.reason == "stalled" and self.program.progress else None
+            return Verdict(
+                Outcome(ended.reason), said and f"{self.name} {self.done.how}. Its last words: {said}"
+            )
+        return self.stream.verdict(ended.code or 0, ended.at)
+
+    async def _trusted(self) -> bool:
+        return not await self._site.folder.altered(self.program.own_settings)
+
+    async def _run(self, name: str, conversation: str | None, told: list[str], trusted: bool) -> None:
+        job = self._job(conversation, trusted)
+        self.step = self._site.begin(name, job, "\n\n".join(told).encode(errors="replace"))
+        self.stream, self.done, self._offset = self.program.stream(), None, None
+        done = await self._site.finish(name, self.step, job)
+        if self.program.progress:
+            self.read_on(done.exit.offset)
+        else:
+            done.read(self.stream)
+        self.done = done
+
+    def _job(self, conversation: str | None, trusted: bool) -> Job:
+        site, order, program = self._site, self._order, self.program
+        walls = site.walls()
+        launch = Launch(order, self._settings, site.folder.path, walls, conversation, trusted)
+        env = dict(self._settings.env)
+        if order.token and program.progress:
+            tools_env = {"TILLDAWN_HOME": str(site.machine.home.root), "TILLDAWN_TOKEN": order.token}
+            # With -P, a module that the agent writes into its folder is not imported.
+            tools = [sys.executable, "-P", "-m", "tilldawn", "mcp"]
+            launch = replace(launch, tools=tools, tools_env=(*tools_env, "TILLDAWN_RUN"))
+            env |= tools_env
+        if order.attachments:
+            env["TILLDAWN_ATTACHMENTS"] = str(site.temp)
+        argv = [str(self._settings.program), *program.arguments(launch)]
+        heading = f"agent: {order.recipe.agent}" if order.recipe.agent else f"run: {order.recipe.run}"
+        job = site.job(heading, argv, None if program.has_sandbox else walls)
+        return replace(
+            job,
+            env=job.env | program.environment(launch, job.env) | env,
+            channel=program.kind if program.progress else "out",
+            progress=program.progress,
+            stop_signal=program.stop_signal,
+        )
+
+    def read_on(self, end: int | None = None) -> None:
+        """Feeds the stream what the program has written since the last look."""
+        if not (self.program.progress and self.step and self.step.start) or self.done:
+            return
+        offset = self.step.start.offset if self._offset is None else self._offset
+        while end is None or offset < end:
+            data, after = self._site.log.read(offset)
+            if after == offset:
+                break
+            for line in split_lines(data if end is None or after <= end else data[: end - offset]):
+                self.stream.feed(*line)
+            offset = after
+        self._offset = offset
+
+    @property
+    def seconds(self) -> float:
+        if self.done:
+            return self.done.exit.seconds
+        return time.monotonic() - self.step.start.awake if self.step and self.step.start else 0
+
+    def remove_placeholders(self) -> None:
+        folder = self._site.folder.path
+        for path in (path for pattern in self.program.placeholders for path in folder.glob(pattern)):
+            stat = path.lstat()
+            is_inside = path.resolve().is_relative_to(folder)
+            if is_inside and path.is_file() and stat.st_size == 0 and not stat.st_mode & 0o222:
+                path.unlink()

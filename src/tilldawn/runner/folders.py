@@ -1,0 +1,183 @@
+"""A card's folder, kept from run to run: a worktree, or a scratch folder if it has no repository."""
+
+import asyncio
+import hashlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from tilldawn.git.process import Git
+from tilldawn.git.repository import Repository
+from tilldawn.git.worktree import Worktree
+from tilldawn.home import Home, write_json
+from tilldawn.messages import Order, Source
+
+
+@dataclass
+class Facts:
+    """What the runner remembers of a folder, out of the agent's reach."""
+
+    git_dir: str | None = None
+    set_up: str | None = None
+    """The setup command that has succeeded here."""
+    began_as: str | None = None
+    conflicts: list[str] = field(default_factory=list)
+    private: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Saved:
+    head: str | None
+    content: str
+    """Equal for equal files."""
+
+
+def facts_file(home: Home, folder: str) -> Path:
+    return home.state / "folders" / f"{folder}.json"
+
+
+class Folder(ABC):
+    def __init__(self, home: Home, order: Order) -> None:
+        self.order = order
+        self.path = home.work / order.folder
+        self.read_only: list[Path] = []
+        self._file = facts_file(home, order.folder)
+        self.facts = Facts()
+
+    async def open(self) -> None:
+        """Makes the folder if it is not there. Safe beside a live process."""
+        with suppress(FileNotFoundError):
+            self.facts = Facts(**json.loads(self._file.read_bytes()))
+
+    def remember(self) -> None:
+        self._file.parent.mkdir(exist_ok=True)
+        write_json(self._file, asdict(self.facts))
+
+    @abstractmethod
+    async def save(self, message: str) -> Saved: ...
+
+    @abstractmethod
+    def has_work(self, before: Saved, after: Saved) -> bool: ...
+
+    @abstractmethod
+    async def altered(self, paths: Sequence[str]) -> list[str]:
+        """The files under `paths` that are not as the user gave them."""
+
+    async def touched(self, paths: Sequence[str]) -> list[str]:
+        """The files under `paths` that the card's runs have changed."""
+        return []
+
+    async def begin(self) -> Saved:
+        """Saves what a setup or a person left, so that it is not taken for the agent's work."""
+        return await self.save(f"Prepare the folder of card {self.order.card}")
+
+    async def catch_up(self) -> None:
+        """Brings in the work that this card builds on."""
+
+    async def unresolved(self) -> list[str]:
+        return []
+
+    async def tidy(self) -> None:
+        """Takes away what a check left, so that it is never taken for the agent's work."""
+
+
+class ScratchFolder(Folder):
+    async def open(self) -> None:
+        await super().open()
+        if not self.path.is_dir():
+            self.path.mkdir()
+            if self.facts.set_up:
+                self.facts = Facts()
+                self.remember()
+
+    async def save(self, message: str) -> Saved:
+        is_empty = not any(self.path.iterdir())
+        return Saved(None, "" if is_empty else await asyncio.to_thread(self._fingerprint))
+
+    def has_work(self, before: Saved, after: Saved) -> bool:
+        return self.order.has_work or before != after
+
+    async def altered(self, paths: Sequence[str]) -> list[str]:
+        return [path for path in paths if _holds_files(self.path / path)]
+
+    def _fingerprint(self) -> str:
+        """Small files by content, so that writing the same again is no change; large ones by their time."""
+        digest = hashlib.sha256()
+        for folder, folders, files in os.walk(self.path):
+            folders.sort()
+            for path in (Path(folder, name) for name in sorted(files)):
+                with suppress(OSError):
+                    stat = path.lstat()
+                    is_small = stat.st_size < 1 << 16 and path.is_file() and not path.is_symlink()
+                    digest.update(bytes(path) + b"%d\0" % stat.st_size)
+                    digest.update(path.read_bytes() if is_small else b"%d" % stat.st_mtime_ns)
+        return digest.hexdigest() if digest.digest() != hashlib.sha256().digest() else ""
+
+
+def _holds_files(path: Path) -> bool:
+    return path.is_symlink() or path.is_file() or any(files for _, _, files in os.walk(path))
+
+
+class GitFolder(Folder):
+    worktree: Worktree
+
+    def __init__(self, home: Home, order: Order, git: Git, source: Source) -> None:
+        super().__init__(home, order)
+        self._git, self.source = git, source
+
+    async def open(self) -> None:
+        await super().open()
+        repository, branch = await Repository.discover(self._git, Path(self.source.repo)), self.source.branch
+        self.read_only = [repository.common_dir]
+        if self.facts.git_dir and self.path.is_dir():
+            self.worktree = Worktree(
+                repository, self.path, Path(self.facts.git_dir), branch, self.facts.private
+            )
+            return
+        self.worktree = await Worktree.create(repository, self.path, branch, self.source.base_commit)
+        self.facts.git_dir, self.facts.set_up = str(self.worktree.git_dir), None
+        self.remember()
+
+    async def catch_up(self) -> None:
+        for commit in self.source.merges:
+            if not await self.worktree.holds(commit):
+                await self.worktree.save("Save work before a merge")
+                self.facts.conflicts = sorted({*self.facts.conflicts, *await self.worktree.merge(commit)})
+                self.remember()
+
+    async def save(self, message: str) -> Saved:
+        tip = await self.worktree.save(message)
+        return Saved(tip.commit, tip.tree)
+
+    def has_work(self, before: Saved, after: Saved) -> bool:
+        return after.content != self.facts.began_as
+
+    async def altered(self, paths: Sequence[str]) -> list[str]:
+        return [
+            *await self.worktree.touched(self.source.base_commit, paths),
+            *await self.worktree.ignored(paths),
+        ]
+
+    async def touched(self, paths: Sequence[str]) -> list[str]:
+        return await self.worktree.touched(self.facts.began_as or "HEAD", paths) if paths else []
+
+    async def begin(self) -> Saved:
+        saved = await super().begin()
+        if self.facts.began_as is None:
+            self.facts.began_as = saved.content
+            self.remember()
+        return saved
+
+    async def unresolved(self) -> list[str]:
+        return await self.worktree.with_markers(self.facts.conflicts) if self.facts.conflicts else []
+
+    async def tidy(self) -> None:
+        await self.worktree.set_aside(f"refs/tilldawn/left/{self.order.folder}")
+
+
+def folder_for(home: Home, order: Order, git: Git) -> Folder:
+    return GitFolder(home, order, git, order.source) if order.source else ScratchFolder(home, order)

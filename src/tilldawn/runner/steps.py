@@ -1,0 +1,184 @@
+"""The runner's side of a keeper: starts a command once, and finds it again after a restart."""
+
+import asyncio
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tilldawn.runner.keeper import MARK, RUN_TIMERS, tree
+
+
+@dataclass(frozen=True)
+class Job:
+    heading: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    log: str
+    timeout: float
+    stall: float
+    secrets: list[str] = field(default_factory=list)
+    channel: str = "out"
+    progress: str | None = None
+    stop_signal: int = signal.SIGTERM
+    lock: int | None = None
+    """An open file for the keeper to hold for as long as it lives."""
+
+
+@dataclass(frozen=True)
+class Start:
+    at: float
+    awake: float
+    offset: int
+    mark: str
+    root: str
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None
+    reason: str | None
+    """If it was ended: `stopped`, `timeout`, `stalled`, `lost`, or `lingered` after its last word."""
+    at: float
+    seconds: float
+    offset: int | None
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and self.reason is None
+
+
+class Nursery:
+    """The process that keepers are forked from. It ends with the runner; they do not."""
+
+    def __init__(self, errors: Path, env: dict[str, str]) -> None:
+        self._errors, self._env = errors, env
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def fork(self, descriptors: list[int]) -> None:
+        self.open()
+        socket.send_fds(self._socket, [b"k"], descriptors)
+
+    def open(self) -> None:
+        if self._process and self._process.poll() is None:
+            return
+        self.close()
+        self._socket, theirs = socket.socketpair()
+        with theirs, self._errors.open("ab") as errors:
+            argv = [sys.executable, "-P", "-m", "tilldawn.runner.keeper"]
+            self._process = subprocess.Popen(
+                argv,
+                stdin=theirs.fileno(),
+                stdout=errors,
+                stderr=errors,
+                env=self._env,
+                cwd="/",
+                start_new_session=True,
+            )
+
+    def close(self) -> None:
+        if self._process:
+            self._socket.close()
+            self._process.wait()
+            self._process = None
+
+
+class Step:
+    def __init__(self, nursery: Nursery, files: str) -> None:
+        self._nursery, self._files = nursery, files
+        self._start: Start | None = None
+        self._alive: int | None = None
+
+    @property
+    def start(self) -> Start | None:
+        if self._start is None or not self._start.root:
+            with suppress(FileNotFoundError, ValueError):
+                fields, _, root = _read(f"{self._files}.start").partition("\n")
+                self._start = Start(**json.loads(fields), root=root)
+        return self._start
+
+    def attach(self) -> bool:
+        """Finds the keeper of an earlier try. False if there was none, and the command is yet to start."""
+        try:
+            alive = os.open(f"{self._files}.alive", os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return False
+        try:
+            os.read(alive, 1)
+        except BlockingIOError:
+            self._alive = alive
+            self.tell(RUN_TIMERS)
+            return True
+        os.close(alive)
+        return self.start is not None
+
+    def launch(self, job: Job, stdin: bytes) -> None:
+        mark = secrets.token_hex(8)
+        described = vars(job) | {"files": self._files, "mark": mark, "env": job.env | {MARK: mark}}
+        for name in ("orders", "alive"):
+            with suppress(FileExistsError):
+                os.mkfifo(f"{self._files}.{name}", 0o600)
+        self._alive = os.open(f"{self._files}.alive", os.O_RDONLY | os.O_NONBLOCK)
+        with ExitStack() as stack:
+            # The FIFOs are open from here on, also while in flight, so no restart can miss this keeper.
+            descriptors = [
+                stack.enter_context(_unnamed_file(json.dumps(described).encode())),
+                stack.enter_context(_unnamed_file(stdin)),
+                stack.enter_context(_opened(f"{self._files}.alive", os.O_WRONLY)),
+                stack.enter_context(_opened(f"{self._files}.orders", os.O_RDWR)),
+            ]
+            self._nursery.fork(descriptors if job.lock is None else [*descriptors, job.lock])
+
+    def tell(self, order: bytes) -> None:
+        with suppress(OSError), _opened(f"{self._files}.orders", os.O_WRONLY | os.O_NONBLOCK) as orders:
+            os.write(orders, order)
+
+    async def wait(self) -> Exit:
+        """Returns when the whole tree is dead."""
+        if self._alive is not None:
+            loop, gone = asyncio.get_running_loop(), asyncio.Event()
+            loop.add_reader(self._alive, gone.set)
+            try:
+                await gone.wait()
+            finally:
+                loop.remove_reader(self._alive)
+                os.close(self._alive)
+                self._alive = None
+        with suppress(FileNotFoundError):
+            return Exit(**json.loads(_read(f"{self._files}.exit")))
+        if start := self.start:
+            await asyncio.to_thread(tree.kill_strays, start.mark, start.root)
+        return Exit(None, "lost", time.time(), 0, None)
+
+
+def _read(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.read().decode()
+
+
+@contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _unnamed_file(content: bytes) -> Iterator[int]:
+    """Secrets and prompts reach a keeper without a name on disk, and without a pipe that could fill."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
