@@ -1,0 +1,1 @@
+"""Cards, runs, the breaker and shifts: the only writer of their state."""

@@ -1,0 +1,89 @@
+"""Adding and editing cards."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from sqlalchemy import select
+
+from tilldawn.board import dependencies
+from tilldawn.board.intake import Prepared
+from tilldawn.board.records import Card
+from tilldawn.board.states import State, require
+from tilldawn.db.tables.board import attachments, cards
+from tilldawn.errors import Conflict, Invalid
+from tilldawn.fields import describe
+from tilldawn.journal import Tx
+from tilldawn.options import CardEdit, Recipe
+
+_ONLY_ORDER = {"title", "priority"}
+"""The fields that a live run does not depend on."""
+
+
+def add(tx: Tx, prepared: Prepared) -> Card:
+    """A key that the project has seen before returns that first card."""
+    card = prepared.card
+    if card.key:
+        same_key = select(cards).where(cards.c.project == card.project, cards.c.key == card.key)
+        for first in Card.fetch(tx.db, same_key):
+            return first
+    dependencies.require_known(tx, prepared.after)
+    card.state = State.DRAFT if prepared.draft else State.READY
+    card.created_at, card.created_by, card.moved_at = tx.now, tx.scope.actor, tx.now
+    card.save(tx.db)
+    if card.repo:
+        card.name_branch()
+    dependencies.link(tx, card, prepared.after)
+    attach(tx, card, prepared.attachments)
+    card.save(tx.db)
+    tx.emit("card.added", card.project, card.id, title=card.title, state=card.state)
+    return card
+
+
+def attach(tx: Tx, card: Card, files: Mapping[str, str]) -> None:
+    """Gives the card's runs files to read, under names that are new to it. The caller saves the card."""
+    if files:
+        tx.db.execute(
+            attachments.insert(), [{"card": card.id, "name": n, "text": t} for n, t in files.items()]
+        )
+        card.has_attachments = True
+
+
+def edited_recipe(card: Card, edit: CardEdit) -> Recipe:
+    changes = edit.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+    if edit.agent or edit.run:
+        changes |= {"agent": edit.agent, "run": edit.run}
+    try:
+        return Recipe.model_validate(card.recipe | changes)
+    except ValidationError as error:
+        raise Invalid("invalid", describe(error.errors())) from None
+
+
+def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> Card:
+    """`recipe` and `confined` are what intake made of the edit, for the card as it was `seen`."""
+    card = Card.find(tx.db, tx.scope, seen.id)
+    require(card, "edit")
+    if card.recipe != seen.recipe:
+        raise Conflict("edited_meanwhile", f"Card {card.id} was edited meanwhile. Try again.")
+    stored = recipe.model_dump(exclude_defaults=True)
+    to_run = {
+        name for name in stored.keys() | card.recipe.keys() if stored.get(name) != card.recipe.get(name)
+    }
+    plain = edit.model_dump(include={"prompt", *_ONLY_ORDER}, exclude_unset=True)
+    changed = to_run | {name for name, value in plain.items() if value != getattr(card, name)}
+    changed |= edit.model_fields_set & {"after"}
+    if card.run and changed - _ONLY_ORDER:
+        raise Conflict("card_is_live", f"Card {card.id} has a live run. Pause it, edit it, then resume it.")
+
+    if "after" in changed:
+        dependencies.relink(tx, card, edit.after)
+    if to_run or "prompt" in changed:
+        card.edited = True
+        # Never the other way: the folder, and the other commands, may hold code that was written confined.
+        card.confined = card.confined or confined
+    if {"prompt", "agent", "run", "skills", "check", "score", "protect"} & changed:
+        card.conversation = None  # it was begun with what no longer holds
+    vars(card).update(plain, recipe=stored)
+    card.save(tx.db)
+    if changed:
+        tx.emit("card.edited", card.project, card.id, fields=sorted(changed))
+    return card

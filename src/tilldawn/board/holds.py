@@ -1,0 +1,74 @@
+"""Holds on an agent, and halts on the whole board. Neither counts against any card."""
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board.records import EVERYWHERE, Halt, Hold, Run
+from tilldawn.clock import DAY, HOUR, MINUTE, backoff
+from tilldawn.db.tables.board import holds
+from tilldawn.errors import Conflict
+from tilldawn.journal import Tx
+from tilldawn.messages import Outcome
+
+LONGEST_LIMIT = 32 * DAY
+"""A reset time further off than any plan's period was misread."""
+
+_ALL = select(holds)
+
+
+def all_holds(db: Connection) -> list[Hold]:
+    return Hold.fetch(db, _ALL)
+
+
+def hold(tx: Tx, run: Run, resets_at: float | None) -> None:
+    """For a run that ended `denied` or `limit`."""
+    assert run.outcome
+    runner = run.runner if run.outcome == Outcome.DENIED else EVERYWHERE
+    held = Hold.get(tx.db, run.agent, runner) or Hold(
+        agent=run.agent, runner=runner, kind=run.outcome, since=tx.now
+    )
+    known = resets_at if resets_at and tx.now < resets_at < tx.now + LONGEST_LIMIT else None
+    if run.started_at >= held.renewed_at:
+        held.strikes, held.renewed_at = held.strikes + 1, tx.now
+        first, longest = (5 * MINUTE, 30 * MINUTE) if run.outcome == Outcome.DENIED else (15 * MINUTE, HOUR)
+        held.until = known or tx.now + backoff(held.strikes, first, longest)
+    elif known and known != held.until:
+        held.until = known
+    else:
+        return
+    held.reason = run.error or run.outcome
+    held.save(tx.db)
+    tx.emit(
+        "agent.held", agent=held.agent, runner=runner, kind=held.kind, reason=held.reason, until=held.until
+    )
+
+
+def lift(tx: Tx, run: Run) -> None:
+    """For a run that shows that its agent works."""
+    for held in all_holds(tx.db):
+        if held.covers(run.agent, run.runner) and run.started_at >= held.renewed_at:
+            held.delete(tx.db)
+            tx.emit("agent.released", agent=held.agent, runner=held.runner, kind=held.kind)
+
+
+def retry_now(tx: Tx, agent: str) -> list[Hold]:
+    """Lets one card try at once; the hold ends if that works."""
+    tx.scope.require_owner("resume an agent")
+    found = [held for held in all_holds(tx.db) if held.agent == agent]
+    if not found:
+        raise Conflict("not_held", f"The agent {agent!r} is not held.")
+    for held in found:
+        held.until = min(held.until, tx.now)
+        held.save(tx.db)
+    tx.emit("agent.resumed", agent=agent)
+    return found
+
+
+def set_halt(tx: Tx, name: str, reason: str | None) -> None:
+    """While any halt has a reason, no card starts. Every token may read that reason."""
+    halt = Halt.get(tx.db, name)
+    if reason and not halt:
+        Halt(name=name, reason=reason).save(tx.db)
+        tx.emit("board.halted", name=name, reason=reason)
+    elif halt and not reason:
+        halt.delete(tx.db)
+        tx.emit("board.unhalted", name=name)

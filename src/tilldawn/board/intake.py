@@ -1,0 +1,147 @@
+"""From what a person asks for to a card that can be added: defaults, rights, and the repository."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board.records import Card
+from tilldawn.config import Settings
+from tilldawn.config.agents import BUILT_IN, AgentSettings, available
+from tilldawn.db.tables.board import runners
+from tilldawn.errors import Forbidden, Invalid
+from tilldawn.git.process import Git
+from tilldawn.git.repository import Base, Repository
+from tilldawn.journal import Journal
+from tilldawn.options import NewCard, Recipe
+from tilldawn.scope import Scope
+
+LONGEST_TITLE = 80
+GRANTS = ("network", "writable", "devices", "pr")
+
+
+@dataclass
+class Prepared:
+    """Has passed every check that needs more than the database; good for one `cards.add`."""
+
+    card: Card
+    after: list[int]
+    draft: bool
+    attachments: dict[str, str] = field(default_factory=dict)
+    """Files for the agent, by name."""
+
+
+class Intake:
+    def __init__(self, journal: Journal, git: Git, settings: Settings) -> None:
+        self._journal, self._git, self._settings = journal, git, settings
+        self._agents = available(settings.agents)
+
+    async def prepare(self, scope: Scope, requests: Iterable[NewCard]) -> list[Prepared]:
+        lookups = _Lookups(self._git)
+        return [await self._prepare(scope, request, lookups) for request in requests]
+
+    async def _prepare(self, scope: Scope, asked: NewCard, lookups: "_Lookups") -> Prepared:
+        repository = await lookups.repository(asked.repo) if asked.repo else None
+        project = asked.project or (repository.name if repository else "default")
+        scope.require(project)
+        require_grants(scope, asked)
+        request = self._with_defaults(asked, project)
+        if not repository and (needy := [name for name in ("base", "pr", "protect") if getattr(asked, name)]):
+            raise Invalid("needs_repository", f"The option {needy[0]} needs a repository.")
+        recipe = Recipe.model_validate(request.model_dump(include=set(Recipe.model_fields)))
+        recipe = await self.complete(scope, recipe)
+        card = Card(
+            project=project,
+            key=request.key,
+            title=request.title or title_of(request.prompt),
+            prompt=request.prompt,
+            recipe=recipe.model_dump(exclude_defaults=True),
+            confined=self.is_confined(scope, recipe),
+            priority=request.priority,
+        )
+        if repository:
+            base = await lookups.base(repository, request.base)
+            card.repo, card.base, card.base_commit = str(repository.root), base.name, base.commit
+        return Prepared(card, request.after, request.draft)
+
+    def _with_defaults(self, request: NewCard, project: str) -> NewCard:
+        if (defaults := self._settings.projects.get(project)) is None:
+            return request
+        given = {name for name in request.model_fields_set if getattr(request, name) is not None}
+        if given & {"agent", "run"}:
+            given |= {"agent", "run"}
+        taken = defaults.model_fields_set - given - (set() if request.repo else {"pr", "protect"})
+        return request.model_copy(update={name: getattr(defaults, name) for name in taken})
+
+    async def complete(self, scope: Scope, recipe: Recipe) -> Recipe:
+        """Chooses the default agent, and refuses what could never run."""
+        _check_paths(recipe)
+        if recipe.run:
+            return recipe
+        known = set(self._agents)
+        if recipe.agent not in known:
+            known |= await self._journal.read(_agents_of_runners)
+        agent = (
+            recipe.agent or self._settings.default_agent or next((n for n in BUILT_IN if n in known), None)
+        )
+        if agent not in known:
+            problem = f"There is no agent {agent!r}" if agent else "No agent was found"
+            raise Invalid(
+                "unknown_agent",
+                f"{problem} (known: {', '.join(sorted(known)) or 'none'}). Put its program on the PATH or "
+                "add [agents.NAME] to config.toml, and restart the server; or use --run COMMAND.",
+            )
+        if not (self._agents.get(agent, AgentSettings()).sandbox or scope.is_owner):
+            raise Forbidden(
+                "owner_only", f"The agent {agent!r} is not confined, so a limited token may not use it."
+            )
+        return recipe.model_copy(update={"agent": agent})
+
+    def is_confined(self, scope: Scope, recipe: Recipe) -> bool:
+        """Only a plain command from the owner runs free. `sandbox = false` is the runner's to apply."""
+        is_plain = not recipe.agent or self._agents.get(recipe.agent, AgentSettings()).kind == "command"
+        return not (is_plain and scope.is_owner)
+
+
+class _Lookups:
+    """A thousand cards for one repository ask git once."""
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._repositories: dict[str, Repository] = {}
+        self._bases: dict[tuple[Path, str | None], Base] = {}
+
+    async def repository(self, path: str) -> Repository:
+        if path not in self._repositories:
+            self._repositories[path] = await Repository.discover(self._git, Path(path))
+        return self._repositories[path]
+
+    async def base(self, repository: Repository, revision: str | None) -> Base:
+        if (key := (repository.root, revision)) not in self._bases:
+            self._bases[key] = await repository.base(revision)
+        return self._bases[key]
+
+
+def require_grants(scope: Scope, asked: Recipe) -> None:
+    if wanted := [name for name in GRANTS if getattr(asked, name)]:
+        scope.require_owner(f"grant {wanted[0]}")
+
+
+def title_of(prompt: str) -> str:
+    line = prompt.lstrip("\ufeff").strip()[: LONGEST_TITLE * 4].partition("\n")[0]
+    title = " ".join("".join(letter if letter.isprintable() else " " for letter in line).split())
+    return (title if len(title) <= LONGEST_TITLE else title[: LONGEST_TITLE - 1] + "…") or "Untitled"
+
+
+def _check_paths(recipe: Recipe) -> None:
+    for path in (*recipe.writable, *recipe.devices):
+        if not PurePosixPath(path).is_absolute():
+            raise Invalid("bad_path", f"A granted path must be absolute: {path}")
+    for path in recipe.protect:
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise Invalid("bad_path", f"A protected path must be relative to the repository's top: {path}")
+
+
+def _agents_of_runners(db: Connection) -> set[str]:
+    return {agent for agents in db.scalars(select(runners.c.agents)) for agent in agents}

@@ -1,0 +1,88 @@
+"""Starts ready cards: higher priorities first, then older cards."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam, exists, func, select
+
+from tilldawn.board.briefing import order_for
+from tilldawn.board.outlook import Obstacle, OpenRun, Outlook
+from tilldawn.board.records import Card, Run
+from tilldawn.board.states import DELIVERED, State, move
+from tilldawn.config import Settings
+from tilldawn.db.tables.board import cards, dependencies
+from tilldawn.journal import Tx
+from tilldawn.messages import Order, Stop
+
+LARGEST_CLAIM = 64
+
+_parents = cards.alias("parents")
+_WAITS_FOR_PARENT = exists().where(
+    dependencies.c.card == cards.c.id,
+    _parents.c.id == dependencies.c.parent,
+    *(_parents.c.state != state for state in sorted(DELIVERED)),
+)
+_NEXT = (
+    select(cards)
+    .where(cards.c.state == State.READY, cards.c.run.is_(None), ~_WAITS_FOR_PARENT)
+    .where(func.coalesce(cards.c.not_before, 0) <= bindparam("now"))
+    .order_by(cards.c.priority.desc(), cards.c.id)
+    .limit(bindparam("limit"))
+)
+_NEXT_BUT = _NEXT.where(cards.c.placement.not_in(bindparam("blocked", expanding=True)))
+_NEXT_RETRY = select(func.min(cards.c.not_before)).where(
+    cards.c.state == State.READY, cards.c.not_before > bindparam("now")
+)
+
+
+@dataclass
+class Claim:
+    messages: list[tuple[str, Order | Stop]] = field(default_factory=list)
+    """Each with the runner that it is for."""
+    next_at: float | None = None
+    """When a card could start without anything else having happened."""
+
+
+def claim(tx: Tx, settings: Settings, linked: Collection[str], taking: Collection[str]) -> Claim:
+    """Fills the free slots of the runners in `taking`, and collects the stops for those in `linked`."""
+    outlook = Outlook(tx.db, tx.now, settings)
+    result = Claim()
+    for run in outlook.open_runs:
+        if run.stop and run.runner in linked:
+            result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop == "shift")))
+
+    runners = [runner for runner in outlook.runners.values() if runner.name in taking]
+    room = 0 if outlook.halts else sum(map(outlook.free_slots, runners))
+    allowance, blocked = min(room, LARGEST_CLAIM), list[str]()
+    while allowance:
+        asked = {"now": tx.now, "limit": allowance, "blocked": blocked}
+        found = Card.fetch(tx.db, _NEXT_BUT if blocked else _NEXT, asked)
+        is_last = len(found) < allowance
+        for card in found:
+            if card.placement in blocked:
+                continue
+            if isinstance(place := outlook.place(card, runners), Obstacle):
+                blocked.append(card.placement)
+                continue
+            order = _start(tx, card, place.name, settings)
+            outlook.count(OpenRun(order.run, card.agent, place.name, tx.now))
+            result.messages.append((place.name, order))
+            allowance -= 1
+        if is_last:
+            times = [tx.db.scalar(_NEXT_RETRY, {"now": tx.now}), *(hold.until for hold in outlook.holds)]
+            result.next_at = min((at for at in times if at and at > tx.now), default=None)
+            return result
+    result.next_at = tx.now if room > LARGEST_CLAIM else None
+    return result
+
+
+def _start(tx: Tx, card: Card, runner: str, settings: Settings) -> Order:
+    run = Run(
+        card=card.id, project=card.project, agent=card.agent, runner=runner, started_at=tx.now, said=card.said
+    )
+    run.save(tx.db)
+    card.run, card.starts, card.not_before = run.id, card.starts + 1, None
+    tx.emit("run.started", card.project, card.id, run=run.id, runner=runner, agent=card.agent)
+    move(tx, card, State.STARTING)
+    card.save(tx.db)
+    return order_for(tx, card, run, settings)

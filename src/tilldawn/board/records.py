@@ -1,0 +1,250 @@
+"""What the board remembers."""
+
+import json
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from tilldawn.db import Record
+from tilldawn.db.tables import board as tables
+from tilldawn.errors import NotFound
+from tilldawn.options import Recipe
+from tilldawn.scope import Scope
+
+EVERYWHERE = "*"
+"""In place of a runner's name."""
+COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
+"""In place of an agent's name. They differ so that a missing sandbox holds up only what needs one."""
+
+
+@dataclass(kw_only=True)
+class Probed:
+    """The bound on probes, which a card and a cause each keep."""
+
+    failed_probes: int = 0
+    next_probe_at: float = 0
+    skips: list[float] = field(default_factory=list)
+    """When the wait for a probe was skipped, in the last day."""
+
+
+@dataclass(kw_only=True)
+class Card(Probed, Record):
+    table = tables.cards
+
+    id: int = 0
+    project: str
+    key: str | None = None
+    title: str
+    prompt: str
+    recipe: dict[str, Any]
+    agent: str = ""
+    placement: str = ""
+    """Equal for cards that the same runners can take at the same times."""
+    confined: bool
+    priority: int = 0
+    created_at: float = 0
+    created_by: str = ""
+    added_by_card: int | None = None
+    has_parents: bool = False
+    has_attachments: bool = False
+
+    state: str = "draft"
+    why: str | None = None
+    """Why it is in this state. What a ready card waits for is worked out when read."""
+    moved_at: float = 0
+    not_before: float | None = None
+    run: int | None = None
+    """The open run. A paused or cancelled card has one until its processes are dead."""
+
+    tag: str = field(default_factory=lambda: secrets.token_hex(2))
+    """Keeps its branch and folder apart from those of another board's card with the same id."""
+    repo: str | None = None
+    base: str | None = None
+    base_commit: str | None = None
+    branch: str | None = None
+    head: str | None = None
+    absorb: str | None = None
+    """A commit to merge into the branch before the next run."""
+    runner: str | None = None
+    """The runner that holds its folder."""
+    worktree: str | None = None
+    git_dir: str | None = None
+    has_work: bool = False
+    pr_url: str | None = None
+    pr_state: str | None = None
+
+    summary: str | None = None
+    feedback: str | None = None
+    """Why the last run was not enough, for the next one."""
+    said: int = 0
+    heard: int = 0
+    """How many follow-ups there are, and how many the agent has answered."""
+    conversation: str | None = None
+    conversation_tokens: int = 0
+    conversation_cost: float = 0
+
+    starts: int = 0
+    failures: int = 0
+    trips: int = 0
+    resets: int = 0
+    revivals: int = 0
+    """Since a person last spoke."""
+    idle_revivals: int = 0
+    transients: int = 0
+    losses: int = 0
+    streak: int = 0
+    """Failures since it last finished."""
+    cause: str | None = None
+    error: str | None = None
+    probation: str | None = None
+    """The cause that it was reset for, until it finishes or trips again."""
+    follows_probe: bool = False
+    """Tripped, and reset while another card probes its cause."""
+    edited: bool = False
+    """What is run has changed since it last failed."""
+
+    @classmethod
+    def find(cls, db: Connection, scope: Scope, card_id: int) -> "Card":
+        card = cls.get(db, card_id)
+        if card is None or not scope.sees(card.project):
+            raise NotFound("unknown_card", f"There is no card {card_id}. `tilldawn ls` lists the cards.")
+        return card
+
+    @property
+    def options(self) -> Recipe:
+        return Recipe.model_validate(self.recipe)
+
+    @property
+    def keeps_going(self) -> bool:
+        return bool(self.recipe.get("keep_going"))
+
+    @property
+    def needs_shift(self) -> bool:
+        return self.keeps_going or bool(self.recipe.get("shift_only"))
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.recipe.get("on", []))
+
+    @property
+    def folder(self) -> str:
+        return f"{self.id}-{self.tag}"
+
+    def name_branch(self) -> None:
+        slug = "-".join(re.findall(r"[a-z0-9]+", self.title.lower())[:6])[:40].rstrip("-")
+        self.branch = "tilldawn/" + "-".join(filter(None, (str(self.id), slug, self.tag)))
+
+    def save(self, db: Connection) -> None:
+        self.agent = self.recipe.get("agent") or (CONFINED_COMMAND if self.confined else COMMAND)
+        self.placement = json.dumps([self.agent, self.labels, self.needs_shift, self.runner])
+        super().save(db)
+
+
+@dataclass(kw_only=True)
+class Run(Record):
+    table = tables.runs
+
+    id: int = 0
+    card: int
+    project: str
+    agent: str
+    runner: str
+    started_at: float
+    agent_started_at: float | None = None
+    ended_at: float | None = None
+    seconds: float = 0
+    """Time at work, without time asleep or waiting for the server."""
+    working: bool = False
+    """It has earned `running`."""
+    outcome: str | None = None
+    exit_code: int | None = None
+    error: str | None = None
+    failure: bool = False
+    """It counted toward the breaker."""
+    cause: str | None = None
+    changed: bool = False
+    passed: bool | None = None
+    head: str | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    said: int = 0
+    """How many follow-ups it was given."""
+    stop: str | None = None
+    """Why it was asked to stop: `person`, `server`, `budget` or `shift`."""
+    token_digest: str | None = None
+    declared: str | None = None
+    """The summary that its agent gave to `finish`."""
+    question: str | None = None
+
+
+@dataclass(kw_only=True)
+class Cause(Probed, Record):
+    table = tables.causes
+
+    project: str
+    key: str
+    text: str
+    longest_failure: float = 0
+    probe: int | None = None
+    """The card whose try will decide."""
+
+
+@dataclass(kw_only=True)
+class Hold(Record):
+    table = tables.holds
+
+    agent: str
+    runner: str
+    kind: str
+    reason: str = ""
+    since: float
+    renewed_at: float = 0
+    """Only a run that started after this says anything new."""
+    until: float = 0
+    strikes: int = 0
+
+    def covers(self, agent: str, runner: str) -> bool:
+        return self.agent == agent and self.runner in (EVERYWHERE, runner)
+
+
+@dataclass(kw_only=True)
+class Halt(Record):
+    """A reason why no card starts anywhere."""
+
+    table = tables.halts
+
+    name: str
+    reason: str
+
+
+@dataclass(kw_only=True)
+class KnownRunner(Record):
+    table = tables.runners
+
+    name: str
+    slots: int = 0
+    labels: list[str] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    presence: str = "unknown"
+    draining: bool = False
+
+
+@dataclass(kw_only=True)
+class Shift(Record):
+    table = tables.shifts
+
+    id: int = 0
+    started_at: float
+    started_by: str
+    deadline: float
+    budget_usd: float | None = None
+    budget_tokens: int | None = None
+    closing_at: float | None = None
+    """When its runs were told to wrap up."""
+    ended_at: float | None = None
+
+    def is_open(self, now: float) -> bool:
+        return self.closing_at is None and now < self.deadline

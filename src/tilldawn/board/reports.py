@@ -1,0 +1,118 @@
+"""Takes in what runners report. A report on a run that is closed, or another runner's, changes nothing."""
+
+from sqlalchemy import select
+
+from tilldawn.board import breaker, budgets, holds, scores
+from tilldawn.board.briefing import order_for
+from tilldawn.board.endings import conclude
+from tilldawn.board.records import Card, KnownRunner, Run
+from tilldawn.board.states import State, move
+from tilldawn.clock import MINUTE
+from tilldawn.config import Settings
+from tilldawn.db.tables.board import runs
+from tilldawn.journal import Tx
+from tilldawn.messages import Ended, Hello, Order, Outcome, Progress, Receipt, Report
+
+COMMAND_PROVES_ITSELF = 2 * MINUTE
+
+
+def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | Receipt]:
+    """Squares the runs that a runner holds with those that are open."""
+    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
+    runner.slots, runner.labels, runner.agents = hello.slots, hello.labels, hello.agents
+    runner.presence = "online"
+    runner.save(tx.db)
+    tx.emit("runner.connected", runner=name, slots=hello.slots)
+    its_own = Run.fetch(tx.db, select(runs).where(runs.c.ended_at.is_(None), runs.c.runner == name))
+    replies: list[Order | Receipt] = [
+        Receipt(run=run) for run in set(hello.runs) - {run.id for run in its_own}
+    ]
+    for run in its_own:
+        if run.id in hello.runs:
+            continue
+        if run.seconds or run.stop:
+            outcome = Outcome.STOPPED if run.stop else Outcome.LOST
+            gone = Ended(run=run.id, at=tx.now, outcome=outcome, ending="its runner no longer knew of it")
+            end(tx, name, gone, settings)
+        else:
+            # The order never arrived, so nothing has started.
+            replies.append(order_for(tx, _card(tx, run), run, settings))
+    return replies
+
+
+def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
+    if (run := _open_run(tx, runner, report)) is None:
+        return
+    card = _card(tx, run)
+    was_working, had_folder = run.working, card.worktree is not None
+    spent = _take_in(card, run, report)
+    if card.worktree and not had_folder:
+        tx.emit("card.prepared", card.project, card.id, worktree=card.worktree)
+    if run.working and not was_working:
+        holds.lift(tx, run)
+        if card.state == State.STARTING:
+            move(tx, card, State.RUNNING)
+    breaker.outlive(tx, card, run.seconds)
+    run.save(tx.db)
+    card.save(tx.db)
+    if spent:
+        budgets.enforce(tx, settings)
+
+
+def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
+    if (run := _open_run(tx, runner, report)) is None:
+        return
+    card = _card(tx, run)
+    spent = _take_in(card, run, report)
+    # A runner's clock may differ from ours.
+    run.ended_at = min(max(report.at, run.started_at), max(tx.now, run.started_at))
+    run.exit_code, run.changed, run.passed, run.head = (
+        report.exit_code,
+        report.changed,
+        report.passed,
+        report.head,
+    )
+    card.run, card.head = None, report.head or card.head
+    card.has_work = report.has_work or (card.has_work and not report.changed)
+    _keep_conversation(card, run, report)
+    for score in report.scores:
+        scores.record(tx, card, run, score)
+    conclude(tx, card, run, report, settings)
+    run.save(tx.db)
+    card.save(tx.db)
+    if spent:
+        budgets.enforce(tx, settings)
+
+
+def _open_run(tx: Tx, runner: str, report: Report) -> Run | None:
+    run = Run.get(tx.db, report.run)
+    return run if run and run.ended_at is None and run.runner == runner else None
+
+
+def _card(tx: Tx, run: Run) -> Card:
+    card = Card.get(tx.db, run.card)
+    assert card
+    return card
+
+
+def _take_in(card: Card, run: Run, report: Report) -> bool:
+    """Returns whether more has been spent."""
+    run.seconds = max(run.seconds, report.seconds)
+    run.agent_started_at = run.agent_started_at or report.agent_started_at
+    is_plain = report.tool_calls is None
+    run.working |= report.agent_seconds >= COMMAND_PROVES_ITSELF if is_plain else bool(report.tool_calls)
+    if report.worktree:
+        card.runner, card.worktree, card.git_dir = run.runner, report.worktree, report.git_dir
+    before = run.tokens, run.cost_usd
+    if report.usage.tokens is not None:
+        run.tokens, run.cost_usd = report.usage.tokens, report.usage.cost_usd
+    return before != (run.tokens, run.cost_usd)
+
+
+def _keep_conversation(card: Card, run: Run, report: Ended) -> None:
+    """One that the model never answered is not worth continuing."""
+    if report.conversation != card.conversation and (run.working or report.outcome is Outcome.FINISHED):
+        card.conversation, card.conversation_tokens, card.conversation_cost = report.conversation, 0, 0
+    if report.conversation and report.conversation == card.conversation:
+        card.conversation_tokens += run.tokens or 0
+        card.conversation_cost += run.cost_usd or 0

@@ -1,0 +1,1 @@
+"""Gives ready cards to runners."""

@@ -1,0 +1,143 @@
+"""Carries messages between the board and the runners that are linked to this server."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tilldawn.board import queue, reports
+from tilldawn.config import Settings
+from tilldawn.errors import Unavailable
+from tilldawn.journal import Journal, Tx
+from tilldawn.messages import (
+    Ended,
+    Hello,
+    Measure,
+    Measured,
+    Order,
+    Progress,
+    Receipt,
+    SendToRunner,
+    Stop,
+    ToServer,
+)
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_OWN_EVENTS = frozenset({"run.started", "card.moved"})
+
+
+def _unreachable() -> Unavailable:
+    return Unavailable("runner_unreachable", "The runner cannot be reached just now. Try again.")
+
+
+@dataclass
+class _Link:
+    send: SendToRunner
+    ask_for_hello: Callable[[], None]
+    greeted: bool = False
+    in_doubt: bool = False
+    """A write failed, and may have committed all the same; a new hello squares things."""
+    stops: set[Stop] = field(default_factory=set)
+    asked: dict[str, asyncio.Future[str]] = field(default_factory=dict)
+
+
+class Dispatcher:
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self._journal, self._settings = journal, settings
+        self._links: dict[str, _Link] = {}
+        self.resting: set[str] = set()
+        """Linked runners that get no new cards."""
+        self.wake: Callable[[], None] = lambda: None
+        """Wakes the loop that calls `step`."""
+
+    def link(self, name: str, send: SendToRunner, ask_for_hello: Callable[[], None]) -> None:
+        """The runner gets cards once it has said hello."""
+        self.unlink(name)
+        self._links[name] = _Link(send, ask_for_hello)
+        ask_for_hello()
+
+    def unlink(self, name: str) -> None:
+        if link := self._links.pop(name, None):
+            for answer in link.asked.values():
+                answer.set_exception(_unreachable())
+
+    async def measure(self, name: str, run: int) -> str:
+        """Has the run's runner score its folder, and returns what to tell the agent."""
+        if (link := self._links.get(name)) is None:
+            raise _unreachable()
+        request = secrets.token_hex(8)
+        answer = link.asked[request] = asyncio.Future[str]()
+        link.send(Measure(run=run, request=request))
+        return await asyncio.shield(answer)
+
+    def on_commit(self, kinds: frozenset[str]) -> None:
+        if kinds != _OWN_EVENTS:
+            self.wake()
+
+    def receive(self, name: str, message: ToServer) -> None:
+        """Returns at once. Messages take effect in the order in which they were received."""
+        if (link := self._links.get(name)) is None:
+            return
+        settings = self._settings
+        match message:
+            case Hello():
+                link.greeted = False
+                self._write(link, lambda tx: reports.greet(tx, name, message, settings), self._greeted)
+            case Progress():
+                self._write(link, lambda tx: reports.progress(tx, name, message, settings), lambda *_: None)
+            case Measured() if message.request in link.asked:
+                link.asked.pop(message.request).set_result(message.text)
+            case Ended():
+                receipt = Receipt(run=message.run)
+                self._write(
+                    link, lambda tx: reports.end(tx, name, message, settings), lambda *_: link.send(receipt)
+                )
+                # Woken now, the next claim shares a commit with this ending.
+                self.wake()
+
+    async def step(self) -> float | None:
+        for link in list(self._links.values()):
+            if link.in_doubt:
+                link.in_doubt = False
+                link.ask_for_hello()
+        linked = {name: link for name, link in self._links.items() if link.greeted}
+        taking = linked.keys() - self.resting
+        try:
+            claim = await self._journal.write(lambda tx: queue.claim(tx, self._settings, linked, taking))
+        except Unavailable:
+            for link in linked.values():
+                link.in_doubt = True
+            raise
+        self._deliver(linked, claim.messages)
+        return None if claim.next_at is None else claim.next_at - self._journal.clock.now()
+
+    def _deliver(self, linked: dict[str, _Link], messages: list[tuple[str, Order | Stop]]) -> None:
+        sent = {name: link.stops for name, link in linked.items()}
+        for link in linked.values():
+            link.stops = set()
+        for name, message in messages:
+            if isinstance(message, Stop):
+                linked[name].stops.add(message)
+            if isinstance(message, Order) or message not in sent[name]:
+                linked[name].send(message)
+
+    def _greeted(self, link: _Link, replies: list[Order | Receipt]) -> None:
+        link.greeted, link.stops = True, set()
+        for reply in replies:
+            link.send(reply)
+        self.wake()
+
+    def _write(self, link: _Link, job: Callable[[Tx], T], then: Callable[[_Link, T], None]) -> None:
+        def settled(write: asyncio.Future[T]) -> None:
+            if (error := write.exception()) is None:
+                then(link, write.result())
+                return
+            link.in_doubt = True
+            if not isinstance(error, Unavailable):
+                log.error("A runner's report could not be recorded", exc_info=error)
+
+        self._journal.write(job).add_done_callback(settled)
