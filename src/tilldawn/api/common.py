@@ -1,0 +1,76 @@
+"""What routes share: the server's core, the asker, and the shape of lists."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Protocol, TypeVar
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import Discriminator, Field, Tag
+
+from tilldawn.api.tokens import Access
+from tilldawn.board.intake import Intake
+from tilldawn.clock import Clock
+from tilldawn.config import Settings
+from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Model
+from tilldawn.health.loops import Loops
+from tilldawn.home import Home
+from tilldawn.journal import Journal
+from tilldawn.journal.feed import Feed
+from tilldawn.scope import Scope
+
+T = TypeVar("T")
+
+
+@dataclass
+class Core:
+    home: Home
+    settings: Settings
+    clock: Clock
+    journal: Journal
+    feed: Feed
+    loops: Loops
+    intake: Intake
+    access: Access
+    status: dict[str, Callable[[Scope], Awaitable[Any]]] = field(default_factory=dict)
+    """Parts of `/api/status`, by name."""
+
+
+async def _asker(request: Request) -> Scope:
+    asker: Scope = request.scope["asker"]
+    return asker
+
+
+Asker = Annotated[Scope, Depends(_asker)]
+PathId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
+Limit = Annotated[int, Query(ge=1, le=LARGEST_LIST)]
+After = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+DEFAULT_LIMIT = 100
+
+OneOrList = Annotated[
+    Annotated[T, Tag("(one)")] | Annotated[list[T], Field(max_length=LARGEST_LIST), Tag("(list)")],
+    Discriminator(lambda body: "(list)" if isinstance(body, list) else "(one)"),
+]
+
+
+class Empty(Model):
+    pass
+
+
+class Page(Model, Generic[T]):
+    items: list[T]
+    next: int | None
+
+
+class _Numbered(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
+N = TypeVar("N", bound=_Numbered)
+
+
+def page(found: Sequence[N], limit: int) -> Page[N]:
+    """`found` was fetched with a limit of one more, to see whether the list goes on."""
+    return Page.model_construct(
+        items=list(found[:limit]), next=found[limit - 1].id if len(found) > limit else None
+    )

@@ -1,0 +1,95 @@
+"""What every request passes before it reaches a route. Whatever is not named as open needs a token."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Send
+from starlette.types import Scope as Request
+
+from tilldawn.api.problems import problem
+from tilldawn.api.tokens import Access
+from tilldawn.config import Settings
+from tilldawn.errors import Forbidden, Refusal, TooLarge
+from tilldawn.scope import Scope
+
+LARGEST_BODY = 16 << 20
+RUN_ROUTES = "/api/run/"
+_OPEN = {"/healthz"}
+_READING_POSTS = {"/api/snapshots"}
+_EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access, settings: Settings) -> None:
+        self._app, self._access = app, access
+        self._any_address = settings.host in _EVERY_ADDRESS
+        names = {"localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts}
+        self._names = {
+            name.lower() for name in (*names, *([socket.gethostname()] if self._any_address else []))
+        }
+
+    async def __call__(self, request: Request, receive: Receive, send: Send) -> None:
+        # A WebSocket proves who it is in its own protocol.
+        if request["type"] == "http":
+            try:
+                headers = Headers(scope=request)
+                self._check_site(headers)
+                if request["path"] not in _OPEN:
+                    request["asker"] = await self._identify(headers)
+                    _check_rights(request, request["asker"])
+                receive = await _with_body_read(headers, receive)
+            except Refusal as error:
+                await problem(error.status, error.code, error.detail)(request, receive, send)
+                return
+        await self._app(request, receive, send)
+
+    def _check_site(self, headers: Headers) -> None:
+        """Keeps out pages of other sites, also those whose name has been pointed at this machine."""
+        host = headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if name not in self._names and not (self._any_address and _is_address(name)):
+            raise Forbidden(
+                "foreign_host", "This server does not go by that name. Add it to `allowed_hosts`."
+            )
+        if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+            raise Forbidden("foreign_origin", "Requests from the pages of other sites are refused.")
+
+    async def _identify(self, headers: Headers) -> Scope:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        return await self._access.scope_of(secret.strip() if scheme.lower() == "bearer" else "")
+
+
+def _check_rights(request: Request, asker: Scope) -> None:
+    if asker.run and not request["path"].startswith(RUN_ROUTES):
+        raise Forbidden("run_token", "A run's token is good only for that run's own tools.")
+    if asker.read_only and request["method"] not in ("GET", "HEAD") and request["path"] not in _READING_POSTS:
+        raise Forbidden("read_only", "This token is read-only.")
+
+
+async def _with_body_read(headers: Headers, receive: Receive) -> Receive:
+    too_large = TooLarge("body_too_large", f"A request's body can have at most {LARGEST_BODY >> 20} MiB.")
+    if int(headers.get("content-length", 0)) > LARGEST_BODY:
+        raise too_large
+    if "transfer-encoding" not in headers:
+        return receive
+    # Without a stated length, the only way to know it is to read.
+    parts: list[Message] = []
+    size = 0
+    while not parts or parts[-1].get("more_body"):
+        parts.append(await receive())
+        if (size := size + len(parts[-1].get("body", b""))) > LARGEST_BODY:
+            raise too_large
+    parts.reverse()
+
+    async def replay() -> Message:
+        return parts.pop() if parts else await receive()
+
+    return replay
+
+
+def _is_address(name: str) -> bool:
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(name))
+    return False

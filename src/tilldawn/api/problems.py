@@ -1,0 +1,56 @@
+"""Every error as an RFC 9457 problem."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from starlette.exceptions import HTTPException
+
+from tilldawn.errors import Refusal
+from tilldawn.fields import Model, describe
+
+MEDIA_TYPE = "application/problem+json"
+_PLUMBING = ("body", "query", "path", "(one)", "(list)")
+
+
+class Problem(Model):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+def problem(status: int, code: str, detail: str) -> Response:
+    detail = detail.encode(errors="replace").decode()
+    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    async def refused(_: Request, error: Refusal) -> Response:
+        return problem(error.status, error.code, error.detail)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):
+            return problem(422, "invalid", "Send the body as JSON, with `Content-Type: application/json`.")
+        found = [
+            each | {"loc": [key for key in each["loc"] if key not in _PLUMBING]} for each in error.errors()
+        ]
+        return problem(422, "invalid", describe(found))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> Response:
+        if error.status_code == HTTPStatus.BAD_REQUEST:
+            return problem(422, "invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
+        response = problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(Exception)
+    async def failed(_: Request, error: Exception) -> Response:
+        return problem(500, "internal", "The server failed. Its log says why.")

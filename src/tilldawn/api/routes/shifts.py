@@ -1,0 +1,72 @@
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+from sqlalchemy import Connection
+
+from tilldawn.api.common import Asker, Core, Empty
+from tilldawn.board import budgets, shifts
+from tilldawn.board.records import Shift
+from tilldawn.clock import parse_deadline
+from tilldawn.errors import Invalid
+from tilldawn.fields import LARGEST_ID, Model, Name, Time
+from tilldawn.journal import Tx
+
+
+class NewShift(Model):
+    until: Name | float
+    """A time of day, a duration, or a date and time. Without an offset, it is the server's local time."""
+    budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    budget_tokens: Annotated[int, Field(gt=0, le=LARGEST_ID)] | None = None
+
+
+class ShiftView(Model):
+    id: int
+    started_at: Time
+    started_by: str
+    deadline: Time
+    budget_usd: float | None
+    budget_tokens: int | None
+    closing_at: Time | None
+    ended_at: Time | None
+
+    @classmethod
+    def of(cls, shift: Shift) -> "ShiftView":
+        return cls.model_validate(shift, from_attributes=True)
+
+
+class ShiftNow(Model):
+    shift: ShiftView | None
+    """The one that is open or wrapping up."""
+    budgets: list[budgets.Budget]
+    """Empty for a token that is limited to projects, since budgets cover them all."""
+
+
+def routes(core: Core) -> APIRouter:
+    router = APIRouter(prefix="/api/shift", tags=["shifts"])
+
+    @router.get("")
+    async def get_shift(asker: Asker) -> ShiftNow:
+        def read(db: Connection) -> ShiftNow:
+            shift = shifts.current_shift(db)
+            in_force = budgets.budgets(db, core.clock.now(), core.settings) if asker.sees(None) else []
+            return ShiftNow(shift=ShiftView.of(shift) if shift else None, budgets=in_force)
+
+        return await core.journal.read(read)
+
+    @router.post("/start")
+    async def start_shift(asker: Asker, body: NewShift) -> ShiftView:
+        def start(tx: Tx) -> Shift:
+            try:
+                deadline = parse_deadline(body.until, tx.now)
+            except ValueError as error:
+                raise Invalid("bad_deadline", str(error)) from None
+            return shifts.start(tx, deadline, body.budget_usd, body.budget_tokens)
+
+        return ShiftView.of(await core.journal.write(start, asker))
+
+    @router.post("/end")
+    async def end_shift(asker: Asker, body: Empty | None = None) -> ShiftView:
+        return ShiftView.of(await core.journal.write(shifts.end, asker))
+
+    return router

@@ -1,0 +1,41 @@
+from fastapi import APIRouter, Response
+from pydantic import ConfigDict
+
+from tilldawn.api.common import Asker, Core
+from tilldawn.fields import Model, Time
+
+
+class LoopView(Model):
+    last_beat: Time | None
+    stale: bool
+    crashes: int
+
+
+class Health(Model):
+    healthy: bool
+
+
+class Status(Health):
+    model_config = ConfigDict(extra="allow")
+
+    loops: dict[str, LoopView]
+
+
+def routes(core: Core) -> APIRouter:
+    router = APIRouter(tags=["status"])
+
+    @router.get("/healthz", responses={503: {"model": Health}}, openapi_extra={"security": []})
+    async def get_health(response: Response) -> Health:
+        health = Health(healthy=core.loops.healthy)
+        response.status_code = 200 if health.healthy else 503
+        return health
+
+    @router.get("/api/status")
+    async def get_status(asker: Asker) -> Status:
+        loops = {
+            name: LoopView.model_validate(loop, from_attributes=True) for name, loop in core.loops.all.items()
+        }
+        parts = {name: await part(asker) for name, part in core.status.items()}
+        return Status(healthy=core.loops.healthy, loops=loops, **parts)
+
+    return router

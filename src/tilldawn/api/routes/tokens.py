@@ -1,0 +1,62 @@
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field, StringConstraints
+from sqlalchemy import select
+
+from tilldawn.api import tokens
+from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Limit, Page, page
+from tilldawn.db.tables.access import tokens as table
+from tilldawn.fields import Model, Name, Time
+
+# No spaces, so that a token cannot pass in the journal for a run, a watch or a schedule.
+TokenName = Annotated[str, StringConstraints(max_length=100, pattern=r"^\w[\w.@-]*$")]
+
+
+class NewToken(Model):
+    name: TokenName
+    projects: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = None
+    read_only: bool = False
+
+
+class TokenView(Model):
+    id: int
+    name: str
+    projects: list[str] | None
+    read_only: bool
+    created_at: Time
+
+
+class CreatedToken(TokenView):
+    token: str
+
+
+def routes(core: Core) -> APIRouter:
+    router = APIRouter(prefix="/api/tokens", tags=["tokens"])
+
+    def view(token: tokens.Token) -> TokenView:
+        return TokenView.model_validate(token, from_attributes=True)
+
+    @router.post("")
+    async def create_token(asker: Asker, body: NewToken) -> CreatedToken:
+        asker.require_owner("create tokens")
+        token, secret = await core.journal.write(
+            lambda tx: tokens.create(tx, body.name, body.projects, body.read_only), asker
+        )
+        return CreatedToken(**view(token).model_dump(), token=secret)
+
+    @router.get("")
+    async def list_tokens(asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0) -> Page[TokenView]:
+        asker.require_owner("list tokens")
+        query = select(table).where(table.c.id > after).order_by(table.c.id).limit(limit + 1)
+        return page(
+            [view(token) for token in await core.journal.read(lambda db: tokens.Token.fetch(db, query))],
+            limit,
+        )
+
+    @router.delete("/{name}")
+    async def revoke_token(asker: Asker, name: TokenName) -> TokenView:
+        asker.require_owner("revoke tokens")
+        return view(await core.journal.write(lambda tx: tokens.revoke(tx, name), asker))
+
+    return router

@@ -1,0 +1,80 @@
+"""Tokens: the owner's, named ones, and those of open runs."""
+
+import hmac
+import re
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board.records import Run
+from tilldawn.db import Record
+from tilldawn.db.tables.access import tokens
+from tilldawn.errors import Conflict, NotFound, Unauthorized
+from tilldawn.journal import Journal, Tx
+from tilldawn.scope import OWNER, RUN_TOKEN, SYSTEM, Scope, digest
+
+
+@dataclass(kw_only=True)
+class Token(Record):
+    table = tokens
+
+    id: int = 0
+    name: str
+    digest: str
+    projects: list[str] | None
+    read_only: bool
+    created_at: float
+
+
+def new_secret() -> str:
+    return f"td_{secrets.token_urlsafe(32)}"
+
+
+def create(tx: Tx, name: str, projects: list[str] | None, read_only: bool) -> tuple[Token, str]:
+    """The secret is returned this once."""
+    if name in (OWNER.actor, SYSTEM.actor) or _named(tx.db, name):
+        raise Conflict(
+            "name_taken", f"The name {name!r} is taken. Choose another, or revoke that token first."
+        )
+    secret = new_secret()
+    token = Token(name=name, digest=digest(secret), projects=projects, read_only=read_only, created_at=tx.now)
+    token.save(tx.db)
+    tx.emit("token.created", name=name, projects=projects, read_only=read_only)
+    return token, secret
+
+
+def revoke(tx: Tx, name: str) -> Token:
+    if (token := _named(tx.db, name)) is None:
+        raise NotFound("unknown_token", f"There is no token named {name!r}.")
+    token.delete(tx.db)
+    tx.emit("token.revoked", name=name)
+    return token
+
+
+def _named(db: Connection, name: str) -> Token | None:
+    return next(iter(Token.fetch(db, select(tokens).where(tokens.c.name == name))), None)
+
+
+class Access:
+    def __init__(self, journal: Journal, owner_token: str) -> None:
+        self._journal, self._owner = journal, digest(owner_token)
+
+    async def scope_of(self, secret: str) -> Scope:
+        if hmac.compare_digest(digest(secret), self._owner):
+            return OWNER
+        if secret and (scope := await self._journal.read(lambda db: _stored_scope(db, secret))):
+            return scope
+        raise Unauthorized("bad_token", "Send a valid token as `Authorization: Bearer TOKEN`.")
+
+
+def _stored_scope(db: Connection, secret: str) -> Scope | None:
+    if found := re.match(rf"{RUN_TOKEN}([0-9]{{1,15}})_", secret):
+        run = Run.get(db, int(found[1]))
+        if run and run.ended_at is None and hmac.compare_digest(run.token_digest or "", digest(secret)):
+            return Scope(f"run {run.id}", frozenset({run.project}), run=run.id)
+    for token in Token.fetch(db, select(tokens).where(tokens.c.digest == digest(secret))):
+        return Scope(
+            token.name, None if token.projects is None else frozenset(token.projects), token.read_only
+        )
+    return None

@@ -1,0 +1,137 @@
+"""Commands that show cards."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilldawn.cli.cards import PANEL, rights_line
+from tilldawn.cli.options import OPEN_STATES, CardId, Fields
+from tilldawn.cli.output import (
+    AsJson,
+    Cell,
+    console,
+    moment,
+    one_line,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    styled,
+    table,
+    text,
+)
+from tilldawn.client import Client
+from tilldawn.clock import format_duration
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+app = typer.Typer()
+
+CLOSED_SHOWN = 10
+_NEXT_STEP = {
+    "draft": "Start it with `tilldawn resume {id}`.",
+    "paused": "Go on with `tilldawn resume {id}`.",
+    "starting": "Follow it with `tilldawn logs {id} -f`.",
+    "running": "Follow it with `tilldawn logs {id} -f`.",
+    "asking": "Answer with `tilldawn say {id} TEXT`.",
+    "tripped": "Read `tilldawn logs {id}`, mend the cause, then `tilldawn reset {id}`.",
+    "review": "Read `tilldawn diff {id}`, then `tilldawn merge {id}` or `tilldawn say {id} TEXT`.",
+}
+
+
+def cards_table(cards: list[Fields]) -> "Table":
+    def row(card: Fields) -> list[Cell]:
+        totals = card["totals"]
+        tries = "/".join(str(totals[name]) for name in ("starts", "trips", "resets"))
+        what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
+        return [card["id"], styled(card["state"]), *what, tries, one_line(card["why"] or "")]
+
+    return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS/TRIPS/RESETS", "WHY"), map(row, cards))
+
+
+@app.command(rich_help_panel=PANEL)
+def ls(
+    state: Annotated[list[str] | None, typer.Option(help="Only cards in this state.")] = None,
+    project: Annotated[str | None, typer.Option(help="Only this project's cards.")] = None,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="Also older closed cards.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List cards, with what needs you first."""
+    cards = list(Client().each("/api/cards", state=state, project=project))
+    if as_json:
+        print_json({"items": cards, "next": None})
+        return
+    shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
+    closed = sorted(
+        (card for card in cards if card["state"] not in OPEN_STATES), key=lambda card: card["moved_at"]
+    )
+    shown += closed if everything or state else closed[-CLOSED_SHOWN:]
+    if not shown:
+        say('No cards. Add one with `tilldawn add "What to do"`.')
+        return
+    console().print(cards_table(shown))
+    if len(shown) < len(cards):
+        say(f"{len(cards) - len(shown)} older closed cards are left out; --all shows them.")
+
+
+@app.command(rich_help_panel=PANEL)
+def show(card_id: CardId, as_json: AsJson = False) -> None:
+    """Tell what happened on a card."""
+    card = Client().get(f"/api/cards/{card_id}")
+    print_json(card) if as_json else print_card(card)
+
+
+def print_card(card: Fields) -> None:
+    console().print(text((f"Card {card['id']}: {card['title']}", "bold")))
+    best = card["best"]
+    print_facts(
+        [
+            ("state", styled(card["state"])),
+            ("why", card["why"]),
+            ("project", card["project"]),
+            ("agent", " ".join(filter(None, (card["agent"], card["model"])))),
+            *((name, card[name]) for name in ("run", "setup", "check", "score")),
+            ("skills", ", ".join(card["skills"])),
+            ("after", ", ".join(map(str, card["after"]))),
+            ("rights", rights_line(card)),
+            ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
+            ("folder", card["worktree"]),
+            ("pull request", card["pr_url"] and f"{card['pr_url']} ({card['pr_state']})"),
+            ("scores", ", ".join(_figure(score["value"], "{:g}") for score in card["scores"][-10:])),
+            (
+                "best",
+                best and f"{best['value']:g}" + (f" at {best['commit'][:12]}" if best["commit"] else ""),
+            ),
+            ("totals", ", ".join(f"{name} {count}" for name, count in card["totals"].items())),
+            ("prompt", card["prompt"] != card["title"] and one_line(card["prompt"], 1000)),
+            ("summary", card["summary"]),
+        ]
+    )
+    if card["runs"]:
+        say()
+        headings = ("RUN", "STARTED", "TOOK", "OUTCOME", "EXIT", "CHECK", "TOKENS", "COST", "ERROR")
+        print_table(headings, (_run_row(card, run) for run in card["runs"]))
+    if step := _NEXT_STEP.get(card["state"]):
+        say("\n" + step.format(id=card["id"]))
+
+
+def _run_row(card: Fields, run: Fields) -> list[Cell]:
+    check = {True: ("passed", "green"), False: ("failed", "red"), None: ""}[run["passed"]]
+    used = (
+        [_figure(run["tokens"], "{:,}"), _figure(run["cost_usd"], "${:.2f}")] if card["agent"] else ["", ""]
+    )
+    when = [moment(run["started_at"]), format_duration(run["seconds"])]
+    return [
+        run["id"],
+        *when,
+        styled(run["outcome"] or "open"),
+        run["exit_code"],
+        check,
+        *used,
+        one_line(run["error"] or "", 300),
+    ]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "unknown" if value is None else form.format(value)

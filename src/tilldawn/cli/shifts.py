@@ -1,0 +1,56 @@
+"""Commands for shifts."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from tilldawn.cli.output import AsJson, print_json, say
+from tilldawn.client import Client
+from tilldawn.clock import format_duration, local_time, parse_deadline, rfc3339
+
+app = typer.Typer()
+shift = typer.Typer(no_args_is_help=True, help="Unattended time with a deadline, a budget and a report.")
+app.add_typer(shift, name="shift", rich_help_panel="The night")
+
+
+@shift.command()
+def start(
+    until: Annotated[str, typer.Option(metavar="TIME", help="Such as 07:00, 8h or 2030-01-31T07:00.")],
+    budget_usd: Annotated[float | None, typer.Option(help="Stop all runs at this cost.")] = None,
+    budget_tokens: Annotated[int | None, typer.Option(help="Stop all runs at this many tokens.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a shift."""
+    try:
+        # Read here, since "07:00" means the asker's morning, wherever the server is.
+        deadline = rfc3339(parse_deadline(until, time.time()))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--until") from None
+    body = {"until": deadline, "budget_usd": budget_usd, "budget_tokens": budget_tokens}
+    started = Client().post("/api/shift/start", body)
+    if as_json:
+        print_json(started)
+        return
+    ends = datetime.fromisoformat(started["deadline"]).timestamp()
+    say(f"Shift {started['id']} runs until {local_time(ends)}, in {format_duration(ends - time.time())}.")
+    budgets = [
+        f"${budget_usd:,.2f}" if budget_usd else "",
+        f"{budget_tokens:,} tokens" if budget_tokens else "",
+    ]
+    say(
+        f"Its budget is {' and '.join(filter(None, budgets))}."
+        if any(budgets)
+        else "It has no budget of its own."
+    )
+
+
+@shift.command()
+def end(as_json: AsJson = False) -> None:
+    """End the shift now. Keep-going cards are stopped, checked, scored and handed in."""
+    ended = Client().post("/api/shift/end")
+    state = "has ended" if ended["ended_at"] else "is ending; its cards are being checked"
+    print_json(ended) if as_json else say(
+        f"Shift {ended['id']} {state}. `tilldawn report` tells how it went."
+    )

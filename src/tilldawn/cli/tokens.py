@@ -1,0 +1,55 @@
+"""Commands for named tokens."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from tilldawn.cli.output import AsJson, moment, print_json, print_table, say, warn
+from tilldawn.client import Client
+
+app = typer.Typer()
+token = typer.Typer(no_args_is_help=True, help="Tokens for scripts and other people.")
+app.add_typer(token, name="token", rich_help_panel="Server")
+
+
+@token.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Its name as an actor in the journal.")],
+    project: Annotated[list[str] | None, typer.Option(help="Limit it to this project.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="It can change nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token, and print it this once."""
+    made = Client().post("/api/tokens", {"name": name, "projects": project or None, "read_only": read_only})
+    if as_json:
+        print_json(made)
+    else:
+        say(made["token"])
+        warn("Keep this token now; it cannot be shown again. Use it as TILLDAWN_TOKEN.")
+
+
+@token.command()
+def ls(as_json: AsJson = False) -> None:
+    """List the named tokens."""
+    found = list(Client().each("/api/tokens"))
+    if as_json:
+        print_json({"items": found, "next": None})
+        return
+    rows = [
+        (
+            t["name"],
+            ", ".join(t["projects"] or ["all"]),
+            "read" if t["read_only"] else "write",
+            moment(t["created_at"]),
+        )
+        for t in found
+    ]
+    print_table(("NAME", "PROJECTS", "RIGHTS", "CREATED"), rows)
+
+
+@token.command()
+def revoke(name: str, as_json: AsJson = False) -> None:
+    """End a token at once."""
+    revoked = Client().request("DELETE", f"/api/tokens/{quote(name, safe='')}")
+    print_json(revoked) if as_json else say(f"The token {name} is revoked.")

@@ -1,0 +1,44 @@
+"""The tools of a run's agent."""
+
+import time
+from collections.abc import Callable
+
+from tilldawn.client import Client, NoServer
+from tilldawn.clock import DAY, MINUTE
+
+RESTART_PATIENCE = 5 * MINUTE
+
+
+def tools(client: Client) -> list[Callable[..., str]]:
+    def call(tool: str, **body: object) -> str:
+        """Runs outlive the server, so a call waits for it to come back."""
+        began = time.monotonic()
+        while True:
+            try:
+                return str(client.request("POST", f"/api/run/{tool}", body, patience=DAY)["text"])
+            except NoServer:
+                if time.monotonic() - began > RESTART_PATIENCE:
+                    raise
+                time.sleep(1)
+
+    def finish(summary: str) -> str:
+        """Say that the task is done, with a short summary for the person who reviews it. Then stop."""
+        return call("finish", text=summary)
+
+    def ask(question: str) -> str:
+        """Ask the person who gave you the task. The answer may take hours, so ask only if you must."""
+        return call("ask", text=question)
+
+    def note(text: str) -> str:
+        """Leave a note in the card's history, such as a decision or something that you noticed."""
+        return call("note", text=text)
+
+    def add_card(prompt: str, title: str | None = None) -> str:
+        """Queue a separate task. An agent takes it up after yours, on top of your work."""
+        return call("add_card", prompt=prompt, title=title)
+
+    def score() -> str:
+        """Run this card's score command on your folder as it is now. It waits until the machine is free."""
+        return call("score")
+
+    return [finish, ask, note, add_card, score]

@@ -1,0 +1,35 @@
+"""Serves a run's tools to a run's agent, and the board's tools to anyone else."""
+
+import functools
+import os
+from collections.abc import Callable
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from tilldawn.client import Client, NoServer
+from tilldawn.errors import Refusal
+from tilldawn.mcp import for_owner, for_run
+
+Tool = Callable[..., str]
+
+
+def serve() -> None:
+    is_run = "TILLDAWN_RUN" in os.environ
+    server = MCPServer("tilldawn", log_level="WARNING")
+    for tool in (for_run if is_run else for_owner).tools(Client()):
+        server.add_tool(_explained(tool), structured_output=False)
+    server.run()
+
+
+def _explained(tool: Tool) -> Tool:
+    """A refusal reaches the model in its own words."""
+
+    @functools.wraps(tool)
+    def call(**arguments: object) -> str:
+        try:
+            return tool(**arguments)
+        except (Refusal, NoServer) as error:
+            raise ToolError(str(error)) from None
+
+    return call

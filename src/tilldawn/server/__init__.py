@@ -1,0 +1,1 @@
+"""Builds the parts and owns their lifetimes. Each other module here wires one part."""

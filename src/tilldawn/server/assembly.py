@@ -1,0 +1,71 @@
+"""What the parts of one server are built from, and add to."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastapi import APIRouter
+
+from tilldawn.api.common import Core
+from tilldawn.api.routes.logs import ReadLog, local_logs
+from tilldawn.api.tokens import Access, new_secret
+from tilldawn.board.intake import Intake
+from tilldawn.clock import Clock
+from tilldawn.config import Settings
+from tilldawn.db import Database
+from tilldawn.dispatch.dispatcher import Dispatcher
+from tilldawn.git.process import Git
+from tilldawn.health.loops import Loops
+from tilldawn.home import Home, read_or_create
+from tilldawn.journal import Journal
+from tilldawn.journal.feed import Feed
+from tilldawn.journal.journal import Listener
+from tilldawn.runner.machine import Machine
+from tilldawn.runner.runner import Runner
+
+
+@dataclass
+class Assembly:
+    core: Core
+    git: Git
+    dispatcher: Dispatcher
+    runner: Runner
+    token: str
+    read_log: ReadLog
+    stack: AsyncExitStack
+    """Closed, newest first, when the server ends."""
+    runner_name: str = "local"
+    url: str = ""
+    routers: list[APIRouter] = field(default_factory=list)
+    announcements: list[Callable[[], str]] = field(default_factory=list)
+    """Lines to print once the server answers."""
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def on_commit(self, listener: Listener) -> None:
+        self.stack.enter_context(self.core.journal.listening(listener))
+
+
+def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clock) -> Assembly:
+    stack.enter_context(home.occupied())
+    database = Database(settings.db or f"sqlite:///{home.database}")
+    stack.callback(database.close)
+    token = read_or_create(home.state / "token", new_secret)
+    journal, git = Journal(database, clock), Git()
+    intake, access = Intake(journal, git, settings), Access(journal, token)
+    core = Core(home, settings, clock, journal, Feed(journal), Loops(clock), intake, access)
+    credentials, hidden = _secrets_of(database)
+    runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
+    return Assembly(core, git, Dispatcher(journal, settings), runner, token, local_logs(home), stack)
+
+
+def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:
+    """The values and the files that would give a run the database."""
+    url = database.dialect.writer.url
+    if url.get_backend_name() == "sqlite":
+        return [], [Path(f"{url.database}{suffix}").resolve() for suffix in ("", "-wal", "-shm")]
+    passwords = (url.password, url.query.get("password"), os.environ.get("PGPASSWORD"))
+    password_file = Path(os.environ.get("PGPASSFILE", "~/.pgpass")).expanduser()
+    return [password for password in passwords if isinstance(password, str) and password], [password_file]

@@ -1,0 +1,108 @@
+"""One server's life: built, served until it is told to stop, and taken down."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+import uvicorn
+
+from tilldawn.api.app import create_app
+from tilldawn.clock import Clock
+from tilldawn.config import Settings
+from tilldawn.errors import Conflict
+from tilldawn.home import Home, write_json
+from tilldawn.server import board, fleet, oversight, page, review, schedules, upkeep, watches, workspaces
+from tilldawn.server.assembly import Assembly, foundation
+
+# The fleet names the local runner, so it comes first; the page takes every path left, so it comes last.
+PARTS = (fleet, board, oversight, workspaces, review, watches, schedules, upkeep, page)
+
+
+@asynccontextmanager
+async def assemble(home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Assembly]:
+    """All parts, with no loop running and no port open."""
+    async with AsyncExitStack() as stack:
+        server = foundation(stack, home, settings, clock)
+        for part in PARTS:
+            await part.install(server)
+        yield server
+
+
+async def serve(home: Home, settings: Settings, clock: Clock) -> None:
+    async with assemble(home, settings, clock) as server:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, server.stopping.set)
+        await run(server)
+
+
+async def run(server: Assembly) -> None:
+    core = server.core
+    listener = _listen(core.settings.host, core.settings.port)
+    server.url = _url(listener)
+    config = uvicorn.Config(
+        create_app(core, server.routers),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+        ws_per_message_deflate=False,
+    )
+    loops = asyncio.create_task(core.loops.run())
+    try:
+        await _Http(config, server).serve([listener])
+    finally:
+        core.home.address.unlink(missing_ok=True)
+        loops.cancel()
+        await asyncio.gather(loops, return_exceptions=True)
+
+
+class _Http(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, server: Assembly) -> None:
+        super().__init__(config)
+        self._assembly = server
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        """In place of uvicorn's, which wakes ten times a second."""
+        server = self._assembly
+        # What exists by now lives as long as the server; full collections need not look at it again.
+        gc.freeze()
+        write_json(server.core.home.address, {"url": server.url, "token": server.token})
+        print(
+            f"tilldawn is up at {server.url}",
+            *(line() for line in server.announcements),
+            sep="\n",
+            flush=True,
+        )
+        await server.stopping.wait()
+        server.core.feed.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address[:2], family=family, backlog=4096)
+    except OSError as error:
+        said = f"Cannot listen on {host}:{port}: {error.strerror}."
+        raise Conflict("cannot_listen", f"{said} Choose another with --port; 0 picks a free one.") from None
+    # asyncio turns Nagle's delay off only on sockets that name their protocol.
+    return socket.socket(family, kind, protocol, listener.detach())
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)

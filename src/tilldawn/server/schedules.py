@@ -1,0 +1,7 @@
+"""Wires the schedules."""
+
+from tilldawn.server.assembly import Assembly
+
+
+async def install(server: Assembly) -> None:
+    pass
