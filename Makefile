@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test lint bench programs soak
+
+run: $(READY)  ## start the server
+	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
+	$(BIN)/tilldawn up $(ARGS)
+
+test: $(READY)  ## run all tests
+	$(BIN)/pytest -q -n auto $(ARGS)
+
+lint: $(READY)  ## check style, types and the order of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: $(READY)  ## measure; ARGS names some of the benchmarks, or --scale 10
+	$(BIN)/python -m bench $(ARGS)
+
+soak: $(READY)  ## a long night under random kills
+	$(BIN)/python -m tests.soak $(ARGS)
+
+programs:  ## install the real agent programs that the tests run
+	cd tests/programs && npm ci --no-audit --no-fund
+
+# .venv/path holds the command alone, so that putting it on the PATH does not change which Python cards find.
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
+	mkdir -p .venv/path && ln -sf ../bin/tilldawn .venv/path/tilldawn
+	touch $@

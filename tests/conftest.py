@@ -1,0 +1,116 @@
+import itertools
+import os
+import shutil
+
+import pytest
+
+from tests.support.agents import Model
+from tests.support.night import Night
+from tests.support.postgres import Postgres
+from tests.support.repos import Repo
+from tests.support.server import Server
+from tilldawn.db import Database
+
+for name in [name for name in os.environ if name.startswith("TILLDAWN_")]:
+    del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sqlite") / "empty.db"
+    Database(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db_url(request, tmp_path):
+    """An empty board; a test that uses it runs once on each database."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{shutil.copy(request.getfixturevalue('empty_sqlite'), tmp_path / 'board.db')}"
+    else:
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database()
+        yield url
+        postgres.drop_database(url)
+
+
+@pytest.fixture
+def begin_night(tmp_path, db_url):
+    """Makes the test's `Night`, on each database."""
+    nights = []
+
+    def begin(*args, **options):
+        nights.append(Night(tmp_path / f"night-{len(nights)}", db_url, *args, **options))
+        return nights[-1]
+
+    yield begin
+    for night in nights:
+        night.close()
+
+
+@pytest.fixture
+def night(begin_night):
+    return begin_night()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo.create(tmp_path / "shop")
+
+
+@pytest.fixture
+def new_server(tmp_path):
+    """Makes a `Server` that is yet to be started. Whatever it starts is ended after the test."""
+    servers, numbers = [], itertools.count()
+
+    def make(config="", **options):
+        servers.append(Server(tmp_path / f"s{next(numbers)}", config, **options))
+        return servers[-1]
+
+    yield make
+    for server in servers:
+        server.remove()
+
+
+@pytest.fixture
+def server(new_server):
+    server = new_server().start()
+    yield server
+    assert "Traceback" not in server.log
+
+
+@pytest.fixture
+def model(tmp_path):
+    model = Model(tmp_path / "model")
+    yield model
+    model.close()
+
+
+@pytest.fixture
+def agent_server(new_server, model):
+    """A server that has the real agent programs, and no network but the `model`."""
+    return new_server(env=model.env, prefix=model.prefix).start()
