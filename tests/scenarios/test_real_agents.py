@@ -10,6 +10,8 @@ from tests.support.model_server import RESET_IN
 
 pytestmark = pytest.mark.parametrize("agent", ["claude", "codex"])
 TOKENS_A_REPLY = 1250
+DEVICE = "/dev/net/tun"
+"""One that every Linux has and no sandbox shows by itself. It is only opened."""
 
 
 @pytest.fixture
@@ -197,3 +199,30 @@ def test_without_the_sandbox_the_agent_runs_free(new_server, model, repo, agent)
 
     assert (card["state"], card["confined"]) == ("review", False)
     assert (server.folder / "outside").exists()
+
+
+def test_grants_open_one_thing_each_for_the_agent(agent_server, model, repo, add):
+    extra, outside, home = agent_server.folder / "extra", agent_server.folder / "outside", agent_server.home
+    extra.mkdir()
+    port = model.env["ANTHROPIC_BASE_URL"].rpartition(":")[2]
+    tries = {
+        "network": f"socat -u /dev/null TCP:127.0.0.1:{port}",
+        "writable": f"touch {extra}/file",
+        "device": f"sh -c ': < {DEVICE}'",
+        "outside": f"touch {outside}",
+        "state": f"cat {home}/state/token",
+    }
+    repo.commit(
+        {"try.sh": "".join(f"{command} && echo {name} >> opened\n" for name, command in tries.items())}
+    )
+    model.script([shell("touch opened; sh try.sh")])
+    grants = {
+        "": [],
+        "network": ["--network"],
+        "writable": ["--writable", extra],
+        "device": ["--device", DEVICE],
+    }
+    cards = {name: add(*options) for name, options in grants.items()}
+
+    opened = {name: repo.show(agent_server.settled(card)["branch"], "opened") for name, card in cards.items()}
+    assert opened == {name: name for name in grants}

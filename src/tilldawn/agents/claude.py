@@ -6,8 +6,9 @@ import signal
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, Walls, words
+from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, words
 from tilldawn.agents.resets import reset_time
+from tilldawn.agents.walls import Walls, confined_bash
 from tilldawn.messages import Order, Outcome, Usage
 
 _OUTCOMES = {
@@ -130,7 +131,11 @@ class Claude(Program):
         args = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"]
         args += ["--allowedTools", ",".join(tools)]
         if walls:
-            args += ["--settings", json.dumps(_confined(walls)), "--strict-mcp-config"]
+            args += [
+                "--settings",
+                json.dumps(_confined(walls)),
+                "--strict-mcp-config",
+            ]
             args += ["--setting-sources", "user,project" if launch.trust_folder else "user"]
             args += ["--add-dir", *map(str, walls.writable)]
         if launch.tools:
@@ -149,6 +154,9 @@ class Claude(Program):
         added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000)}
         if launch.walls:
             added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
+        if launch.walls and not _fits_its_sandbox(launch.walls):
+            bash = str(confined_bash(launch.scripts, launch.walls))
+            added |= {"CLAUDE_CODE_SHELL": bash, "SHELL": bash}
         if not launch.trust_folder:
             # CLAUDE.md is only advice, so it is still read when the settings beside it are not.
             added["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
@@ -186,6 +194,11 @@ class Claude(Program):
         return list(event.get("skills", [])) if event.get("subtype") == "init" else []
 
 
+def _fits_its_sandbox(walls: Walls) -> bool:
+    """That sandbox hides every device, and has a network only through a proxy for named hosts."""
+    return not (walls.network or walls.devices)
+
+
 def _confined(walls: Walls) -> Json:
     # The file tools are outside the sandbox, and need rules of their own.
     unreadable = [f"Read(/{path}{rest})" for path in walls.hidden for rest in ("", "/**")]
@@ -196,7 +209,7 @@ def _confined(walls: Walls) -> Json:
         "disableAllHooks": True,
         "permissions": {"deny": [*unreadable, *unwritable, *offline, "EnterWorktree"]},
         "sandbox": {
-            "enabled": True,
+            "enabled": _fits_its_sandbox(walls),
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": True,
             "allowUnsandboxedCommands": False,

@@ -1,12 +1,14 @@
 """Codex."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, Walls, words
+from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, words
 from tilldawn.agents.resets import reset_time
+from tilldawn.agents.walls import Walls, bwrap_with_devices
 from tilldawn.messages import Order, Outcome, Usage
 
 # Codex reports its errors as text alone. The first match decides.
@@ -104,6 +106,13 @@ class Codex(Program):
             args += ["--model", model]
         resume = ["resume", launch.conversation] if launch.conversation else []
         return [*args, *launch.settings.args, *resume, "-"]
+
+    def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
+        if not (launch.walls and launch.walls.devices):
+            return {}
+        # A profile cannot name a device, but Codex builds its sandbox with the first `bwrap` on the PATH.
+        script = bwrap_with_devices(launch.scripts, launch.walls, path := env.get("PATH", os.defpath))
+        return {"PATH": f"{script.parent}:{path}"}
 
     def stream(self) -> Stream:
         return CodexStream()

@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tilldawn.agents.walls import Walls
 from tilldawn.config.agents import AgentSettings
 from tilldawn.messages import Order, Outcome, Usage
 
@@ -20,22 +21,12 @@ TOOL_TIMEOUT = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Walls:
-    """What confined code may reach. All else on the machine is read-only."""
-
-    writable: list[Path]
-    hidden: list[Path]
-    read_only: list[Path]
-    """Named because a program would otherwise open them, as Claude Code does the repository's git folder."""
-    network: bool = False
-    devices: list[Path] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Launch:
     order: Order
     settings: AgentSettings
     folder: Path
+    scripts: Path
+    """A folder for this run that confined code cannot reach."""
     walls: Walls | None
     conversation: str | None = None
     trust_folder: bool = True

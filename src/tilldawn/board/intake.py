@@ -1,8 +1,11 @@
 """From what a person asks for to a card that can be added: defaults, rights, and the repository."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -12,7 +15,7 @@ from tilldawn.config.agents import BUILT_IN, AgentSettings, available
 from tilldawn.db.tables.board import runners
 from tilldawn.errors import Forbidden, Invalid
 from tilldawn.git.process import Git
-from tilldawn.git.repository import Base, Repository
+from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal
 from tilldawn.options import NewCard, Recipe
 from tilldawn.scope import Scope
@@ -38,11 +41,12 @@ class Intake:
         self._agents = available(settings.agents)
 
     async def prepare(self, scope: Scope, requests: Iterable[NewCard]) -> list[Prepared]:
-        lookups = _Lookups(self._git)
-        return [await self._prepare(scope, request, lookups) for request in requests]
+        # A thousand cards for one repository ask git once.
+        ask = cache(lambda question, *args: asyncio.ensure_future(question(*args)))
+        return [await self._prepare(scope, request, ask) for request in requests]
 
-    async def _prepare(self, scope: Scope, asked: NewCard, lookups: "_Lookups") -> Prepared:
-        repository = await lookups.repository(asked.repo) if asked.repo else None
+    async def _prepare(self, scope: Scope, asked: NewCard, ask: Callable[..., Awaitable[Any]]) -> Prepared:
+        repository = await ask(Repository.discover, self._git, Path(asked.repo)) if asked.repo else None
         project = asked.project or (repository.name if repository else "default")
         scope.require(project)
         require_grants(scope, asked)
@@ -61,7 +65,9 @@ class Intake:
             priority=request.priority,
         )
         if repository:
-            base = await lookups.base(repository, request.base)
+            base = await ask(
+                Repository.fetched_base if recipe.pr else Repository.base, repository, request.base
+            )
             card.repo, card.base, card.base_commit = str(repository.root), base.name, base.commit
         return Prepared(card, request.after, request.draft)
 
@@ -102,25 +108,6 @@ class Intake:
         """Only a plain command from the owner runs free. `sandbox = false` is the runner's to apply."""
         is_plain = not recipe.agent or self._agents.get(recipe.agent, AgentSettings()).kind == "command"
         return not (is_plain and scope.is_owner)
-
-
-class _Lookups:
-    """A thousand cards for one repository ask git once."""
-
-    def __init__(self, git: Git) -> None:
-        self._git = git
-        self._repositories: dict[str, Repository] = {}
-        self._bases: dict[tuple[Path, str | None], Base] = {}
-
-    async def repository(self, path: str) -> Repository:
-        if path not in self._repositories:
-            self._repositories[path] = await Repository.discover(self._git, Path(path))
-        return self._repositories[path]
-
-    async def base(self, repository: Repository, revision: str | None) -> Base:
-        if (key := (repository.root, revision)) not in self._bases:
-            self._bases[key] = await repository.base(revision)
-        return self._bases[key]
 
 
 def require_grants(scope: Scope, asked: Recipe) -> None:

@@ -63,6 +63,54 @@ class Repository:
         is_branch = ref.startswith(("refs/heads/", "refs/remotes/"))
         return Base(ref.split("/", 2)[2] if is_branch else commit, commit)
 
+    async def fetched_base(self, revision: str | None) -> Base:
+        """For a pull request: the remote's side of a branch, as it is now."""
+        base = await self.base(revision)
+        remotes = (await self.git.run(self.root, "remote")).text.split()
+        remote, _, branch = base.name.partition("/")
+        if remote not in remotes:
+            tracked = await self.git.run(self.root, "config", f"branch.{base.name}.remote", ok=(0, 1))
+            remote, branch = tracked.text if tracked.text in remotes else "origin", base.name
+        if remote not in remotes or base.name == base.commit:
+            raise Invalid(
+                "no_remote_branch", f"A pull request needs a branch of a remote as its base, not {base.name}."
+            )
+        refspec = f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
+        try:
+            await self.git.run(
+                self.root,
+                "fetch",
+                "-q",
+                "--no-tags",
+                "--no-write-fetch-head",
+                "--",
+                remote,
+                refspec,
+                timeout=120,
+            )
+        except GitError as error:
+            raise Invalid(
+                "fetch_failed", f"The base {branch} cannot be fetched from {remote}: {error}"
+            ) from None
+        return await self.base(f"refs/remotes/{remote}/{branch}")
+
+    async def included_files(self) -> list[str]:
+        """The ignored files that `.worktreeinclude` lists, which worktrees get copies of."""
+        if not (self.root / ".worktreeinclude").is_file():
+            return []
+        listed = await self.git.run(
+            self.root, "ls-files", "-z", "-o", "-i", "--exclude-from=.worktreeinclude"
+        )
+        if not listed.out:
+            return []
+        literal = {
+            "GIT_LITERAL_PATHSPECS": "0"
+        }  # check-ignore refuses the setting, and takes paths literally anyway
+        ignored = await self.git.run(
+            self.root, "check-ignore", "-z", "--stdin", stdin=listed.out, env=literal, ok=(0, 1)
+        )
+        return ignored.paths
+
     async def write_config(self) -> dict[str, str]:
         """Settings for a write: an identity if the user has none, and hooks defined in config off."""
         pattern = r"^(user\.(name|email)|hook\..+\.command)$"

@@ -101,7 +101,9 @@ class Agent:
     def _job(self, conversation: str | None, trusted: bool) -> Job:
         site, order, program = self._site, self._order, self.program
         walls = site.walls()
-        launch = Launch(order, self._settings, site.folder.path, walls, conversation, trusted)
+        launch = Launch(
+            order, self._settings, site.folder.path, site.files / "bin", walls, conversation, trusted
+        )
         env = dict(self._settings.env)
         if order.token and program.progress:
             tools_env = {"TILLDAWN_HOME": str(site.machine.home.root), "TILLDAWN_TOKEN": order.token}
@@ -116,7 +118,7 @@ class Agent:
         job = site.job(heading, argv, None if program.has_sandbox else walls)
         return replace(
             job,
-            env=job.env | program.environment(launch, job.env) | env,
+            env=job.env | env | program.environment(launch, job.env | env),
             channel=program.kind if program.progress else "out",
             progress=program.progress,
             stop_signal=program.stop_signal,

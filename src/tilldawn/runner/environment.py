@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 SHORTEST_SECRET = 8
+LARGEST_SECRET_FILE = 1 << 16
+_SETTING = re.compile(r"""^\s*(export )?["']?[\w.-]+["']?\s*(=|: )""")
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Git's variables would turn a run's git commands on the checkout that the server was started from.
@@ -27,6 +29,16 @@ def without_credentials(environ: Mapping[str, str], credentials: Iterable[str]) 
 def secrets_in(environ: Mapping[str, str]) -> list[str]:
     found = [value for name, value in environ.items() if _SECRET_NAME.search(name)]
     return found + [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
+
+
+def secrets_in_file(path: Path) -> list[str]:
+    """The value on each line of a small text file such as `.env`, or the whole line if it sets none."""
+    if not path.is_file() or path.stat().st_size > LARGEST_SECRET_FILE:
+        return []
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    values = [_SETTING.sub("", line, count=1).strip(" \t,;\"'") for line in lines if not line.startswith("#")]
+    values = [value for value in values if value.isprintable()]
+    return values + [password for value in values for password in _URL_PASSWORD.findall(value)]
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:

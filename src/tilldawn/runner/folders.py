@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
 from tilldawn.home import Home, write_json
 from tilldawn.messages import Order, Source
+from tilldawn.runner.environment import secrets_in_file
 
 
 @dataclass
@@ -78,6 +80,10 @@ class Folder(ABC):
     async def catch_up(self) -> None:
         """Brings in the work that this card builds on."""
 
+    def secrets(self) -> list[str]:
+        """What the log must not show of the private files in it."""
+        return []
+
     async def unresolved(self) -> list[str]:
         return []
 
@@ -138,9 +144,19 @@ class GitFolder(Folder):
                 repository, self.path, Path(self.facts.git_dir), branch, self.facts.private
             )
             return
+        # Until the end of this, a folder found here is half made and holds no work.
+        self.facts.git_dir = None
+        self.remember()
         self.worktree = await Worktree.create(repository, self.path, branch, self.source.base_commit)
+        self.facts.private = self.worktree.private = await repository.included_files()
+        await asyncio.to_thread(_copy_into, self.path, repository.root, self.facts.private)
         self.facts.git_dir, self.facts.set_up = str(self.worktree.git_dir), None
         self.remember()
+
+    def secrets(self) -> list[str]:
+        # From the user's own files: the copies may have been swapped for anything.
+        files = (self.worktree.repository.root / name for name in self.facts.private)
+        return [secret for file in files for secret in secrets_in_file(file)]
 
     async def catch_up(self) -> None:
         for commit in self.source.merges:
@@ -177,6 +193,14 @@ class GitFolder(Folder):
 
     async def tidy(self) -> None:
         await self.worktree.set_aside(f"refs/tilldawn/left/{self.order.folder}")
+
+
+def _copy_into(folder: Path, source: Path, names: list[str]) -> None:
+    for name in names:
+        # The branch may hold a link where the user has a folder.
+        if (target := folder / name).resolve().is_relative_to(folder) and (source / name).is_file():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / name, target)
 
 
 def folder_for(home: Home, order: Order, git: Git) -> Folder:

@@ -12,15 +12,17 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilldawn.agents.program import Stream, Verdict, Walls
+from tilldawn.agents.program import Stream, Verdict
+from tilldawn.agents.walls import Walls, confine
 from tilldawn.clock import format_duration
 from tilldawn.config.agents import AgentSettings
 from tilldawn.home import write_json
 from tilldawn.messages import Order, Outcome
-from tilldawn.runner import environment, sandbox
+from tilldawn.runner import environment
 from tilldawn.runner.folders import Folder
 from tilldawn.runner.keeper import STOP
 from tilldawn.runner.log import Log, log_name
@@ -63,7 +65,6 @@ class Site:
         self.confined = order.confined and agent.sandbox
         self.log_folder = machine.home.logs / log_name(order.folder, order.run)
         self.log = Log(self.log_folder)
-        self.secrets = [*machine.secrets, *([order.token] if order.token else [])]
         self.ended_at: float | None = None
         self.refusing = False
         """Set while no command may start."""
@@ -113,6 +114,13 @@ class Site:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
+    @cached_property
+    def _secrets(self) -> list[str]:
+        return [
+            *self.machine.secrets,
+            *environment.spellings([self.order.token or "", *self.folder.secrets()]),
+        ]
+
     def walls(self) -> Walls | None:
         if not self.confined:
             return None
@@ -134,9 +142,9 @@ class Site:
         }
         if self.confined:
             env |= environment.confined_folders(self.temp, self.cache)
-        argv = sandbox.confine(argv, walls) if walls else argv
+        argv = confine(argv, walls) if walls else argv
         limits = order.recipe.timeout, order.recipe.stall
-        return Job(heading, argv, cwd, env, str(self.log_folder), *limits, self.secrets)
+        return Job(heading, argv, cwd, env, str(self.log_folder), *limits, self._secrets)
 
     async def shell(self, name: str, command: str, **changes: Any) -> Done:
         """Runs a setup, check or score. Only a setup has the network without a grant."""
