@@ -1,10 +1,11 @@
 """What routes share: the server's core, the asker, and the shape of lists."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 from fastapi import Depends, Path, Query, Request
+from prometheus_client import Metric
 from pydantic import Discriminator, Field, Tag
 
 from tilldawn.api.tokens import Access
@@ -33,6 +34,8 @@ class Core:
     access: Access
     status: dict[str, Callable[[Scope], Awaitable[Any]]] = field(default_factory=dict)
     """Parts of `/api/status`, by name."""
+    metrics: list[Callable[[Scope], Awaitable[Iterable[Metric]]]] = field(default_factory=list)
+    """Parts of `/metrics`; build them with the families in `prometheus_client.core`."""
 
 
 async def _asker(request: Request) -> Scope:

@@ -1,0 +1,1 @@
+"""Alert rules, notifications, the report, the audit and metrics."""

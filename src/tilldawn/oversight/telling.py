@@ -1,0 +1,161 @@
+"""A report in words. It reads the API's JSON and imports little, since the command line uses it too."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from tilldawn.clock import format_duration, local_time
+
+Json = dict[str, Any]
+LONGEST_QUOTE = 300
+MOST_NAMED = 10
+
+_NEXT_STEP = {"tripped": "tilldawn reset {card}", "asking": "tilldawn say {card} TEXT"}
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@]")
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    lines: list[str]
+
+
+def title(report: Json) -> str:
+    span = f"{_moment(report['since'])} to {_moment(report['until'])}"
+    if report["shift"] is None:
+        return f"Report for {span}"
+    state = "" if report["is_final"] else f" (open until {_moment(report['deadline'])})"
+    return f"Shift {report['shift']}, {span}{state}"
+
+
+def sections(report: Json, most: int) -> list[Section]:
+    """What needs the user comes first. No list names more than `most` cards."""
+    listed = {line["card"] for line in report["needs_you"]["first"][:most]}
+    # An alert on cards that are listed would say the same again.
+    alerts = [
+        quote(alert["message"], 2 * LONGEST_QUOTE)
+        for alert in report["alerts"]
+        if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
+    ]
+    found = [
+        Section("Needs you", [*_cards(report["needs_you"], most), *alerts[:most]] or ["Nothing."]),
+        Section("Done", _cards(report["done"], most) or ["Nothing."]),
+        Section("Not done yet", _cards(report["not_done"], most)),
+        Section("Time", list(_time(report))),
+        Section("Runs", list(_runs(report))),
+        Section("Failures by cause", [_cause(cause) for cause in report["causes"][:most]]),
+        Section("Spent", [_spent(report)] if report["cards"] else []),
+        *(_leaderboard(board, most) for board in report["leaderboards"][:most]),
+    ]
+    return [section for section in found if section.lines]
+
+
+def as_text(report: Json, most: int) -> str:
+    return "\n\n".join("\n- ".join([part.heading, *part.lines]) for part in sections(report, most))
+
+
+def as_markdown(report: Json, most: int) -> str:
+    parts = [f"# {title(report)}"]
+    for section in sections(report, most):
+        parts += [f"## {_escaped(section.heading)}", "\n".join(f"- {_escaped(x)}" for x in section.lines)]
+    return "\n\n".join(parts) + "\n"
+
+
+def named(cards: Sequence[int]) -> str:
+    """As in `cards 1, 2 and 14 more`."""
+    more = f" and {len(cards) - MOST_NAMED:,} more" if len(cards) > MOST_NAMED else ""
+    return f"card{'s' * (len(cards) != 1)} {', '.join(map(str, cards[:MOST_NAMED]))}{more}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def quote(words: str, longest: int = LONGEST_QUOTE) -> str:
+    """On one line, and without its middle if it is long: errors tend to come last."""
+    text = " ".join(words.split())
+    return text if len(text) <= longest else f"{text[: longest // 3]} … {text[-longest * 2 // 3 :]}"
+
+
+def _escaped(text: str) -> str:
+    # A pull request's address stays a link.
+    parts = re.split(r"(https://[\w./-]+)", text)
+    return "".join(part if index % 2 else _MARKUP.sub(r"\\\g<0>", part) for index, part in enumerate(parts))
+
+
+def _moment(stamp: str) -> str:
+    return local_time(datetime.fromisoformat(stamp).timestamp())
+
+
+def _cards(lines: Json, most: int) -> list[str]:
+    shown = [_card(line) for line in lines["first"][:most]]
+    left = lines["total"] - len(shown)
+    return [*shown, f"And {left:,} more."] if left else shown
+
+
+def _card(line: Json) -> str:
+    facts = [f"Card {line['card']} ({line['state']}): {line['title']}"]
+    if line["why"]:
+        facts.append(quote(line["why"]))
+    if line["state"] in _NEXT_STEP:
+        facts.append("next: " + _NEXT_STEP[line["state"]].format(card=line["card"]))
+    elif line["state"] in ("review", "done") and line["head"]:
+        diff = line["diff"]
+        size = diff and f"{counted(diff['files'], 'file')}, +{diff['additions']:,} -{diff['deletions']:,}"
+        facts.append(f"{line['branch']}, {size or 'diff unknown'}")
+    if line["pr_url"]:
+        facts.append(f"{line['pr_url']} ({line['pr_state']})")
+    return " · ".join(facts)
+
+
+def _time(report: Json) -> Iterator[str]:
+    def spans(*names: str) -> str:
+        return ", ".join(f"{format_duration(report[f'{name}_seconds'])} {name}" for name in names)
+
+    undecided = ["undecided"] if report["undecided_seconds"] else []
+    yield f"Summed over runs: {spans('productive', 'wasted', *undecided)}"
+    yield f"On the clock: {spans('held', 'idle')}"
+    for gap in report["gaps"]:
+        yield f"Gap: the server was {gap['why']} from {_moment(gap['since'])} to {_moment(gap['until'])}"
+
+
+def _runs(report: Json) -> Iterator[str]:
+    yield ", ".join(counted(report[f"{noun}s"], noun) for noun in ("start", "failure", "trip", "reset"))
+    if report["outcomes"]:
+        yield "Endings: " + ", ".join(f"{count:,} {outcome}" for outcome, count in report["outcomes"].items())
+    for by in report["resets_by"]:
+        resets = counted(by["resets"], "reset")
+        yield f"{resets} by {by['actor']} ({by['forced']} forced): {named(by['cards'])}"
+
+
+def _cause(cause: Json) -> str:
+    toll = f"{counted(cause['failures'], 'failure')} in {format_duration(cause['seconds'])}"
+    return f"{toll}, {named(cause['cards'])}: {quote(cause['error'])}"
+
+
+def _spent(report: Json) -> str:
+    def known(value: float | None, form: str, what: str, missing: int) -> str:
+        if value is None:
+            return f"{what} unknown"
+        return form.format(value) + (f" (unknown for {counted(missing, 'more run')})" if missing else "")
+
+    tokens = known(report["tokens"], "{:,} tokens", "Tokens", report["runs_without_tokens"])
+    return f"{tokens}; {known(report['cost_usd'], '${:,.2f}', 'cost', report['runs_without_cost'])}"
+
+
+def _leaderboard(board: Json, most: int) -> Section:
+    def number(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:.10g}"
+
+    lines = []
+    for place, each in enumerate(board["standings"][:most], 1):
+        best = number(each["best"]) + (f" at {each['commit'][:12]}" if each["commit"] else "")
+        history = counted(each["scored"], "score") + (f", {each['unknown']} unknown" * bool(each["unknown"]))
+        lines.append(
+            f"Place {place}, card {each['card']}: {each['title']} · best {best} · "
+            f"base {number(each['base'])}, latest {number(each['latest'])} · {history}"
+        )
+    better = "lower" if board["lower_is_better"] else "higher"
+    return Section(f"Scores in {board['project']}: {quote(board['command'], 60)} ({better} is better)", lines)

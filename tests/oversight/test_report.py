@@ -1,0 +1,131 @@
+from tests.support.night import Plan, fails
+from tilldawn.clock import DAY, HOUR, MINUTE
+from tilldawn.messages import Outcome, Score, Usage
+
+
+def by_title(**plans):
+    return lambda order: plans[order.title]
+
+
+def test_the_report_adds_up_the_runs(begin_night):
+    night = begin_night(
+        by_title(
+            priced=Plan(600, usage=Usage(tokens=1000, cost_usd=0.5)),
+            unpriced=Plan(300, usage=Usage(tokens=200)),
+            broken=fails("No module named yaml", 30),
+            slow=Plan(2 * HOUR),
+        )
+    )
+    night.post("/api/shift/start", {"until": "8h"})
+    priced, unpriced, broken, slow = (night.add(title) for title in ("priced", "unpriced", "broken", "slow"))
+    night.pass_time(5 * MINUTE)
+    script = night.post("/api/tokens", {"name": "script"})["token"]
+    night.post(f"/api/cards/{broken}/reset", token=script)
+    night.pass_time(10 * MINUTE)
+
+    report = night.get("/api/report")
+    assert [report[name] for name in ("starts", "failures", "trips", "resets")] == [6, 3, 2, 1]
+    assert [report[f"{name}_seconds"] for name in ("productive", "wasted", "undecided")] == [900, 90, 900]
+    assert (report["tokens"], report["cost_usd"], report["runs_without_cost"]) == (1200, 0.5, 5)
+    assert report["cards"] == [priced, unpriced, broken, slow]
+    assert report["resets_by"] == [{"actor": "script", "resets": 1, "forced": 0, "cards": [broken]}]
+    assert [(cause["error"], cause["failures"]) for cause in report["causes"]] == [
+        ("No module named yaml", 3)
+    ]
+    listed = {part: [x["card"] for x in report[part]["first"]] for part in ("needs_you", "done", "not_done")}
+    assert listed == {"needs_you": [broken], "done": [priced, unpriced], "not_done": [slow]}
+
+
+def test_unknown_cost_is_not_zero(night):
+    night.add()
+    night.pass_time(2 * MINUTE)
+    report = night.get("/api/report")
+    assert (report["tokens"], report["cost_usd"], report["runs_without_cost"]) == (None, None, 1)
+    assert "Tokens unknown; cost unknown" in night.request("GET", "/api/report.md").text
+
+
+def test_a_run_across_the_edge_counts_in_proportion(begin_night):
+    night = begin_night(lambda order: Plan(400, usage=Usage(tokens=400)))
+    night.add()
+    night.pass_time(100)
+    night.post("/api/shift/start", {"until": "200s"})
+    night.pass_time(400)
+    report = night.get("/api/report")
+    assert (report["starts"], report["productive_seconds"], report["tokens"]) == (0, 200, 200)
+    assert night.get("/api/report?last=1d")["productive_seconds"] == 400
+
+
+def test_held_and_idle_time_are_told_apart(begin_night):
+    plans = iter([fails("Usage limit reached", 60, Outcome.LIMIT), Plan(120)])
+    night = begin_night(lambda order: next(plans))
+    night.post("/api/shift/start", {"until": "30m"})
+    night.add()
+    night.pass_time(31 * MINUTE)
+    report = night.get("/api/report")
+    seconds = [report[f"{name}_seconds"] for name in ("wasted", "held", "productive", "idle")]
+    assert seconds == [60, 15 * MINUTE, 120, 12 * MINUTE]
+
+
+def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
+    values = {"a": iter([7, None, 9]), "b": iter([8, 3, 4])}
+
+    def script(order):
+        base = [Score(commit="base", value=10, of_base=True)] * order.score_base
+        own = Score(commit=f"c{order.run}", value=next(values[order.title], None))
+        return Plan(100, ending={"scores": [*base, own]})
+
+    night = begin_night(script)
+    night.post("/api/shift/start", {"until": "1h"})
+    a, b = (night.add(title, keep_going=True, score="./time", lower_is_better=True) for title in "ab")
+    night.pass_time(310)
+    [board] = night.get("/api/report")["leaderboards"]
+    shown = [[s[name] for name in ("card", "base", "best", "latest", "unknown")] for s in board["standings"]]
+    assert shown == [[b, 10, 3, 4, 0], [a, 10, 7, 9, 1]]
+
+
+def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
+    from tilldawn.board.records import Card
+
+    heads = {}
+    night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
+    kept, gone = (night.add(title, repo=str(repo), draft=True) for title in ("kept", "gone"))
+    heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="0" * 40)
+    for card in (kept, gone):
+        night.act(card, "resume")
+    night.pass_time(2 * MINUTE)
+
+    def open_pull_request(tx):
+        card = Card.get(tx.db, kept)
+        card.pr_url, card.pr_state = "https://example.org/my_shop/pull/1", "draft"
+        card.save(tx.db)
+
+    night.write(open_pull_request)
+    diffs = [line["diff"] for line in night.get("/api/report")["done"]["first"]]
+    assert diffs == [{"files": 2, "additions": 3, "deletions": 1}, None]
+    markdown = night.request("GET", "/api/report.md").text
+    assert "2 files, +3 -1 · https://example.org/my_shop/pull/1 (draft)" in markdown
+    assert "diff unknown" in markdown
+
+
+def test_markdown_keeps_text_as_text(begin_night):
+    night = begin_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
+    night.add("*bold*")
+    night.pass_time(2 * MINUTE)
+    assert r"\*bold\* · boom # Done !\[x\](y) \<img src=x\>" in night.request("GET", "/api/report.md").text
+
+
+def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
+    night = begin_night(lambda order: fails(f"broken in {order.project}"))
+    mine, _ = night.add(project="mine"), night.add(project="hidden")
+    night.pass_time(5 * MINUTE)
+    token = night.post("/api/tokens", {"name": "guest", "projects": ["mine"]})["token"]
+    report = night.get("/api/report", token)
+    assert (report["cards"], report["starts"], report["trips"]) == ([mine], 2, 1)
+    for path in ("/api/report", "/api/report.md", "/metrics"):
+        assert "hidden" in night.request("GET", path).text
+        assert "hidden" not in night.request("GET", path, token=token).text
+
+
+def test_a_period_that_cannot_be_told_is_refused(night):
+    for last in ("soon", f"{91 * DAY}"):
+        assert night.request("GET", f"/api/report?last={last}").status_code == 422
