@@ -1,0 +1,79 @@
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Empty, Limit, Page, PathId, page
+from tilldawn.db.tables.schedules import schedules as table
+from tilldawn.fields import Model, Time
+from tilldawn.journal import Tx
+from tilldawn.schedules import commands
+from tilldawn.schedules.records import NewSchedule, RecurringShift, Result, Schedule
+from tilldawn.scope import Scope
+
+
+class ScheduleView(Model):
+    id: int
+    name: str
+    project: str | None
+    cron: str
+    zone: str
+    in_words: str
+    paused: bool
+    next_at: Time | None
+    not_before: Time | None
+    """When a time that has come is tried again."""
+    template: dict[str, Any] | None
+    """The fields of the cards that it makes."""
+    shift: RecurringShift | None
+    created_at: Time
+    created_by: str
+    last_at: Time | None
+    last_result: Result | None
+    last_detail: str | None
+    last_card: int | None
+
+    @classmethod
+    def of(cls, schedule: Schedule) -> "ScheduleView":
+        stored = {name: value for name, value in vars(schedule).items() if name in cls.model_fields}
+        return cls(**stored, in_words=schedule.times.in_words(), paused=schedule.next_at is None)
+
+
+def routes(core: Core) -> APIRouter:
+    router = APIRouter(prefix="/api/schedules", tags=["schedules"])
+    journal = core.journal
+
+    async def change(asker: Scope, job: Callable[[Tx], Schedule]) -> ScheduleView:
+        return await journal.write(lambda tx: ScheduleView.of(job(tx)), asker)
+
+    @router.post("")
+    async def add_schedule(asker: Asker, body: NewSchedule) -> ScheduleView:
+        schedule = await commands.prepare(core.intake, asker, body, core.clock.now())
+        return await change(asker, lambda tx: commands.add(tx, schedule))
+
+    @router.get("")
+    async def list_schedules(
+        asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0
+    ) -> Page[ScheduleView]:
+        query = select(table).where(table.c.id > after, asker.filter(table.c.project))
+        query = query.order_by(table.c.id).limit(limit + 1)
+        return page(await journal.read(lambda db: [*map(ScheduleView.of, Schedule.fetch(db, query))]), limit)
+
+    @router.get("/{schedule_id}")
+    async def get_schedule(asker: Asker, schedule_id: PathId) -> ScheduleView:
+        return ScheduleView.of(await journal.read(lambda db: Schedule.find(db, asker, schedule_id)))
+
+    @router.post("/{schedule_id}/pause")
+    async def pause_schedule(asker: Asker, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
+        return await change(asker, lambda tx: commands.pause(tx, schedule_id))
+
+    @router.post("/{schedule_id}/resume")
+    async def resume_schedule(asker: Asker, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
+        return await change(asker, lambda tx: commands.resume(tx, schedule_id))
+
+    @router.delete("/{schedule_id}")
+    async def remove_schedule(asker: Asker, schedule_id: PathId) -> ScheduleView:
+        return await change(asker, lambda tx: commands.remove(tx, schedule_id))
+
+    return router

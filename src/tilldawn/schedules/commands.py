@@ -1,0 +1,106 @@
+"""What people do to schedules."""
+
+from sqlalchemy import Connection, func, select
+
+from tilldawn.board import dependencies
+from tilldawn.board.intake import Intake
+from tilldawn.board.shifts import LONGEST_SHIFT
+from tilldawn.clock import MINUTE
+from tilldawn.db.tables.access import tokens
+from tilldawn.db.tables.schedules import schedules
+from tilldawn.errors import Conflict, Invalid
+from tilldawn.health.alerts import resolve_alert
+from tilldawn.journal import Tx
+from tilldawn.schedules.cron import Cron, local_zone
+from tilldawn.schedules.records import NewSchedule, RecurringShift, Schedule
+from tilldawn.scope import Scope
+
+MOST_SCHEDULES = 1000
+ALERT = "schedule"
+
+
+async def prepare(intake: Intake, scope: Scope, asked: NewSchedule, now: float) -> Schedule:
+    """Refuses now what would fail at the scheduled time."""
+    cron = Cron.parse(asked.cron, asked.zone or local_zone(), now)
+    schedule = Schedule(name=asked.name or "shift", cron=cron.expression, zone=cron.zone.key)
+    if asked.card:
+        (trial,) = await intake.prepare(scope, [asked.card])
+        schedule.name, schedule.project = asked.name or trial.card.title, trial.card.project
+        schedule.template = asked.card.model_dump(exclude_unset=True) | {"project": schedule.project}
+    if asked.shift:
+        scope.require_owner("schedule a shift")
+        _check_length(asked.shift, cron, now)
+        schedule.shift = asked.shift.model_dump()
+    return schedule
+
+
+def add(tx: Tx, schedule: Schedule) -> Schedule:
+    if tx.db.execute(select(func.count()).select_from(schedules)).scalar_one() >= MOST_SCHEDULES:
+        raise Conflict("too_many_schedules", f"The limit is {MOST_SCHEDULES:,} schedules. Remove one first.")
+    dependencies.require_known(tx, (schedule.template or {}).get("after", []))
+    schedule.created_at, schedule.created_by = tx.now, tx.scope.actor
+    schedule.projects = None if tx.scope.projects is None else sorted(tx.scope.projects)
+    schedule.token_digest = tx.db.scalar(select(tokens.c.digest).where(tokens.c.name == tx.scope.actor))
+    schedule.next_at = schedule.times.first_after(tx.now)
+    schedule.save(tx.db)
+    _emit(tx, "schedule.added", schedule, cron=schedule.cron, zone=schedule.zone)
+    return schedule
+
+
+def pause(tx: Tx, schedule_id: int) -> Schedule:
+    schedule = _for_change(tx, schedule_id)
+    if schedule.next_at is not None:
+        schedule.next_at, schedule.not_before, schedule.failures = None, None, 0
+        schedule.save(tx.db)
+        _emit(tx, "schedule.paused", schedule)
+    resolve_alert(tx, ALERT, str(schedule.id))
+    return schedule
+
+
+def resume(tx: Tx, schedule_id: int) -> Schedule:
+    """Times that passed during the pause are not made up."""
+    schedule = _for_change(tx, schedule_id)
+    require_rights(tx.db, schedule)
+    if schedule.next_at is None:
+        schedule.next_at = schedule.times.first_after(tx.now)
+        schedule.save(tx.db)
+        _emit(tx, "schedule.resumed", schedule)
+    return schedule
+
+
+def remove(tx: Tx, schedule_id: int) -> Schedule:
+    schedule = _for_change(tx, schedule_id)
+    schedule.delete(tx.db)
+    _emit(tx, "schedule.removed", schedule)
+    resolve_alert(tx, ALERT, str(schedule.id))
+    return schedule
+
+
+def require_rights(db: Connection, schedule: Schedule) -> None:
+    digest = schedule.token_digest
+    if digest and not db.scalar(select(tokens.c.id).where(tokens.c.digest == digest)):
+        raise Conflict(
+            "creator_revoked",
+            f"The token {schedule.created_by!r} that added it is revoked. Remove it, and add it again.",
+        )
+
+
+def _for_change(tx: Tx, schedule_id: int) -> Schedule:
+    schedule = Schedule.find(tx.db, tx.scope, schedule_id)
+    if schedule.shift:
+        tx.scope.require_owner("change a recurring shift")
+    return schedule
+
+
+def _check_length(shift: RecurringShift, cron: Cron, now: float) -> None:
+    start = cron.first_after(now)
+    try:
+        length = shift.deadline(start, cron.zone) - start
+    except ValueError:
+        raise Invalid("bad_deadline", f"{shift.until!r} is no end; write it like 07:00 or 8h.") from None
+    if not MINUTE <= length <= LONGEST_SHIFT:
+        raise Invalid("bad_deadline", "A recurring shift lasts between a minute and 31 days.")
+
+
+def _emit(tx: Tx, kind: str, schedule: Schedule, **data: object) -> None:
+    tx.emit(kind, schedule.project, schedule=schedule.id, name=schedule.name, **data)
