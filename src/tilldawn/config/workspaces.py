@@ -1,7 +1,12 @@
 """The `[workspaces]` settings."""
 
-from tilldawn.fields import Model
+from pydantic import Field
+
+from tilldawn.fields import Model, Period
 
 
 class WorkspacesSettings(Model):
-    pass
+    fetch: bool = True
+    fetch_every: Period = 180
+    fetch_timeout: Period = 30
+    watch_budget: int = Field(default=50_000, ge=0)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from tilldawn.git.lane import Lane, Urgency
 
+END_PATIENCE = 2.0
+
 # Inherited from a hook or an alias, these would redirect every call.
 _INHERITED = re.compile(
     r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|PREFIX|NAMESPACE|CONFIG|CONFIG_PARAMETERS"
@@ -36,6 +38,10 @@ _CONFIG = {
 
 class GitError(Exception):
     """Git failed; the text is its own."""
+
+
+class GitTimeout(GitError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -104,10 +110,18 @@ async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], time
         async with asyncio.timeout(timeout):
             out, errors = await process.communicate(stdin)
     except TimeoutError:
-        raise GitError(f"git {argv[3]} did not finish within {timeout:g} s") from None
-    finally:
-        if process.returncode is None:
-            # On SIGTERM git removes its lock files.
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+        await _end(process)
+        raise GitTimeout(f"git {argv[3]} did not finish within {timeout:g} s") from None
+    except asyncio.CancelledError:
+        await _end(process)
+        raise
     return Result(await process.wait(), out, errors.decode(errors="replace").strip())
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """Ends git and all that it started. On SIGTERM it removes its lock files."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, PermissionError, TimeoutError):
+            os.killpg(process.pid, number)
+            async with asyncio.timeout(END_PATIENCE):
+                await process.communicate()

@@ -1,7 +1,26 @@
 """Wires the workspaces."""
 
+from tilldawn.api.routes import workspaces
+from tilldawn.scope import Scope
 from tilldawn.server.assembly import Assembly
+from tilldawn.workspaces.engine import Effort, Engine
+from tilldawn.workspaces.registry import Registry
+from tilldawn.workspaces.store import Store
 
 
 async def install(server: Assembly) -> None:
-    pass
+    core = server.core
+    engine = Engine(server.git, core.clock, core.settings.workspaces)
+    registry = Registry(core.journal, Store(core.feed.publish), engine, server.runner_name, core.home.work)
+    registry.wake = core.loops.add("workspaces", registry.step, every=60).wake
+    engine.deliver = registry.accept
+    engine.wake = core.loops.add("snapshots", engine.step, every=60).wake
+    server.stack.push_async_callback(engine.close)
+    server.on_commit(registry.on_commit)
+    server.routers.append(workspaces.routes(registry))
+
+    async def status(asker: Scope) -> Effort | None:
+        """The figures cover every project."""
+        return engine.effort() if asker.sees(None) else None
+
+    core.status["workspaces"] = status

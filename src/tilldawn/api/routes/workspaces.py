@@ -1,0 +1,67 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Response
+from pydantic import Field
+
+from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Limit, OneOrList, Page, PathId, page
+from tilldawn.fields import LARGEST_LIST, Id, Model
+from tilldawn.workspaces.records import Workspace
+from tilldawn.workspaces.registry import NewWorkspace, Registry
+from tilldawn.workspaces.store import Snapshots
+
+
+class WorkspaceView(Model):
+    id: int
+    path: str
+    project: str
+    runner: str
+    card: int | None
+
+
+class SnapshotsRequest(Model):
+    ids: Annotated[list[Id], Field(max_length=LARGEST_LIST)] | None = None
+    """By default, every workspace."""
+    fresh: bool = False
+
+
+def _view(workspace: Workspace) -> WorkspaceView:
+    return WorkspaceView.model_validate(workspace, from_attributes=True)
+
+
+def routes(registry: Registry) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["workspaces"])
+
+    @router.post("/workspaces")
+    async def add_workspaces(
+        asker: Asker, body: Annotated[OneOrList[NewWorkspace], Body()]
+    ) -> WorkspaceView | list[WorkspaceView]:
+        asker.require_owner("register workspaces")
+        added = [
+            _view(each) for each in await registry.add(asker, body if isinstance(body, list) else [body])
+        ]
+        return added if isinstance(body, list) else added[0]
+
+    @router.get("/workspaces")
+    async def list_workspaces(
+        asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0
+    ) -> Page[WorkspaceView]:
+        found = [workspace for workspace in await registry.visible(asker) if workspace.id > after]
+        return page([_view(workspace) for workspace in found[: limit + 1]], limit)
+
+    @router.delete("/workspaces/{workspace_id}")
+    async def remove_workspace(asker: Asker, workspace_id: PathId) -> WorkspaceView:
+        """Stops showing it. No file is touched."""
+        asker.require_owner("remove workspaces")
+        return _view(await registry.remove(asker, workspace_id))
+
+    @router.post("/snapshots", response_model=Snapshots)
+    async def read_snapshots(asker: Asker, body: SnapshotsRequest | None = None) -> Response:
+        """Answers from memory unless `fresh`. Changes follow on the stream, as `snapshot` notices."""
+        body = body or SnapshotsRequest()
+        ids = [workspace.id for workspace in await registry.visible(asker, body.ids)]
+        registry.engine.view(ids)
+        if body.fresh:
+            await registry.engine.refresh(ids)
+        return Response(registry.store.batch(ids), media_type="application/json")
+
+    return router

@@ -1,0 +1,89 @@
+"""A checkout as its files tell of it, with no git process."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tilldawn.errors import Invalid
+
+Stamp = tuple[int, ...] | None
+
+OPERATIONS = {
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "rebase-merge": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
+"""By the file in the git folder that shows each. A rebase comes first, as it stops in the others."""
+
+
+def stamp(path: str | Path) -> Stamp:
+    """Changes whenever the file does; None while there is none."""
+    try:
+        stat = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    git_dir: Path
+    common_dir: Path
+
+    @classmethod
+    def at(cls, path: Path, git_dir: Path) -> Self:
+        """With a git folder that is known, so the checkout's own `.git` has no say."""
+        pointer = git_dir / "commondir"
+        return cls(path, git_dir, _follow(pointer) if pointer.is_file() else git_dir)
+
+    @classmethod
+    def of(cls, top: Path) -> Self | None:
+        """The checkout whose top folder this is."""
+        git_dir = top / ".git"
+        git_dir = _follow(git_dir) if git_dir.is_file() else git_dir.resolve()
+        return cls.at(top, git_dir) if (git_dir / "HEAD").is_file() else None
+
+    @classmethod
+    def around(cls, path: Path) -> Self:
+        try:
+            real = Path(os.path.realpath(path, strict=True))
+            top = next((top for top in (real, *real.parents) if (top / ".git").exists()), None)
+            checkout = cls.of(top) if top else None
+        except (OSError, ValueError) as error:
+            raise Invalid("not_a_repository", f"{path} is not a git checkout ({error}).") from None
+        if checkout is None:
+            raise Invalid("not_a_repository", f"{path} is not in a git checkout.")
+        if not f"{checkout.path}{checkout.git_dir}".isprintable():
+            raise Invalid("not_a_repository", f"The path {str(real)!a} holds characters that are not text.")
+        return checkout
+
+    @property
+    def repository_name(self) -> str:
+        return (self.common_dir.parent if self.common_dir.name == ".git" else self.path).name or "default"
+
+    @property
+    def is_linked(self) -> bool:
+        return self.git_dir != self.common_dir
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For a read. A partial clone must not fetch what it lacks: its config names the program for that."""
+        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        return place | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+
+    def operation(self) -> str | None:
+        return next(
+            (name for file, name in OPERATIONS.items() if os.access(f"{self.git_dir}/{file}", os.F_OK)), None
+        )
+
+
+def _follow(pointer: Path) -> Path:
+    with pointer.open("rb") as file:
+        target = os.fsdecode(file.readline(8192)).removeprefix("gitdir: ").rstrip("\r\n")
+    return Path(os.path.realpath(pointer.parent / target))

@@ -1,0 +1,115 @@
+"""Counts changed files and lines."""
+
+import asyncio
+import hashlib
+import os
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+from tilldawn.git.checkout import Stamp, stamp
+from tilldawn.git.facts import Look
+from tilldawn.git.status import MOST_PATHS, SKIP_SUBMODULE_FILES
+
+# These two are git's own rules for what is binary.
+LARGEST_TEXT = 512 << 20
+SNIFFED_BYTES = 8000
+
+# Plumbing, since `git diff` takes index.lock even when told to take no optional locks.
+_OPTIONS = ("-z", "--raw", "--numstat", "-M", "--no-textconv", "--no-ext-diff", SKIP_SUBMODULE_FILES)
+
+
+@dataclass
+class Numstat:
+    files: set[str] = field(default_factory=set)
+    renamed_from: set[str] = field(default_factory=set)
+    additions: int = 0
+    deletions: int = 0
+
+
+def empty_tree(look: Look) -> str:
+    return hashlib.new(look.config.hash_name, b"tree 0\0").hexdigest()
+
+
+async def between(look: Look, old: str, new: str) -> Numstat:
+    if old == new:
+        return Numstat()
+    return _parse((await look.run("diff-tree", "-r", *_OPTIONS, old, new, "--")).paths)[0]
+
+
+async def since(look: Look, old: str, paths: Collection[str] | None) -> Numstat:
+    """Up to the tracked files as they are now. `paths`, if given, must hold all that differ."""
+    limit = paths if paths and len(paths) <= MOST_PATHS else ()
+    counted, doubtful = _parse((await look.run("diff-index", *_OPTIONS, old, "--", *limit)).paths)
+    if doubtful:
+        top, hash_name = look.checkout.path, look.config.hash_name
+        counted.files -= await asyncio.to_thread(
+            lambda: {
+                path
+                for path, blob in doubtful.items()
+                if _blob_id(top / path, stamp(top / path), hash_name) == blob
+            }
+        )
+    return counted
+
+
+def _parse(records: list[str]) -> tuple[Numstat, dict[str, str]]:
+    """Also the old ids of binary files that may only have been touched: git lists those unread."""
+    counted, unread, doubtful = Numstat(), {}, {}
+    words = iter(records)
+    for record in words:
+        if record.startswith(":"):
+            old_mode, new_mode, old_id, new_id, change = record[1:].split()
+            path = next(words)
+            if change.startswith("R"):
+                next(words)
+            elif old_mode == new_mode and not new_id.strip("0"):
+                unread[path] = old_id
+            continue
+        additions, deletions, path = record.split("\t", 2)
+        if not path:
+            counted.renamed_from.add(next(words))
+            path = next(words)
+        counted.files.add(path)
+        if additions != "-":
+            counted.additions += int(additions)
+            counted.deletions += int(deletions)
+        elif path in unread:
+            doubtful[path] = unread[path]
+    return counted, doubtful
+
+
+def _open_plainly(path: str, flags: int) -> int:
+    """Whatever has taken the file's place since git saw it is neither followed nor waited for."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+@lru_cache(maxsize=4096)
+def _blob_id(path: Path, version: Stamp, hash_name: str) -> str | None:
+    if version is None or path.is_symlink():
+        return None
+    with open(path, "rb", opener=_open_plainly) as file:
+        start = hashlib.new(hash_name, b"blob %d\0" % os.fstat(file.fileno()).st_size)
+        return hashlib.file_digest(file, lambda: start).hexdigest()
+
+
+def count_lines(path: str) -> int:
+    """The lines that git would count if the file were added."""
+    try:
+        found = os.lstat(path)
+        if stat.S_ISLNK(found.st_mode):
+            return 1
+        if not stat.S_ISREG(found.st_mode) or found.st_size > LARGEST_TEXT:
+            return 0
+        with open(path, "rb", opener=_open_plainly) as file:
+            last = file.read(SNIFFED_BYTES)
+            if not last or b"\0" in last:
+                return 0
+            lines = last.count(b"\n")
+            for last in iter(partial(file.read, 1 << 18), b""):
+                lines += last.count(b"\n")
+            return lines + (not last.endswith(b"\n"))
+    except (FileNotFoundError, NotADirectoryError):
+        return 0  # deleted since git listed it, and the refresh for that is on its way

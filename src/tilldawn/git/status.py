@@ -1,0 +1,70 @@
+"""`git status`, of a whole checkout or of some paths."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from tilldawn.git.facts import Look
+
+MOST_PATHS = 200
+"""Beyond this many, naming the paths costs git more than looking at all."""
+
+# Git would run itself inside each submodule, under that one's config.
+SKIP_SUBMODULE_FILES = "--ignore-submodules=dirty"
+_OPTIONS = ("--porcelain=v2", "-z", "--branch", "--ahead-behind", "--no-renames", SKIP_SUBMODULE_FILES)
+_NO_PATH = ".git"
+_WORDS_BEFORE_PATH = {"1": 8, "u": 10}
+
+
+@dataclass
+class Status:
+    head: str | None = None
+    branch: str | None = None
+    upstream: str | None = None
+    upstream_drift: tuple[int, int] | None = None
+    """Ahead and behind; None if the upstream is gone."""
+    changed: set[str] = field(default_factory=set)
+    untracked: set[str] = field(default_factory=set)
+    ignored: set[str] = field(default_factory=set)
+    """As among the untracked, a folder ends in a slash."""
+
+    def over(self, earlier: "Status", paths: Collection[str]) -> "Status":
+        """This status of `paths`, completed by an earlier one of everything."""
+        return replace(
+            self,
+            changed=self.changed | outside(earlier.changed, paths),
+            untracked=self.untracked | outside(earlier.untracked, paths),
+            ignored=self.ignored | outside(earlier.ignored, paths),
+        )
+
+
+def outside(entries: Collection[str], paths: Collection[str]) -> set[str]:
+    """The entries that are neither one of `paths` nor in one."""
+    folders = tuple(f"{path}/" for path in paths)
+    return {entry for entry in entries if entry not in paths and not entry.startswith(folders)}
+
+
+async def read_status(look: Look, paths: Collection[str] | None) -> Status:
+    """Of everything if `paths` is None; if it is empty, of the branch alone."""
+    limit = () if paths is None else paths or (_NO_PATH,)
+    listed = await look.run("status", *_OPTIONS, "--untracked-files=all", "--ignored=matching", "--", *limit)
+    status = Status()
+    for record in listed.paths:
+        if record[0] == "#":
+            _take_header(status, *record.split(" ", 2)[1:])
+        elif record[0] in _WORDS_BEFORE_PATH:
+            status.changed.add(record.split(" ", _WORDS_BEFORE_PATH[record[0]])[-1])
+        else:
+            (status.untracked if record[0] == "?" else status.ignored).add(record[2:])
+    return status
+
+
+def _take_header(status: Status, name: str, value: str) -> None:
+    if name == "branch.oid" and value != "(initial)":
+        status.head = value
+    elif name == "branch.head" and value != "(detached)":
+        status.branch = value
+    elif name == "branch.upstream":
+        status.upstream = value
+    elif name == "branch.ab":
+        ahead, behind = value.split()
+        status.upstream_drift = int(ahead), -int(behind)

@@ -1,0 +1,209 @@
+"""Keeps the snapshots of this machine's checkouts current. It needs no database, so a runner can have one."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tilldawn.clock import MINUTE, Clock
+from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.fields import Model
+from tilldawn.git.checkout import Checkout
+from tilldawn.git.facts import Facts
+from tilldawn.git.lane import Urgency
+from tilldawn.git.process import Git
+from tilldawn.git.watcher import Watcher
+from tilldawn.workspaces.chores import Chores
+from tilldawn.workspaces.fetcher import Fetcher
+from tilldawn.workspaces.pace import VIEW_LASTS, Changes, Polling
+from tilldawn.workspaces.reader import Reader, Shared, Target
+from tilldawn.workspaces.snapshot import Snapshot
+from tilldawn.workspaces.tracking import Origin, Tracked
+
+READINGS_AT_ONCE = 5
+"""With two fetches beside them, they leave the lane a slot."""
+SWEEP_GAP = 15.0
+SWEEP_AGE = 5 * MINUTE
+HEAD_START = 30.0
+"""Of a change that was seen, over a first reading or a poll."""
+
+
+class Effort(Model):
+    followed: int
+    polled: int
+    watches: int
+    watch_budget: int
+    readings: int
+    git_processes: int
+
+
+class Engine:
+    def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings) -> None:
+        self.deliver: Callable[[int, Snapshot], None] = lambda key, snapshot: None
+        self.wake: Callable[[], None] = lambda: None
+        """Asks for `step` to be called before the time that it last gave."""
+        self._git, self._clock = git, clock
+        self._watcher = Watcher(settings.watch_budget)
+        self._fetcher = Fetcher(git, clock, settings, self._show, lambda: self.wake())
+        self._readings: Chores[Tracked] = Chores(self._carry_on)
+        self._tracked: dict[int, Tracked] = {}
+        self._origins: dict[Path, Origin] = {}
+        self._next_step = self._next_sweep = -math.inf
+        self._count = 0
+
+    def follow(self, key: int, target: Target) -> None:
+        checkout = Checkout.at(target.path, target.git_dir)
+        common_dir = checkout.common_dir
+        if (origin := self._origins.get(common_dir)) is None:
+            shared = Shared(Facts(self._git, common_dir))
+            origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._note)
+            self._origins[common_dir] = origin
+        reader = Reader(self._git, origin.shared, checkout, target.base)
+        tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._note)
+        tracked.polling.due = self._clock.awake()
+        origin.worktrees.add(tracked)
+        self.wake()
+
+    def forget(self, key: int) -> None:
+        if tracked := self._tracked.pop(key, None):
+            self._readings.cancel(tracked)
+            _release(tracked.waiters)
+            tracked.unwatch()
+            tracked.origin.worktrees.remove(tracked)
+            if not tracked.origin.worktrees:
+                self._origins.pop(tracked.origin.common_dir).tree.clear()
+
+    def set_running(self, keys: set[int]) -> None:
+        """Says in which workspaces agents run."""
+        for key, tracked in self._tracked.items():
+            if tracked.is_running != (key in keys):
+                tracked.is_running = key in keys
+                if not tracked.is_watched:
+                    self._note(tracked, None)
+
+    def view(self, keys: Iterable[int]) -> None:
+        now = self._clock.awake()
+        for tracked in self._among(keys):
+            if tracked.snapshot and not tracked.is_in_use(now):
+                tracked.polling = Polling(due=now)
+                self.wake()
+            tracked.viewed_until = now + VIEW_LASTS
+
+    async def refresh(self, keys: Iterable[int]) -> None:
+        """Returns once each has had a whole reading that began after this call."""
+        turns = []
+        for tracked in self._among(keys):
+            turns.append(asyncio.get_running_loop().create_future())
+            tracked.waiters.append(turns[-1])
+        self._start_readings(self._clock.awake())
+        await asyncio.gather(*turns)
+
+    async def step(self) -> float:
+        """Starts what is due, and returns the seconds until more is."""
+        now = self._clock.awake()
+        if now >= self._next_sweep:
+            self._sweep(now)
+        sweep = self._next_sweep if self._tracked else math.inf
+        self._next_step = min(self._start_readings(now), self._fetcher.start(self._origins.values()), sweep)
+        self._readings.raise_crash()
+        self._fetcher.chores.raise_crash()
+        return self._next_step - now
+
+    async def close(self) -> None:
+        for key in list(self._tracked):
+            self.forget(key)
+        await self._readings.close()
+        await self._fetcher.chores.close()
+        self._watcher.close()
+
+    def effort(self) -> Effort:
+        now = self._clock.awake()
+        return Effort(
+            followed=len(self._tracked),
+            polled=sum(each.is_in_use(now) and not each.is_watched for each in self._tracked.values()),
+            watches=len(self._watcher),
+            watch_budget=self._watcher.budget,
+            readings=self._count,
+            git_processes=self._git.started,
+        )
+
+    def _among(self, keys: Iterable[int]) -> list[Tracked]:
+        return [self._tracked[key] for key in keys if key in self._tracked]
+
+    def _note(self, tracked: Tracked, paths: set[str] | None) -> None:
+        tracked.changes.note(self._clock.awake(), paths)
+        if tracked.changes.due < self._next_step:
+            self.wake()
+
+    def _carry_on(self) -> None:
+        if self._start_readings(self._clock.awake()) < self._next_step or self._readings.crash:
+            self.wake()
+
+    def _sweep(self, now: float) -> None:
+        """Takes back the watches that nobody needs, and rereads one workspace for what events cannot show."""
+        self._next_sweep = now + SWEEP_GAP
+        resting = [each for each in self._tracked.values() if each.snapshot and each not in self._readings]
+        for tracked in resting:
+            if not tracked.is_in_use(now):
+                tracked.files.clear()
+        oldest = min(resting, key=lambda each: each.read_whole_at, default=None)
+        if oldest and now - oldest.read_whole_at >= SWEEP_AGE:
+            oldest.changes.note(now, None)
+
+    def _start_readings(self, now: float) -> float:
+        """Returns when the next is due. One that is due already starts when another ends."""
+        dues = {each: each.due(now) for each in self._tracked.values() if each not in self._readings}
+        ready = [each for each, due in dues.items() if due <= now]
+        for tracked in sorted(ready, key=lambda each: min(dues[each], each.changes.due - HEAD_START)):
+            if len(self._readings) >= READINGS_AT_ONCE + bool(tracked.waiters):
+                break
+            self._readings.start(tracked, self._read)
+        return min((due for due in dues.values() if due > now), default=math.inf)
+
+    async def _read(self, tracked: Tracked) -> None:
+        # Whoever asks from here on shares the one reading that follows this.
+        waiters, tracked.waiters = tracked.waiters, []
+        try:
+            await tracked.watch_git(None)
+            changes, tracked.changes = tracked.changes, Changes()
+            paths = changes.paths if tracked.is_watched and not waiters else None
+            began, urgency = self._watcher.now(), Urgency.WAITED_FOR if waiters else Urgency.BACKGROUND
+            self._take(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))
+            if paths is None:
+                tracked.read_whole_at = self._clock.awake()
+            _release(waiters)
+            await tracked.watch_git(began)
+            if tracked.is_in_use(self._clock.awake()):
+                await tracked.watch_files(began)
+            else:
+                tracked.files.clear()
+        except Exception as error:
+            tracked.reader.status = None
+            self._take(
+                tracked, Snapshot.of(self._clock.now(), {}, f"tilldawn failed: {type(error).__name__}")
+            )
+            raise
+        finally:
+            _release(waiters)
+
+    def _take(self, tracked: Tracked, snapshot: Snapshot) -> None:
+        if snapshot.differs_from(tracked.snapshot):
+            tracked.polling.found_news(self._clock.awake())
+        else:
+            tracked.polling.found_nothing(self._clock.awake())
+        tracked.snapshot = snapshot
+        self._count += 1
+        self._show(tracked)
+
+    def _show(self, tracked: Tracked) -> None:
+        if snapshot := tracked.snapshot:
+            error = tracked.origin.fetching.error
+            self.deliver(
+                tracked.key, snapshot.model_copy(update={"fetch_error": error}) if error else snapshot
+            )
+
+
+def _release(waiters: list[asyncio.Future[None]]) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_result(None)

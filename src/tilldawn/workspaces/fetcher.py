@@ -1,0 +1,65 @@
+"""Fetches each repository now and then, so that `behind` means something."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from tilldawn.clock import Clock
+from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.git.fetch import fetch, refspecs, without_secrets
+from tilldawn.git.lane import Urgency
+from tilldawn.git.process import Git, GitError, GitTimeout
+from tilldawn.workspaces.chores import Chores
+from tilldawn.workspaces.pace import FIRST_FETCH, Fetching
+from tilldawn.workspaces.tracking import Origin, Tracked
+
+FETCHES_AT_ONCE = 2
+
+
+class Fetcher:
+    def __init__(
+        self,
+        git: Git,
+        clock: Clock,
+        settings: WorkspacesSettings,
+        show: Callable[[Tracked], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        self._git, self._clock, self._settings, self._show = git, clock, settings, show
+        self.chores: Chores[Origin] = Chores(on_end)
+
+    def schedule(self) -> Fetching:
+        """For a repository that is new to us. Its first readings come first."""
+        first = self._clock.awake() + FIRST_FETCH if self._settings.fetch else math.inf
+        return Fetching(first, self._settings.fetch_every, self._settings.fetch_timeout)
+
+    def start(self, origins: Iterable[Origin]) -> float:
+        """Starts those that are due, and returns when the next is."""
+        now = self._clock.awake()
+        for origin in sorted(
+            (each for each in origins if each not in self.chores), key=lambda each: each.fetching.due
+        ):
+            if origin.fetching.due > now:
+                return origin.fetching.due
+            if len(self.chores) < FETCHES_AT_ONCE:
+                origin.fetching.due = now + origin.fetching.every
+                self.chores.start(origin, self._fetch)
+        return math.inf
+
+    async def _fetch(self, origin: Origin) -> None:
+        fetching, shown = origin.fetching, origin.fetching.error
+        checkouts = (tracked.reader.checkout for tracked in origin.worktrees)
+        if (checkout := next((each for each in checkouts if each.path.is_dir()), None)) is None:
+            return
+        try:
+            config = (await origin.shared.facts.look(checkout, Urgency.BACKGROUND)).config
+            if refspecs(config):
+                await fetch(self._git, origin.common_dir, config, fetching.timeout)
+        except GitTimeout as error:
+            fetching.timed_out(self._clock.awake(), str(error))
+        except GitError as error:
+            fetching.failed(self._clock.awake(), without_secrets(error))
+        else:
+            fetching.succeeded(self._clock.awake())
+        if fetching.error != shown:
+            for tracked in origin.worktrees:
+                self._show(tracked)

@@ -1,0 +1,78 @@
+"""When a workspace is read again, and when a repository is fetched. Rules only: they are given the time."""
+
+import math
+from dataclasses import dataclass, field
+
+from tilldawn.clock import HOUR, MINUTE, backoff
+from tilldawn.git.status import MOST_PATHS
+
+QUIET = 0.1
+LONGEST_WAIT = 0.7
+VIEW_LASTS = 3 * MINUTE
+FIRST_POLL, LONGEST_POLL = 1.0, 30.0
+FIRST_FETCH = 10.0
+LONGEST_FETCH = 10 * MINUTE
+
+
+@dataclass
+class Changes:
+    """What has changed since the last reading began."""
+
+    paths: set[str] | None = field(default_factory=set)
+    """None: anything may have."""
+    first_at: float = math.inf
+    last_at: float = math.inf
+
+    def note(self, now: float, paths: set[str] | None) -> None:
+        self.first_at, self.last_at = min(self.first_at, now), now
+        if paths is None or self.paths is None or len(self.paths) > MOST_PATHS:
+            self.paths = None
+        else:
+            self.paths |= paths
+
+    @property
+    def due(self) -> float:
+        """Once writing pauses; but it need never pause."""
+        return min(self.last_at + QUIET, self.first_at + LONGEST_WAIT)
+
+
+@dataclass
+class Polling:
+    """For a workspace that is in use and has no watches."""
+
+    due: float = 0
+    _in_vain: int = 0
+
+    def found_news(self, now: float) -> None:
+        self._in_vain = 0
+        self.found_nothing(now)
+
+    def found_nothing(self, now: float) -> None:
+        self._in_vain += 1
+        self.due = now + backoff(self._in_vain, FIRST_POLL, LONGEST_POLL)
+
+
+@dataclass
+class Fetching:
+    due: float
+    every: float
+    first_timeout: float
+    error: str | None = None
+    _failures: int = 0
+    _timeouts: int = 0
+
+    @property
+    def timeout(self) -> float:
+        """A large fetch that is always cut off at the same point would never end."""
+        return backoff(self._timeouts + 1, self.first_timeout, max(self.first_timeout, LONGEST_FETCH))
+
+    def succeeded(self, now: float) -> None:
+        self.due, self.error, self._failures, self._timeouts = now + self.every, None, 0, 0
+
+    def failed(self, now: float, error: str) -> None:
+        self.error, self._failures = error, self._failures + 1
+        self.due = now + backoff(self._failures + 1, self.every, max(self.every, HOUR))
+
+    def timed_out(self, now: float, error: str) -> None:
+        self._timeouts += 1
+        self.failed(now, error)

@@ -1,0 +1,186 @@
+"""Works out one checkout's snapshot, starting from what the last reading found."""
+
+import asyncio
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tilldawn.git import numstat
+from tilldawn.git.checkout import Checkout
+from tilldawn.git.facts import DEFAULT_BRANCHES, Facts, Look, Memo, short_name
+from tilldawn.git.history import Drift, drift
+from tilldawn.git.lane import Urgency
+from tilldawn.git.numstat import Numstat
+from tilldawn.git.process import Git, GitError
+from tilldawn.git.status import MOST_PATHS, Status, outside, read_status
+from tilldawn.workspaces.snapshot import Snapshot, Upstream
+from tilldawn.workspaces.submodules import Submodules
+
+_RULE_FILES = re.compile(r"(.*/)?\.git(ignore|attributes|modules)?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path
+    git_dir: Path
+    base: str | None = None
+    """Set for a card's worktree, and for no other."""
+
+
+@dataclass
+class Shared:
+    """What the readers of one repository's worktrees have in common."""
+
+    facts: Facts
+    drifts: Memo[Drift] = field(default_factory=Memo)
+    committed: Memo[Numstat] = field(default_factory=Memo)
+
+
+@dataclass(frozen=True)
+class _Counted:
+    span: tuple[str, str | None]
+    """The merge base and the head."""
+    changed: set[str]
+    numstat: Numstat
+
+
+class Reader:
+    def __init__(self, git: Git, shared: Shared, checkout: Checkout, base: str | None) -> None:
+        self.checkout = checkout
+        self.status: Status | None = None
+        """None until a reading has seen every path."""
+        self.submodules = Submodules(git, checkout)
+        self._shared, self._base = shared, base
+        self._base_names = {base} if base else {short_name(ref) for ref in DEFAULT_BRANCHES}
+        self._counted: _Counted | None = None
+        self._lines: dict[str, int] = {}
+
+    def depends_on(self, ref: str) -> bool:
+        """`ref` may also be a folder of refs."""
+        if self.status is None:
+            return True
+        names = (*self._base_names, self.status.branch, self.status.upstream)
+        return any(f"{name}/".startswith(short_name(f"{ref}/")) for name in names if name)
+
+    def ignored(self) -> set[str]:
+        return (self.status.ignored if self.status else set()) | self.submodules.ignored()
+
+    async def read(self, at: float, paths: Collection[str] | None, urgency: Urgency) -> Snapshot:
+        """`paths` are all that have changed since the last reading, or None if that is not known."""
+        known: dict[str, object] = {}
+        try:
+            await self._read(known, self._widen(paths), urgency)
+        except (GitError, OSError) as error:
+            self._counted, self._lines = None, {}
+            return Snapshot.of(at, known, _as_text(str(error)[:1000]))
+        return Snapshot.of(at, known, None)
+
+    def _widen(self, paths: Collection[str] | None) -> set[str] | None:
+        if paths is None or self.status is None or len(paths) > MOST_PATHS:
+            return None
+        if any(_RULE_FILES.fullmatch(path) for path in paths):
+            return None
+        return {self._outermost_repository(path) for path in paths}
+
+    def _outermost_repository(self, path: str) -> str:
+        """To git, a path in a nested repository is that repository."""
+        folders = (path[: slash.start()] for slash in re.finditer("/", path))
+        return next((top for top in folders if os.access(f"{self.checkout.path}/{top}/.git", os.F_OK)), path)
+
+    async def _read(self, known: dict[str, object], paths: set[str] | None, urgency: Urgency) -> None:
+        """Fills in `known` as it goes, so a failure leaves unknown only what comes after it."""
+        earlier, self.status = self.status, None
+        if not self.checkout.path.is_dir():
+            raise GitError(f"The folder {self.checkout.path} is gone.")
+        look = await self._shared.facts.look(self.checkout, urgency)
+        try:
+            status = await read_status(look, paths)
+            if paths is not None and earlier and status.head == earlier.head:
+                status = status.over(earlier, paths)
+            elif paths is not None:
+                status, paths = await read_status(look, None), None
+        except GitError:
+            await self._place(known, look, await read_status(look, ()))
+            raise
+        self.status = status
+        merge_base = await self._place(known, look, status)
+        if (
+            self._base is None
+        ):  # in a card's worktree, a nested repository is the agent's, and is never entered
+            await self.submodules.read(paths, urgency)
+        known["dirty"] = bool(status.changed or status.untracked or self.submodules.dirty())
+        if merge_base is None:
+            raise GitError(f"Changes cannot be counted: {_no_merge_base(known)}.")
+        tracked = await self._count_tracked(look, status, merge_base, paths)
+        known["files"] = len(tracked.files | status.untracked | self.submodules.dirty())
+        known["deletions"] = tracked.deletions
+        known["additions"] = tracked.additions + await self._count_untracked(status, paths)
+
+    async def _place(self, known: dict[str, object], look: Look, status: Status) -> str | None:
+        """Where the checkout stands in history. Returns what its changes are counted from."""
+        remote = look.config.remote_identity
+        known |= {
+            "remote": remote and _as_text(remote),
+            "linked": self.checkout.is_linked,
+            "operation": self.checkout.operation(),
+            "branch": status.branch and _as_text(status.branch),
+            "head": status.head,
+            "detached": status.branch is None,
+            "unborn": status.head is None,
+            "upstream": _upstream(status),
+        }
+        base = await self._shared.facts.base(look, self._base)
+        name = base.name if base else self._base or status.branch
+        known["base"] = name and _as_text(name)
+        if base is None and self._base:
+            return None
+        if base:
+            self._base_names.add(base.name)
+        span = base.commit if base else None, status.head
+        found = await self._shared.drifts.get(span, lambda: drift(look, *span))
+        known["ahead"], known["behind"] = found.ahead, found.behind
+        return found.merge_base if status.head else numstat.empty_tree(look)
+
+    async def _count_tracked(self, look: Look, status: Status, old: str, paths: set[str] | None) -> Numstat:
+        head, last = status.head or old, self._counted
+        last = last if last and last.span == (old, head) else None
+        if not status.changed:
+            counted = await self._shared.committed.get((old, head), lambda: numstat.between(look, old, head))
+        elif last and paths is not None and last.changed == status.changed == outside(status.changed, paths):
+            counted = last.numstat
+        elif last:
+            # Both ends of every rename are named, so git pairs them as it would in a full diff.
+            differing = last.numstat.files | last.numstat.renamed_from | last.changed | status.changed
+            counted = await numstat.since(look, old, differing)
+        else:
+            counted = await numstat.since(look, old, status.changed if old == head else None)
+        self._counted = _Counted((old, head), status.changed, counted)
+        return counted
+
+    async def _count_untracked(self, status: Status, paths: set[str] | None) -> int:
+        kept = set() if paths is None else outside(self._lines, paths) & status.untracked
+        lines, top = {path: self._lines[path] for path in kept}, self.checkout.path
+        if new := status.untracked - kept:
+            lines |= await asyncio.to_thread(
+                lambda: {path: numstat.count_lines(f"{top}/{path}") for path in new}
+            )
+        self._lines = lines
+        return sum(lines.values())
+
+
+def _upstream(status: Status) -> Upstream | None:
+    if status.upstream is None:
+        return None
+    ahead, behind = status.upstream_drift or (None, None)
+    return Upstream(ref=_as_text(status.upstream), ahead=ahead, behind=behind, gone=ahead is None)
+
+
+def _no_merge_base(known: dict[str, object]) -> str:
+    return f"the base {known['base']} " + ("shares no history with HEAD" if "ahead" in known else "is gone")
+
+
+def _as_text(name: str) -> str:
+    """Git's names are bytes, and JSON holds only text."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,145 @@
+"""Keeps the list of workspaces in memory, and has the engine follow those on this machine."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from tilldawn.db.tables.workspaces import workspaces
+from tilldawn.errors import Conflict, Invalid
+from tilldawn.fields import Line, Model, Name
+from tilldawn.git.checkout import Checkout
+from tilldawn.journal import Journal, Tx
+from tilldawn.journal.events import last_event_id
+from tilldawn.scope import Scope
+from tilldawn.workspaces import records
+from tilldawn.workspaces.engine import Engine
+from tilldawn.workspaces.reader import Target
+from tilldawn.workspaces.records import Workspace
+from tilldawn.workspaces.snapshot import Snapshot
+from tilldawn.workspaces.store import Store
+
+GATHER_SECONDS = 0.5
+_OF_CARDS = frozenset({"card.prepared", "card.cleaned", "run.started", "run.ended"})
+_OF_WORKSPACES = frozenset({"workspace.added", "workspace.edited", "workspace.removed"})
+
+
+class NewWorkspace(Model):
+    path: Line
+    project: Name | None = None
+    """By default, the repository's name."""
+
+
+class Registry:
+    def __init__(self, journal: Journal, store: Store, engine: Engine, runner: str, work: Path) -> None:
+        self.store, self.engine = store, engine
+        self.wake: Callable[[], None] = lambda: None
+        self._journal, self._runner, self._work = journal, runner, work
+        self._all: dict[int, Workspace] = {}
+        self._running: set[int] = set()
+        self._cursor: int | None = None
+        self._behind = {"cards", "workspaces"}
+        self._catching_up = asyncio.Lock()
+        self._resting_until = 0.0
+
+    def accept(self, workspace_id: int, snapshot: Snapshot) -> None:
+        """Takes a snapshot from this machine's engine or another's. One that comes too late is dropped."""
+        if workspace := self._all.get(workspace_id):
+            self.store.put(workspace.id, workspace.project, workspace.card, snapshot)
+
+    async def visible(self, scope: Scope, ids: Sequence[int] | None = None) -> list[Workspace]:
+        """Those with the given ids, each of which must exist; without ids, all in the order of their ids."""
+        await self._catch_up()
+        if ids is None:
+            return [workspace for workspace in self._all.values() if scope.sees(workspace.project)]
+        for each in ids:
+            if each not in self._all or not scope.sees(self._all[each].project):
+                raise records.unknown_workspace(each)
+        return [self._all[each] for each in dict.fromkeys(ids)]
+
+    async def add(self, scope: Scope, requests: Sequence[NewWorkspace]) -> list[Workspace]:
+        wanted = await asyncio.to_thread(lambda: [self._locate(request) for request in requests])
+        added = await self._journal.write(lambda tx: [records.register(tx, each) for each in wanted], scope)
+        await self._catch_up()
+        self.engine.view(workspace.id for workspace in added)
+        return added
+
+    async def remove(self, scope: Scope, workspace_id: int) -> Workspace:
+        removed = await self._journal.write(lambda tx: records.unregister(tx, workspace_id), scope)
+        await self._catch_up()
+        return removed
+
+    def on_commit(self, kinds: frozenset[str]) -> None:
+        for subject, its_kinds in (("cards", _OF_CARDS), ("workspaces", _OF_WORKSPACES)):
+            if subject not in self._behind and not kinds.isdisjoint(its_kinds):
+                self._behind.add(subject)
+                self.wake()
+
+    async def step(self) -> float | None:
+        """However busy the board is, this costs it two looks a second."""
+        now = self._journal.clock.awake()
+        if self._behind and now < self._resting_until:
+            return self._resting_until - now
+        self._resting_until = now + GATHER_SECONDS
+        await self._catch_up()
+        return None
+
+    async def _catch_up(self) -> None:
+        async with self._catching_up:
+            # In this order, since the first may add to the second.
+            for subject, follow in (("cards", self._follow_cards), ("workspaces", self._follow_workspaces)):
+                if subject in self._behind:
+                    self._behind.remove(subject)
+                    try:
+                        await follow()
+                    except BaseException:
+                        self._behind.add(subject)
+                        raise
+
+    async def _follow_cards(self) -> None:
+        def look(db: Connection) -> tuple[list[int], int]:
+            return records.concerned_cards(db, self._cursor), last_event_id(db)
+
+        def mirror(tx: Tx) -> set[int]:
+            for card in cards:
+                records.mirror(tx, card)
+            return records.running_cards(tx.db)
+
+        cards, cursor = await self._journal.read(look)
+        if cards:
+            self._running = await self._journal.write(mirror)
+            self._mark_running()
+        self._cursor = cursor
+
+    async def _follow_workspaces(self) -> None:
+        query = select(workspaces).order_by(workspaces.c.id)
+        found = await self._journal.read(lambda db: Workspace.fetch(db, query))
+        before, self._all = self._all, {workspace.id: workspace for workspace in found}
+        for old in before.values():
+            if old != self._all.get(old.id):
+                self.engine.forget(old.id)
+                self.store.drop(old.id)
+        for new in found:
+            if new != before.get(new.id) and new.runner == self._runner:
+                self.engine.follow(new.id, Target(Path(new.path), Path(new.git_dir), new.base))
+        self._mark_running()
+
+    def _mark_running(self) -> None:
+        self.engine.set_running({each.id for each in self._all.values() if each.card in self._running})
+
+    def _locate(self, request: NewWorkspace) -> Workspace:
+        path = Path(request.path)
+        if not path.is_absolute():
+            raise Invalid("not_a_repository", f"A workspace's path must be absolute: {path}")
+        checkout = Checkout.around(path)
+        if checkout.path.is_relative_to(self._work):
+            raise Conflict(
+                "card_workspace", f"{path} belongs to a card; its worktree is a workspace already."
+            )
+        return Workspace(
+            project=request.project or checkout.repository_name,
+            runner=self._runner,
+            path=str(checkout.path),
+            git_dir=str(checkout.git_dir),
+        )

@@ -1,0 +1,121 @@
+"""What is kept for each repository and workspace that is followed, and what a file event means to it."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from tilldawn.git.checkout import OPERATIONS
+from tilldawn.git.watcher import ANYTHING, Tree, Watcher
+from tilldawn.workspaces.pace import Changes, Fetching, Polling
+from tilldawn.workspaces.reader import Reader, Shared
+from tilldawn.workspaces.snapshot import Snapshot
+
+# What is left over is for git folders, then also for the trees in which agents run.
+SHARE_FOR_RUNNING, SHARE_FOR_VIEWED = 0.9, 0.7
+
+_OF_WORKTREE = {ANYTHING, "HEAD", "index", "config.worktree", "info/sparse-checkout", "reftable/tables.list"}
+_OF_WORKTREE |= OPERATIONS.keys()
+_FILE_RULES = {ANYTHING, "config", "info", "info/exclude", "info/attributes"}
+_ANY_REF = {"packed-refs", "reftable/tables.list"}
+_SHARED_FOLDERS = ("info/", "reftable/", "refs/heads/", "refs/remotes/")
+
+Note = Callable[["Tracked", set[str] | None], None]
+"""Says that these paths have changed. With no path, a ref has; with None, anything may have."""
+
+
+class Origin:
+    """A repository, with those of its worktrees that are followed."""
+
+    def __init__(
+        self, common_dir: Path, shared: Shared, fetching: Fetching, watcher: Watcher, note: Note
+    ) -> None:
+        self.common_dir, self.shared, self.fetching = common_dir, shared, fetching
+        self.worktrees: set[Tracked] = set()
+        self.tree = Tree(watcher, common_dir, self._hear)
+        self._note = note
+        self._laying = asyncio.Lock()
+
+    async def watch(self) -> None:
+        """Before each reading, which then sees for itself what came earlier."""
+        async with self._laying:
+            if self.tree.is_reshaped or not self.tree.is_watched:
+                await self.tree.lay(lambda path: path == "refs/" or path.startswith(_SHARED_FOLDERS), None)
+
+    def _hear(self, path: str) -> None:
+        if path.endswith(".lock") or not (
+            path in _FILE_RULES or path in _ANY_REF or path.startswith("refs/")
+        ):
+            return
+        for tracked in self.worktrees:
+            if path in _FILE_RULES:
+                self._note(tracked, None)
+            elif path in _ANY_REF or tracked.reader.depends_on(path):
+                self._note(tracked, set())
+
+
+class Tracked:
+    def __init__(self, key: int, origin: Origin, reader: Reader, watcher: Watcher, note: Note) -> None:
+        self.key, self.origin, self.reader = key, origin, reader
+        self.snapshot: Snapshot | None = None
+        self.changes, self.polling = Changes(paths=None), Polling()
+        self.waiters: list[asyncio.Future[None]] = []
+        self.is_running = False
+        self.viewed_until = self.read_whole_at = -math.inf
+        self.files = Tree(watcher, reader.checkout.path, self._hear_of_file)
+        self._git_folders: dict[Path, Tree] = {}
+        self._ignored: set[str] = set()
+        self._watcher, self._note = watcher, note
+
+    def is_in_use(self, now: float) -> bool:
+        return self.is_running or now < self.viewed_until
+
+    @property
+    def is_watched(self) -> bool:
+        trees = (self.files, self.origin.tree, *self._git_folders.values())
+        return all(tree.is_watched for tree in trees)
+
+    def due(self, now: float) -> float:
+        if self.waiters:
+            return -math.inf
+        if self.snapshot is None or (self.is_in_use(now) and not self.is_watched):
+            return min(self.changes.due, self.polling.due)
+        return self.changes.due
+
+    async def watch_git(self, since: int | None) -> None:
+        await self.origin.watch()
+        wanted = {self.reader.checkout.git_dir, *self.reader.submodules.git_dirs()}
+        for path in self._git_folders.keys() - wanted:
+            self._git_folders.pop(path).clear()
+        for path in wanted:
+            if (tree := self._git_folders.get(path)) is None:
+                tree = self._git_folders[path] = Tree(self._watcher, path, self._hear_of_git)
+            if tree.is_reshaped or not tree.is_watched:
+                await tree.lay(lambda folder: folder in ("info/", "reftable/"), since)
+
+    async def watch_files(self, since: int) -> None:
+        """After a reading, since that says which folders git ignores."""
+        if self.reader.status is None:
+            self.files.clear()
+            return
+        ignored = self.reader.ignored()
+        is_reshaped = self.files.is_reshaped or any(path.endswith("/") for path in ignored ^ self._ignored)
+        self._ignored = ignored
+        if is_reshaped or not self.files.is_watched:
+            share = SHARE_FOR_RUNNING if self.is_running else SHARE_FOR_VIEWED
+            await self.files.lay(
+                lambda path: path not in ignored and not f"/{path}".endswith("/.git/"), since, share
+            )
+
+    def unwatch(self) -> None:
+        for tree in (self.files, *self._git_folders.values()):
+            tree.clear()
+
+    def _hear_of_file(self, path: str) -> None:
+        # An ignored file may have been replaced by a folder that is not.
+        if path not in self._ignored or self.files.is_reshaped:
+            self._note(self, None if path == ANYTHING else {path})
+
+    def _hear_of_git(self, path: str) -> None:
+        if path in _OF_WORKTREE:
+            self._note(self, None)
