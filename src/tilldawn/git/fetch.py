@@ -34,7 +34,7 @@ def refspecs(config: Config) -> list[str]:
 
 
 def without_secrets(error: GitError) -> str:
-    return _SECRETS_IN_URL.sub("", str(error)[:1000])
+    return _SECRETS_IN_URL.sub("", str(error))[:1000]
 
 
 async def fetch(git: Git, common_dir: Path, config: Config, timeout: float) -> None:

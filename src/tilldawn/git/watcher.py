@@ -111,6 +111,9 @@ class Tree:
                 level = [folder for folder in below if wanted(folder)]
         except OSError:
             kept = set()
+        except asyncio.CancelledError:
+            self.is_reshaped = True
+            raise
         self._keep_only(kept)
 
     def clear(self) -> None:

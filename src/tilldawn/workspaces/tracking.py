@@ -112,8 +112,9 @@ class Tracked:
             tree.clear()
 
     def _hear_of_file(self, path: str) -> None:
+        is_ignored = self.reader.status and path in self.reader.status.ignored
         # An ignored file may have been replaced by a folder that is not.
-        if path not in self._ignored or self.files.is_reshaped:
+        if not is_ignored or self.files.is_reshaped:
             self._note(self, None if path == ANYTHING else {path})
 
     def _hear_of_git(self, path: str) -> None:
