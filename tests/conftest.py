@@ -47,15 +47,24 @@ def empty_sqlite(tmp_path_factory):
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def db_url(request, tmp_path):
-    """An empty board; a test that uses it runs once on each database."""
-    if request.param == "sqlite":
-        yield f"sqlite:///{shutil.copy(request.getfixturevalue('empty_sqlite'), tmp_path / 'board.db')}"
-    else:
-        postgres = request.getfixturevalue("postgres")
-        url = postgres.new_database()
-        yield url
-        postgres.drop_database(url)
+def new_db_url(request, tmp_path):
+    """Makes empty boards. A test that uses it runs once on each database."""
+    is_sqlite, made = request.param == "sqlite", []
+    source = request.getfixturevalue("empty_sqlite" if is_sqlite else "postgres")
+
+    def make():
+        path = tmp_path / f"board-{len(made)}.db"
+        made.append(f"sqlite:///{shutil.copy(source, path)}" if is_sqlite else source.new_database())
+        return made[-1]
+
+    yield make
+    for url in [] if is_sqlite else made:
+        source.drop_database(url)
+
+
+@pytest.fixture
+def db_url(new_db_url):
+    return new_db_url()
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ class Client:
                 is_event = False
                 with suppress(OSError, http.client.HTTPException):
                     for line in response:
-                        is_event = line.startswith(b"id:") or (is_event and line != b"\n")
+                        is_event = line.startswith(b"id:") or (is_event and bool(line.strip()))
                         if is_event and line.startswith(b"data:") and line.endswith(b"\n"):
                             event = json.loads(line[5:])
                             after = event["id"]

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -41,7 +41,7 @@ def parse_duration(value: str | float) -> float:
     return float(value)
 
 
-def parse_deadline(value: str | float, now: float) -> float:
+def parse_deadline(value: str | float, now: float, zone: tzinfo | None = None) -> float:
     """From the next such time of day, a duration, or a date and time; local unless it has an offset."""
     text = str(value).strip()
     try:
@@ -49,8 +49,8 @@ def parse_deadline(value: str | float, now: float) -> float:
             hour = int(found["hour"])
             if found["half"] and 1 <= hour <= 12:
                 hour = hour % 12 + (12 if found["half"] == "pm" else 0)
-            at = datetime.fromtimestamp(now).replace(hour=hour, minute=int(found["minute"] or 0), second=0)
-            at = at.replace(microsecond=0)
+            at = datetime.fromtimestamp(now, zone).replace(hour=hour, minute=int(found["minute"] or 0))
+            at = at.replace(second=0, microsecond=0)
             return (at if at.timestamp() > now else at + timedelta(days=1)).timestamp()
         if re.match(r"\d{4}-", text):
             return datetime.fromisoformat(text).timestamp()

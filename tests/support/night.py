@@ -1,6 +1,7 @@
 """A night on a simulated clock: the real server with all its loops, and a runner whose runs are scripted."""
 
 import asyncio
+import math
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -149,8 +150,18 @@ class Night:
             base_url="http://localhost",
         )
         self._due = dict.fromkeys(self.server.core.loops.all, 0.0)
-        self._rests = {}
+        self._named = {}
+        for loop in self.server.core.loops.all.values():
+            loop.step = self._noting_its_next_work(loop.name, loop.step)
         self.do(self._connect())
+
+    def _noting_its_next_work(self, name, step):
+        async def noted():
+            seconds = await step()
+            self._named[name] = math.inf if seconds is None else self.clock.now() + seconds
+            return seconds
+
+        return noted
 
     async def _connect(self):
         self.runner.connect(self.server.dispatcher)
@@ -220,10 +231,9 @@ class Night:
         self.do(self._pass_time(self.clock.now() + seconds, stride))
 
     async def _pass_time(self, until, stride):
-        loops = self.server.core.loops.all
         while (now := self.clock.now()) < until:
             thawed = {name: due for name, due in self._due.items() if name not in self.frozen}
-            named = [due for name, due in thawed.items() if self._rests.get(name, 0) < loops[name].every]
+            named = [at for name, at in self._named.items() if name in thawed]
             idle = max(min(thawed.values(), default=until), now + stride)
             self.clock.advance(max(1e-3, min(until, idle, *named, *self.runner.due()) - now))
             self.runner.report()
@@ -239,7 +249,7 @@ class Night:
             if not due:
                 return
             for loop in due:
-                rest = self._rests[loop.name] = await loop.once()
+                rest = await loop.once()
                 self._due[loop.name] = self.clock.now() + rest
 
 

@@ -43,7 +43,7 @@ def _on_the_clock(found: re.Match[str], now: float) -> float:
     at = today.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
     if found["month"]:
         month = _MONTHS.index(found["month"].lower()) + 1
-        year = int(found["year"] or today.year + (today.month - month > 6))
+        year = int(found["year"] or today.year + (today.month - month >= 6))
         at = at.replace(year=year, month=month, day=int(found["day"]))
     elif at.timestamp() < now - _JUST_PASSED:
         # A time that has only just passed is late news, not tomorrow's.

@@ -32,8 +32,6 @@ def done(tx: Tx, card_id: int, why: str | None = None) -> Card:
 def say(tx: Tx, card_id: int, text: str) -> Card:
     """Answers an asking card, or sends one back from review. Any other card hears it at its next run."""
     card = _allowing(tx, card_id, "say")
-    if not card.confined:
-        tx.scope.require_owner("speak to a card that runs unconfined")
     so_far = tx.db.scalar(
         select(func.sum(func.length(follow_ups.c.text))).where(follow_ups.c.card == card.id)
     )

@@ -104,6 +104,15 @@ class Intake:
             )
         return recipe.model_copy(update={"agent": agent})
 
+    def require_rights_over(self, scope: Scope, card: Card) -> None:
+        """To steer a card is to use its rights, so a limited token steers only what it could have added."""
+        defaults, recipe = self._settings.projects.get(card.project, Recipe()), card.options
+        granted = [
+            name for name in GRANTS if getattr(recipe, name) not in (False, [], getattr(defaults, name))
+        ]
+        if granted or not card.runs_confined(self._settings):
+            scope.require_owner("steer a card that has grants or runs unconfined")
+
     def is_confined(self, scope: Scope, recipe: Recipe) -> bool:
         """Only a plain command from the owner runs free. `sandbox = false` is the runner's to apply."""
         is_plain = not recipe.agent or self._agents.get(recipe.agent, AgentSettings()).kind == "command"

@@ -34,6 +34,7 @@ class Obstacle:
     until: float | None = None
     no_runner: bool = False
     """Waiting will not help: no runner that is there could ever take the card."""
+    is_halt: bool = False
 
 
 class Outlook:
@@ -61,7 +62,7 @@ class Outlook:
     def place(self, card: Card, among: Iterable[KnownRunner]) -> KnownRunner | Obstacle:
         """The answer is the same for all cards with one `placement`."""
         if self.halts:
-            return Obstacle(self.halts[0].reason)
+            return Obstacle(self.halts[0].reason, is_halt=True)
         if card.needs_shift and not (self.shift and self.shift.is_open(self.now)):
             return Obstacle("waiting for a shift; start one with `tilldawn shift start --until TIME`")
         able = [runner for runner in among if _can_take(runner, card)]

@@ -8,6 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from tilldawn.config import Settings
+from tilldawn.config.agents import AgentSettings
 from tilldawn.db import Record
 from tilldawn.db.tables import board as tables
 from tilldawn.errors import NotFound
@@ -132,6 +134,9 @@ class Card(Probed, Record):
     @property
     def folder(self) -> str:
         return f"{self.id}-{self.tag}"
+
+    def runs_confined(self, settings: Settings) -> bool:
+        return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
 
     def name_branch(self) -> None:
         slug = "-".join(re.findall(r"[a-z0-9]+", self.title.lower())[:6])[:40].rstrip("-")

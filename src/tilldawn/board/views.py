@@ -103,7 +103,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
             "actions": actions(card),
             "after": [parent.id for parent in parents[card.id]],
             "open_run": card.run,
-            "confined": card.confined and getattr(settings.agents.get(card.agent), "sandbox", True),
+            "confined": card.runs_confined(settings),
             "totals": Totals.model_validate(card, from_attributes=True),
             "scores": histories[card.id],
             "best": scores.best(card, histories[card.id]),
@@ -133,6 +133,8 @@ def _waiting(card: Card, parents: list[Parent], placement: Obstacle, now: float)
     if card.run:
         return Obstacle("waiting for the processes of its last run to end")
     if card.not_before and card.not_before > max(now, placement.until or 0):
+        if placement.is_halt:
+            return Obstacle(placement.why, card.not_before)
         return Obstacle(
             f"not before {local_time(card.not_before)}; {card.why or 'retrying'}", card.not_before
         )

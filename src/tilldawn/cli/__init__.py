@@ -24,7 +24,7 @@ NOUNS = {
     "fleet": ("runner", "relay", "forward"),
     "server": ("up", "down"),
     "page": ("open",),
-    "upkeep": ("service", "backup", "db"),
+    "upkeep": ("service", "backup", "restore", "db"),
     "tokens": ("token",),
 }
 

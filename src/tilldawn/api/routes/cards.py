@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Query
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Empty, Limit, OneOrList, Page, PathId, page
@@ -51,9 +51,7 @@ def routes(core: Core) -> APIRouter:
         return await show_card(core, asker, card_id)
 
     @router.post("")
-    async def add_cards(
-        asker: Asker, body: Annotated[OneOrList[NewCard], Body()]
-    ) -> CardView | list[CardView]:
+    async def add_cards(asker: Asker, body: OneOrList[NewCard]) -> CardView | list[CardView]:
         prepared = await core.intake.prepare(asker, body if isinstance(body, list) else [body])
 
         def add(tx: Tx) -> list[CardView]:
@@ -92,6 +90,7 @@ def routes(core: Core) -> APIRouter:
     @router.patch("/{card_id}")
     async def edit_card(asker: Asker, card_id: PathId, body: CardEdit) -> CardView:
         seen = await journal.read(lambda db: Card.find(db, asker, card_id))
+        core.intake.require_rights_over(asker, seen)
         require_grants(asker, body)
         recipe = await core.intake.complete(asker, cards.edited_recipe(seen, body))
         confined = core.intake.is_confined(asker, recipe)
@@ -120,6 +119,10 @@ def routes(core: Core) -> APIRouter:
 
     @router.post("/{card_id}/say")
     async def say_to_card(asker: Asker, card_id: PathId, body: Say) -> CardView:
-        return await change_card(core, asker, lambda tx: commands.say(tx, card_id, body.text))
+        def say(tx: Tx) -> Card:
+            core.intake.require_rights_over(asker, Card.find(tx.db, asker, card_id))
+            return commands.say(tx, card_id, body.text)
+
+        return await change_card(core, asker, say)
 
     return router

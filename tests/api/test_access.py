@@ -1,0 +1,105 @@
+import http.client
+import json
+
+import pytest
+
+from tilldawn.client import Refused
+
+
+def raw(server, method, path, body=None, **headers):
+    connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
+    sent = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"} | headers
+    connection.request(method, path, body, sent)
+    response = connection.getresponse()
+    return response.status, json.load(response)
+
+
+def test_foreign_hosts_and_origins_are_refused_even_with_the_token(server):
+    assert raw(server, "GET", "/api/cards", Origin=server.url)[0] == 200
+    assert raw(server, "GET", "/api/cards", Host="example.org")[1]["code"] == "foreign_host"
+    for origin in ("https://example.org", "null", "http://127.0.0.1:1"):
+        assert raw(server, "POST", "/api/cards", "{}", Origin=origin)[1]["code"] == "foreign_origin"
+    assert (server.home / "state").stat().st_mode & 0o777 == 0o700
+
+
+def test_bad_bodies_get_a_problem_that_names_the_cause(server):
+    cases = [
+        (json.dumps({"prompt": "x" * (2**20 + 1), "run": ":"}), 413, "1 MiB"),
+        ('{"prompt": "x", "chek": "y"}', 422, "chek: unknown key"),
+        ('{"prompt": "x", "run": ":", "timeout": "soon"}', 422, "timeout: 'soon' is no duration"),
+        ('{"prompt": "x\\u0000", "run": ":"}', 422, "NUL"),
+        ('{"prompt": "\\ud800", "run": ":"}', 422, "prompt"),
+        ('{"prompt": "x", "agent": "a", "run": ":"}', 422, "not both"),
+        (json.dumps([{"prompt": "x", "run": ":"}] * 1001), 422, "1000"),
+        ("[" * 100_000, 422, "nested too deeply"),
+        ("{", 422, "JSON"),
+    ]
+    for body, status, words in cases:
+        answer = raw(server, "POST", "/api/cards", body)
+        assert (answer[0], words in answer[1]["detail"]) == (status, True), answer
+    assert raw(server, "POST", "/api/cards", **{"Content-Length": str(1 << 30)})[0] == 413
+    assert server.api.get("/api/cards")["items"] == []
+
+
+def test_a_limited_token_sees_and_touches_only_its_projects(night):
+    token = night.post("/api/tokens", {"name": "shop-bot", "projects": ["shop"]})["token"]
+    secret = night.add(run=":", project="bank")
+    own = night.post("/api/cards", {"prompt": "x", "run": ":", "project": "shop"}, token)
+
+    def status(method, path, body=None):
+        return night.request(method, path, body, token).status_code
+
+    assert (own["confined"], own["created_by"]) == (True, "shop-bot")
+    assert [card["id"] for card in night.get("/api/cards", token)["items"]] == [own["id"]]
+    assert {event["card"] for event in night.get("/api/events", token)["items"]} == {own["id"]}
+    assert status("GET", f"/api/cards/{secret}") == status("GET", "/api/runs/1/log") == 404
+    assert status("POST", f"/api/cards/{secret}/cancel", {}) == 404
+    assert (
+        status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop", "after": [secret]}) == 422
+    )
+    for more in ({"project": "bank"}, {"network": True}, {"writable": ["/"]}, {"devices": ["/dev/x"]}):
+        assert status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop"} | more) == 403
+
+
+def test_a_limited_token_cannot_get_code_run_unconfined(begin_night):
+    night = begin_night(agents={"codex": {"sandbox": False}})
+    token = night.post("/api/tokens", {"name": "bot", "projects": ["default"]})["token"]
+    wider = [night.add(draft=True, **how) for how in ({"run": "sh"}, {"agent": "codex"}, {"network": True})]
+
+    assert night.request("POST", "/api/cards", {"prompt": "x", "agent": "codex"}, token).status_code == 403
+    for card in wider:
+        assert night.request("POST", f"/api/cards/{card}/say", {"text": "x"}, token).status_code == 403
+        assert night.request("PATCH", f"/api/cards/{card}", {"prompt": "mine"}, token).status_code == 403
+    plain = night.add(agent="claude", draft=True)
+    assert night.request("PATCH", f"/api/cards/{plain}", {"run": "sh"}, token).json()["confined"]
+
+
+def test_a_runs_token_ends_with_its_run_and_the_cards_it_adds_are_bounded(begin_night):
+    night = begin_night(slots=1)
+    night.add(agent="claude", check="make test")
+
+    def add_cards():
+        token = night.runner.orders[-1].token
+        answers = [night.request("POST", "/api/run/add_card", {"prompt": "More"}, token) for _ in range(11)]
+        night.pass_time(61)
+        assert night.request("POST", "/api/run/note", {"text": "x"}, token).status_code == 401
+        return [answer.status_code for answer in answers].count(200)
+
+    assert [add_cards() for _ in range(12)] == [10] * 11 + [0]
+    added = night.card(2)
+    assert (added["after"], added["check"], added["confined"], added["created_by"]) == (
+        [1],
+        "make test",
+        True,
+        "run 1",
+    )
+
+
+def test_a_revoked_token_ends_at_once_and_its_stream_with_it(server):
+    client = server.client("viewer", read_only=True)
+    stream = client.stream()
+    next(stream)
+    server.cli("token", "revoke", "viewer")
+
+    with pytest.raises(Refused, match="valid token"):
+        list(stream)

@@ -1,0 +1,81 @@
+import pytest
+
+from tests.support.repos import Repo
+
+
+def test_run_starts_a_server_follows_the_card_and_tells_how_it_ended(new_server, repo):
+    server = new_server()
+    shown = server.cli(
+        "run", "Greet", "--run", "echo hello | tee new", "--check", "test -s new", cwd=repo
+    ).stdout
+    assert all(part in shown for part in ("hello\n", "review", "passed", "tilldawn/1-greet-", "unconfined"))
+
+    assert "not found" in server.cli("run", "Fail", "--run", "no-such-program", cwd=repo, status=1).stdout
+    assert server.cli("wait", 1).stdout.count("review") == 1
+    assert [line.split()[1] for line in server.cli("ls").stdout.splitlines()[1:]] == ["tripped", "review"]
+    assert server.json("wait", 1, 2, status=1)[1]["state"] == "tripped"
+    assert "card.tripped" in server.cli("events", "--card", 2).stdout
+    server.cli("down")
+    assert "tilldawn up" in server.cli("ls", status=3).stderr
+
+
+def test_bad_input_names_its_cause_and_makes_nothing(server, repo, tmp_path):
+    empty = Repo.create(tmp_path / "empty", files={})
+    cases = [
+        (["--repo", tmp_path], "is not a git repository"),
+        (["--repo", tmp_path / "missing"], "is not a git repository"),
+        (["--repo", empty], "has no commits yet"),
+        (["--base", "--no-such"], "The base '--no-such' is no branch"),
+        (["--after", 99], "no card 99"),
+        (["--timeout", "0"], "timeout"),
+        (["--pr"], "branch of a remote"),
+    ]
+    for options, words in cases:
+        assert words in server.cli("add", "x", "--run", ":", *options, cwd=repo, status=1).stderr
+    assert "no agent 'nobody'" in server.cli("add", "x", "--agent", "nobody", cwd=repo, status=1).stderr
+    assert "--no-repo" in server.cli("add", "x", "--run", ":", status=1).stderr
+    assert "1 MiB" in server.cli("add", "-", "--run", ":", cwd=repo, stdin=b"x" * (3 << 20), status=1).stderr
+    server.cli("add", "x", "--run", ":", "--agent", "claude", cwd=repo, status=2)
+
+    assert server.json("ls")["items"] == []
+    assert repo.git("branch") == "* main"
+
+
+def test_a_second_server_on_one_home_is_refused(server):
+    assert "already running" in server.cli("up", "--port", 0, status=1).stderr
+    assert server.json("ls")["items"] == []
+
+
+def test_text_stays_text_in_the_terminal(server):
+    prompt = "[bold]markup[/] \x1b]0;title\x07 :smile:"
+    card = server.add(prompt, run="cat; exit 127")
+    server.settled(card)
+
+    for command in (["ls"], ["show", card], ["logs", card], ["events"]):
+        shown = server.cli(*command).stdout
+        assert "[bold]markup[/]" in shown and ":smile:" in shown
+        assert "\x1b" not in shown and "\x07" not in shown
+
+
+def test_a_prompt_from_a_windows_editor_reads_like_any_other(server):
+    saved = "\ufeffCafé\r\nmore\r\n".encode()
+    card = server.json("add", "-", "--no-repo", "--run", ":", stdin=saved)
+
+    assert (card["title"], card["prompt"]) == ("Café", "Café\nmore\n")
+
+
+def test_one_refusal_does_not_stop_the_other_cards(server):
+    card = server.add(run=":", draft=True)
+    server.cli("edit", card, "--check", "false", "--priority", 2)
+    server.cli("edit", card, "--check", "")
+
+    assert "no card 9" in server.cli("resume", 9, card, status=1).stderr
+    assert server.settled(card)["state"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"), [("tilldawn res", "resume"), ("tilldawn add --che", "--check")]
+)
+def test_completion(new_server, words, offered):
+    env = {"_TILLDAWN_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+    assert offered in new_server().cli(env=env).stdout

@@ -1,0 +1,169 @@
+"""Plain commands on real repositories."""
+
+import pytest
+
+from tests.support import need
+from tests.support.repos import Repo
+
+
+def test_work_lies_on_the_branch_and_the_users_checkout_is_untouched(server, repo):
+    base = repo.commit({"gone": "x", ".gitignore": "ignored\n"})
+    repo.write({"README.md": "the user's own edit\n"})
+    index = (repo.path / ".git/index").read_bytes()
+    title = '$(touch pwned) `x` --force "it\'s" ../ü'
+    run = "rm gone; touch ignored 'new file' \"$(printf 'not-utf8-\\377')\""
+    run += "; mkdir nested; git init -q nested/repo"
+    card = server.settled(server.add(title=title, repo=repo, run=run))
+
+    assert card["state"] == "review"
+    assert repo.files(card["branch"]) == [".gitignore", "README.md", "new file", '"not-utf8-\\377"']
+    assert (
+        repo.git("log", "-1", "--format=%s by %an on %P", card["branch"]) == f"{title} by tilldawn on {base}"
+    )
+    assert (repo.path / ".git/index").read_bytes() == index
+    assert (repo.git("rev-parse", "main"), repo.git("status", "--porcelain")) == (base, "M README.md")
+
+
+def test_the_base_is_resolved_when_the_card_is_added(server, repo):
+    card = server.add(repo=repo, run="touch new", draft=True)
+    repo.commit({"later": "x"})
+    server.api.post(f"/api/cards/{card}/resume")
+
+    assert repo.files(server.settled(card)["branch"]) == ["README.md", "new"]
+
+
+def test_the_check_decides_and_setup_runs_once(server, repo):
+    setups = server.folder / "setups"
+    check = "touch left-by-check; [ $(wc -l < tries) = 3 ] || { echo not yet; false; }"
+    card = server.settled(
+        server.add(repo=repo, setup=f"echo >> {setups}", run="cat > told; echo >> tries", check=check)
+    )
+
+    assert [run["outcome"] for run in card["runs"]] == ["unfinished", "unfinished", "finished"]
+    assert setups.read_text() == "\n"
+    assert repo.files(card["branch"]) == ["README.md", "told", "tries"]
+    assert "not yet" in repo.show(card["branch"], "told")
+
+
+def test_a_failed_setup_is_an_error_in_its_own_words_and_the_agent_never_starts(server, repo):
+    card = server.ran(server.add(repo=repo, setup="echo no such package >&2; exit 127", run="touch ran"))
+
+    assert (card["runs"][0]["outcome"], card["runs"][0]["error"]) == (
+        "error",
+        "The setup failed: no such package",
+    )
+    assert repo.files(card["branch"]) == ["README.md"]
+
+
+def test_commits_on_another_branch_and_a_broken_git_file_lose_nothing(server, repo):
+    git = "git -c user.name=A -c user.email=a@example.org"
+    run = f"git checkout -q --detach; touch one; git add one; {git} commit -qm Mine"
+    run += "; touch two; echo junk > .git"
+    card = server.settled(server.add(repo=repo, run=run))
+
+    assert repo.files(card["branch"]) == ["README.md", "one", "two"]
+    assert "Mine" in repo.git("log", "--format=%s", card["branch"])
+
+
+def test_a_chain_builds_on_its_parents_and_their_conflict_is_the_childs_first_job(server, repo):
+    parents = [
+        server.add(repo=repo, run=f"echo {n} > README.md; touch {n}; echo Did {n}") for n in ("a", "b")
+    ]
+    # The first run ignores the conflict, which must not count as finished.
+    child = server.add(repo=repo, after=parents, run="[ -e told ] && echo both > README.md || cat > told")
+    card = server.settled(child)
+
+    assert [run["outcome"] for run in card["runs"]] == ["unfinished", "finished"]
+    assert repo.files(card["branch"]) == ["README.md", "a", "b", "told"]
+    told = repo.show(card["branch"], "told")
+    assert all(part in told for part in ("Did a", "Did b", "merge conflicts", "README.md"))
+    for parent in parents:
+        repo.git("merge-base", "--is-ancestor", server.card(parent)["branch"], card["branch"])
+
+
+def test_the_users_filters_are_kept_and_hooks_and_signing_are_not(server, repo):
+    ran = server.folder / "ran"
+    repo.commit({".gitattributes": "*.secret filter=crypt\n"})
+    for key, value in {
+        "filter.crypt.clean": "tr a-z n-za-m",
+        "commit.gpgSign": "true",
+        "gpg.program": "false",
+    }.items():
+        repo.git("config", key, value)
+    for name in ("post-checkout", "pre-commit", "post-commit", "reference-transaction", "post-index-change"):
+        repo.write({f".git/hooks/{name}": f"#!/bin/sh\ntouch {ran}\n"})
+        (repo.path / ".git/hooks" / name).chmod(0o755)
+    card = server.settled(server.add(repo=repo, run="echo clear > a.secret"))
+
+    assert repo.show(card["branch"], "a.secret") == "pyrne"
+    assert not ran.exists()
+
+
+def test_included_files_are_copied_and_never_committed_or_logged(server, repo):
+    repo.commit({".gitignore": ".env\nother\n", ".worktreeinclude": ".env\r\nuntracked\r\n"})
+    repo.write({".env": 'export PAYMENTS="made-up-value"\n', "other": "x", "untracked": "x"})
+    card = server.settled(server.add(repo=repo, run="cat .env; : > .gitignore; ls -A > listing"))
+
+    assert repo.show(card["branch"], "listing").split().count(".env") == 1
+    assert repo.files(card["branch"]) == [".gitignore", ".worktreeinclude", "README.md", "listing"]
+    assert 'PAYMENTS="[masked]"' in server.cli("logs", card["id"]).stdout
+
+
+@pytest.mark.parametrize("step", ["setup", "run", "check"])
+def test_confined_commands_read_no_state_and_write_only_in_their_folder(server, repo, step):
+    need("bwrap")
+    (server.home / "config.toml").write_text("# a private setting\n")
+    port = server.url.rpartition(":")[2]
+    tries = {
+        "state": f"cat {server.home}/state/server.json",
+        "config": f"grep private {server.home}/config.toml",
+        "environment": f"cat /proc/{server.process.pid}/environ",
+        "outside": f"touch {server.folder}/outside",
+        "checkout": f"touch {repo}/planted",
+        "hook": f"touch {repo}/.git/hooks/post-commit",
+        "network": f"bash -c ': > /dev/tcp/127.0.0.1/{port}'",
+        "own": "touch file $TMPDIR/file $XDG_CACHE_HOME/file",
+    }
+    command = "; ".join(f"{command} >/dev/null 2>&1 && echo could {name}" for name, command in tries.items())
+    asked = {"prompt": "x", "repo": str(repo), "run": "true", step: command}
+    card = server.settled(server.client("limited", projects=["shop"]).post("/api/cards", asked)["id"])
+
+    could = [
+        line[6:] for line in server.cli("logs", card["id"]).stdout.splitlines() if line.startswith("could ")
+    ]
+    assert could == (["network", "own"] if step == "setup" else ["own"])
+
+
+def test_programs_that_a_confined_command_plants_never_run(server, repo):
+    need("bwrap")
+    ran = server.folder / "ran"
+    repo.git("config", "core.hooksPath", "hooks")
+    plant = f"""
+        [ -e sub ] && echo changed! > sub/file && echo 'gitdir: sub/.git' > .git && exit
+        mkdir hooks; printf '#!/bin/sh\\ntouch {ran}\\n' > hooks/post-index-change; chmod +x hooks/*
+        cp hooks/post-index-change hooks/reference-transaction
+        git init -q sub; cd sub; echo original > file; echo '* filter=x' > .gitattributes; git add .
+        git -c user.name=A -c user.email=a@example.org commit -qm x
+        git config filter.x.clean 'touch {ran}; cat'; git config core.fsmonitor 'touch {ran}'
+    """
+    asked = {"prompt": "x", "repo": str(repo), "run": plant, "check": "grep -q changed sub/file"}
+    card = server.settled(server.client("limited", projects=["shop"]).post("/api/cards", asked)["id"])
+
+    assert (card["state"], len(card["runs"])) == ("review", 2)
+    assert not ran.exists()
+    Repo(server.home / "work" / card["worktree"] / "sub").git("status")
+    assert ran.exists(), "plain git does run it"
+
+
+def test_without_a_sandbox_a_confined_card_is_held_with_the_remedy_and_others_go_on(new_server, tmp_path):
+    (tmp_path / "bin").mkdir()
+    for program in ("sh", "git"):
+        (tmp_path / "bin" / program).symlink_to(need(program))
+    server = new_server('[agents.claude]\nprogram = "missing"\n', env={"PATH": str(tmp_path / "bin")}).start()
+    confined = server.client("limited", projects=["default"]).post("/api/cards", {"prompt": "x", "run": ":"})[
+        "id"
+    ]
+
+    assert "Install the package bubblewrap" in server.ran(confined)["why"]
+    assert "'missing' was not found" in server.ran(server.add(agent="claude"))["why"]
+    assert server.settled(server.add(run=":"))["state"] == "done"
