@@ -1,7 +1,39 @@
 """Wires the watches."""
 
+import socket
+from collections.abc import Iterable
+
+from prometheus_client import Metric
+
+from tilldawn.api.routes.watches import routes
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.scope import Scope, digest
 from tilldawn.server.assembly import Assembly
+from tilldawn.watches.figures import as_metrics, watch_figures
+from tilldawn.watches.lookout import Lookout
+from tilldawn.watches.poller import Poller
+from tilldawn.watches.polls import prune
 
 
 async def install(server: Assembly) -> None:
-    pass
+    core, settings = server.core, server.core.settings.watches
+    lookout = Lookout(core.journal, core.intake, settings)
+    server.stack.push_async_callback(lookout.close)
+    # The same after a restart, and different for each server that shares the database.
+    identity = digest(f"{socket.gethostname()} {core.home.root}")[:16]
+    poller = Poller(core.journal, lookout, settings, identity)
+    await poller.open()
+    server.stack.push_async_callback(poller.close)
+    poller.wake_loop = core.loops.add("watches", poller.step, MINUTE, settings.pass_budget + 30).wake
+
+    async def forget_old_polls() -> float | None:
+        return 1 if await core.journal.write(lambda tx: prune(tx, settings.retention)) else None
+
+    async def metrics(scope: Scope) -> Iterable[Metric]:
+        return as_metrics(
+            await core.journal.read(lambda db: watch_figures(db, scope, settings, core.clock.now()))
+        )
+
+    core.metrics.append(metrics)
+    core.loops.add("watch-history", forget_old_polls, every=HOUR)
+    server.routers.append(routes(core, lookout, poller))

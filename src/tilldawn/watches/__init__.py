@@ -1,0 +1,1 @@
+"""Watches: a page, feed or API changes, and a card is made."""

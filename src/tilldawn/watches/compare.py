@@ -1,0 +1,89 @@
+"""What has changed since the baseline. These functions are the jobs of the parsing processes."""
+
+import json
+from collections import Counter
+from itertools import islice
+
+import regex
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+from tilldawn.watches import diff
+from tilldawn.watches.content import Body, Change, Kind, Lens, Preview, Reading
+from tilldawn.watches.extract import Document, extract
+from tilldawn.watches.failure import Failure, Reason
+from tilldawn.watches.patterns import Patterns, compiled
+
+REMEMBERED_ENTRIES = 500
+"""Of those that have left a feed, so that one that comes back is not new."""
+
+
+def read(body: Body, lens: Lens, baseline: bytes | None) -> Reading:
+    patterns = Patterns()
+    new = extract(body, lens, patterns)
+    if baseline is None:
+        return Reading(_stored(new), None)
+    kind, parts = json.loads(baseline)
+    old = Document(Kind(kind), parts)
+    if old.kind in (Kind.FEED, Kind.JSON) and new.kind is not old.kind:
+        raise Failure(
+            Reason.NO_MATCH,
+            f"The answer's kind was {old.kind} and is now {new.kind}, as with an error page. "
+            "If that is meant, start anew with `tilldawn watch edit --new-baseline`.",
+        )
+    if not (found := _hunks(old, new)):
+        return Reading(None, None)
+    if old.kind is Kind.FEED:
+        gone = (entry for entry in old.parts.items() if entry[0] not in new.parts)
+        new = Document(Kind.FEED, new.parts | dict(islice(gone, REMEMBERED_ENTRIES)))
+    return Reading(_stored(new), _change(found, lens, patterns))
+
+
+def preview(first: Body, second: Body, lens: Lens) -> Preview:
+    old, new = (extract(body, lens, Patterns()) for body in (first, second))
+    text = diff.printable("\n\n".join(new.parts.values()))
+    return Preview(new.kind, text, diff.render(_hunks(old, new)) or None)
+
+
+def flaw(lens: Lens) -> str | None:
+    """Why a selector or a pattern could never work."""
+    for pattern in filter(None, (*lens.ignore, lens.require)):
+        try:
+            compiled(pattern)
+        except (regex.error, ValueError, OverflowError, RecursionError) as error:
+            return f"{pattern!r} is no regular expression: {error}."
+    if lens.select and lens.select.startswith("$"):
+        import jsonpath_rfc9535  # slow to import, and most watches never need it
+
+        try:
+            jsonpath_rfc9535.compile(lens.select)
+        except jsonpath_rfc9535.JSONPathError as error:
+            return f"{lens.select!r} is no JSONPath: {error}."
+    elif lens.select:
+        try:
+            LexborHTMLParser("").css(lens.select)
+        except SelectolaxError:
+            return f"{lens.select!r} is no CSS selector."
+    return None
+
+
+def _stored(document: Document) -> bytes:
+    return json.dumps([document.kind, document.parts]).encode()
+
+
+def _hunks(old: Document, new: Document) -> list[diff.Hunk]:
+    """Part by part, so an entry that has moved within a feed, or left it, is no change."""
+    found = []
+    for name, text in new.parts.items():
+        if text != (before := old.parts.get(name, "")):
+            found += diff.hunks(before.splitlines(), text.splitlines())
+    return found
+
+
+def _change(found: list[diff.Hunk], lens: Lens, patterns: Patterns) -> Change:
+    added = [line for hunk in found for line in hunk.added]
+    removed = [line for hunk in found for line in hunk.removed]
+    not_just_moved = Counter(added) - Counter(removed)
+    fresh = "\n".join(line for line in added if line in not_just_moved)
+    wanted = not lens.require or patterns.finds(lens.require, fresh)
+    whole = diff.render(found)
+    return Change(whole, diff.excerpt(found, whole), len(added), len(removed), wanted)

@@ -1,0 +1,112 @@
+"""From the bytes of an answer to the text that is compared."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from w3lib.encoding import html_to_unicode
+
+from tilldawn.watches import feeds
+from tilldawn.watches.content import Body, Kind, Lens
+from tilldawn.watches.failure import Failure, Reason
+from tilldawn.watches.patterns import Patterns
+from tilldawn.watches.visible import Page
+
+WHOLE = ""
+"""The name of the only part of anything but a feed."""
+
+_SNIFFED = 4096
+_BINARY = re.compile(rb"\A%PDF-|[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_FIRST_TAG = re.compile(
+    r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!doctype (?!html)[^>]*>)*+<(!doctype html|[\w:]+)", re.I | re.S
+)
+_FEED_TAGS = ("rss", "feed", "atom:feed", "rdf:rdf")
+_PAGE_TAGS = ("!doctype html", "html", "head", "body")
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: Kind
+    parts: dict[str, str]
+    """A feed's entries by id; anything else is one part."""
+
+
+def extract(body: Body, lens: Lens, patterns: Patterns) -> Document:
+    found = _document(body, lens)
+    parts = {name: _tidy(text) if found.kind is not Kind.PAGE else text for name, text in found.parts.items()}
+    if lens.ignore and found.kind is not Kind.BYTES:
+        parts = {name: _tidy(patterns.mask(lens.ignore, text)) for name, text in parts.items()}
+    if found.kind is not Kind.FEED and not parts[WHOLE]:
+        raise Failure(Reason.EMPTY, "The answer has no text to compare. Scripts on a page are not run.")
+    return Document(found.kind, parts)
+
+
+def _document(body: Body, lens: Lens) -> Document:
+    """Servers often name the wrong type, so the content has the first word."""
+    declared, select = (body.content_type or "").lower(), lens.select
+    if not body.data.strip():
+        raise Failure(Reason.EMPTY, "The answer is empty.")
+    if not select and _is_binary(body.data, declared):
+        digest = hashlib.sha256(body.data).hexdigest()
+        return Document(Kind.BYTES, {WHOLE: f"{len(body.data):,} bytes with the SHA-256 {digest}"})
+    _, text = html_to_unicode(body.content_type, body.data, url=body.url)
+    if select:
+        return _selected_json(text, select) if select.startswith("$") else _page(text, body, lens)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):  # then it only began like JSON
+            return _whole_json(_parse_json(text))
+    tag = found[1].lower() if (found := _FIRST_TAG.match(text)) else None
+    if tag in _FEED_TAGS:
+        return Document(Kind.FEED, feeds.xml_entries(body))
+    if tag in _PAGE_TAGS or "html" in declared:
+        return _page(text, body, lens)
+    return Document(Kind.TEXT, {WHOLE: text.replace("><", ">\n<") if tag else text})
+
+
+def _is_binary(data: bytes, declared: str) -> bool:
+    is_text = data.startswith(_UTF16_MARKS) or (declared.startswith("text/") and "charset" in declared)
+    return not is_text and bool(_BINARY.search(data, 0, _SNIFFED)) and not data.lstrip().startswith(b"<")
+
+
+def _page(text: str, body: Body, lens: Lens) -> Document:
+    page = Page(text)
+    if lens.links:
+        page.show_links(body.url)
+    return Document(Kind.PAGE, {WHOLE: page.text(lens.select)})
+
+
+def _parse_json(text: str) -> Any:
+    # Sorted before any JSONPath sees it, since `$.*` follows the order of the keys.
+    return json.loads(text, object_pairs_hook=lambda pairs: dict(sorted(dict(pairs).items())))
+
+
+def _whole_json(value: Any) -> Document:
+    if feeds.is_json_feed(value):
+        return Document(Kind.FEED, feeds.json_entries(value))
+    return _json([value])
+
+
+def _selected_json(text: str, path: str) -> Document:
+    import jsonpath_rfc9535  # slow to import, and most watches never need it
+
+    try:
+        value = _parse_json(text)
+    except ValueError:
+        raise Failure(Reason.NO_MATCH, "The answer is not JSON, so the JSONPath cannot match.") from None
+    if not (matches := jsonpath_rfc9535.find(path, value).values()):
+        raise Failure(Reason.NO_MATCH, f"Nothing in the answer matches the JSONPath {path!r}.")
+    return _json(matches)
+
+
+def _json(values: list[Any]) -> Document:
+    text = "\n".join(json.dumps(value, indent=2, ensure_ascii=False) for value in values)
+    # Without the commas, a new last item does not alter the line before it.
+    return Document(Kind.JSON, {WHOLE: text.replace(",\n", "\n")})
+
+
+def _tidy(text: str) -> str:
+    return "\n".join(filter(None, map(str.rstrip, text.splitlines())))

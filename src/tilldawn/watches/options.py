@@ -1,0 +1,98 @@
+"""What a person can say about a watch."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.fields import Duration, Line, Model, Name, storable
+from tilldawn.options import NewCard, Prompt
+from tilldawn.watches.content import Lens
+
+_OUR_HEADERS = {
+    *("host", "connection", "upgrade", "content-length", "transfer-encoding", "accept-encoding"),
+    *("range", "expect", "if-none-match", "if-modified-since"),
+}
+
+
+def _often_enough(seconds: float) -> float:
+    if seconds < MINUTE:
+        raise ValueError("the interval must be at least 60s")
+    return seconds
+
+
+def _short_enough(seconds: float) -> float:
+    if not 1 <= seconds <= MINUTE:
+        raise ValueError("the timeout must be between 1s and 60s")
+    return seconds
+
+
+def _theirs_to_set(name: str) -> str:
+    if name.lower() in _OUR_HEADERS:
+        raise ValueError("tilldawn sets this header itself")
+    return name
+
+
+Interval = Annotated[Duration, AfterValidator(_often_enough)]
+Timeout = Annotated[Duration, AfterValidator(_short_enough)]
+Url = Annotated[Line, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Expression = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(storable)]
+HeaderName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,100}$"), AfterValidator(_theirs_to_set)
+]
+HeaderValue = Annotated[str, StringConstraints(max_length=8192, pattern=r"^[ -~]*$")]
+
+
+class Target(Model):
+    """What is fetched, and which part of it is compared."""
+
+    url: Url
+    select: Expression | None = None
+    """CSS, or JSONPath when it starts with `$`."""
+    links: bool = False
+    ignore: list[Expression] = Field(default=[], max_length=50)
+    headers: dict[HeaderName, HeaderValue] = Field(default={}, max_length=20, repr=False)
+    fetch_timeout: Timeout = 10
+
+    @property
+    def lens(self) -> Lens:
+        return Lens(self.select, self.links, tuple(self.ignore))
+
+
+class _Options(Target):
+    every: Interval = HOUR
+    require: Expression | None = None
+    """A change makes a card only if its added text matches."""
+    follow_up: bool = False
+    """Later changes go to the watch's last card for as long as that is open."""
+
+
+class NewWatch(_Options):
+    name: Name | None = None
+    project: Name | None = None
+    card: NewCard
+
+    @property
+    def lens(self) -> Lens:
+        return Lens(self.select, self.links, tuple(self.ignore), self.require)
+
+    @model_validator(mode="after")
+    def _fits_every_change(self) -> Self:
+        if self.card.key:
+            raise ValueError("a watch's card cannot have a key: every change would return the first card")
+        if self.project and self.card.project not in (None, self.project):
+            raise ValueError("a watch and its cards belong to the same project")
+        return self
+
+
+class CardChanges(NewCard):
+    prompt: Prompt = ""
+
+
+class WatchEdit(_Options):
+    """Only the fields that are given change, within `card` too; null clears one."""
+
+    url: Url = ""
+    name: Name = ""
+    card: CardChanges | None = None
+    new_baseline: bool = False

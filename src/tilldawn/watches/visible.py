@@ -1,0 +1,71 @@
+"""The text that a reader of a page sees, one block to a line."""
+
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from tilldawn.watches.failure import Failure, Reason
+
+_BREAK = "\0"  # the parser lets none through from the page
+_UNSEEN = ["script", "style", "noscript", "template", "iframe", "noframes", "noembed"]
+_HIDDEN = '[hidden]:not([hidden="until-found"]), [style*="display:none"], [style*="display: none"]'
+_BLOCKS = frozenset(
+    "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "  # noqa: SIM905
+    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr "
+    "ul".split()
+)
+_CELLS = frozenset({"td", "th"})
+
+
+class Page:
+    def __init__(self, html: str) -> None:
+        self._tree = LexborHTMLParser(html, scripting=True)
+
+    def show_links(self, url: str) -> None:
+        for link in self._tree.css("a[href]"):
+            target = link.attrs.sget("href")
+            with suppress(ValueError):  # a malformed one is compared as it is written
+                target = urljoin(url, target)
+            link.insert_child(f" <{target}>")
+
+    def text(self, select: str | None = None) -> str:
+        parts = self._selected(select) if select else filter(None, [self._tree.body])
+        flowing = " ".join(_BREAK.join(map(_text, parts)).split())
+        return "\n".join(filter(None, map(str.strip, flowing.split(_BREAK))))
+
+    def _selected(self, select: str) -> list[LexborNode]:
+        """The outermost matches, so that no text comes twice."""
+        found = {node.mem_id: node for node in self._tree.css(select)}
+        if not found:
+            raise Failure(Reason.NO_MATCH, f"Nothing on the page matches the selector {select!r}.")
+        return [node for node in found.values() if not _is_inside(node, found)]
+
+
+def _is_inside(node: LexborNode, others: dict[int, LexborNode]) -> bool:
+    above = node.parent
+    while above is not None and above.mem_id not in others:
+        above = above.parent
+    return above is not None
+
+
+def _text(root: LexborNode) -> str:
+    """What was selected is read even if it is hidden; what is hidden within it is not."""
+    for node in root.css(f"{', '.join(_UNSEEN)}, {_HIDDEN}"):
+        if node.mem_id != root.mem_id:
+            node.decompose(recursive=False)
+    for node in list(root.traverse()):
+        if (tag := node.tag) in _BLOCKS:
+            if tag == "pre":
+                _keep_lines(node)
+            node.insert_before(_BREAK)
+            node.insert_after(_BREAK)
+        elif tag in _CELLS:
+            node.insert_after(" ")
+    return root.text()
+
+
+def _keep_lines(pre: LexborNode) -> None:
+    for node in list(pre.traverse(include_text=True)):
+        if "\n" in (text := node.text_content or ""):
+            node.replace_with(text.replace("\n", _BREAK))
