@@ -1,0 +1,107 @@
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field, StringConstraints
+from sqlalchemy import Connection, select
+
+from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Limit, Page, PathId, page
+from tilldawn.api.routes.cards import change_card
+from tilldawn.board import merges
+from tilldawn.board.records import Card
+from tilldawn.board.states import State, require
+from tilldawn.board.views import CardView
+from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.review import merges as table
+from tilldawn.errors import Conflict, Invalid
+from tilldawn.fields import LARGEST_LIST, Id, Line, Model, Name
+from tilldawn.git.process import Git, GitError
+from tilldawn.review.cleaning import Cleaned, Cleaner
+from tilldawn.review.offer import CardDiff, Offer, Take
+
+
+class MergeRequest(Model):
+    take: Take | None = None
+    """By default the best commit of a scored card, and otherwise the latest."""
+    into: Name | None = None
+    """A local branch, in place of the card's base."""
+    commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{7,64}$")] | None = None
+    """The commit that was reviewed. The merge is refused if the card offers another by now."""
+
+
+class QueuedMerge(Model):
+    id: int
+    card: int
+    into: str
+    commit: str
+    taken: Take
+    why: str | None
+
+
+class CleanRequest(Model):
+    cards: Annotated[list[Id], Field(max_length=LARGEST_LIST)] | None = None
+    """By default every done or cancelled card."""
+    discard: bool = False
+    """Also remove what cannot be saved."""
+
+
+class CleanReport(Model):
+    items: list[Cleaned]
+
+
+def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["review"])
+    journal = core.journal
+
+    @router.get("/cards/{card_id}/diff")
+    async def get_diff(
+        asker: Asker, card_id: PathId, take: Take | None = None, file: Line | None = None
+    ) -> CardDiff:
+        try:
+            return await (await Offer.of(journal, git, asker, card_id, take)).diff(file)
+        except GitError as error:
+            raise Conflict("git_failed", f"The changes of card {card_id} cannot be read: {error}") from None
+
+    @router.post("/cards/{card_id}/merge")
+    async def merge_card(asker: Asker, card_id: PathId, body: MergeRequest | None = None) -> CardView:
+        asked, card = body or MergeRequest(), await journal.read(lambda db: Card.find(db, asker, card_id))
+        # A merge writes to the owner's own branch and checkout, which no confined card can.
+        asker.require_owner("merge")
+        require(card, "merge")
+        try:
+            merge = await (await Offer.of(journal, git, asker, card_id, asked.take)).as_merge(asked.into)
+        except GitError as error:
+            raise Conflict("git_failed", f"Card {card_id} cannot be merged: {error}") from None
+        if not merge.commit.startswith(asked.commit or ""):
+            raise Conflict("changed_meanwhile", f"Card {card_id} now offers {merge.commit}. Review it anew.")
+        return await change_card(core, asker, lambda tx: merges.enqueue(tx, merge))
+
+    @router.delete("/cards/{card_id}/merge")
+    async def withdraw_merge(asker: Asker, card_id: PathId) -> CardView:
+        return await change_card(core, asker, lambda tx: merges.withdraw(tx, card_id))
+
+    @router.get("/merges")
+    async def list_merges(asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0) -> Page[QueuedMerge]:
+        query = (
+            select(*table.c["id", "card", "commit", "taken"], table.c.target.label("into"), cards.c.why)
+            .join(cards, cards.c.id == table.c.card)
+            .where(cards.c.state == State.REVIEW, table.c.id > after, asker.filter(cards.c.project))
+            .order_by(table.c.id)
+        )
+
+        def read(db: Connection) -> list[QueuedMerge]:
+            return [QueuedMerge(**row) for row in db.execute(query.limit(limit + 1)).mappings()]
+
+        return page(await journal.read(read), limit)
+
+    @router.post("/clean")
+    async def clean_folders(asker: Asker, body: CleanRequest | None = None) -> CleanReport:
+        asked = body or CleanRequest()
+        if asked.discard:
+            asker.require_owner("discard files")
+            if not asked.cards:
+                raise Invalid("cards_needed", "Name the cards whose files are to be discarded.")
+        return CleanReport(
+            items=await cleaner.clean(asker, asked.cards, "discard" if asked.discard else "keep")
+        )
+
+    return router

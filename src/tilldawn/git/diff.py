@@ -1,0 +1,187 @@
+"""What changed between two commits, by file and hunk. No program that the config names is run."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from tilldawn.fields import Model
+from tilldawn.git.process import Result
+from tilldawn.git.repository import Repository
+
+MOST_FILES = 1000
+MOST_LINES = 20_000
+MOST_LINES_OF_ONE = 5000
+MOST_BYTES = 16 << 20
+"""Of the old and new files together, which bounds their patch."""
+LONGEST_LINE = 2000
+
+Status = Literal["added", "deleted", "modified", "renamed"]
+Kind = Literal["context", "added", "removed", "note"]
+
+_STATUSES: dict[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
+_KINDS: dict[bytes, Kind] = {b"+": "added", b"-": "removed", b"\\": "note"}
+_BLOBS = re.compile(rb"index (\w+)\.\.(\w+)")
+_HUNK = re.compile(rb"@@ -(\d+)\S* \+(\d+)")
+
+
+class DiffLine(Model):
+    kind: Kind
+    old: int | None
+    new: int | None
+    text: str
+
+
+class Hunk(Model):
+    header: str
+    lines: list[DiffLine]
+
+
+class FileDiff(Model):
+    path: str
+    old_path: str | None
+    """Set if it was renamed."""
+    status: Status
+    old_mode: str | None
+    new_mode: str | None
+    additions: int
+    deletions: int
+    omitted: Literal["binary", "too_large"] | None
+    """Why it has no hunks. One that is too large may fit when asked for by its path."""
+    hunks: list[Hunk]
+
+
+class Changes(Model):
+    files: list[FileDiff]
+    files_changed: int
+    """The totals count every file, also those that are not listed."""
+    additions: int
+    deletions: int
+
+
+@dataclass
+class _Entry:
+    modes: tuple[str, str]
+    blobs: tuple[str, str]
+    letter: str
+    paths: list[str]
+    additions: int = 0
+    deletions: int = 0
+    is_binary: bool = False
+
+
+async def changes(repository: Repository, since: str, commit: str, path: str | None = None) -> Changes:
+    """With `path`, only that file is listed."""
+    entries = _entries((await _diff_tree(repository, "--raw", "--numstat", "-z", since, commit)).out)
+    listed = [entry for entry in entries if path in (None, *map(_shown, entry.paths))][:MOST_FILES]
+    fitting = await _fitting(repository, listed, MOST_LINES if path else MOST_LINES_OF_ONE)
+    hunks = {}
+    if paths := [name for entry in fitting for name in entry.paths]:
+        patch = await _diff_tree(repository, "-p", "--full-index", since, commit, "--", *paths)
+        hunks = _hunks(patch.out)
+    return Changes(
+        files=[_file(entry, hunks) for entry in listed],
+        files_changed=len(entries),
+        additions=sum(entry.additions for entry in entries),
+        deletions=sum(entry.deletions for entry in entries),
+    )
+
+
+async def _read(repository: Repository, *args: str, stdin: bytes | None = None) -> Result:
+    # With no protocol allowed, a partial clone cannot fetch through a program that its config names.
+    env = {"GIT_ALLOW_PROTOCOL": "", "GIT_DIFF_OPTS": ""}
+    config = {"core.bigFileThreshold": str(MOST_BYTES), "diff.suppressBlankEmpty": "false"}
+    return await repository.git.run(repository.root, *args, stdin=stdin, env=env, config=config, timeout=60)
+
+
+async def _diff_tree(repository: Repository, *args: str) -> Result:
+    options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+    return await _read(repository, "diff-tree", *options, *args)
+
+
+def _entries(listing: bytes) -> list[_Entry]:
+    """Git lists every file in the raw form, and then every file again with its counts."""
+    fields, entries = iter(os.fsdecode(listing).split("\0")), list[_Entry]()
+    while (field := next(fields)).startswith(":"):
+        old_mode, new_mode, old, new, status = field[1:].split()
+        paths = [next(fields) for _ in range(2 if status[0] == "R" else 1)]
+        entries.append(_Entry((old_mode, new_mode), (old, new), status[0], paths))
+    for entry in entries:
+        additions, deletions, _ = field.split("\t", 2)
+        if additions == "-":
+            entry.is_binary = True
+        else:
+            entry.additions, entry.deletions = int(additions), int(deletions)
+        *_, field = [next(fields) for _ in range(3 if entry.letter == "R" else 1)]
+    return entries
+
+
+async def _fitting(repository: Repository, entries: list[_Entry], most_of_one: int) -> list[_Entry]:
+    texts = [entry for entry in entries if not entry.is_binary]
+    blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
+    asked = "".join(f"{blob}\n" for blob in blobs).encode()
+    found = await _read(repository, "cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=asked)
+    sizes = {blob: int(size) for blob, size in map(str.split, found.text.splitlines()) if size.isdigit()}
+    fitting, lines_left, bytes_left = [], MOST_LINES, MOST_BYTES
+    for entry in texts:
+        lines, size = entry.additions + entry.deletions, sum(sizes.get(blob, 0) for blob in entry.blobs)
+        if lines <= min(lines_left, most_of_one) and size <= bytes_left:
+            fitting.append(entry)
+            lines_left, bytes_left = lines_left - lines, bytes_left - size
+    return fitting
+
+
+def _hunks(patch: bytes) -> dict[tuple[str, str], list[Hunk]]:
+    """By the pair of blobs, which unlike a path is never quoted."""
+    found = {}
+    for section in re.split(rb"(?m)^diff --git ", patch):
+        heading, *hunks = re.split(rb"(?m)^(?=@@ )", section)
+        for blobs in filter(None, map(_BLOBS.match, heading.split(b"\n"))):
+            found[blobs[1].decode(), blobs[2].decode()] = [_hunk(hunk) for hunk in hunks]
+    return found
+
+
+def _hunk(text: bytes) -> Hunk:
+    header, *body = text.removesuffix(b"\n").split(b"\n")
+    starts = _HUNK.match(header)
+    assert starts
+    old, new, lines = int(starts[1]), int(starts[2]), []
+    for line in body:
+        kind = _KINDS.get(line[:1], "context")
+        in_old, in_new = kind in ("context", "removed"), kind in ("context", "added")
+        lines.append(
+            DiffLine(kind=kind, old=old if in_old else None, new=new if in_new else None, text=_cut(line[1:]))
+        )
+        old, new = old + in_old, new + in_new
+    return Hunk(header=_cut(header), lines=lines)
+
+
+def _file(entry: _Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
+    old, new = entry.blobs
+    nothing = "0" * len(old)
+    # A file that became a link is shown as deleted and added.
+    pairs = [(old, nothing), (nothing, new)] if entry.letter == "T" else [(old, new)]
+    own = [hunk for pair in pairs for hunk in hunks.get(pair, [])]
+    is_left_out = entry.additions + entry.deletions > 0 and not own
+    old_mode, new_mode = (mode if mode.strip("0") else None for mode in entry.modes)
+    return FileDiff(
+        path=_shown(entry.paths[-1]),
+        old_path=_shown(entry.paths[0]) if entry.letter == "R" else None,
+        status=_STATUSES.get(entry.letter, "modified"),
+        old_mode=old_mode,
+        new_mode=new_mode,
+        additions=entry.additions,
+        deletions=entry.deletions,
+        omitted="binary" if entry.is_binary else "too_large" if is_left_out else None,
+        hunks=own,
+    )
+
+
+def _shown(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _cut(line: bytes) -> str:
+    text = line.decode(errors="replace")
+    more = len(text) - LONGEST_LINE
+    return f"{text[:LONGEST_LINE]}… [{more:,} more characters]" if more > 0 else text

@@ -1,0 +1,108 @@
+"""Merging: how commits stand to each other, and moving a branch without harm to whoever has it out."""
+
+import os
+from pathlib import Path
+
+from tilldawn.git.process import GitError
+from tilldawn.git.repository import Repository
+from tilldawn.git.worktree import Worktree
+
+_OPERATIONS = {
+    "rebase-merge/head-name": "rebased",
+    "rebase-apply/head-name": "rebased",
+    "BISECT_START": "bisected",
+}
+_FAST_FORWARD = (
+    *("merge", "-q", "--ff-only", "--no-squash", "--no-autostash"),
+    *("--no-overwrite-ignore", "--no-verify-signatures"),
+)
+
+
+class InUse(Exception):
+    """The branch cannot be moved just now; the text says who is in the way."""
+
+
+class Moved(Exception):
+    """The branch is no longer where the merge began."""
+
+
+async def fork_point(repository: Repository, one: str, other: str) -> str | None:
+    return (await repository.git.run(repository.root, "merge-base", one, other, ok=(0, 1))).text or None
+
+
+async def holds(repository: Repository, tip: str, commit: str) -> bool:
+    found = await repository.git.run(repository.root, "merge-base", "--is-ancestor", commit, tip, ok=(0, 1))
+    return found.code == 0
+
+
+async def local_branch(repository: Repository, base: str) -> str | None:
+    """`base` itself if it is a local branch, or else the local branch of its name that tracks it."""
+    columns = "--format=%(refname:lstrip=2) %(upstream:lstrip=2)"
+    listed = await repository.git.run(repository.root, "for-each-ref", columns, "refs/heads/")
+    upstreams = dict(line.split(" ") for line in listed.text.splitlines())
+    namesake = base.partition("/")[2]
+    return base if base in upstreams else namesake if upstreams.get(namesake) == base else None
+
+
+async def seal(worktree: Worktree, onto: str, commit: str, message: str) -> str:
+    """After `Worktree.merge`: gives the merge commit, unless it was a fast-forward, a message of its own."""
+    tip = await worktree.tip()
+    if tip.commit == commit:
+        return commit
+    async with worktree.writing():
+        made = await worktree.run("commit-tree", tip.tree, "-p", onto, "-p", commit, stdin=message.encode())
+        await worktree.run("update-ref", "HEAD", made.text)
+    return made.text
+
+
+async def advance(repository: Repository, branch: str, old: str, new: str) -> None:
+    """Fast-forwards `branch`, and its checkout if it has one."""
+    async with repository.git.gate(repository.common_dir):
+        config, ref = await repository.write_config(), f"refs/heads/{branch}"
+        if await repository.resolve(ref) != old:
+            raise Moved
+        if checkout := await _checkout_of(repository, branch):
+            await _fast_forward(repository, checkout, old, new, config)
+            return
+        try:
+            await repository.git.run(
+                repository.root, "update-ref", "-m", "tilldawn: merge", ref, new, old, config=config
+            )
+        except GitError as error:
+            raise InUse(str(error)) from None
+
+
+async def _checkout_of(repository: Repository, branch: str) -> Path | None:
+    ref = f"refs/heads/{branch}"
+    # During these HEAD is detached, and they return to the branch where they left it.
+    for git_dir in (repository.common_dir, *repository.common_dir.glob("worktrees/*")):
+        for name, done_to in _OPERATIONS.items():
+            if (file := git_dir / name).exists() and os.fsdecode(file.read_bytes()).strip() in (ref, branch):
+                raise InUse(f"{branch} is being {done_to}")
+    listed = await repository.git.run(repository.root, "worktree", "list", "--porcelain")
+    records = [
+        dict(line.partition(" ")[::2] for line in record.splitlines()) for record in listed.text.split("\n\n")
+    ]
+    places = [each["worktree"] for each in records if each.get("branch") == ref and "prunable" not in each]
+    if len(places) > 1:
+        raise InUse(f"{branch} is checked out in both {places[0]} and {places[1]}")
+    if not places:
+        return None
+    # For a submodule, git lists the git folder in place of the checkout.
+    return repository.root if Path(places[0]) == repository.common_dir else Path(places[0])
+
+
+async def _fast_forward(
+    repository: Repository, checkout: Path, old: str, new: str, config: dict[str, str]
+) -> None:
+    git = repository.git
+    try:
+        # Git guards every edit but one: it would bring back a file that the user has deleted.
+        changed = await git.run(checkout, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", old, new)
+        deleted = await git.run(checkout, "ls-files", "-z", "--deleted")
+        if both := set(changed.paths) & set(deleted.paths):
+            raise GitError(f"You have deleted {min(both)}, which the merge changes.")
+        await git.run(checkout, *_FAST_FORWARD, new, config=config)
+    except GitError as error:
+        said = " ".join(str(error).removeprefix("error: ").removesuffix("Aborting").split())
+        raise InUse(f"the checkout {checkout} cannot follow. {said}") from None

@@ -1,0 +1,51 @@
+"""Pushing a card's branch. Nothing is ever forced."""
+
+import re
+
+from tilldawn.git.merge import holds
+from tilldawn.git.repository import Repository
+
+PATIENCE = 300
+_HOSTED = re.compile(r"(?:\w+://)?(?:[^@/]*@)?([^/:]+)(?::\d+)?[:/]([^/]+/[^/]+?)(?:\.git)?/?")
+
+
+class Diverged(Exception):
+    """Someone else has pushed to the branch."""
+
+    def __init__(self, theirs: str) -> None:
+        self.theirs = theirs
+
+
+async def remote_branch(repository: Repository, base: str) -> tuple[str, str]:
+    """The remote and its branch. The base is a local one if the card was given `--pr` after it was added."""
+    if await repository.resolve(f"refs/remotes/{base}") is None:
+        base = (await repository.fetched_base(base)).name
+    remote, _, branch = base.partition("/")
+    return remote, branch
+
+
+async def push(repository: Repository, remote: str, branch: str, commit: str) -> None:
+    """Sees to it that the remote's `branch` holds `commit`."""
+    git, root, ref = repository.git, repository.root, f"refs/heads/{branch}"
+    config = await repository.write_config()
+    listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=PATIENCE)
+    if theirs := listed.text.partition("\t")[0]:
+        if await repository.resolve(theirs) is None:
+            fetch = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
+            tracking = f"+{ref}:refs/remotes/{remote}/{branch}"
+            await git.run(root, *fetch, remote, tracking, config=config, timeout=PATIENCE)
+        if await holds(repository, theirs, commit):
+            return
+        if not await holds(repository, commit, theirs):
+            raise Diverged(theirs)
+    options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--")
+    await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=PATIENCE)
+
+
+async def address_among_several(repository: Repository, remote: str) -> str | None:
+    """`HOST/OWNER/NAME`, without credentials, if the repository has other remotes to mistake this one for."""
+    git, root = repository.git, repository.root
+    if (await git.run(root, "remote")).text == remote:
+        return None
+    found = _HOSTED.fullmatch((await git.run(root, "remote", "get-url", "--", remote)).text)
+    return f"{found[1]}/{found[2]}" if found else None

@@ -1,0 +1,1 @@
+"""From review to done: diffs, the merge queue, pull requests and clean-up."""

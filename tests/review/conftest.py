@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.repos import Repo
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    """One server for a file's tests, each of which has a repository of its own."""
+    server = Server(tmp_path_factory.mktemp("server") / "s").start()
+    yield server
+    server.remove()
+    assert "Traceback" not in server.log
+
+
+@pytest.fixture
+def server(shared_server):
+    return shared_server
+
+
+@pytest.fixture
+def reviewed(server, repo):
+    """Runs a command as a card, and returns the card in review."""
+
+    def run(command, **fields):
+        card = server.settled(server.add(run=command, repo=repo, **fields))
+        assert card["state"] == "review", card["why"]
+        return card
+
+    return run
+
+
+@pytest.fixture
+def remote(repo, tmp_path):
+    repo.git("clone", "-q", "--bare", ".", tmp_path / "remote.git")
+    repo.git("remote", "add", "origin", tmp_path / "remote.git")
+    repo.git("fetch", "-q", "origin")
+    repo.git("branch", "-q", "--set-upstream-to", "origin/main")
+    return Repo(tmp_path / "remote.git")

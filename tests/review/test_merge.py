@@ -1,0 +1,276 @@
+import pytest
+
+from tests.support import eventually, need
+from tests.support.repos import Repo
+from tilldawn.client import Refused
+
+
+def merge(server, card, **body):
+    return server.api.post(f"/api/cards/{card['id']}/merge", body)
+
+
+def told(server, card, start):
+    return server.until(card["id"], lambda found: (found["why"] or "").startswith(start))
+
+
+def landed(server, card, **body):
+    merge(server, card, **body)
+    return told(server, card, "merged")
+
+
+def is_tidy(repo):
+    return "trial-" not in repo.git("worktree", "list") + repo.git("branch")
+
+
+class Gate:
+    """A check that passes at once in a card's folder, and in a merge notes its start and waits."""
+
+    def __init__(self, folder):
+        self._starts, self._open = folder / "starts", folder / "open"
+        self.check = f"[ $TILLDAWN_RUN != 0 ] && exit; echo $$ >> {self._starts}; "
+        self.check += f"until [ -e {self._open} ]; do sleep 0.05; done"
+
+    @property
+    def starts(self):
+        return [int(pid) for pid in self._starts.read_text().split()] if self._starts.exists() else []
+
+    def open(self):
+        self._open.touch()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+def test_a_card_lands_on_the_newest_base_after_its_setup_and_check(server, repo, reviewed, tmp_path):
+    repo.commit({".gitignore": "built\n"})
+    card = reviewed("touch feature", setup="touch built", check=f"ls > {tmp_path}/seen", title="A feature")
+    newest = repo.commit({"later": ""})
+    repo.write({"README.md": "my own edit\n"})
+    printed = server.cli("merge", card["id"], "--wait").stdout
+
+    assert f"is done: merged its latest commit {card['head'][:12]} into main" in printed
+    assert (tmp_path / "seen").read_text().split() == ["README.md", "built", "feature", "later"]
+    assert (
+        repo.git("log", "-1", "--format=%P %s")
+        == f"{newest} {card['head']} Merge card {card['id']}: A feature"
+    )
+    assert repo.git("status", "--porcelain") == "M README.md"
+    assert is_tidy(repo)
+    assert [file["path"] for file in server.json("diff", card["id"])["files"]] == ["feature"]
+
+
+def test_a_base_that_is_not_checked_out_is_fast_forwarded(server, repo, reviewed):
+    card = reviewed("touch feature")
+    repo.git("switch", "-qc", "elsewhere")
+    landed(server, card)
+
+    assert repo.git("rev-parse", "main") == card["head"]
+    assert not (repo.path / "feature").exists()
+
+
+def test_a_conflict_goes_back_to_the_agent_and_then_merges(server, repo, reviewed):
+    card = reviewed(
+        "if grep -q '^<<<' README.md; then cat > told; echo both; else echo ours; fi > new; mv new README.md"
+    )
+    theirs = repo.commit({"README.md": "theirs\n"})
+    merge(server, card)
+    server.ran(card["id"], 2)
+
+    assert repo.git("rev-parse", "main") == theirs
+    assert "It conflicts with main in README.md" in repo.show(card["branch"], "told")
+    landed(server, card)
+    assert (repo.path / "README.md").read_text() == "both\n"
+
+
+def test_two_cards_that_pass_alone_but_not_together(server, repo, reviewed):
+    check = "if [ -e a -a -e b ]; then echo a and b clash; exit 1; fi"
+    first = reviewed("touch a", check=check)
+    second = reviewed("if [ -e a ]; then cat > told; rm b; else touch b; fi", check=check)
+    server.cli("merge", first["id"], second["id"])
+    server.ran(second["id"], 2)
+
+    assert repo.files("main") == ["README.md", "a"]
+    assert "The check exited with status 1.\n\na and b clash" in repo.show(second["branch"], "told")
+    assert server.card(second["id"])["totals"]["failures"] == 0
+
+
+def test_a_failed_setup_alerts_and_leaves_the_card_in_review(server, repo, reviewed, tmp_path):
+    def alerts():
+        return [each for each in server.api.get("/api/alerts")["items"] if each["cards"] == [card["id"]]]
+
+    card = reviewed("touch feature", setup=f"if [ -e {tmp_path}/down ]; then echo no registry; exit 1; fi")
+    (tmp_path / "down").touch()
+    assert "is review: not merged: The setup" in server.cli("merge", card["id"], "--wait", status=1).stdout
+    assert "no registry" in alerts()[0]["message"]
+
+    (tmp_path / "down").unlink()
+    landed(server, card)
+    assert alerts() == []
+
+
+def test_a_child_waits_for_its_parent(server, repo, reviewed):
+    parent = reviewed("touch parent")
+    child = reviewed("touch child", after=[parent["id"]])
+    merge(server, child)
+    told(server, child, f"waiting to merge until card {parent['id']} is merged")
+    assert repo.files("main") == ["README.md"]
+
+    landed(server, parent)
+    told(server, child, "merged")
+    assert repo.git("reflog", "-2", "--format=%H", "main").split() == [child["head"], parent["head"]]
+
+
+@pytest.mark.parametrize("edit", ["changed", "staged", "deleted", "untracked", "ignored"])
+def test_the_users_own_edits_are_never_touched(server, repo, reviewed, edit):
+    card = reviewed("echo theirs | tee README.md > new")
+    repo.git("config", "merge.autoStash", "true")
+    file = repo.path / ("new" if edit in ("untracked", "ignored") else "README.md")
+    file.unlink() if edit == "deleted" else file.write_text("mine\n")
+    if edit == "staged":
+        repo.git("add", "README.md")
+    if edit == "ignored":
+        (repo.path / ".git/info/exclude").write_text("new\n")
+    before = repo.git("status", "--porcelain=2", "--branch", "--ignored")
+    merge(server, card)
+
+    assert file.name in told(server, card, "waiting to merge: the checkout")["why"]
+    assert repo.git("status", "--porcelain=2", "--branch", "--ignored") == before
+    assert edit == "deleted" or file.read_text() == "mine\n"
+    server.api.request("DELETE", f"/api/cards/{card['id']}/merge")
+
+
+def test_a_waiting_merge_lets_others_pass_and_lands_when_the_way_is_free(server, repo, reviewed):
+    blocked, other = reviewed("echo theirs > README.md"), reviewed("touch other")
+    repo.write({"README.md": "mine\n"})
+    merge(server, blocked)
+    landed(server, other)
+    assert [each["card"] for each in server.api.get("/api/merges")["items"]] == [blocked["id"]]
+
+    repo.git("restore", "README.md")
+    told(server, blocked, "merged")
+    assert (repo.files("main"), repo.git("status", "--porcelain")) == (["README.md", "other"], "")
+
+
+def test_a_base_in_mid_rebase_is_not_moved(server, repo, reviewed, gate):
+    tip = repo.commit({"second": ""})
+    card = reviewed("touch feature", check=gate.check)
+    gate.open()
+    repo.git("rebase", "--exec", "false", "HEAD~", check=False)
+    merge(server, card)
+    told(server, card, "waiting to merge: main is being rebased")
+    assert repo.git("rev-parse", "main") == tip
+
+    repo.git("rebase", "--abort")
+    told(server, card, "merged")
+    assert len(gate.starts) == 1
+
+
+def test_a_base_that_moves_during_the_check_is_checked_again(server, repo, reviewed, gate):
+    card = reviewed("touch feature", check=gate.check)
+    merge(server, card)
+    eventually(lambda: gate.starts)
+    merge(server, card)
+    repo.commit({"meanwhile": ""})
+    gate.open()
+    told(server, card, "merged")
+
+    assert (repo.files("main"), len(gate.starts)) == (["README.md", "feature", "meanwhile"], 2)
+
+
+@pytest.mark.parametrize("command", [("cancel",), ("merge", "--withdraw"), ("say", "One more thing")])
+def test_a_merge_that_is_no_longer_wanted_is_stopped(server, repo, reviewed, gate, command):
+    card = reviewed("date +%N > feature", check=gate.check)
+    merge(server, card)
+    (check,) = eventually(lambda: gate.starts)
+    server.cli(command[0], card["id"], *command[1:])
+    eventually(lambda: is_tidy(repo))
+
+    assert check not in [process.pid for process in server.processes()]
+    assert repo.files("main") == ["README.md"]
+
+
+@pytest.mark.parametrize(("flags", "value"), [((), "9"), (("--latest",), "5")])
+def test_a_scored_card_offers_its_best_commit(server, repo, reviewed, flags, value):
+    repo.commit({"value": "1\n"})
+    card = reviewed("grep -qx 1 value && echo 9 > value || echo 5 > value", score="cat value")
+    server.api.post(f"/api/cards/{card['id']}/say", {"text": "Again"})
+    server.ran(card["id"], 2)
+    printed = server.cli("diff", card["id"], *flags).stdout
+
+    assert f"its {'latest' if flags else 'best'} commit" in printed.splitlines()[0]
+    assert printed.endswith(f"-1\n+{value}\n")
+    server.cli("merge", card["id"], "--wait", *flags)
+    assert repo.show("main", "value") == value
+
+
+def test_work_that_scores_below_the_base_is_merged_only_on_purpose(server, repo, reviewed):
+    repo.commit({"value": "7\n"})
+    card = reviewed("echo 3 > value", score="cat value")
+    with pytest.raises(Refused, match="scored better than the base"):
+        merge(server, card)
+    landed(server, card, take="latest")
+
+
+def test_commits_added_by_hand_are_merged_unless_another_was_reviewed(server, repo, reviewed):
+    card = reviewed("touch feature")
+    Repo(server.home / "work" / card["worktree"]).commit({"by-hand": ""})
+    with pytest.raises(Refused, match="Review it anew"):
+        merge(server, card, commit=card["head"])
+    landed(server, card)
+    assert repo.files("main") == ["README.md", "by-hand", "feature"]
+
+
+def test_the_target_of_a_base_that_is_no_local_branch(server, repo, remote, reviewed):
+    landed(server, reviewed("touch tracked", base="origin/main"))
+    card = reviewed("touch pinned", base=repo.git("rev-parse", "HEAD"))
+    with pytest.raises(Refused, match="--into"):
+        merge(server, card)
+    with pytest.raises(Refused, match="no local branch '--force'"):
+        merge(server, card, into="--force")
+    landed(server, card, into="main")
+
+    assert (repo.files("main"), remote.files("main")) == (["README.md", "pinned", "tracked"], ["README.md"])
+
+
+def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_confined(server, repo, tmp_path):
+    need("bwrap")
+    guest = server.client("guest", projects=["shop"])
+    fields = {"prompt": "Work", "repo": str(repo), "run": "touch new", "check": f"! touch {tmp_path}/outside"}
+    card = server.settled(guest.post("/api/cards", fields)["id"])
+    with pytest.raises(Refused, match="Only a token without limits may merge"):
+        guest.post(f"/api/cards/{card['id']}/merge")
+    landed(server, card)
+    with pytest.raises(Refused, match="does not allow merge"):
+        merge(server, card)
+
+
+def test_a_kill_during_the_check_loses_no_merge_and_leaves_nothing(new_server, repo, gate):
+    server = new_server().start()
+    card = server.settled(server.add(run="touch feature", repo=repo, check=gate.check))
+    merge(server, card)
+    (orphan,) = eventually(lambda: gate.starts)
+    server.kill()
+    server.start()
+    eventually(lambda: len(gate.starts) == 2 and orphan not in [each.pid for each in server.processes()])
+    gate.open()
+    told(server, card, "merged")
+
+    eventually(lambda: is_tidy(repo) and not any((server.home / "state/trials").iterdir()))
+    assert repo.git("rev-parse", "main") == card["head"]
+
+
+def test_two_servers_on_one_database_merge_each_card_once(new_server, postgres, repo, gate):
+    url = postgres.new_database()
+    one, other = new_server().start("--db", url), new_server()
+    cards = [one.settled(one.add(run=f"touch {name}", repo=repo, check=gate.check)) for name in "abc"]
+    other.start("--db", url, "--slots", 0)
+    for card, server in zip(cards, (one, other, other), strict=True):
+        merge(server, card)
+        merge(one, card)
+    gate.open()
+    told(other, cards[-1], "merged")
+
+    assert (repo.files("main"), len(gate.starts)) == (["README.md", "a", "b", "c"], 3)
+    assert len(one.api.get("/api/events", kind="merge.landed")["items"]) == 3
