@@ -121,7 +121,7 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
     token = night.post("/api/tokens", {"name": "guest", "projects": ["mine"]})["token"]
     report = night.get("/api/report", token)
     assert (report["cards"], report["starts"], report["trips"]) == ([mine], 2, 1)
-    for path in ("/api/report", "/api/report.md", "/metrics"):
+    for path in ("/api/report", "/api/report.md", "/api/alerts?all=true", "/metrics"):
         assert "hidden" in night.request("GET", path).text
         assert "hidden" not in night.request("GET", path, token=token).text
 

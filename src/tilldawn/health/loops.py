@@ -15,6 +15,12 @@ Step = Callable[[], Awaitable[float | None]]
 """One pass of a loop. It may return the seconds until it next has work."""
 
 
+@dataclass(frozen=True)
+class Crash:
+    at: float
+    error: str
+
+
 @dataclass
 class Loop:
     name: str
@@ -28,6 +34,7 @@ class Loop:
     crashes: int = 0
     error: str | None = None
     """What the latest pass died of, if it did."""
+    last_crash: Crash | None = None
     _beat_awake: float = field(init=False)
     _woken: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -52,7 +59,12 @@ class Loop:
     async def once(self) -> float:
         """Makes one pass, and returns the seconds until the next."""
         self._woken.clear()
-        due = await self.step()
+        try:
+            due = await self.step()
+        except Exception as error:
+            self.crashes, self.error = self.crashes + 1, f"{type(error).__name__}: {error}"
+            self.last_crash = Crash(self.clock.now(), self.error)
+            raise
         self.beat()
         self.error = None
         return self.every if due is None else max(0, min(due, self.every))
@@ -63,8 +75,7 @@ class Loop:
             try:
                 rest, in_a_row = await self.once(), 0
             except Exception as error:
-                self.crashes, in_a_row = self.crashes + 1, in_a_row + 1
-                self.error = f"{type(error).__name__}: {error}"
+                in_a_row += 1
                 log.error("The %s loop failed: %s", self.name, error, exc_info=not isinstance(error, Refusal))
                 await asyncio.sleep(backoff(in_a_row, 0.25, 10))
                 continue

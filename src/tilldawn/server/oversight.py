@@ -1,14 +1,109 @@
-"""Wires the oversight."""
+"""Wires the oversight: heartbeats, alerts, notifications, the report, the audit and the metrics."""
 
-from tilldawn.api.routes import alerts, metrics, report
+from contextlib import suppress
+
+from tilldawn.api.routes import alerts, audit, metrics, report
+from tilldawn.board.shifts import current_shift
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.errors import Unavailable
+from tilldawn.health.loops import Loop
+from tilldawn.oversight import bulletins, outbox
+from tilldawn.oversight.audit import Auditor
+from tilldawn.oversight.awake import KeepAwake, inhibitor
+from tilldawn.oversight.lookout import Lookout
 from tilldawn.oversight.metrics import Metrics
+from tilldawn.oversight.ping import Pinger
 from tilldawn.oversight.report import Reporter
+from tilldawn.oversight.retention import Retention
+from tilldawn.oversight.summary import summary
+from tilldawn.oversight.vitals import PULSE_EVERY, LoopWatch, Vitals
+from tilldawn.scope import Scope, digest
 from tilldawn.server.assembly import Assembly
 
 
 async def install(server: Assembly) -> None:
     core = server.core
-    figures = Metrics(core.journal, core.loops)
+    reporter, figures = Reporter(core.journal, server.git, core.settings), Metrics(core.journal, core.loops)
+    await _notify(server, reporter)
+    await _watch(server)
+    _keep_books(server)
+    _keep_awake(server)
     core.metrics += [figures.of_events, figures.of_board, figures.of_loops]
-    reporter = Reporter(core.journal, server.git, core.settings)
+    core.status["board"] = lambda asker: core.journal.read(lambda db: summary(db, asker))
     server.routers += [alerts.routes(core), metrics.routes(core), report.routes(core, reporter)]
+
+
+async def _watch(server: Assembly) -> None:
+    core, journal = server.core, server.core.journal
+    own_id = digest(f"{core.home.root} {server.token}")[:12]
+    vitals = Vitals(journal, core.settings, core.home.work, own_id)
+    loop_watch, lookout = LoopWatch(journal, core.loops, own_id), Lookout(journal, core.settings)
+
+    async def pulse() -> float | None:
+        await vitals.step()
+        return await loop_watch.step()
+
+    async def look() -> float | None:
+        rests = await loop_watch.step(), await lookout.step()
+        return min((rest for rest in rests if rest is not None), default=None)
+
+    async def leave() -> None:
+        with suppress(Unavailable):
+            await vitals.leave()
+
+    await vitals.arrive()
+    server.stack.push_async_callback(leave)
+    core.loops.add("pulse", pulse, every=PULSE_EVERY)
+    lookout.wake = core.loops.add("alerts", look, every=MINUTE).wake
+    server.on_commit(lookout.on_commit)
+    if url := core.settings.notify.heartbeat_url:
+        core.loops.add("heartbeat", Pinger(journal, core.loops, url, own_id).step, every=MINUTE)
+
+
+async def _notify(server: Assembly, reporter: Reporter) -> None:
+    core, journal, settings = server.core, server.core.journal, server.core.settings.notify
+    await journal.write(lambda tx: outbox.enrol(tx, settings.urls))
+    if not settings.urls:
+        return
+    kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
+    # A loop each, so that a channel that hangs delays no other.
+    for number, url in enumerate(settings.urls, 1):
+        step = outbox.Outbox(journal, number, url, kinds).step
+        _wake_on(server, core.loops.add(f"notify-{number}", step, every=MINUTE, patience=outbox.CLAIM), kinds)
+    await journal.write(bulletins.begin)
+    loop = core.loops.add("reports", bulletins.Bulletins(journal, reporter, settings).step, every=MINUTE)
+    _wake_on(server, loop, frozenset({"shift.ended"}))
+
+
+def _keep_books(server: Assembly) -> None:
+    core, settings = server.core, server.core.settings.oversight
+    retention, auditor = Retention(core.journal, settings, core.home.logs), Auditor(core.journal)
+    core.loops.add("retention", retention.step, every=HOUR, patience=10 * MINUTE)
+    loop = core.loops.add("audit", auditor.step, every=settings.audit_every, patience=10 * MINUTE)
+    # The alert follows at once when someone who asks finds otherwise.
+    server.routers.append(
+        audit.routes(core, lambda found: loop.wake() if found.ok != auditor.was_ok else None)
+    )
+
+
+def _keep_awake(server: Assembly) -> None:
+    core = server.core
+    if not core.settings.shifts.keep_awake or (argv := inhibitor()) is None:
+        return
+
+    async def has_work() -> bool:
+        return bool(server.runner.held or await core.journal.read(current_shift))
+
+    async def state(asker: Scope) -> str:
+        return awake.state
+
+    awake = KeepAwake(argv, has_work)
+    server.stack.push_async_callback(awake.release)
+    core.status["sleep"] = state
+    _wake_on(
+        server, core.loops.add("awake", awake.step, every=30), frozenset({"shift.started", "shift.ended"})
+    )
+
+
+def _wake_on(server: Assembly, loop: Loop, wanted: frozenset[str]) -> None:
+    server.on_commit(lambda kinds: None if wanted.isdisjoint(kinds) else loop.wake())

@@ -2,6 +2,7 @@ from fastapi import APIRouter, Response
 from pydantic import ConfigDict
 
 from tilldawn.api.common import Asker, Core
+from tilldawn.errors import Unavailable
 from tilldawn.fields import Model, Time
 
 
@@ -9,6 +10,8 @@ class LoopView(Model):
     last_beat: Time | None
     stale: bool
     crashes: int
+    error: str | None
+    """What its latest pass died of. Only for tokens that see every project, since it may name any."""
 
 
 class Health(Model):
@@ -33,9 +36,20 @@ def routes(core: Core) -> APIRouter:
     @router.get("/api/status")
     async def get_status(asker: Asker) -> Status:
         loops = {
-            name: LoopView.model_validate(loop, from_attributes=True) for name, loop in core.loops.all.items()
+            name: LoopView(
+                last_beat=loop.last_beat,
+                stale=loop.stale,
+                crashes=loop.crashes,
+                error=loop.error if asker.sees(None) else None,
+            )
+            for name, loop in core.loops.all.items()
         }
-        parts = {name: await part(asker) for name, part in core.status.items()}
+        parts = {}
+        for name, part in core.status.items():
+            try:
+                parts[name] = await part(asker)
+            except Unavailable:
+                parts[name] = None  # unknown; the loops still have to be told of when the database is away
         return Status(healthy=core.loops.healthy, loops=loops, **parts)
 
     return router

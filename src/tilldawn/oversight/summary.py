@@ -1,0 +1,30 @@
+"""The board at a glance, for `/api/status`."""
+
+from sqlalchemy import Connection, func, select
+
+from tilldawn.board.records import Halt
+from tilldawn.board.shifts import current_shift
+from tilldawn.db.tables.alerts import alerts
+from tilldawn.db.tables.board import cards, halts
+from tilldawn.fields import Model, Time
+from tilldawn.scope import Scope
+
+
+class Summary(Model):
+    states: dict[str, int]
+    """How many cards are in each."""
+    open_alerts: int
+    halts: list[str]
+    shift_until: Time | None
+
+
+def summary(db: Connection, scope: Scope) -> Summary:
+    states = select(cards.c.state, func.count()).where(scope.filter(cards.c.project)).group_by(cards.c.state)
+    raised = select(func.count()).where(alerts.c.resolved_at.is_(None), scope.filter(alerts.c.project))
+    shift = current_shift(db)
+    return Summary(
+        states=dict(db.execute(states).tuples().all()),
+        open_alerts=db.scalar(raised) or 0,
+        halts=[halt.reason for halt in Halt.fetch(db, select(halts))],
+        shift_until=shift.deadline if shift else None,
+    )

@@ -1,0 +1,151 @@
+"""A server's own health: its loops, its disk, and the times when it was not there."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+
+from tilldawn.board.causes import key_of, mask
+from tilldawn.board.holds import set_halt
+from tilldawn.clock import MINUTE, local_time
+from tilldawn.config import Settings
+from tilldawn.db import Record
+from tilldawn.db.tables.journal import events
+from tilldawn.db.tables.oversight import pulses
+from tilldawn.health.alerts import Alert, open_alerts, raise_alert, resolve_alert
+from tilldawn.health.loops import Loop, Loops
+from tilldawn.journal import Journal, Tx
+from tilldawn.oversight.telling import quote
+
+PULSE_EVERY = 30.0
+SILENT_AFTER = 3 * PULSE_EVERY
+GONE_AFTER = 10 * MINUTE
+SHORTEST_GAP = 5.0
+SECOND_LOOK = 5.0
+CRASH_IS_NEWS_FOR = 10 * MINUTE
+ROOM_TO_GO_ON = 1.2
+"""Starts go on only with some room to spare, so that a disk at the limit does not alert over and over."""
+
+_LOOP_KINDS = ("stale_loop", "loop_crashed")
+_KINDS = (*_LOOP_KINDS, "low_disk", "heartbeat_failing")
+
+
+@dataclass
+class Pulse(Record):
+    table = pulses
+
+    server: str
+    at: float
+
+
+def reconcile_own(tx: Tx, server: str, kinds: tuple[str, ...], wanted: list[Alert]) -> None:
+    """For alerts whose subject begins with a server's id: those of other servers are left alone."""
+    for alert in wanted:
+        raise_alert(tx, alert)
+    kept = {(alert.kind, alert.subject) for alert in wanted}
+    for alert in (alert for kind in kinds for alert in open_alerts(tx.db, kind)):
+        if alert.subject.startswith(server) and (alert.kind, alert.subject) not in kept:
+            resolve_alert(tx, alert.kind, alert.subject)
+
+
+def free_mb(folder: Path) -> int:
+    return shutil.disk_usage(folder).free // 10**6
+
+
+class LoopWatch:
+    """Two loops call it, so that each can tell of the other."""
+
+    def __init__(self, journal: Journal, loops: Loops, server: str) -> None:
+        self._journal, self._loops, self._server = journal, loops, server
+        self._stale_since: dict[str, float] = {}
+        self._told: list[tuple[str, str]] | None = None
+
+    async def step(self) -> float | None:
+        clock, loops = self._journal.clock, self._loops.all
+        now = clock.awake()
+        self._stale_since = {name: self._stale_since.get(name, now) for name in loops if loops[name].stale}
+        # When the whole server thaws, every loop is stale until its next pass; a second look sorts that out.
+        stale = [loops[name] for name, since in self._stale_since.items() if now - since >= SECOND_LOOK]
+        wanted = [*map(self._stale_alert, stale), *self._crash_alerts(clock.now())]
+        if (telling := [(alert.subject, alert.message) for alert in wanted]) != self._told:
+            await self._journal.write(lambda tx: reconcile_own(tx, self._server, _LOOP_KINDS, wanted))
+            self._told = telling
+        return SECOND_LOOK if len(stale) < len(self._stale_since) else None
+
+    def _stale_alert(self, loop: Loop) -> Alert:
+        since = local_time(loop.last_beat) if loop.last_beat else "the server started"
+        said = f"The {loop.name} loop has made no pass since {since}.\n"
+        said += "Read the server's log, and restart it with `tilldawn up`; runs go on meanwhile."
+        return Alert("stale_loop", f"{self._server} {loop.name}", said)
+
+    def _crash_alerts(self, now: float) -> list[Alert]:
+        by_error: dict[str, tuple[str, list[str]]] = {}
+        for loop in self._loops.all.values():
+            if (crash := loop.last_crash) and now - crash.at < CRASH_IS_NEWS_FOR:
+                error = quote(crash.error)
+                by_error.setdefault(key_of(mask(error)), (error, []))[1].append(loop.name)
+        return [
+            Alert(
+                "loop_crashed",
+                f"{self._server} {cause}",
+                f"A loop crashed and was restarted ({', '.join(names)}): {error}\nThe server's log has more.",
+            )
+            for cause, (error, names) in by_error.items()
+        ]
+
+
+class Vitals:
+    def __init__(self, journal: Journal, settings: Settings, folder: Path, server: str) -> None:
+        self._journal, self._folder, self._server = journal, folder, server
+        self._least_mb = settings.oversight.min_free_mb
+        self._was_low: bool | None = None
+        self._awake = journal.clock.awake()
+
+    async def arrive(self) -> None:
+        await self._journal.write(lambda tx: self._pulse(tx, "down", SHORTEST_GAP))
+
+    async def leave(self) -> None:
+        await self._journal.write(lambda tx: self._pulse(tx, "unresponsive", SILENT_AFTER))
+
+    async def step(self) -> None:
+        free, awake = free_mb(self._folder), self._journal.clock.awake()
+        is_low = free < self._least_mb * (ROOM_TO_GO_ON if self._was_low else 1)
+
+        def record(tx: Tx) -> None:
+            self._pulse(tx, "asleep" if awake - self._awake < SILENT_AFTER else "unresponsive", SILENT_AFTER)
+            if is_low or self._was_low is not False:
+                self._tell_of_disk(tx, free if is_low else None)
+
+        await self._journal.write(record)
+        self._was_low, self._awake = is_low, awake
+
+    def _pulse(self, tx: Tx, why: str, shortest: float) -> None:
+        """There is a gap only if no server on this database was there."""
+        known = Pulse.fetch(tx.db, select(pulses))
+        others = [pulse for pulse in known if pulse.server != self._server]
+        if known and all(tx.now - pulse.at > SILENT_AFTER for pulse in others):
+            since = max(pulse.at for pulse in known)
+            if why == "down":
+                # A server that was killed lived on after its last pulse. The newest events are this start's.
+                earlier = select(events.c.at).where(events.c.at <= tx.now - shortest)
+                since = max(since, tx.db.scalar(earlier.order_by(events.c.id.desc()).limit(1)) or 0)
+            if tx.now - since >= shortest:
+                tx.emit("server.gap", since=since, until=tx.now, why=why)
+        own = next((pulse for pulse in known if pulse not in others), Pulse(self._server, tx.now))
+        own.at = tx.now
+        own.save(tx.db)
+        for gone in (pulse for pulse in others if tx.now - pulse.at > GONE_AFTER):
+            set_halt(tx, f"disk {gone.server}", None)
+            reconcile_own(tx, gone.server, _KINDS, [])
+            gone.delete(tx.db)
+
+    def _tell_of_disk(self, tx: Tx, free: int | None) -> None:
+        """`free` is None while there is enough."""
+        set_halt(tx, f"disk {self._server}", None if free is None else "waiting: the disk is nearly full")
+        wanted = []
+        if free is not None:
+            said = f"Only {free:,} MB are free in {self._folder}, so no cards start.\nThey go on at "
+            said += f"{self._least_mb * ROOM_TO_GO_ON:,.0f} MB; `tilldawn clean` removes finished worktrees."
+            wanted.append(Alert("low_disk", self._server, said))
+        reconcile_own(tx, self._server, ("low_disk",), wanted)

@@ -1,0 +1,207 @@
+"""Each kind of alert: when it is raised, when it is not, and that it resolves by itself."""
+
+from dataclasses import replace
+
+from tests.support.night import Plan, fails
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.messages import Outcome, Usage
+
+MISSING = "Unknown skill: deploy"
+
+
+def alerts(night, kind):
+    return [alert for alert in night.get("/api/alerts")["items"] if alert["kind"] == kind]
+
+
+def ever(night):
+    return [alert["kind"] for alert in night.get("/api/alerts?all=true")["items"]]
+
+
+class Script:
+    def __init__(self, plan):
+        self.plan = plan
+
+    def __call__(self, order):
+        return self.plan
+
+
+def ask(night, question):
+    night.post("/api/run/ask", {"text": question}, token=night.runner.orders[-1].token)
+
+
+def test_a_healthy_shift_raises_nothing(begin_night):
+    night = begin_night(lambda order: Plan(15 * MINUTE), slots=2)
+    night.post("/api/shift/start", {"until": "25m", "budget_usd": 5})
+    night.add(keep_going=True), night.add(after=[night.add()])
+    night.pass_time(35 * MINUTE)
+    assert ever(night) == []
+
+
+def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night):
+    night = begin_night(script := Script(fails(MISSING, 20)))
+    cards = [night.add() for _ in range(3)]
+    night.pass_time(25)
+    assert ever(night) == []
+    night.pass_time(MINUTE)
+    [alert] = alerts(night, "tripped")
+    assert alert["cards"] == cards
+    assert MISSING in alert["message"] and "tilldawn reset" in alert["message"]
+
+    script.plan = Plan(20)
+    for card in cards:
+        night.act(card, "reset")
+    night.pass_time(MINUTE)
+    assert night.get("/api/alerts")["items"] == []
+    assert ever(night) == ["tripped"]
+
+
+def test_a_reset_that_fails_again_alerts_once(begin_night):
+    night = begin_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
+    card = night.add()
+    for _ in range(3):
+        night.pass_time(30)
+        night.act(card, "reset", force=True)
+    night.pass_time(30)
+    assert ever(night) == ["tripped", "reset_failed"]
+    assert MISSING in alerts(night, "reset_failed")[0]["message"]
+    night.act(card, "cancel")
+    night.pass_time(5)
+    assert night.get("/api/alerts")["items"] == []
+
+
+def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
+    night = begin_night(script := Script(fails("Please run /login", 5, Outcome.DENIED)))
+    cards = [night.add(), night.add()]
+    night.pass_time(6 * MINUTE)
+    [alert] = alerts(night, "held")
+    assert alert["cards"] == cards and "Please run /login" in alert["message"]
+    script.plan = Plan()
+    night.post("/api/agents/claude/resume")
+    night.pass_time(10)
+    assert (ever(night), alerts(night, "held")) == (["held"], [])
+
+
+def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
+    plans = iter([fails("first way", 80), fails("second way", 50), Plan(HOUR, works_after=MINUTE)])
+    night = begin_night(lambda order: next(plans))
+    card = night.add()
+    night.pass_time(3 * MINUTE - 3)
+    assert ever(night) == []
+    night.pass_time(5)
+    [alert] = alerts(night, "slow_start")
+    assert alert["cards"] == [card] and "second way" in alert["message"]
+    night.pass_time(MINUTE)
+    assert alerts(night, "slow_start") == []
+
+
+def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
+    night = begin_night(lambda order: Plan(HOUR, works_after=None), slots=1)
+    silent, _ = night.add(), night.add()
+    night.pass_time(4 * MINUTE)
+    assert [alert["cards"] for alert in night.get("/api/alerts")["items"]] == [[silent]]
+
+
+def test_transient_failures_alert_after_half_an_hour(begin_night):
+    night = begin_night(script := Script(Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False)))
+    night.add(), night.add()
+    night.pass_time(29 * MINUTE)
+    assert ever(night) == []
+    night.pass_time(2 * MINUTE)
+    [alert] = alerts(night, "transient")
+    assert "529 Overloaded" in alert["message"] and len(alert["cards"]) == 2
+    script.plan = Plan()
+    night.pass_time(18 * MINUTE)
+    assert (ever(night), alerts(night, "transient")) == (["transient"], [])
+
+
+def test_cards_that_no_runner_can_take(night):
+    stuck = [night.add(on=["gpu"]), night.add(on=["gpu"])]
+    night.add(shift_only=True)
+    night.pass_time(10)
+    [alert] = night.get("/api/alerts")["items"]
+    assert (alert["kind"], alert["cards"]) == ("no_runner", stuck) and "gpu" in alert["message"]
+    night.runner.labels = ["gpu"]
+    night.restart()
+    night.pass_time(5)
+    assert alerts(night, "no_runner") == []
+
+
+def test_a_card_that_waits_for_a_cancelled_one(night):
+    parent = night.add(draft=True)
+    child = night.add(after=[parent])
+    night.pass_time(10)
+    assert ever(night) == []
+    night.act(parent, "cancel")
+    night.pass_time(5)
+    assert alerts(night, "cancelled_parent")[0]["cards"] == [child]
+
+
+def test_a_shift_with_nothing_working(night):
+    night.post("/api/shift/start", {"until": "8h"})
+    night.add()
+    night.pass_time(11 * MINUTE - 5)
+    assert ever(night) == []
+    night.pass_time(10)
+    assert len(alerts(night, "idle_shift")) == 1
+    night.add()
+    night.pass_time(10)
+    assert alerts(night, "idle_shift") == []
+
+
+def test_a_question_alerts_until_it_is_answered(night):
+    card = night.add()
+    ask(night, "Which port?")
+    night.pass_time(MINUTE + 5)
+    assert "Which port?" in alerts(night, "question")[0]["message"]
+    night.act(card, "say", text="8080")
+    night.pass_time(5)
+    assert alerts(night, "question") == []
+
+
+def test_a_keep_going_card_asks_without_being_parked(night):
+    night.post("/api/shift/start", {"until": "8h"})
+    card = night.add(keep_going=True)
+    ask(night, "May I drop the cache?")
+    night.pass_time(2 * MINUTE + 10)
+    assert night.card(card)["state"] == "running"
+    assert "May I drop the cache?" in alerts(night, "question")[0]["message"]
+    night.act(card, "say", text="Yes")
+    night.pass_time(5)
+    assert (ever(night), alerts(night, "question")) == (["question"], [])
+
+
+def test_revivals_that_change_nothing(begin_night):
+    night = begin_night(script := Script(Plan(30)))
+    night.post("/api/shift/start", {"until": "8h"})
+    card = night.add(keep_going=True)
+    script.plan = replace(script.plan, changed=False, ending={"summary": "Nothing is left to do."})
+    night.pass_time(2 * MINUTE)
+    assert ever(night) == []
+    night.pass_time(2 * MINUTE)
+    [alert] = alerts(night, "idle_revivals")
+    assert alert["cards"] == [card] and "Nothing is left to do." in alert["message"]
+    script.plan = Plan(30)
+    night.pass_time(5 * MINUTE)
+    assert alerts(night, "idle_revivals") == []
+
+
+def test_more_keep_going_cards_than_slots(begin_night):
+    night = begin_night(lambda order: Plan(HOUR), slots=2)
+    night.post("/api/shift/start", {"until": "8h"})
+    night.add(keep_going=True), night.add(keep_going=True), night.add()
+    night.pass_time(5)
+    assert ever(night) == []
+    third = night.add(keep_going=True)
+    night.pass_time(5)
+    assert "3 keep-going cards but only 2 slots" in alerts(night, "too_few_slots")[0]["message"]
+    night.act(third, "pause")
+    night.pass_time(5)
+    assert alerts(night, "too_few_slots") == []
+
+
+def test_a_budget_alerts_from_four_fifths(begin_night):
+    night = begin_night(lambda order: Plan(10, usage=Usage(tokens=45)), budget={"daily_tokens": 100})
+    for expected in ([], ["budget"]):
+        night.add()
+        night.pass_time(15)
+        assert ever(night) == expected

@@ -1,0 +1,89 @@
+import asyncio
+
+import pytest
+
+from tests.support.night import Plan, fails
+from tilldawn.clock import DAY, HOUR, MINUTE
+from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
+from tilldawn.messages import Outcome
+from tilldawn.oversight.courier import Message, deliver
+from tilldawn.oversight.outbox import Outbox
+
+
+def kinds(night):
+    return [alert["kind"] for alert in night.get("/api/alerts")["items"]]
+
+
+def test_notifications_outlast_a_failing_channel_and_a_restart(sqlite_night, receiver):
+    receiver.status = 500
+    night = sqlite_night(
+        lambda order: fails("No such flag", 1, Outcome.FATAL), notify={"urls": [receiver.channel]}
+    )
+    night.add()
+    night.pass_time(10)
+    assert kinds(night) == ["tripped"]
+    night.pass_time(10)
+    assert kinds(night) == ["tripped", "channel_failing"]
+    everything = "".join(night.request("GET", f"/api/{path}").text for path in ("alerts", "events", "status"))
+    assert "500" in night.get("/api/alerts")["items"][1]["message"] and "s3cret" not in everything
+
+    receiver.status = 200
+    night.restart()
+    night.pass_time(2 * MINUTE)
+    [sent] = receiver.notifications
+    assert "No such flag" in sent["message"] and sent["title"] == "tilldawn: tripped in default, and 1 more"
+    assert kinds(night) == ["tripped"]
+
+
+def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night, receiver):
+    night = begin_night(notify={"urls": [receiver.channel]})
+    night.frozen = {"notify-1"}
+    night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(25)])
+
+    async def race():
+        boxes = [Outbox(night.journal, 1, receiver.channel, frozenset({"alert.raised"})) for _ in range(2)]
+        await asyncio.gather(*(box.step() for box in boxes))
+
+    night.do(race())
+    night.frozen = set()
+    night.pass_time(2 * MINUTE)
+    [sent] = receiver.notifications
+    assert "Trouble 9\n\nAnd 15 more" in sent["message"]
+
+
+def test_the_end_of_an_alert_is_told_if_asked_for(sqlite_night, receiver):
+    night = sqlite_night(notify={"urls": [receiver.channel], "resolved": True})
+    night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble\nDo this")))
+    night.write(lambda tx: resolve_alert(tx, "test", "x"))
+    assert [sent["message"] for sent in receiver.notifications] == ["Trouble\nDo this", "Resolved: Trouble"]
+
+
+def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_night, receiver):
+    night = begin_night(lambda order: Plan(30), notify={"urls": [receiver.channel]})
+
+    def next_day():
+        night.clock.sleep(DAY - 2 * HOUR)
+        night.pass_time(MINUTE)
+        night.restart()
+
+    night.post("/api/shift/start", {"until": "2m"})
+    night.add("In the shift")
+    night.pass_time(3 * MINUTE)
+    next_day()
+    [sent] = receiver.notifications
+    assert sent["title"].startswith("tilldawn: Shift 1") and "In the shift" in sent["message"]
+
+    night.add("Without a shift")
+    night.pass_time(MINUTE)
+    night.clock.sleep(DAY - MINUTE * 5)
+    night.pass_time(MINUTE)
+    next_day()
+    _, daily = receiver.notifications
+    assert daily["title"].startswith("tilldawn: Report for") and "Without a shift" in daily["message"]
+
+
+@pytest.mark.anyio
+async def test_a_bad_url_is_named_as_such_and_not_repeated():
+    assert (
+        await deliver("nosuch://s3cret", Message("t", "b", "info")) == "Apprise does not understand the URL"
+    )

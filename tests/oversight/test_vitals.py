@@ -1,0 +1,139 @@
+import signal
+import urllib.error
+import urllib.request
+
+import pytest
+
+from tests.support import eventually
+from tests.support.night import Night
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.config.oversight import OversightSettings
+from tilldawn.oversight.awake import KeepAwake
+
+
+def open_alerts(night):
+    return {alert["kind"]: alert["message"] for alert in night.get("/api/alerts")["items"]}
+
+
+def test_freezing_any_loop_turns_status_red_and_stops_the_pings(sqlite_night, receiver):
+    night = sqlite_night(notify={"heartbeat_url": receiver.url})
+    assert receiver.pings == 1
+    night.pass_time(3 * MINUTE)
+    assert (receiver.pings, open_alerts(night)) == (4, {})
+
+    for name, loop in night.server.core.loops.all.items():
+        night.frozen = {name}
+        night.pass_time(loop.every + loop.patience + 1)
+        status, pings = night.get("/api/status"), receiver.pings
+        assert not status["healthy"] and night.request("GET", "/healthz").status_code == 503
+        assert [each for each, seen in status["loops"].items() if seen["stale"]] == [name]
+        night.pass_time(2 * MINUTE)
+        assert receiver.pings == pings
+        assert f"The {name} loop" in open_alerts(night)["stale_loop"]
+
+        night.frozen = set()
+        night.pass_time(MINUTE + 1)
+        assert night.get("/api/status")["healthy"] and receiver.pings > pings
+        assert open_alerts(night) == {}
+
+
+def test_a_frozen_server_answers_no_status(new_server, receiver):
+    server = new_server(f'[notify]\nheartbeat_url = "{receiver.url}"').start()
+    eventually(lambda: receiver.pings)
+    assert "healthy" in server.cli("status").stdout
+    server.process.send_signal(signal.SIGSTOP)
+    pings = receiver.pings
+    assert "does not answer" in server.cli("status", status=3).stderr
+    with pytest.raises((TimeoutError, urllib.error.URLError)):
+        urllib.request.urlopen(f"{server.url}/healthz", timeout=0.1)
+    assert receiver.pings == pings
+
+
+def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):
+    night.clock.advance(10 * MINUTE)
+    assert not night.server.core.loops.healthy
+    night.pass_time(MINUTE)
+    assert night.get("/api/alerts?all=true")["items"] == []
+    assert [gap["why"] for gap in night.get("/api/report")["gaps"]] == ["unresponsive"]
+
+
+def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
+    night.post("/api/shift/start", {"until": "8h"})
+    night.pass_time(MINUTE)
+    night.restart(after=HOUR)
+    night.pass_time(MINUTE)
+    night.clock.sleep(2 * HOUR)
+    night.pass_time(MINUTE)
+    report = night.get("/api/report")
+    assert [gap["why"] for gap in report["gaps"]] == ["down", "asleep"]
+    assert report["gap_seconds"] == pytest.approx(3 * HOUR, abs=30)
+    assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
+
+
+def test_there_is_no_gap_while_another_server_is_up(night, tmp_path):
+    night.pass_time(40)
+    second = Night(tmp_path / "second", night.settings.db, now=night.clock.now())
+    try:
+        assert second.get("/api/report")["gaps"] == []
+    finally:
+        second.close()
+
+
+def test_a_crash_is_reported_and_forgotten_in_time(sqlite_night):
+    async def crash():
+        raise KeyError("shelf")
+
+    night = sqlite_night()
+    loop = night.server.core.loops.all["shifts"]
+    step, loop.step = loop.step, crash
+    with pytest.raises(KeyError):
+        night.do(loop.once())
+    night.frozen = {"shifts"}
+    guest = night.post("/api/tokens", {"name": "guest", "projects": ["shop"]})["token"]
+    errors = [night.get("/api/status", token)["loops"]["shifts"]["error"] for token in (None, guest)]
+    assert errors == ["KeyError: 'shelf'", None]
+    loop.step, night.frozen = step, set()
+    night.pass_time(31)
+    assert "(shifts): KeyError: 'shelf'" in open_alerts(night)["loop_crashed"]
+    night.pass_time(11 * MINUTE)
+    assert open_alerts(night) == {}
+
+
+def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(sqlite_night, receiver):
+    receiver.status = 404
+    night = sqlite_night(notify={"heartbeat_url": receiver.url})
+    night.pass_time(MINUTE)
+    assert open_alerts(night) == {}
+    night.pass_time(MINUTE)
+    said = open_alerts(night)["heartbeat_failing"]
+    assert "404" in said and "s3cret" not in said
+    receiver.status = 200
+    night.pass_time(MINUTE)
+    assert open_alerts(night) == {}
+
+
+def test_low_disk_pauses_starts(begin_night):
+    night = begin_night(oversight={"min_free_mb": 10**12})
+    card = night.add()
+    night.pass_time(MINUTE)
+    assert "disk" in night.card(card)["why"] and [*open_alerts(night)] == ["low_disk"]
+    night.settings = night.settings.model_copy(update={"oversight": OversightSettings(min_free_mb=0)})
+    night.restart()
+    assert night.card(card)["state"] == "starting" and open_alerts(night) == {}
+
+
+@pytest.mark.anyio
+async def test_sleep_is_held_off_only_during_work(tmp_path):
+    work = []
+
+    async def has_work():
+        return bool(work)
+
+    awake = KeepAwake(["sh", "-c", f"cat; echo released >> {tmp_path}/said"], has_work)
+    for change, state in ((list, "not needed"), (lambda: work.append(1), "kept awake"), (list, "kept awake")):
+        change()
+        await awake.step()
+        assert awake.state == state and not (tmp_path / "said").exists()
+    work.clear()
+    await awake.step()
+    assert (awake.state, (tmp_path / "said").read_text()) == ("not needed", "released\n")
