@@ -61,7 +61,7 @@ def test_a_limited_token_keeps_to_its_projects_and_rights(night):
     assert night.request("DELETE", "/api/schedules/1", token=reader).status_code == 403
 
 
-@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
 def test_a_run_cannot_schedule_work(night):
     night.add()
     assert night.request("POST", "/api/schedules", CHORE, night.runner.orders[0].token).status_code == 403

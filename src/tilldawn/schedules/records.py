@@ -32,7 +32,7 @@ class RecurringShift(Model):
         return self
 
     def deadline(self, start: float, zone: ZoneInfo) -> float:
-        return parse_deadline(self.until, start)
+        return parse_deadline(self.until, start, zone)
 
 
 class NewSchedule(Model):

@@ -1,0 +1,30 @@
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from tilldawn.clock import HOUR
+from tilldawn.db import Database
+from tilldawn.journal import Journal
+from tilldawn.schedules.scheduler import Scheduler
+
+
+@pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)
+def test_two_servers_that_both_find_a_time_due_take_one_turn(night, db_url):
+    night.post("/api/schedules", {"cron": "@hourly", "zone": "UTC", "card": {"prompt": "Tidy up"}})
+    night.clock.advance(HOUR)
+    both_have_read = asyncio.Barrier(2)
+
+    class SlowIntake:
+        async def prepare(self, scope, cards):
+            await both_have_read.wait()
+            return await night.server.core.intake.prepare(scope, cards)
+
+    async def race(*journals):
+        await asyncio.gather(*(Scheduler(journal, SlowIntake()).step() for journal in journals))
+
+    with closing(Database(db_url)) as other:
+        night.do(race(night.journal, Journal(other, night.clock)))
+
+    kinds = [event["kind"] for event in night.events() if event["actor"] == "schedule Tidy up"]
+    assert kinds == ["card.added", "schedule.made"]
