@@ -50,8 +50,7 @@ class Database:
         self._writes.put(None)
         self._writer.join()
         self._readers.shutdown()
-        self.dialect.reader.dispose()
-        self.dialect.writer.dispose()
+        self.dialect.close()
 
     async def read(self, job: Callable[[Connection], T]) -> T:
         """Runs `job` on one consistent view of the database."""

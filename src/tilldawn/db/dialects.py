@@ -2,6 +2,7 @@
 
 import sqlite3
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
@@ -10,6 +11,14 @@ from sqlalchemy.exc import ArgumentError
 from tilldawn.errors import Invalid
 
 READERS = 4
+POSTGRES_PATIENCE = {
+    "connect_timeout": 5,
+    # Without these, a database that vanishes without a word is waited for for hours.
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 _WRITE_LOCK = int.from_bytes(b"tilldawn")
 
 
@@ -20,6 +29,25 @@ class Dialect:
     begin_read: str
     begin_write: str
     """Waits until no other transaction is writing, on this server or any other."""
+
+    @property
+    def file(self) -> Path | None:
+        """SQLite's; None for PostgreSQL."""
+        url = self.writer.url
+        return Path(str(url.database)).resolve() if url.get_backend_name() == "sqlite" else None
+
+    @property
+    def address(self) -> str:
+        """Its URL without a password, fit to be shown."""
+        if self.file:
+            return f"sqlite:///{self.file}"
+        url = self.writer.url
+        place = {name: url.query[name] for name in ("host", "port", "dbname", "service") if name in url.query}
+        return str(URL.create("postgresql", url.username, None, url.host, url.port, url.database, place))
+
+    def close(self) -> None:
+        self.reader.dispose()
+        self.writer.dispose()
 
 
 def dialect_for(text: str) -> Dialect:
@@ -55,7 +83,7 @@ def _postgres(url: URL, connections: int) -> Engine:
         max_overflow=0,
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={"connect_timeout": 5, "options": options},
+        connect_args=POSTGRES_PATIENCE | {"options": options},
     )
 
 

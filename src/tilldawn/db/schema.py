@@ -1,5 +1,6 @@
 """Brings a database to the newest schema."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,10 +8,13 @@ from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from tilldawn.db.dialects import Dialect
+from tilldawn.db.snapshot import snapshot
 from tilldawn.errors import Conflict, Unavailable
 
 if TYPE_CHECKING:
     from alembic.config import Config
+
+log = logging.getLogger(__name__)
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -29,22 +33,48 @@ def alembic_config(connection: Connection) -> "Config":
 
 
 def upgrade(dialect: Dialect) -> None:
+    """All migrations take effect or none does. A SQLite file is copied first."""
     try:
         with dialect.writer.begin() as connection:
             connection.exec_driver_sql(dialect.begin_write)
-            stored, known = _stored_revisions(connection), revisions()
-            if unknown := stored - set(known):
-                raise Conflict(
-                    "newer_database",
-                    f"The database was written by a newer version of tilldawn (schema {max(unknown)}; "
-                    f"this version knows up to {known[-1]}). Upgrade tilldawn to open it.",
-                )
-            if stored != set(known[-1:]):
-                from alembic import command
+            stored = _stored_revisions(connection)
+            if _is_current(connection, stored):
+                return
+            if stored and dialect.file:
+                copy = dialect.file.with_name(f"{dialect.file.name}.schema-{max(stored)}")
+                snapshot(dialect.file, copy)
+                log.warning("Upgrading the database. Its state before that is kept in %s", copy)
+            from alembic import command
 
-                command.upgrade(alembic_config(connection), "heads")
+            command.upgrade(alembic_config(connection), "heads")
     except DBAPIError as error:
         raise Unavailable("database_unavailable", f"The database cannot be opened: {error.orig}") from None
+
+
+def require_current(connection: Connection) -> None:
+    if not (stored := _stored_revisions(connection)):
+        raise Conflict("no_board", "That database holds no board.")
+    if not _is_current(connection, stored):
+        raise Conflict(
+            "older_database",
+            "The database was written by an older version of tilldawn. Back it up with that version "
+            "or with the database's own tools; `tilldawn up` then upgrades it.",
+        )
+
+
+def _is_current(connection: Connection, stored: set[str]) -> bool:
+    known = revisions()
+    if unknown := stored - set(known):
+        raise Conflict(
+            "newer_database",
+            f"The database was written by a newer version of tilldawn (schema {max(unknown)}; "
+            f"this version knows up to {known[-1]}). Upgrade tilldawn to open it.",
+        )
+    if stored == set(known[-1:]):
+        return True
+    from alembic.script import ScriptDirectory
+
+    return stored == set(ScriptDirectory.from_config(alembic_config(connection)).get_heads())
 
 
 def _stored_revisions(connection: Connection) -> set[str]:
