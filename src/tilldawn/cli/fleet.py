@@ -1,3 +1,115 @@
+"""Commands for runners on other machines, and for a relay that stands alone."""
+
+import sys
+from typing import Annotated
+from urllib.parse import quote
+
 import typer
 
+from tilldawn.cli.output import AsJson, moment, print_json, print_table, say, warn
+from tilldawn.client import Client
+from tilldawn.home import Home
+
 app = typer.Typer()
+runner = typer.Typer(no_args_is_help=True, help="Runners on other machines.")
+relay = typer.Typer(no_args_is_help=True, help="A relay of its own, for a server that runners cannot dial.")
+app.add_typer(runner, name="runner", rich_help_panel="Fleet")
+app.add_typer(relay, name="relay", rich_help_panel="Fleet")
+
+_COLOURS = {"online": "green", "offline": "red", "unknown": "yellow"}
+
+
+@runner.command()
+def invite(
+    name: Annotated[str, typer.Argument(help="The runner's name, which is also one of its labels.")],
+    label: Annotated[list[str] | None, typer.Option(help="A label for `add --on`.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print an invite with which one machine can join."""
+    made = Client().post("/api/runners/invites", {"name": name, "labels": label or []})
+    if as_json:
+        print_json(made)
+        return
+    warn(f"Run this on the other machine. It works once, until {moment(made['expires_at'])}.")
+    say(f"tilldawn runner up --invite {made['invite']}")
+    warn(f"That machine must reach one of: {', '.join(made['relays'])}")
+
+
+@runner.command("up")
+def runner_up(
+    invite: Annotated[
+        str | None, typer.Option(help="Needed the first time; - reads it from standard input.")
+    ] = None,
+    slots: Annotated[int | None, typer.Option(min=0, max=1000, help="Runs at once; 4 by default.")] = None,
+) -> None:
+    """Run a runner in the foreground. It only dials out."""
+    import asyncio
+
+    from tilldawn import config
+    from tilldawn.clock import Clock
+    from tilldawn.server.lifetime import until_signalled
+    from tilldawn.server.lone_runner import serve
+
+    home, given = Home.locate(), sys.stdin.readline() if invite == "-" else invite
+    asyncio.run(until_signalled(serve(home, config.load(home, slots=slots), Clock(), given, say)))
+
+
+@runner.command()
+def ls(as_json: AsJson = False) -> None:
+    """List the runners."""
+    found = list(Client().each("/api/runners"))
+    if as_json:
+        print_json({"items": found, "next": None})
+        return
+    rows = [
+        (
+            r["name"],
+            (f"invited until {moment(r['invited_until'])}", "dim")
+            if r["invited_until"]
+            else (r["presence"] + ", draining" * r["draining"], _COLOURS[r["presence"]]),
+            r["slots"],
+            *(", ".join(map(str, r[key])) for key in ("labels", "agents", "ports")),
+        )
+        for r in found
+    ]
+    print_table(("NAME", "PRESENCE", "SLOTS", "LABELS", "AGENTS", "PORTS"), rows)
+
+
+@runner.command()
+def revoke(name: str, as_json: AsJson = False) -> None:
+    """Cut a runner off at once, or end its invite."""
+    revoked = Client().post(f"/api/runners/{quote(name, safe='')}/revoke")
+    print_json(revoked) if as_json else say(f"The runner {name} is revoked.")
+
+
+@relay.command("up")
+def relay_up(
+    host: Annotated[str | None, typer.Option(help="The address to listen on; all by default.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="7374 by default; 0 picks a free one.")
+    ] = None,
+    advertise: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="How others reach it, as wss://HOST:PORT.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a relay in the foreground, and print the URL to give to `tilldawn up --relay`."""
+    import asyncio
+
+    from tilldawn import config
+    from tilldawn.clock import Clock
+    from tilldawn.server.lifetime import until_signalled
+    from tilldawn.server.lone_relay import serve
+
+    def announce(urls: list[str]) -> None:
+        lines = "".join(f"\n  tilldawn up --relay '{url}'" for url in urls)
+        words = (
+            f"The relay is up. Give servers a URL that their runners can reach too; it is a secret.{lines}"
+        )
+        print_json({"urls": urls}) if as_json else say(words)
+
+    home = Home.locate()
+    settings = config.load(home)
+    flags = {"host": host, "port": port, "advertise": advertise}
+    own = settings.relay.model_copy(update={key: value for key, value in flags.items() if value is not None})
+    asyncio.run(until_signalled(serve(home, settings.model_copy(update={"relay": own}), Clock(), announce)))

@@ -30,6 +30,9 @@ def up(
     db: Annotated[
         str | None, typer.Option(metavar="URL", help="A PostgreSQL URL; SQLite by default.")
     ] = None,
+    relay: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Use this relay in place of the built-in one.")
+    ] = None,
 ) -> None:
     """Run the server in the foreground. When it ends, runs go on, and the next `up` collects them."""
     import asyncio
@@ -40,7 +43,10 @@ def up(
 
     home = Home.locate()
     log_to_stderr()
-    asyncio.run(serve(home, config.load(home, port=port, host=host, slots=slots, db=db), Clock()))
+    settings = config.load(home, port=port, host=host, slots=slots, db=db)
+    if relay:
+        settings = settings.model_copy(update={"fleet": settings.fleet.model_copy(update={"relays": relay})})
+    asyncio.run(serve(home, settings, Clock()))
 
 
 @app.command(rich_help_panel=PANEL)

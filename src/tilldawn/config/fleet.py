@@ -1,15 +1,65 @@
-"""The `[presence]` and `[relay]` and `[fleet]` settings."""
+"""The `[presence]`, `[relay]` and `[fleet]` settings."""
 
-from tilldawn.fields import Model
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from tilldawn.clock import DAY
+from tilldawn.fields import Duration, Line, Model, Name, Period
 
 
 class PresenceSettings(Model):
-    pass
+    heartbeat: Period = 15
+    grace: Duration = 10
+    debounce: Duration = 30
+    batch: Duration = 1
+    ttl: Period | None = None
+    """Three heartbeats unless set."""
+
+    @property
+    def longest_silence(self) -> float:
+        return self.ttl or 3 * self.heartbeat
+
+    @property
+    def longest_absence(self) -> float:
+        return self.grace + self.debounce
+
+    @model_validator(mode="after")
+    def _outlives_a_heartbeat(self) -> Self:
+        if self.longest_silence <= self.heartbeat:
+            raise ValueError("ttl must be longer than heartbeat, or every connection expires")
+        return self
 
 
 class RelaySettings(Model):
-    pass
+    """For the relay that this process is, built in or alone."""
+
+    host: Name | None = None
+    port: int | None = Field(default=None, ge=0, le=65535)
+    advertise: list[Line] = Field(default=[], max_length=16)
+    """The URLs by which others reach it; this machine's addresses unless set."""
+    certificate: Path | None = None
+    key: Path | None = None
+    auth_timeout: Period = 10
+    max_connections: int = Field(default=20_000, ge=1)
+    max_subscriptions: int = Field(default=64, ge=0)
+    """Per network."""
+
+
+class FailoverSettings(Model):
+    attempts: int = Field(default=3, ge=1)
+    after: Period = 15
+    attempt_timeout: Period = 12
+    switch_timeout: Period = 30
+    cooldown: Period = 300
+    restart_window: Duration = 15
 
 
 class FleetSettings(Model):
-    pass
+    relays: list[Line] = Field(default=[], max_length=16)
+    """Relays that stand alone, in place of the built-in one."""
+    invite_ttl: Period = DAY
+    poll: Period = 5
+    """Between looks at a relay's /status, while there is no subscription to it."""
+    failover: FailoverSettings = FailoverSettings()

@@ -1,0 +1,1 @@
+"""The server's side of having runners on other machines."""

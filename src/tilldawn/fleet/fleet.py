@@ -1,0 +1,59 @@
+"""The fleet sleeps until a runner is invited: before that no port is open and no key library is loaded."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from tilldawn.config import Settings
+from tilldawn.fleet import members
+from tilldawn.home import Home
+from tilldawn.journal import Journal
+from tilldawn.relay.address import Address
+from tilldawn.relay.frames import Counters
+
+if TYPE_CHECKING:
+    from tilldawn.fleet.network import Network
+
+
+class Fleet:
+    def __init__(self, home: Home, settings: Settings, journal: Journal, stack: AsyncExitStack) -> None:
+        self._home, self._settings, self._journal, self._stack = home, settings, journal, stack
+        self._is_wanted = bool([Address.parse(url) for url in settings.fleet.relays])
+        self._starting = asyncio.Lock()
+        self.network: Network | None = None
+        self.on_start: list[Callable[[Network], None]] = []
+        """Called before any path can open: the place to set `network.handlers`."""
+        self.wake: Callable[[], None] = lambda: None
+        """Wakes the loop that calls `step`."""
+
+    async def started(self) -> "Network":
+        from tilldawn.fleet.network import Network
+
+        async with self._starting:
+            if self.network is None:
+                seed = await self._journal.write(members.network_seed)
+                network = Network(self._home, self._settings, self._journal, seed)
+                await network.open(self._stack, self.wake)
+                for prepare in self.on_start:
+                    prepare(network)
+                self.network = network
+            return self.network
+
+    async def step(self) -> float | None:
+        now = self._journal.clock.now()
+        if self.network or self._is_wanted or await self._journal.read(lambda db: members.everyone(db, now)):
+            return await (await self.started()).step()
+        return None
+
+    async def tick(self) -> float | None:
+        """The built-in relay's own loop, which never waits for the database."""
+        return self.network.hub.tick() if self.network else None
+
+    def status(self) -> dict[str, object]:
+        network = self.network
+        links = [
+            {"url": link.address.urls[0], "subscribed": link.is_subscribed, "problem": link.problem}
+            for link in (network.end.links.values() if network else ())
+        ]
+        return {**(network.counters if network else Counters()).model_dump(), "links": links}

@@ -1,0 +1,104 @@
+"""Who belongs to the network. The database is the authority; relays hold a copy."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board import presence
+from tilldawn.clock import DAY
+from tilldawn.db import Record
+from tilldawn.db.tables import fleet as tables
+from tilldawn.errors import Conflict, NotFound
+from tilldawn.health.alerts import resolve_alert
+from tilldawn.journal import Tx
+
+GONE = "runner_gone"
+"""The kind of alert."""
+RELAY_MEMORY = DAY
+"""For how long the relays of a server that has gone are still dialled."""
+
+
+@dataclass
+class Member(Record):
+    table = tables.members
+
+    name: str
+    labels: list[str]
+    invite_key: str
+    """Public. Its secret half is in the invite alone."""
+    expires_at: float
+    key: str | None = None
+    """The machine's public key, once it has joined."""
+
+
+@dataclass
+class ServerRelays(Record):
+    table = tables.relays
+
+    server: str
+    addresses: list[dict[str, Any]]
+    seen_at: float
+
+
+def everyone(db: Connection, now: float) -> list[Member]:
+    """Those who have joined, and those who still can."""
+    columns = tables.members.c
+    query = select(tables.members).where(columns.key.is_not(None) | (columns.expires_at > now))
+    return Member.fetch(db, query)
+
+
+def network_seed(tx: Tx) -> str:
+    """Of the key that all servers of this database share."""
+    if (seed := tx.db.scalar(select(tables.network.c.seed))) is None:
+        seed = secrets.token_urlsafe(32)
+        tx.db.execute(tables.network.insert(), {"id": 1, "seed": seed})
+    return str(seed)
+
+
+def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: float) -> Member:
+    """An earlier invite for this name ends."""
+    if name == "local":
+        raise Conflict("name_taken", "`local` is the name of the server's own runner. Choose another.")
+    columns = tables.members.c
+    tx.db.execute(tables.members.delete().where(columns.key.is_(None), columns.expires_at <= tx.now))
+    if earlier := Member.get(tx.db, name):
+        if earlier.key:
+            raise Conflict("name_taken", f"{name} has joined already. To replace it, revoke it first.")
+        earlier.delete(tx.db)
+    member = Member(name, labels, invite_key, tx.now + lifetime)
+    member.save(tx.db)
+    tx.emit("runner.invited", runner=name, labels=labels)
+    return member
+
+
+def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
+    """Uses up the invite, if it is still good."""
+    member = Member.get(tx.db, name)
+    if member and not member.key and member.invite_key == invite_key and tx.now < member.expires_at:
+        member.key = key
+        member.save(tx.db)
+        tx.emit("runner.joined", runner=name)
+
+
+def revoke(tx: Tx, name: str) -> None:
+    if (member := Member.get(tx.db, name)) is None:
+        raise NotFound("no_such_runner", f"No runner named {name} has been invited.")
+    member.delete(tx.db)
+    presence.forget(tx, name)
+    resolve_alert(tx, GONE, name)
+    tx.emit("runner.revoked", runner=name)
+
+
+def register_relays(tx: Tx, server: str, addresses: list[dict[str, Any]]) -> None:
+    tx.db.execute(tables.relays.delete().where(tables.relays.c.seen_at < tx.now - RELAY_MEMORY))
+    row = ServerRelays.get(tx.db, server) or ServerRelays(server, [], tx.now)
+    if row.addresses != addresses:
+        tx.emit("relay.registered", urls=[url for address in addresses for url in address["urls"]])
+    row.addresses, row.seen_at = addresses, tx.now
+    row.save(tx.db)
+
+
+def all_relays(db: Connection) -> list[ServerRelays]:
+    return ServerRelays.fetch(db, select(tables.relays).order_by(tables.relays.c.server))

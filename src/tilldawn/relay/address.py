@@ -1,0 +1,105 @@
+"""Where a relay is and how to know it; and the invite, which tells a new runner that."""
+
+import base64
+import ipaddress
+import re
+import socket
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+import psutil
+from pydantic import AfterValidator, Field, StringConstraints, ValidationError
+
+from tilldawn.errors import Invalid
+from tilldawn.fields import Name, describe
+from tilldawn.relay.frames import Body, HostName, Word
+
+EVERY_ADDRESS = ("0.0.0.0", "::")
+MOST_URLS = 16
+_INVITE = "tdi_"
+_Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{43}$")]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _safe(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("ws", "wss") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("a relay's URL looks like wss://HOST:PORT")
+    if parts.scheme == "ws" and not is_loopback(parts.hostname):
+        raise ValueError("ws:// is for loopback only; use wss://")
+    return url
+
+
+class Address(Body):
+    """One relay."""
+
+    urls: tuple[Annotated[str, AfterValidator(_safe)], ...] = Field(min_length=1, max_length=MOST_URLS)
+    pin: Word = ""
+    """The digest of its certificate. Without one, the system's authorities must vouch for it."""
+    token: Word = Field(default="", repr=False)
+    """What lets a server bring its network there. Runners are not told it."""
+
+    @classmethod
+    def of(cls, urls: list[str], pin: str, token: str) -> Self:
+        try:
+            return cls(urls=tuple(urls), pin=pin, token=token)
+        except ValidationError as error:
+            raise Invalid("bad_relay", f"Bad relay address: {describe(error.errors())}.") from None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `wss://TOKEN@HOST:PORT#PIN`."""
+        url, _, pin = text.strip().partition("#")
+        scheme, slashes, rest = url.partition("://")
+        token, _, place = rest.rpartition("@")
+        return cls.of([scheme + slashes + place], pin, token)
+
+    def spellings(self) -> list[str]:
+        """What `parse` takes, for each of the URLs."""
+        pin = f"#{self.pin}" if self.pin else ""
+        return [url.replace("://", f"://{self.token}@", 1) + pin for url in self.urls]
+
+    def for_runners(self) -> Self:
+        return self.model_copy(update={"token": ""})
+
+
+class Invite(Body):
+    name: HostName
+    labels: list[Name] = []
+    network: _Key
+    """The public key of the servers."""
+    secret: _Key = Field(repr=False)
+    """The seed of a key that can vouch for one machine."""
+    relays: list[Address] = Field(min_length=1)
+
+    def text(self) -> str:
+        packed = self.model_dump_json(exclude_defaults=True).encode()
+        return _INVITE + base64.urlsafe_b64encode(packed).rstrip(b"=").decode()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            packed = "".join(text.split()).removeprefix(_INVITE)
+            return cls.model_validate_json(base64.urlsafe_b64decode(packed + "=="))
+        except ValueError:
+            said = "That is not a whole invite. Copy all that `tilldawn runner invite` printed."
+            raise Invalid("bad_invite", said) from None
+
+
+def own_hosts(host: str) -> list[str]:
+    """The names by which a socket bound to `host` can be dialled, as they are written in a URL."""
+    hosts = [host]
+    if host in EVERY_ADDRESS:
+        families = (socket.AF_INET, socket.AF_INET6) if host == "::" else (socket.AF_INET,)
+        cards = psutil.net_if_addrs().values()
+        found = [ipaddress.ip_address(a.address) for card in cards for a in card if a.family in families]
+        outer = [str(ip) for ip in found if not ip.is_loopback and not ip.is_link_local]
+        # The name still holds when the machine is given another address.
+        hosts = [*outer[: MOST_URLS - 2], socket.gethostname(), "127.0.0.1"]
+    return [f"[{host}]" if ":" in host else host for host in dict.fromkeys(hosts)]

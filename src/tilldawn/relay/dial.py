@@ -1,0 +1,161 @@
+"""One client's connection to one relay."""
+
+import asyncio
+import http.client
+import ssl
+from collections.abc import Callable
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from tilldawn.errors import Unavailable
+from tilldawn.relay import frames as f
+from tilldawn.relay import tls
+from tilldawn.relay.address import Address
+from tilldawn.relay.wire import CLOSE_PATIENCE, SocketWire
+
+SILENT_BEATS = 2.5
+HEAD_START = 0.1
+"""Of each of a relay's URLs over the next."""
+
+
+class Lost(Unavailable):
+    """A connection, path or stream could not be had or has ended. `code` says why."""
+
+
+class Connection:
+    def __init__(self, socket: ClientConnection, url: str) -> None:
+        self._socket, self._wire, self.url = socket, SocketWire(socket), url
+        self.heartbeat = 0.0
+
+    def send(self, frame: f.Frame) -> None:
+        self._wire.send(f.encode(frame))
+
+    def close(self) -> None:
+        self._wire.close(1000, "")
+
+    async def receive(self) -> f.Frame:
+        try:
+            return f.decode(await self._socket.recv())
+        except ConnectionClosed as closed:
+            code = "restarting" if closed.rcvd and closed.rcvd.code == f.RESTARTING else "closed"
+            raise Lost(code, f"The connection to {self.url} has ended: {closed}.") from None
+        except f.BadFrame as error:
+            self._wire.close(f.POLICY_VIOLATION, error.reason)
+            raise Lost(error.reason, f"{self.url} sent a frame that this version cannot read.") from None
+
+    async def attend(self, handle: Callable[[f.Frame], None]) -> Lost:
+        """Hands over frames and sends heartbeats. Returns why that ended, and does not close."""
+        beating = asyncio.create_task(self._beat())
+        try:
+            while True:
+                async with asyncio.timeout(SILENT_BEATS * self.heartbeat):
+                    frame = await self.receive()
+                handle(frame)
+        except TimeoutError:
+            return Lost("silent", f"{self.url} has fallen silent.")
+        except Lost as lost:
+            return lost
+        finally:
+            beating.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(self.heartbeat)
+            self.send(f.Ping())
+
+
+async def dial(relay: Address, hello: Callable[[str], f.Hello], timeout: float) -> Connection:
+    """`hello` answers the challenge's nonce."""
+    connection = None
+    try:
+        async with asyncio.timeout(timeout):
+            connection = await _first_to_answer(relay)
+            if isinstance(frame := await connection.receive(), f.Challenge):
+                connection.send(hello(frame.nonce))
+                frame = await connection.receive()
+        if isinstance(frame, f.Refused):
+            raise Lost(frame.code, frame.detail)
+        if not isinstance(frame, f.Welcome):
+            raise Lost("unexpected_frame", f"{connection.url} does not speak as a relay does.")
+        connection.heartbeat = frame.heartbeat
+        return connection
+    except TimeoutError:
+        raise Lost("timeout", f"No answer from {', '.join(relay.urls)}.") from None
+    finally:
+        if connection and not connection.heartbeat:
+            connection.close()
+
+
+async def _first_to_answer(relay: Address) -> Connection:
+    """A machine has many addresses, and only the one who dials can find out which of them works."""
+    tries = [asyncio.create_task(_open(url, relay.pin, n * HEAD_START)) for n, url in enumerate(relay.urls)]
+    chosen, problems = None, []
+    try:
+        for done in asyncio.as_completed(tries):
+            if isinstance(result := await done, Connection):
+                return (chosen := result)
+            problems.append(result)
+        raise Lost("unreachable", f"The relay cannot be reached. {' '.join(problems)}")
+    finally:
+        for task in tries:
+            if task.cancel() or task.cancelled():
+                continue
+            if isinstance(spare := task.result(), Connection) and spare is not chosen:
+                spare.close()
+
+
+async def _open(url: str, pin: str, delay: float) -> Connection | str:
+    await asyncio.sleep(delay)
+    try:
+        socket = await connect(
+            url,
+            ssl=_context(url, pin),
+            proxy=None,
+            compression=None,
+            user_agent_header=None,
+            open_timeout=None,
+            ping_interval=None,
+            close_timeout=CLOSE_PATIENCE,
+            max_size=f.LARGE_FRAME,
+        )
+    except (OSError, WebSocketException, UnicodeError) as error:
+        return f"{url}: {error}."
+    if not _is_pinned(socket.transport.get_extra_info("ssl_object"), pin):
+        socket.transport.abort()
+        return f"{url}: its certificate is not the pinned one."
+    return Connection(socket, url)
+
+
+def fetch_status(relay: Address, proof: str, timeout: float) -> f.Status | None:
+    """Blocks. None if no URL of the relay answers."""
+    for url in relay.urls:
+        parts, context = urlsplit(url), _context(url, relay.pin)
+        connection = (
+            http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=context)
+            if context
+            else http.client.HTTPConnection(parts.netloc, timeout=timeout)
+        )
+        try:
+            with closing(connection):
+                connection.connect()
+                if _is_pinned(connection.sock if context else None, relay.pin):
+                    path = f"{parts.path.rstrip('/')}/status"
+                    connection.request("GET", path, headers={"Authorization": f"Bearer {proof}"})
+                    return f.Status.model_validate_json(connection.getresponse().read(f.LARGE_FRAME))
+        except (OSError, http.client.HTTPException, ValidationError, UnicodeError):
+            continue
+    return None
+
+
+def _context(url: str, pin: str) -> ssl.SSLContext | None:
+    if urlsplit(url).scheme == "ws":
+        return None
+    return tls.trusting_a_pin() if pin else tls.trusting_authorities()
+
+
+def _is_pinned(secured: ssl.SSLObject | ssl.SSLSocket | None, pin: str) -> bool:
+    return not pin or (secured is not None and tls.pin_of(secured.getpeercert(True) or b"") == pin)

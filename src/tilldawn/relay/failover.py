@@ -1,0 +1,70 @@
+"""Which relay to dial next, and when. It has no clock and no I/O."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilldawn.clock import backoff
+from tilldawn.config.fleet import FailoverSettings
+from tilldawn.relay.address import Address
+
+FIRST_WAIT, QUICK_WAIT, LONGEST_WAIT = 0.25, 1.0, 10.0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    relay: Address
+    wait: float
+    timeout: float
+
+
+class Failover:
+    def __init__(self, relays: Sequence[Address], settings: FailoverSettings, now: float) -> None:
+        self.relays, self._settings = list(relays), settings
+        self._current = relays[0]
+        self._failed_at: dict[Address, float] = {}
+        self._quick_until = -math.inf
+        self.lost(now)
+
+    def lost(self, now: float) -> None:
+        self._since, self._failures, self._waits = now, 0, 0
+        self._switch_ends: float | None = None
+
+    def restarting(self, now: float) -> None:
+        """The relay said that it will be back, so for a while its failures do not count."""
+        self._quick_until = now + self._settings.restart_window
+        self.lost(self._quick_until)
+
+    def connected(self) -> None:
+        self._failed_at.pop(self._current, None)
+        self._quick_until = -math.inf
+
+    def failed(self, now: float) -> None:
+        if now < self._quick_until:
+            return
+        settings = self._settings
+        self._failures += 1
+        is_spent = self._failures >= settings.attempts or now - self._since >= settings.after
+        if self._switch_ends is None and not is_spent:
+            return
+        self._failed_at[self._current] = now
+        if self._switch_ends is None or now >= self._switch_ends:
+            self._switch_ends = now + settings.switch_timeout
+        rested = [r for r in self.relays if now - self._failed_at.get(r, -math.inf) >= settings.cooldown]
+        if rested:
+            self._current, self._waits = rested[0], 0
+        else:
+            # The one exemption: with none left, the relay that has rested longest.
+            self._current = min(self.relays, key=self._failed_at.__getitem__)
+
+    def next(self, now: float) -> Attempt:
+        self._waits += 1
+        longest = QUICK_WAIT if now < self._quick_until else LONGEST_WAIT
+        wait = backoff(self._waits, FIRST_WAIT, longest) * random.uniform(0.5, 1)
+        timeout = self._settings.attempt_timeout
+        left = (self._switch_ends or self._since + self._settings.after) - now - wait
+        # Once all have failed there is nothing to hurry to, and a slow relay gets its whole time.
+        if self._current not in self._failed_at:
+            timeout = min(timeout, max(left, QUICK_WAIT))
+        return Attempt(self._current, wait, timeout)

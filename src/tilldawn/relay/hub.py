@@ -1,0 +1,287 @@
+"""The relay's rules: who is let in, who hears of whom, and what is passed on. It does no I/O."""
+
+import itertools
+import math
+import secrets
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tilldawn.clock import Clock
+from tilldawn.config.fleet import PresenceSettings, RelaySettings
+from tilldawn.relay import frames as f
+from tilldawn.relay.identity import is_signed, network_name
+from tilldawn.relay.presence import Hosts
+
+LARGEST_BACKLOG = 64 << 20
+STATUS_SKEW = 300
+_PING, _PONG = f.encode(f.Ping()), f.encode(f.Pong())
+_NOT_A_MEMBER = "This runner is revoked, or its invite is used up or has expired. Ask for a new invite."
+
+
+class Wire(Protocol):
+    def send(self, data: bytes) -> None: ...
+    def close(self, code: int, reason: str) -> None: ...
+    def allow_large_frames(self) -> None: ...
+    @property
+    def backlog(self) -> int: ...
+
+
+@dataclass(eq=False, slots=True)
+class Session:
+    id: int
+    wire: Wire
+    heard_at: float
+    nonce: str
+    network: "Network | None" = None
+    """Set once it is let in."""
+    name: str = ""
+    key: str = ""
+
+
+@dataclass(eq=False)
+class Network:
+    name: str
+    hosts: Hosts
+    roster: f.Roster | None = None
+    servers: dict[int, Session] = field(default_factory=dict)
+    runners: dict[int, Session] = field(default_factory=dict)
+    joining: dict[Session, f.Hello] = field(default_factory=dict)
+    """Runners that wait for a server's word."""
+    subscribers: set[Session] = field(default_factory=set)
+    number: int = 0
+
+
+class Hub:
+    def __init__(self, settings: RelaySettings, presence: PresenceSettings, token: str, clock: Clock) -> None:
+        self._settings, self._presence, self._token, self._clock = settings, presence, token, clock
+        self._incarnation = secrets.token_urlsafe(9)
+        self._ids = itertools.count(1)
+        self._networks: dict[str, Network] = {}
+        # Both are in the order in which they would expire.
+        self._strangers = OrderedDict[Session, None]()
+        self._admitted = OrderedDict[Session, None]()
+        self._counts, self._rejected = Counter[str](), Counter[str]()
+        self._due = math.inf
+        self.wake: Callable[[], None] = lambda: None
+        """Asks for `tick` sooner than it last said."""
+
+    @property
+    def counters(self) -> f.Counters:
+        counts = {**self._counts, "rejected": self._rejected.total(), "reasons": self._rejected}
+        return f.Counters.model_validate(counts)
+
+    def connect(self, wire: Wire) -> Session:
+        session = Session(next(self._ids), wire, self._clock.awake(), secrets.token_urlsafe(24))
+        self._strangers[session] = None
+        if len(self._strangers) + len(self._admitted) > self._settings.max_connections:
+            # The oldest stranger goes, so idle sockets cannot keep members out.
+            self._expel(next(iter(self._strangers)), "full", "The relay has all the connections it allows.")
+        if session in self._strangers:
+            self._send(session, f.Challenge(nonce=session.nonce))
+            self._look_at(session.heard_at + self._settings.auth_timeout)
+        return session
+
+    def receive(self, session: Session, data: bytes | str) -> None:
+        try:
+            if network := session.network:
+                session.heard_at = self._clock.awake()
+                self._admitted.move_to_end(session)
+                if data == _PING and session.id in network.runners:
+                    self._write(session, _PONG)  # nearly all that a large relay does
+                else:
+                    self._serve(session, network, f.decode(data))
+            elif session in self._strangers:
+                self._greet(session, f.decode(data))
+        except f.BadFrame as error:
+            self._expel(session, error.reason, "The relay does not take that frame. Do the versions match?")
+
+    def disconnect(self, session: Session) -> None:
+        self._strangers.pop(session, None)
+        if (network := session.network) is None:
+            return
+        session.network = None
+        del self._admitted[session]
+        network.subscribers.discard(session)
+        if network.servers.pop(session.id, None):
+            others = network.runners
+        else:
+            others = network.servers
+            del network.runners[session.id]
+            # A connection that fell silent has been gone since it missed its heartbeat.
+            since = min(self._clock.awake(), session.heard_at + self._presence.heartbeat)
+            network.hosts.disconnect(f"{network.name}/{session.name}", since)
+            self._look_at(network.hosts.due)
+        for other in list(others.values()):
+            self._send(other, f.Gone(connection=session.id))
+
+    def count_rejection(self, reason: str) -> None:
+        self._rejected[reason] += 1
+
+    def tick(self) -> float:
+        """Does what is due, and returns the seconds until more is."""
+        now = self._clock.awake()
+        due = min(
+            self._expire(self._strangers, self._settings.auth_timeout, "auth_timeout", now),
+            self._expire(self._admitted, self._presence.longest_silence, "silent", now),
+        )
+        for network in self._networks.values():
+            network.joining = {s: hello for s, hello in network.joining.items() if s in self._strangers}
+            if changes := network.hosts.advance(now):
+                network.number += 1
+                frame = f.Presence(incarnation=self._incarnation, number=network.number, hosts=changes)
+                for subscriber in list(network.subscribers):
+                    self._tell(subscriber, frame, "pushed")
+            due = min(due, network.hosts.due)
+        self._due = due
+        return due - now
+
+    def status(self, proof: str) -> f.Status | None:
+        """For `TOKEN.KEY.TIME.SIGNATURE`; None if that proves nothing."""
+        match proof.split("."):
+            case [token, key, at, signature] if (
+                self._is_token(token)
+                and is_signed(key, "status", at, signature)
+                and at.isdecimal()
+                and abs(float(at) - self._clock.now()) < STATUS_SKEW
+            ):
+                self._counts["status_hits"] += 1
+                network = self._networks.get(network_name(key))
+                return f.Status(hosts=network.hosts.online if network else {}, counters=self.counters)
+        self.count_rejection("bad_status_proof")
+        return None
+
+    def _greet(self, session: Session, hello: f.Frame) -> None:
+        if not isinstance(hello, f.Hello) or session.key:
+            raise f.BadFrame("unexpected_frame")
+        session.name, session.key = hello.name, hello.key
+        if not is_signed(hello.key, "hello", session.nonce, hello.signature):
+            self._expel(session, "bad_signature", "The answer to the challenge is wrong.")
+        elif hello.role == "runner":
+            self._consider(session, hello)
+        elif not self._is_token(hello.token):
+            self._expel(session, "bad_token", "Use the whole URL that `tilldawn relay up` prints.")
+        else:
+            name = network_name(hello.key)
+            network = self._networks.setdefault(name, Network(name, Hosts(self._presence)))
+            session.wire.allow_large_frames()
+            self._admit(session, network, network.servers)
+            for runner in list(network.runners.values()):
+                self._send(runner, f.Peer(connection=session.id))
+
+    def _consider(self, session: Session, hello: f.Hello) -> None:
+        network = self._networks.get(hello.network)
+        roster = network.roster if network else None
+        if network and roster and roster.members.get(hello.name) == hello.key:
+            network.hosts.connect(f"{network.name}/{hello.name}", hello.entry, self._clock.awake())
+            self._admit(session, network, network.runners)
+            for server in list(network.servers):
+                self._send(session, f.Peer(connection=server))
+        elif not network or not roster or not network.servers:
+            # Without a server the roster may be out of date, so this is no final word.
+            self._expel(session, "no_server", "No server of this network is connected to the relay.")
+        elif is_signed(roster.invites.get(hello.name, ""), "voucher", hello.key, hello.voucher):
+            network.joining[session] = hello
+            for server_session in list(network.servers.values()):
+                self._send(server_session, f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher))
+        else:
+            self._expel(session, "not_a_member", _NOT_A_MEMBER)
+
+    def _admit(self, session: Session, network: Network, among: dict[int, Session]) -> None:
+        del self._strangers[session]
+        session.network, session.heard_at = network, self._clock.awake()
+        among[session.id], self._admitted[session] = session, None
+        self._send(session, f.Welcome(heartbeat=self._presence.heartbeat))
+        self._look_at(min(network.hosts.due, session.heard_at + self._presence.longest_silence))
+
+    def _serve(self, session: Session, network: Network, frame: f.Frame) -> None:
+        is_server = session.id in network.servers
+        match frame:
+            case f.Data():
+                # A peer that has just gone is no fault of the sender, who is being told of it.
+                if peer := (network.runners if is_server else network.servers).get(frame.connection):
+                    self._send(peer, f.Data(session.id, frame.payload))
+            case f.Ping():
+                self._send(session, self.counters if is_server else f.Pong())
+            case f.Announce() if not is_server:
+                network.hosts.announce(f"{network.name}/{session.name}", frame.entry, session.heard_at)
+                self._look_at(network.hosts.due)
+            case f.Sub():
+                self._subscribe(session, network, frame)
+            case f.Unsub():
+                network.subscribers.discard(session)
+            case f.Roster() if is_server:
+                self._take_roster(network, frame)
+            case f.Gone() if is_server:
+                if runner := network.runners.get(frame.connection):
+                    self._expel(runner, "path_broken", "A server has given up this connection.")
+            case _:
+                raise f.BadFrame("unexpected_frame")
+
+    def _subscribe(self, session: Session, network: Network, sub: f.Sub) -> None:
+        if sub.network != network.name or session.id not in network.servers:
+            self._refuse(session, "forbidden_subscription", "Only a network's servers may subscribe to it.")
+        elif len(network.subscribers - {session}) >= self._settings.max_subscriptions:
+            self._refuse(session, "too_many_subscriptions", "The relay's max_subscriptions is reached.")
+        else:
+            network.subscribers.add(session)
+            self._counts["subs"] += 1
+            snap = f.Snap(incarnation=self._incarnation, number=network.number, hosts=network.hosts.online)
+            self._tell(session, snap, "snaps")
+
+    def _take_roster(self, network: Network, roster: f.Roster) -> None:
+        # A lone server is believed even if it has gone back in time, as after a restored backup.
+        if network.roster and roster.version < network.roster.version and len(network.servers) > 1:
+            return
+        before, network.roster = network.roster, roster
+        for runner in [r for r in network.runners.values() if roster.members.get(r.name) != r.key]:
+            self._expel(runner, "not_a_member", _NOT_A_MEMBER)
+        for name, key in before.members.items() if before else ():
+            if roster.members.get(name) != key:
+                network.hosts.remove(f"{network.name}/{name}", self._clock.awake())
+        waiting, network.joining = network.joining, {}
+        for session, hello in waiting.items():
+            if session in self._strangers:
+                self._consider(session, hello)
+        self._look_at(network.hosts.due)
+
+    def _expire(self, sessions: OrderedDict[Session, None], limit: float, reason: str, now: float) -> float:
+        while oldest := next(iter(sessions), None):
+            if oldest.heard_at + limit > now:
+                return oldest.heard_at + limit
+            self._expel(oldest, reason, "The relay has waited too long.")
+        return math.inf
+
+    def _is_token(self, token: str) -> bool:
+        return secrets.compare_digest(token.encode(errors="replace"), self._token.encode())
+
+    def _look_at(self, at: float) -> None:
+        if at < self._due:
+            self._due = at
+            self.wake()
+
+    def _tell(self, subscriber: Session, frame: f.Frame, counter: str) -> None:
+        self._counts[counter] += 1
+        self._send(subscriber, frame)
+        self._send(subscriber, self.counters)
+
+    def _refuse(self, session: Session, code: str, detail: str) -> None:
+        self.count_rejection(code)
+        self._send(session, f.Refused(code=code, detail=detail))
+
+    def _expel(self, session: Session, code: str, detail: str) -> None:
+        self.count_rejection(code)
+        session.wire.send(f.encode(f.Refused(code=code, detail=detail)))
+        session.wire.close(f.POLICY_VIOLATION, code)
+        self.disconnect(session)
+
+    def _send(self, session: Session, frame: f.Frame) -> None:
+        self._write(session, f.encode(frame))
+
+    def _write(self, session: Session, data: bytes) -> None:
+        if session.wire.backlog <= LARGEST_BACKLOG:
+            session.wire.send(data)
+        elif session.network:
+            # Dropping one frame would leave a gap that neither end could see.
+            self._expel(session, "slow_reader", "This connection has fallen too far behind.")

@@ -1,0 +1,146 @@
+"""A runner's end: one connection, to whichever relay works, and a path to each server that is there."""
+
+import asyncio
+from collections.abc import Callable
+
+from tilldawn.clock import Clock
+from tilldawn.config.fleet import FailoverSettings
+from tilldawn.errors import Forbidden, Unavailable
+from tilldawn.relay import frames as f
+from tilldawn.relay.address import Address, Invite
+from tilldawn.relay.dial import Connection, Lost, dial
+from tilldawn.relay.failover import Failover
+from tilldawn.relay.identity import Key, network_name
+from tilldawn.relay.path import RUNNER_STREAMS, Handlers, Path
+from tilldawn.relay.seal import Greeting, Handshake
+from tilldawn.relay.stream import Stream, splice
+
+
+class RunnerEnd:
+    def __init__(
+        self, invite: Invite, key: Key, entry: f.Entry, settings: FailoverSettings, clock: Clock
+    ) -> None:
+        self.name, self.entry = invite.name, entry
+        self.handlers = Handlers(services={"port": self._serve_port})
+        self.on_connected: Callable[[str], None] = lambda url: None
+        self.on_trouble: Callable[[Lost], None] = lambda why: None
+        self.on_relays: Callable[[list[Address]], None] = lambda relays: None
+        self._network, self._key, self._clock = invite.network, key, clock
+        self._voucher = Key(invite.secret).sign("voucher", key.public)
+        self._failover = Failover(invite.relays, settings, clock.awake())
+        self._connection: Connection | None = None
+        self._offers: dict[int, Handshake] = {}
+        self._paths: dict[int, Path] = {}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Oldest first."""
+        return list(self._paths.values())
+
+    def announce(self, entry: f.Entry) -> None:
+        if entry != self.entry:
+            self.entry = entry
+            if self._connection:
+                self._connection.send(f.Announce(entry=entry))
+
+    async def run(self) -> None:
+        """Stays connected. Raises `Forbidden` once the network does not want this runner."""
+        try:
+            while True:
+                old, self._connection = self._connection, await self._connect()
+                if old:
+                    old.close()
+                self._connection.send(f.Announce(entry=self.entry))  # it may have changed since the hello
+                self.on_connected(self._connection.url)
+                why = await self._connection.attend(self._handle)
+                self._lose_paths()
+                self._take_note(why)
+                begin = self._failover.restarting if why.code == "restarting" else self._failover.lost
+                begin(self._clock.awake())
+        finally:
+            self._lose_paths()
+            if self._connection:
+                self._connection.close()
+
+    async def _connect(self) -> Connection:
+        while True:
+            attempt = self._failover.next(self._clock.awake())
+            await asyncio.sleep(attempt.wait)
+            try:
+                connection = await dial(attempt.relay, self._hello, attempt.timeout)
+            except Lost as why:
+                self._take_note(why)
+                self._failover.failed(self._clock.awake())
+            else:
+                self._failover.connected()
+                return connection
+
+    def _take_note(self, why: Lost) -> None:
+        if why.code == "not_a_member":
+            raise Forbidden(why.code, why.detail)
+        self.on_trouble(why)
+
+    def _hello(self, nonce: str) -> f.Hello:
+        return f.Hello(
+            role="runner",
+            network=network_name(self._network),
+            name=self.name,
+            key=self._key.public,
+            signature=self._key.sign("hello", nonce),
+            voucher=self._voucher,
+            entry=self.entry,
+        )
+
+    def _handle(self, frame: f.Frame) -> None:
+        assert self._connection
+        match frame:
+            case f.Peer() if frame.connection not in self._paths:
+                handshake = self._offers[frame.connection] = Handshake(self.name, self._key)
+                self._connection.send(f.Data(frame.connection, handshake.offer()))
+            case f.Gone():
+                self._offers.pop(frame.connection, None)
+                if path := self._paths.pop(frame.connection, None):
+                    path.lose()
+            case f.Data():
+                try:
+                    self._receive(self._connection, frame)
+                except f.BadFrame as error:
+                    raise Lost(error.reason, f"What came from a server is refused: {error}.") from None
+            case f.Refused():
+                raise Lost(frame.code, frame.detail)
+
+    def _receive(self, connection: Connection, data: f.Data) -> None:
+        server = data.connection
+        if path := self._paths.get(server):
+            path.receive(data.payload)
+        elif handshake := self._offers.pop(server, None):
+            answer = Greeting.read(data.payload)
+            path = self._paths[server] = Path(
+                answer.name,
+                handshake.finish(answer, self._network),
+                lambda payload: connection.send(f.Data(server, payload)),
+                self.handlers,
+                RUNNER_STREAMS,
+            )
+            path.on_relays = self._learn
+            self.handlers.on_path(path)
+
+    def _learn(self, relays: list[Address]) -> None:
+        if relays != self._failover.relays:
+            self._failover.relays = relays
+            self.on_relays(relays)
+
+    def _lose_paths(self) -> None:
+        paths, self._paths, self._offers = self._paths, {}, {}
+        for path in paths.values():
+            path.lose()
+
+    async def _serve_port(self, path: Path, stream: Stream) -> None:
+        if stream.argument not in map(str, self.entry.ports):
+            raise Forbidden("port_not_published", f"{self.name} has not published that port.")
+        try:
+            reader, writer = await asyncio.open_connection("localhost", int(stream.argument))
+        except OSError:
+            said = f"Nothing answers on port {stream.argument} of {self.name}."
+            raise Unavailable("port_closed", said) from None
+        await splice(stream, reader, writer)

@@ -1,0 +1,231 @@
+"""A server's end: a connection to every relay, since a runner may sit on any, and a path to each runner."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Iterable
+
+from tilldawn.clock import Clock, backoff
+from tilldawn.config.fleet import FleetSettings
+from tilldawn.relay import frames as f
+from tilldawn.relay.address import Address
+from tilldawn.relay.dial import Connection, Lost, dial, fetch_status
+from tilldawn.relay.failover import FIRST_WAIT
+from tilldawn.relay.identity import Key, network_name
+from tilldawn.relay.path import SERVER_STREAMS, Handlers, Path
+from tilldawn.relay.seal import Greeting, Handshake
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT = 3.0
+"""Shorter than a runner's, as a relay that has restarted lets no runner in before a server."""
+
+
+class ServerEnd:
+    def __init__(
+        self, name: str, key: Key, handlers: Handlers, settings: FleetSettings, clock: Clock
+    ) -> None:
+        self.name, self.key, self.handlers = name, key, handlers
+        self.settings, self.clock = settings, clock
+        self.network = network_name(key.public)
+        self.roster = f.Roster(version=0, members={}, invites={})
+        self.for_runners: list[Address] = []
+        self.links: dict[Address, Link] = {}
+        self.paths: dict[str, Path] = {}
+        """By runner. An older path is lost before the newer one is reported."""
+        self.on_change: Callable[[], None] = lambda: None
+        """What a link knows has changed, or a runner has come that the roster does not name yet."""
+        self.on_enrol: Callable[[f.Enrol], None] = lambda request: None
+
+    def update(self, roster: f.Roster, relays: Iterable[Address], for_runners: list[Address]) -> None:
+        """Connects to just these relays, and tells them and the runners what has changed."""
+        old, self.roster, relays = self.roster, roster, list(relays)
+        for address in self.links.keys() - relays:
+            self.links.pop(address).task.cancel()
+        self.links = {address: self.links.get(address) or Link(self, address) for address in relays}
+        if (old.members, old.invites) != (roster.members, roster.invites):
+            # Cut here too, since a revocation must not depend on the relay's good will.
+            for name in [name for name in self.paths if roster.members.get(name) != old.members.get(name)]:
+                self.paths.pop(name).lose()
+            for link in self.links.values():
+                link.push_roster()
+        if for_runners != self.for_runners:
+            self.for_runners = for_runners
+            for path in self.paths.values():
+                path.tell_relays(for_runners)
+
+    async def close(self) -> None:
+        tasks = [link.task for link in self.links.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Link:
+    """To one relay."""
+
+    def __init__(self, end: ServerEnd, address: Address) -> None:
+        self._end, self.address = end, address
+        self.online: dict[str, f.Entry] | None = None
+        """By runner; None while there is neither a subscription nor an answer from /status."""
+        self.known_since = end.clock.awake()
+        """When `online` last began or ceased to be known, or began afresh."""
+        self.counters = f.Counters()
+        self.problem: str | None = None
+        self.has_tried = asyncio.Event()
+        self._connection: Connection | None = None
+        self._subscription: tuple[str, int] | None = None
+        self._offers: dict[int, Greeting] = {}
+        self._paths: dict[int, Path] = {}
+        self.task = asyncio.create_task(self._run())
+
+    @property
+    def is_subscribed(self) -> bool:
+        return self._subscription is not None
+
+    def push_roster(self) -> None:
+        self._send(self._end.roster)
+        for number in list(self._offers):
+            self._receive(f.Data(number, self._offers.pop(number).model_dump_json().encode()))
+
+    async def _run(self) -> None:
+        polling, failures = asyncio.create_task(self._poll()), 0
+        try:
+            while True:
+                try:
+                    timeout = self._end.settings.failover.attempt_timeout
+                    connection = await dial(self.address, self._hello, timeout)
+                    failures = 0
+                    self.problem = (await self._attend(connection)).detail
+                except Lost as why:
+                    self.problem = why.detail
+                except Exception as error:
+                    log.exception("The connection to %s failed", self.address.urls[0])
+                    self.problem = f"{type(error).__name__}: {error}"
+                failures += 1
+                self.has_tried.set()
+                await asyncio.sleep(backoff(failures, FIRST_WAIT, LONGEST_WAIT) * random.uniform(0.5, 1))
+        finally:
+            polling.cancel()
+
+    async def _attend(self, connection: Connection) -> Lost:
+        self._connection, self.problem = connection, None
+        try:
+            self.push_roster()
+            self._subscribe()
+            return await connection.attend(self._handle)
+        finally:
+            connection.close()
+            self._connection, self._subscription, self._offers = None, None, {}
+            self._know(None)
+            for number in list(self._paths):
+                self._lose(number)
+
+    async def _poll(self) -> None:
+        end = self._end
+        while True:
+            await asyncio.sleep(end.settings.poll)
+            if self.is_subscribed:
+                continue
+            at = str(int(end.clock.now()))
+            proof = f"{self.address.token}.{end.key.public}.{at}.{end.key.sign('status', at)}"
+            status = await asyncio.to_thread(fetch_status, self.address, proof, end.settings.poll)
+            if not self.is_subscribed:
+                self.counters = status.counters if status else self.counters
+                self._know(status.hosts if status else None)
+                self._subscribe()
+
+    def _hello(self, nonce: str) -> f.Hello:
+        key = self._end.key
+        return f.Hello(
+            role="server", key=key.public, signature=key.sign("hello", nonce), token=self.address.token
+        )
+
+    def _subscribe(self) -> None:
+        self._subscription = None
+        self._send(f.Sub(network=self._end.network))
+
+    def _handle(self, frame: f.Frame) -> None:
+        match frame:
+            case f.Data():
+                self._receive(frame)
+            case f.Snap():
+                self._subscription, self.problem = (frame.incarnation, frame.number), None
+                self._know(frame.hosts)
+                self.has_tried.set()
+            case f.Presence() if self._subscription == (frame.incarnation, frame.number - 1):
+                self._subscription = (frame.incarnation, frame.number)
+                self._merge(frame)
+            case f.Presence() if self.is_subscribed:
+                self._subscribe()  # a gap
+            case f.Counters():
+                self.counters = frame
+            case f.Enrol():
+                self._end.on_enrol(frame)
+            case f.Gone():
+                self._lose(frame.connection)
+            case f.Refused():
+                self.problem = frame.detail
+                self.has_tried.set()
+
+    def _know(self, hosts: dict[str, f.Entry] | None) -> None:
+        if (hosts is None) != (self.online is None):
+            self.known_since = self._end.clock.awake()
+        self.online = None if hosts is None else {_short(host): entry for host, entry in hosts.items()}
+        self._end.on_change()
+
+    def _merge(self, changes: f.Presence) -> None:
+        assert self.online is not None
+        for host, entry in changes.hosts.items():
+            if entry is None:
+                self.online.pop(_short(host), None)
+            else:
+                self.online[_short(host)] = entry
+        self._end.on_change()
+
+    def _receive(self, data: f.Data) -> None:
+        try:
+            if path := self._paths.get(data.connection):
+                if path.is_open:
+                    path.receive(data.payload)
+            else:
+                self._answer(data.connection, Greeting.read(data.payload))
+        except f.BadFrame as error:
+            log.warning("A runner's connection is cut: %s", error.reason)
+            self._lose(data.connection)
+            self._send(f.Gone(connection=data.connection))
+
+    def _answer(self, number: int, offer: Greeting) -> None:
+        end = self._end
+        if offer.name not in end.roster.members:
+            self._offers[number] = offer  # another server has enrolled it a moment ago
+            end.on_change()
+            return
+        answer, seal = Handshake(end.name, end.key).answer(offer, end.roster.members[offer.name])
+        self._send(f.Data(number, answer))
+        if older := end.paths.pop(offer.name, None):
+            older.lose()
+        path = Path(
+            offer.name,
+            seal,
+            lambda payload: self._send(f.Data(number, payload)),
+            end.handlers,
+            SERVER_STREAMS,
+        )
+        self._paths[number] = end.paths[offer.name] = path
+        path.tell_relays(end.for_runners)
+        end.handlers.on_path(path)
+
+    def _lose(self, number: int) -> None:
+        self._offers.pop(number, None)
+        if (path := self._paths.pop(number, None)) and path.is_open:
+            del self._end.paths[path.peer]
+            path.lose()
+
+    def _send(self, frame: f.Frame) -> None:
+        if self._connection:
+            self._connection.send(frame)
+
+
+def _short(host: str) -> str:
+    return host.partition("/")[2]

@@ -1,0 +1,62 @@
+"""A relay's certificate: the user's own, or a generated one that clients know by its digest."""
+
+import hashlib
+import os
+import ssl
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from tilldawn.errors import Invalid
+from tilldawn.relay.identity import to_text
+
+
+def pin_of(certificate: bytes) -> str:
+    return to_text(hashlib.sha256(certificate).digest())
+
+
+def generated(path: Path) -> Path:
+    """Made once. It never expires, as its pin is all that is trusted."""
+    if path.exists():
+        return path
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "tilldawn relay")])
+    valid = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *valid)
+    draft = f"{path}.new"
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM))
+        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(draft, path)
+    return path
+
+
+def serving(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
+    """The context and its pin."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate.expanduser(), key and key.expanduser(), password="")
+        leaf = x509.load_pem_x509_certificates(certificate.expanduser().read_bytes())[0]
+    except (OSError, ValueError) as error:
+        raise Invalid("bad_certificate", f"{certificate} and its key cannot be used: {error}") from None
+    return context, pin_of(leaf.public_bytes(Encoding.DER))
+
+
+@cache
+def trusting_authorities() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+@cache
+def trusting_a_pin() -> ssl.SSLContext:
+    """Whoever uses it must compare the pin before saying anything."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
