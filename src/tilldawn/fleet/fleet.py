@@ -37,14 +37,14 @@ class Fleet:
                 await network.open(self._stack, self.wake)
                 for prepare in self.on_start:
                     prepare(network)
-                self.network = network
+                self.network, self._is_wanted = network, True
             return self.network
 
     async def step(self) -> float | None:
         now = self._journal.clock.now()
-        if self.network or self._is_wanted or await self._journal.read(lambda db: members.everyone(db, now)):
-            return await (await self.started()).step()
-        return None
+        if not self._is_wanted:
+            self._is_wanted = await self._journal.read(lambda db: bool(members.everyone(db, now)))
+        return await (await self.started()).step() if self._is_wanted else None
 
     async def tick(self) -> float | None:
         """The built-in relay's own loop, which never waits for the database."""

@@ -72,9 +72,10 @@ class Network:
         links = list(self.end.links.values())
         calm_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
         left = calm_at - self._clock.awake()
-        seen = sightings.Sightings(self.online, all(link.online is None for link in links), left <= 0)
+        is_blind = all(link.online is None for link in links)
+        seen = sightings.Sightings(self.online, set(self.end.paths), is_blind, is_settled=left <= 0)
         # A server that sees nothing says so once, and then leaves the word to servers that see.
-        is_news, self._was_blind = not (seen.is_blind and self._was_blind), seen.is_blind
+        is_news, self._was_blind = not (is_blind and self._was_blind), is_blind
         unreachable = [
             Alert("relay_unreachable", url, f"No word from the relay at {url}. {link.problem}")
             for link in links

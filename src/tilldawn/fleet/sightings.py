@@ -1,6 +1,6 @@
 """From what each relay says to one presence for each runner, and the alert for one that is gone."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -16,13 +16,15 @@ from tilldawn.relay.frames import Entry
 @dataclass(frozen=True)
 class Sightings:
     online: Mapping[str, Entry]
+    reached: Container[str]
+    """Those to which a path is open, which a relay says only with its next batch."""
     is_blind: bool
     """No relay tells anything."""
     is_settled: bool
     """No relay has come or gone so lately that runners may still be on their way to another."""
 
     def presence(self, name: str, before: str) -> str:
-        if name in self.online:
+        if name in self.online or name in self.reached:
             return "online"
         if self.is_blind:
             return "unknown"
@@ -35,6 +37,8 @@ def record(tx: Tx, seen: Sightings) -> None:
     gone = []
     for member in [member for member in everyone(tx.db, tx.now) if member.key]:
         name = member.name
+        if name not in known and name not in seen.online:
+            continue  # it is joining this very moment
         runner = known.get(name) or KnownRunner(name=name)
         if (entry := seen.online.get(name)) and (entry.labels, entry.slots) != (runner.labels, runner.slots):
             presence.set_offer(tx, name, entry.labels, entry.slots)

@@ -142,7 +142,7 @@ def fetch_status(relay: Address, proof: str, timeout: float) -> f.Status | None:
         try:
             with closing(connection):
                 connection.connect()
-                if _is_pinned(connection.sock if context else None, relay.pin):
+                if _is_pinned(connection.sock, relay.pin):
                     path = f"{parts.path.rstrip('/')}/status"
                     connection.request("GET", path, headers={"Authorization": f"Bearer {proof}"})
                     return f.Status.model_validate_json(connection.getresponse().read(f.LARGE_FRAME))
@@ -157,5 +157,7 @@ def _context(url: str, pin: str) -> ssl.SSLContext | None:
     return tls.trusting_a_pin() if pin else tls.trusting_authorities()
 
 
-def _is_pinned(secured: ssl.SSLObject | ssl.SSLSocket | None, pin: str) -> bool:
-    return not pin or (secured is not None and tls.pin_of(secured.getpeercert(True) or b"") == pin)
+def _is_pinned(secured: object, pin: str) -> bool:
+    if pin and isinstance(secured, ssl.SSLObject | ssl.SSLSocket):
+        return tls.pin_of(secured.getpeercert(binary_form=True) or b"") == pin
+    return not pin

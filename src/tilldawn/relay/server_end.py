@@ -33,6 +33,9 @@ class ServerEnd:
         self.links: dict[Address, Link] = {}
         self.paths: dict[str, Path] = {}
         """By runner. An older path is lost before the newer one is reported."""
+        self.superseded: dict[str, set[tuple[Link, int]]] = {}
+        """Connections that live on although a newer one of the same runner has the path."""
+        self.carriers: dict[str, tuple[Link, int]] = {}
         self.on_change: Callable[[], None] = lambda: None
         """What a link knows has changed, or a runner has come that the roster does not name yet."""
         self.on_enrol: Callable[[f.Enrol], None] = lambda request: None
@@ -204,7 +207,9 @@ class Link:
         answer, seal = Handshake(end.name, end.key).answer(offer, end.roster.members[offer.name])
         self._send(f.Data(number, answer))
         if older := end.paths.pop(offer.name, None):
+            end.superseded.setdefault(offer.name, set()).add(end.carriers[offer.name])
             older.lose()
+        end.carriers[offer.name] = (self, number)
         path = Path(
             offer.name,
             seal,
@@ -218,9 +223,15 @@ class Link:
 
     def _lose(self, number: int) -> None:
         self._offers.pop(number, None)
-        if (path := self._paths.pop(number, None)) and path.is_open:
+        if (path := self._paths.pop(number, None)) is None:
+            return
+        self._end.superseded.get(path.peer, set()).discard((self, number))
+        if path.is_open:
             del self._end.paths[path.peer]
             path.lose()
+            # Once cut, a runner that is still there dials again and gets a path.
+            for link, older in self._end.superseded.pop(path.peer, ()):
+                link._send(f.Gone(connection=older))
 
     def _send(self, frame: f.Frame) -> None:
         if self._connection:

@@ -1,0 +1,215 @@
+"""Real servers, relays and runners, with the times scaled down."""
+
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from tests.support import eventually, need
+from tilldawn.client import Refused
+
+QUICK = """
+[presence]
+heartbeat = 2
+ttl = 30
+grace = 0.5
+debounce = 1.5
+batch = 0.1
+[fleet]
+poll = 0.5
+[relay]
+host = "127.0.0.1"
+"""
+
+
+def invite(server, name, **fields):
+    return server.api.post("/api/runners/invites", {"name": name, **fields})["invite"]
+
+
+def runners(server):
+    return {runner["name"]: runner for runner in server.api.each("/api/runners")}
+
+
+def await_presence(server, presence, *names):
+    eventually(lambda: all(runners(server)[name]["presence"] == presence for name in names))
+
+
+def counters(server):
+    return server.api.get("/api/status")["relay"]
+
+
+def events(server, kind):
+    return [event["data"] for event in server.api.each("/api/events") if event["kind"] == kind]
+
+
+def alerts(server, kind):
+    """Those that are open."""
+    resolved = {alert["alert"] for alert in events(server, "alert.resolved")}
+    raised = [alert for alert in events(server, "alert.raised") if alert["alert"] not in resolved]
+    return [alert["message"] for alert in raised if alert["kind"] == kind]
+
+
+def listening(machine):
+    found = psutil.Process(machine.process.pid).net_connections()
+    return sorted(socket.laddr.ip for socket in found if socket.status == "LISTEN")
+
+
+def test_presence_of_six_runners_is_pushed(new_server, start_runner):
+    server = new_server(QUICK).start()
+    names = [f"box{n}" for n in range(6)]
+    machines = [
+        start_runner("--invite", invite(server, name, labels=["gpu"]), "--slots", 3) for name in names
+    ]
+    await_presence(server, "online", "local", *names)
+    eventually(lambda: all(runners(server)[name]["slots"] == 3 for name in names))
+    assert runners(server)["box0"]["labels"] == ["gpu"]
+    assert listening(machines[0]) == []
+
+    at_rest = counters(server)
+    time.sleep(4)  # two heartbeats, in which nothing may happen
+    assert counters(server) == at_rest
+    assert (at_rest["subs"], at_rest["snaps"], at_rest["status_hits"]) == (1, 1, 0)
+
+    cut_at = time.monotonic()
+    machines[0].kill()
+    await_presence(server, "offline", "box0")
+    assert time.monotonic() - cut_at >= 2
+    assert counters(server)["pushed"] == at_rest["pushed"] + 1
+    assert [message[:27] for message in alerts(server, "runner_gone")] == ["The runner box0 is offline."]
+
+    start_runner(machine=machines[0])
+    eventually(lambda: runners(server)["box0"]["slots"] == 4)
+    assert counters(server)["pushed"] == at_rest["pushed"] + 2
+    assert alerts(server, "runner_gone") == []
+    assert len([a for a in events(server, "alert.raised") if a["kind"] == "runner_gone"]) == 1
+
+    server.kill()
+    server.start()
+    eventually(lambda: all(machine.log.count("is online") == 2 for machine in machines))
+    await_presence(server, "online", *names)
+    assert machines[1].stop() == 0
+    assert "Traceback" not in server.log + machines[1].log
+
+
+def test_an_invite_works_once_and_a_revocation_cuts(new_server, start_runner, db_url):
+    server = new_server(QUICK).start("--db", db_url)
+    replaced, text = invite(server, "box"), server.json("runner", "invite", "box")["invite"]
+    assert runners(server)["box"]["invited_until"]
+    runner = start_runner("--invite", text)
+    await_presence(server, "online", "box")
+    for copy in [start_runner("--invite", used) for used in (text, replaced)]:
+        assert copy.process.wait(60) == 1
+        assert "Ask for a new invite" in copy.log
+    for name in ("box", "local"):
+        with pytest.raises(Refused) as refusal:
+            invite(server, name)
+        assert refusal.value.code == "name_taken"
+    limited = server.client("guest", projects=["shop"])
+    for path, body in (("invites", {"name": "mine"}), ("box/revoke", {})):
+        with pytest.raises(Refused, match="Only a token without limits"):
+            limited.post(f"/api/runners/{path}", body)
+
+    server.cli("runner", "revoke", "box")
+    assert runner.process.wait(60) == 1
+    assert "revoked" in runner.log
+    assert list(runners(server)) == ["local"]
+
+
+def test_an_invite_expires(new_server, start_runner):
+    server = new_server(QUICK.replace("[fleet]", "[fleet]\ninvite_ttl = 0.05")).start()
+    text = invite(server, "box")
+    eventually(lambda: "box" not in runners(server))
+    assert start_runner("--invite", text).process.wait(60) == 1
+    assert events(server, "runner.joined") == []
+
+
+def test_a_killed_relay_heals_and_a_frozen_one_is_left(new_server, start_relay, start_runner):
+    first, second = start_relay(QUICK), start_relay(QUICK)
+    server = new_server(QUICK).start("--relay", first.url, "--relay", second.url)
+    runner = start_runner("--invite", invite(server, "box"), config="[fleet.failover]\nafter = 2")
+    await_presence(server, "online", "box")
+    assert listening(server) == ["127.0.0.1"]
+
+    first.kill()
+    second.kill()
+    await_presence(server, "unknown", "box")
+    eventually(lambda: len(alerts(server, "relay_unreachable")) == 2)
+    start_relay(machine=first)
+    await_presence(server, "online", "box")
+    start_relay(machine=second)
+    eventually(lambda: not alerts(server, "relay_unreachable"))
+
+    first.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: f"online through ws://{second.url.partition('@')[2]}" in runner.log)
+    assert "has fallen silent" in runner.log
+    await_presence(server, "online", "box")
+    assert second.stop() == 0
+    assert "Traceback" not in server.log + runner.log + second.log
+
+
+def test_without_a_subscription_status_is_polled(new_server, start_runner):
+    server = new_server(QUICK + "max_subscriptions = 0").start()
+    runner = start_runner("--invite", invite(server, "box"))
+    await_presence(server, "online", "box")
+    runner.kill()
+    await_presence(server, "offline", "box")
+    seen = counters(server)
+    assert seen["status_hits"] > 0
+    assert seen["reasons"]["too_many_subscriptions"] > 0
+    assert (seen["subs"], seen["pushed"]) == (0, 0)
+
+
+def test_servers_of_one_database_are_one_network(new_server, start_runner, postgres):
+    url = postgres.new_database()
+    first = new_server(QUICK).start("--db", url)
+    text = invite(first, "box")
+    second = new_server(QUICK).start("--db", url)
+    runner = start_runner("--invite", text, config="[fleet.failover]\nafter = 1")
+    membership = runner.home / "state/membership.json"
+    eventually(lambda: membership.exists() and membership.read_text().count("urls") == 2)
+    first.kill()
+    eventually(lambda: runner.log.count("is online") == 2)
+    await_presence(second, "online", "box")
+    second.api.post("/api/runners/box/revoke")
+    assert runner.process.wait(60) == 1
+    second.stop()
+    postgres.drop_database(url)
+
+
+def test_no_port_opens_before_an_invite_and_bad_input_is_explained(server, start_runner):
+    assert server.json("runner", "ls")["items"][0]["name"] == "local"
+    assert listening(server) == ["127.0.0.1"]
+    assert counters(server)["pushed"] == 0
+    for flags, words in (((), "has not joined yet"), (("--invite", "tdi_abc"), "not a whole invite")):
+        runner = start_runner(*flags)
+        assert runner.process.wait(60) == 1
+        assert words in runner.log
+
+
+def test_another_machine_joins_with_default_settings(new_server, start_runner):
+    """Two network namespaces, joined by a virtual cable and to nothing else."""
+    for program in ("unshare", "nsenter", "ip"):
+        need(program)
+
+    def namespace(*argv):
+        holder = subprocess.Popen([*argv, "sh", "-c", "echo; exec cat"], stdin=-1, stdout=-1)
+        holder.stdout.readline()
+        return holder, ["nsenter", "-t", str(holder.pid), "-U", "-n", "--preserve-credentials"]
+
+    here, at_here = namespace("unshare", "-rn")
+    there, at_there = namespace(*at_here, "unshare", "-n")
+    with here, there:
+        cable = f"ip link add cable type veth peer name cable netns {there.pid}"
+        subprocess.run([*at_here, *cable.split()], check=True)
+        for number, prefix in enumerate((at_here, at_there), 1):
+            script = f"ip addr add 10.9.0.{number}/24 dev cable; ip link set cable up; ip link set lo up"
+            subprocess.run([*prefix, "sh", "-ec", script], check=True)
+        server = new_server(prefix=at_here).start()
+        command = server.cli("runner", "invite", "gpu-box").stdout.split()
+        assert command[:3] == ["tilldawn", "runner", "up"]
+        runner = start_runner(*command[3:], prefix=at_there)
+        eventually(lambda: "online through wss://10.9.0.1:" in runner.log)
+        eventually(lambda: server.json("runner", "ls")["items"][0]["presence"] == "online")
+        assert server.url.startswith("http://127.0.0.1:")

@@ -1,0 +1,218 @@
+"""A server's end and a runner's end, through real relays on loopback."""
+
+import asyncio
+import random
+from contextlib import AsyncExitStack
+
+import pytest
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
+
+from tilldawn.clock import Clock
+from tilldawn.config.fleet import FailoverSettings, FleetSettings, PresenceSettings, RelaySettings
+from tilldawn.errors import NotFound
+from tilldawn.relay import frames as f
+from tilldawn.relay import tls
+from tilldawn.relay.address import Address, Invite
+from tilldawn.relay.dial import Lost, dial, fetch_status
+from tilldawn.relay.hub import Hub
+from tilldawn.relay.identity import Key, new_seed
+from tilldawn.relay.listener import listen
+from tilldawn.relay.path import Handlers
+from tilldawn.relay.runner_end import RunnerEnd
+from tilldawn.relay.seal import Greeting, Handshake
+from tilldawn.relay.server_end import ServerEnd
+from tilldawn.relay.stream import CHUNK, WINDOW, Stream
+
+pytestmark = pytest.mark.anyio
+
+
+async def until(probe):
+    async with asyncio.timeout(60):
+        while not (value := probe()):
+            await asyncio.sleep(0.005)
+    return value
+
+
+def noting(handlers, notes):
+    handlers.on_path = lambda path: notes.append("new")
+    handlers.on_lost = lambda path: notes.append("lost")
+    handlers.on_message = lambda path, message: notes.append(message)
+    return handlers
+
+
+class Net:
+    async def open(self, stack, folder):
+        self.stack, self.hubs, self.stops, self.relays = stack, [], [], []
+        settings = RelaySettings(certificate=tls.generated(folder / "relay.pem"))
+        for _ in range(2):
+            self.hubs.append(Hub(settings, PresenceSettings(), "token", Clock()))
+            self.stops.append(await stack.enter_async_context(AsyncExitStack()))
+            opening = listen(self.hubs[-1], settings, "127.0.0.1", 0, folder, "token")
+            self.relays.append((await self.stops[-1].enter_async_context(opening)).inner)
+        self.key, self.machine, self.at_server, self.at_runner = Key(new_seed()), Key(new_seed()), [], []
+        self.server = ServerEnd("one", self.key, noting(Handlers(), self.at_server), FleetSettings(), Clock())
+        stack.push_async_callback(self.server.close)
+        roster = f.Roster(version=1, members={"box": self.machine.public}, invites={})
+        self.server.update(roster, self.relays, self.relays)
+        await until(lambda: all(link.is_subscribed for link in self.server.links.values()))
+        self.runner, self.running = self.start_runner(self.at_runner)
+        await until(lambda: self.runner.paths)
+        self.path = self.server.paths["box"]
+        return self
+
+    def start_runner(self, notes):
+        invite = Invite(name="box", network=self.key.public, secret=new_seed(), relays=self.relays[:1])
+        runner = RunnerEnd(invite, self.machine, f.Entry(), FailoverSettings(restart_window=0), Clock())
+        noting(runner.handlers, notes)
+        task = asyncio.create_task(runner.run())
+        self.stack.callback(task.cancel)
+        return runner, task
+
+
+@pytest.fixture
+async def net(tmp_path):
+    async with AsyncExitStack() as stack:
+        yield await Net().open(stack, tmp_path)
+
+
+async def test_messages_of_any_size_arrive_in_order_both_ways(net):
+    messages = [random.Random(size).randbytes(size) for size in (0, 1, CHUNK, CHUNK + 1, 3 << 20, 5)]
+    for message in messages:
+        net.path.send(message)
+        net.runner.paths[0].send(message)
+    await until(lambda: len(net.at_runner) == len(net.at_server) == 7)
+    assert net.at_runner == net.at_server == ["new", *messages]
+
+
+async def test_either_end_opens_named_streams(net):
+    async def echo(path, stream):
+        await stream.write(f"{path.peer} {stream.argument} ".encode())
+        async for chunk in stream:
+            await stream.write(chunk)
+
+    async def feed(stream):
+        await stream.write(data)
+        stream.end()
+
+    data = random.Random(1).randbytes(5 * WINDOW)
+    net.server.handlers.services["echo"] = net.runner.handlers.services["echo"] = echo
+    for path, opener in ((net.path, b"one"), (net.runner.paths[0], b"box")):
+        with path.open("echo", "a b") as stream:
+            feeding = asyncio.create_task(feed(stream))
+            assert b"".join([chunk async for chunk in stream]) == opener + b" a b " + data
+            await feeding
+
+
+async def test_a_stalled_stream_holds_one_window_and_delays_nothing_else(net):
+    written = []
+
+    async def flood(path, stream):
+        while True:
+            await stream.write(bytes(CHUNK))
+            written.append(CHUNK)
+
+    net.runner.handlers.services["flood"] = flood
+    with net.path.open("flood") as stream:
+        await until(lambda: sum(written) >= WINDOW)
+        net.runner.paths[0].send(b"still here")
+        await until(lambda: b"still here" in net.at_server)
+        assert sum(written) == WINDOW
+        await stream.read()
+        await until(lambda: sum(written) > WINDOW)
+
+
+async def test_a_refusal_reaches_the_opener(net):
+    async def refuse(path, stream):
+        raise NotFound("no_log", "That run has no log.")
+
+    net.runner.handlers.services["log"] = refuse
+    for service, words in (("log", "That run has no log"), ("other", "offers no 'other'")):
+        with pytest.raises(Lost, match=words), net.path.open(service) as stream:
+            await stream.read()
+
+
+async def test_only_published_ports_are_reached(net):
+    async def shout(reader, writer):
+        writer.write((await reader.read()).upper())
+        writer.close()
+
+    async with await asyncio.start_server(shout, "127.0.0.1", 0) as dev:
+        port = dev.sockets[0].getsockname()[1]
+        with pytest.raises(Lost, match="not published"), net.path.open("port", str(port)) as stream:
+            await stream.read()
+        net.runner.announce(f.Entry(ports=[port]))
+        with net.path.open("port", str(port)) as stream:
+            await stream.write(b"hello")
+            stream.end()
+            assert [chunk async for chunk in stream] == [b"HELLO"]
+
+
+async def test_a_runner_moves_to_a_relay_that_it_learned_of_and_both_ends_are_told(net):
+    net.runner.handlers.services["wait"] = lambda path, stream: stream.read()
+    stream = net.path.open("wait")
+    net.path.send(b"after the relays")
+    await until(lambda: len(net.at_runner) == 2)
+    await net.stops[0].aclose()
+    with pytest.raises(Lost, match="connection to box is lost"):
+        await stream.read()
+    await until(lambda: len(net.at_runner) == 4)
+    assert net.at_server == ["new", "lost", "new"]
+    net.server.paths["box"].send(b"again")
+    await until(lambda: net.at_runner[2:] == ["lost", "new", b"again"])
+
+
+async def test_a_superseded_connection_gets_the_path_back(net):
+    twin, running = net.start_runner([])
+    await until(lambda: twin.paths)
+    running.cancel()
+    await until(lambda: net.at_runner == ["new", "lost", "new"])
+    assert net.at_server == ["new", "lost", "new", "lost", "new"]
+
+
+async def test_a_relay_with_another_certificate_is_told_nothing(net):
+    wrong = net.relays[0].model_copy(update={"pin": "another"})
+    with pytest.raises(Lost, match="not the pinned one"):
+        await dial(wrong, pytest.fail, 60)
+    with pytest.raises(Lost, match="CERTIFICATE_VERIFY_FAILED"):
+        await dial(Address(urls=wrong.urls), pytest.fail, 60)
+    assert await asyncio.to_thread(fetch_status, wrong, "proof", 60) is None
+    assert net.hubs[0].counters.rejected == 0
+
+
+@pytest.mark.parametrize(
+    ("data", "code", "reason"),
+    [(b"\x01\x63", 1008, "unknown_frame"), (bytes(f.SMALL_FRAME + 1), 1009, "frame_too_large")],
+    ids=["unknown", "large"],
+)
+async def test_a_bad_frame_closes_the_socket(net, data, code, reason):
+    async with connect(net.relays[0].urls[0], ssl=tls.trusting_a_pin(), proxy=None) as socket:
+        await socket.send(data)
+        with pytest.raises(ConnectionClosed) as closed:
+            while True:
+                await socket.recv()
+    assert closed.value.rcvd.code == code
+    await until(lambda: net.hubs[0].counters.reasons == {reason: 1})
+
+
+def test_a_relay_can_neither_pose_as_a_server_nor_repeat_an_order():
+    network, machine = Key(new_seed()), Key(new_seed())
+    runner = Handshake("box", machine)
+    offer = Greeting.read(runner.offer())
+    forged, _ = Handshake("one", Key(new_seed())).answer(offer, machine.public)
+    answer, sending = Handshake("one", network).answer(offer, machine.public)
+    for handshake, greeting in ((runner, forged), (Handshake("box", machine), answer)):
+        with pytest.raises(f.BadFrame, match="bad_signature"):
+            handshake.finish(Greeting.read(greeting), network.public)
+    receiving, sealed = runner.finish(Greeting.read(answer), network.public), sending.wrap(b"order")
+    assert b"order" not in sealed
+    assert receiving.unwrap(sealed) == b"order"
+    with pytest.raises(f.BadFrame, match="broken_seal"):
+        receiving.unwrap(sealed)
+
+
+def test_a_writer_that_ignores_its_window_breaks_the_path():
+    stream = Stream("", lambda part, body: None, lambda: None)
+    stream.receive(5, bytes(WINDOW))
+    with pytest.raises(f.BadFrame, match="beyond_window"):
+        stream.receive(5, b"x")
