@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tilldawn.cli.output import AsJson, print_json, say
+from tilldawn.cli.output import AsJson, print_json, say, warn
 from tilldawn.client import Client
 from tilldawn.clock import format_duration, local_time, parse_deadline, rfc3339
 
@@ -29,9 +29,13 @@ def start(
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from None
     body = {"until": deadline, "budget_usd": budget_usd, "budget_tokens": budget_tokens}
-    started = Client().post("/api/shift/start", body)
+    client = Client()
+    started = client.post("/api/shift/start", body)
+    cautions = [caution["detail"] for caution in client.get("/api/cautions")["items"]]
     if as_json:
         print_json(started)
+        for caution in cautions:
+            warn(caution)
         return
     ends = datetime.fromisoformat(started["deadline"]).timestamp()
     say(f"Shift {started['id']} runs until {local_time(ends)}, in {format_duration(ends - time.time())}.")
@@ -44,6 +48,8 @@ def start(
         if any(budgets)
         else "It has no budget of its own."
     )
+    for caution in cautions:
+        say(caution)
 
 
 @shift.command()

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tilldawn.api.routes import alerts, audit, metrics, report
+from tilldawn.api.routes import alerts, audit, demo, doctor, metrics, report
 from tilldawn.board.shifts import current_shift
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import Unavailable
@@ -10,6 +10,7 @@ from tilldawn.health.loops import Loop
 from tilldawn.oversight import bulletins, outbox
 from tilldawn.oversight.audit import Auditor
 from tilldawn.oversight.awake import KeepAwake, inhibitor
+from tilldawn.oversight.doctor import Doctor
 from tilldawn.oversight.lookout import Lookout
 from tilldawn.oversight.metrics import Metrics
 from tilldawn.oversight.ping import Pinger
@@ -31,6 +32,8 @@ async def install(server: Assembly) -> None:
     core.metrics += [figures.of_events, figures.of_board, figures.of_loops]
     core.status["board"] = lambda asker: core.journal.read(lambda db: summary(db, asker))
     server.routers += [alerts.routes(core), metrics.routes(core), report.routes(core, reporter)]
+    machine = server.runner.machine
+    server.routers += [doctor.routes(core, Doctor(machine, core.journal)), demo.routes(core, machine)]
 
 
 async def _watch(server: Assembly) -> None:
