@@ -1,4 +1,5 @@
 from tests.support.night import Plan, fails
+from tilldawn.board.records import Card
 from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.messages import Outcome, Score, Usage
 
@@ -84,13 +85,12 @@ def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
 
 
 def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
-    from tilldawn.board.records import Card
-
     heads = {}
     night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
-    kept, gone = (night.add(title, repo=str(repo), draft=True) for title in ("kept", "gone"))
-    heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="0" * 40)
-    for card in (kept, gone):
+    gone, same, kept = (night.add(title, repo=str(repo), draft=True) for title in ("gone", "same", "kept"))
+    heads.update(same=repo.git("rev-parse", "HEAD"))
+    heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="1" * 40)
+    for card in (gone, same, kept):
         night.act(card, "resume")
     night.pass_time(2 * MINUTE)
 
@@ -101,7 +101,7 @@ def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
 
     night.write(open_pull_request)
     diffs = [line["diff"] for line in night.get("/api/report")["done"]["first"]]
-    assert diffs == [{"files": 2, "additions": 3, "deletions": 1}, None]
+    assert [diff and [*diff.values()] for diff in diffs] == [None, [0, 0, 0], [2, 3, 1]]
     markdown = night.request("GET", "/api/report.md").text
     assert "2 files, +3 -1 · https://example.org/my_shop/pull/1 (draft)" in markdown
     assert "diff unknown" in markdown

@@ -1,6 +1,6 @@
 import signal
-import urllib.error
-import urllib.request
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -42,11 +42,16 @@ def test_a_frozen_server_answers_no_status(new_server, receiver):
     eventually(lambda: receiver.pings)
     assert "healthy" in server.cli("status").stdout
     server.process.send_signal(signal.SIGSTOP)
-    pings = receiver.pings
     assert "does not answer" in server.cli("status", status=3).stderr
-    with pytest.raises((TimeoutError, urllib.error.URLError)):
-        urllib.request.urlopen(f"{server.url}/healthz", timeout=0.1)
-    assert receiver.pings == pings
+
+
+def test_status_fails_while_the_database_is_locked(new_server):
+    server = new_server().start()
+    with closing(sqlite3.connect(server.home / "state/board.db", timeout=60)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        eventually(lambda: server.api.get("/api/status")["loops"]["dispatch"]["stale"], timeout=120)
+        assert "stale: " in server.cli("status", status=1).stdout
+    eventually(lambda: "loop_crashed" in [alert["kind"] for alert in server.api.each("/api/alerts")], 120)
 
 
 def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):

@@ -72,7 +72,7 @@ class _Numbered(Protocol):
 N = TypeVar("N", bound=_Numbered)
 
 
-def page(found: Sequence[N], limit: int) -> Page[N]:
+def page(found: Sequence[N], limit: int) -> "Page[N]":
     """`found` was fetched with a limit of one more, to see whether the list goes on."""
     return Page.model_construct(
         items=list(found[:limit]), next=found[limit - 1].id if len(found) > limit else None

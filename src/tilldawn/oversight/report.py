@@ -1,9 +1,6 @@
 """The report: what needs the user, what got done, and what it all took."""
 
-import asyncio
-import re
 from collections import defaultdict
-from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
@@ -18,13 +15,13 @@ from tilldawn.db.tables import board as tables
 from tilldawn.db.tables.alerts import alerts
 from tilldawn.db.tables.board import cards, runs
 from tilldawn.db.tables.journal import events
-from tilldawn.git.process import Git, GitError
+from tilldawn.git.process import Git
 from tilldawn.journal import Journal
+from tilldawn.oversight.diffs import with_diffs
 from tilldawn.oversight.period import Period, gaps, held_spans
 from tilldawn.oversight.views import (
     CardLine,
     CardLines,
-    DiffStat,
     Leaderboard,
     Report,
     ResetsBy,
@@ -35,7 +32,6 @@ from tilldawn.oversight.work import failure_causes, runs_in, work
 from tilldawn.scope import Scope
 
 MOST_LINES = 100
-DIFF_PATIENCE = 5.0
 
 
 class Reporter:
@@ -52,21 +48,8 @@ class Reporter:
 
     async def report(self, scope: Scope, period: Period) -> Report:
         report = await self._journal.read(lambda db: _Reading(db, scope, period, self._settings).report())
-        lines = await asyncio.gather(*map(self._with_diff, report.done.first))
+        lines = await with_diffs(self._git, report.done.first)
         return report.model_copy(update={"done": CardLines(total=report.done.total, first=lines)})
-
-    async def _with_diff(self, line: CardLine) -> CardLine:
-        if not (line.repo and line.base_commit and line.head):
-            return line
-        args = ("diff-tree", "-r", "-M", "--shortstat", "--end-of-options", line.base_commit, line.head)
-        try:
-            said = (await self._git.run(Path(line.repo), *args, timeout=DIFF_PATIENCE)).text
-        except GitError:
-            return line  # the repository or the commit is gone, so the diff is unknown
-        counts = {word: int(number) for number, word in re.findall(r"(\d+) (file|ins|del)", said)}
-        files, additions, deletions = (counts.get(word, 0) for word in ("file", "ins", "del"))
-        diff = DiffStat(files=files, additions=additions, deletions=deletions)
-        return line.model_copy(update={"diff": diff})
 
 
 class _Reading:

@@ -46,7 +46,7 @@ def sections(report: Json, most: int) -> list[Section]:
         Section("Time", list(_time(report))),
         Section("Runs", list(_runs(report))),
         Section("Failures by cause", [_cause(cause) for cause in report["causes"][:most]]),
-        Section("Spent", [_spent(report)] if report["cards"] else []),
+        Section("Spent", [_spent(report)] if report["tokens"] or report["runs_without_cost"] else []),
         *(_leaderboard(board, most) for board in report["leaderboards"][:most]),
     ]
     return [section for section in found if section.lines]
