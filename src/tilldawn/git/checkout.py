@@ -38,7 +38,7 @@ class Checkout:
 
     @classmethod
     def at(cls, path: Path, git_dir: Path) -> Self:
-        """With a git folder that is known, so the checkout's own `.git` has no say. Neither need exist now."""
+        """With a git folder that is known, so its own `.git` has no say. Neither need exist now."""
         is_linked = git_dir.parent.name == "worktrees" and git_dir.name != ".git"
         return cls(path, git_dir, git_dir.parent.parent if is_linked else git_dir)
 

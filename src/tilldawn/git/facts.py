@@ -20,6 +20,8 @@ LARGEST_MEMO = 512
 DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SYMBOLIC = "ref: "
+# Many reads run side by side already, and threads within each only add to the cost.
+_THRIFTY = {"core.preloadIndex": "false", "index.threads": "1"}
 
 
 class Memo(Generic[T]):
@@ -49,7 +51,7 @@ class Look:
             self.checkout.path,
             *args,
             env=self.checkout.environment,
-            config=self.config.disarmed,
+            config=_THRIFTY | self.config.disarmed,
             urgency=self.urgency,
             timeout=READ_TIMEOUT,
         )

@@ -25,6 +25,8 @@ _OPTIONS = ("-z", "--raw", "--numstat", "-M", "--no-textconv", "--no-ext-diff", 
 class Numstat:
     files: set[str] = field(default_factory=set)
     renamed_from: set[str] = field(default_factory=set)
+    were: dict[str, str] = field(default_factory=dict)
+    """The old mode and id of each file that was added or edited."""
     additions: int = 0
     deletions: int = 0
 
@@ -65,7 +67,9 @@ def _parse(records: list[str]) -> tuple[Numstat, dict[str, str]]:
             path = next(words)
             if change.startswith("R"):
                 next(words)
-            elif old_mode == new_mode and not new_id.strip("0"):
+            elif change in ("A", "M"):
+                counted.were[path] = f"{old_mode} {old_id}"
+            if change == "M" and old_mode == new_mode and not new_id.strip("0"):
                 unread[path] = old_id
             continue
         additions, deletions, path = record.split("\t", 2)

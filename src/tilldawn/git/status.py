@@ -7,12 +7,12 @@ from tilldawn.git.facts import Look
 
 MOST_PATHS = 200
 """Beyond this many, naming the paths costs git more than looking at all."""
+NO_FILE = ".git/refs"
+"""A path whose status tells of the branch alone."""
 
 # Git would run itself inside each submodule, under that one's config.
 SKIP_SUBMODULE_FILES = "--ignore-submodules=dirty"
 _OPTIONS = ("--porcelain=v2", "-z", "--branch", "--ahead-behind", "--no-renames", SKIP_SUBMODULE_FILES)
-_NO_PATH = ".git"
-_WORDS_BEFORE_PATH = {"1": 8, "u": 10}
 
 
 @dataclass
@@ -26,12 +26,16 @@ class Status:
     untracked: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)
     """As among the untracked, a folder ends in a slash."""
+    were: dict[str, str] = field(default_factory=dict)
+    """The mode and the id that changed files have in the head."""
 
     def over(self, earlier: "Status", paths: Collection[str]) -> "Status":
         """This status of `paths`, completed by an earlier one of everything."""
+        kept = outside(earlier.changed, paths)
         return replace(
             self,
-            changed=self.changed | outside(earlier.changed, paths),
+            changed=self.changed | kept,
+            were=self.were | {path: earlier.were[path] for path in kept & earlier.were.keys()},
             untracked=self.untracked | outside(earlier.untracked, paths),
             ignored=self.ignored | outside(earlier.ignored, paths),
         )
@@ -44,15 +48,20 @@ def outside(entries: Collection[str], paths: Collection[str]) -> set[str]:
 
 
 async def read_status(look: Look, paths: Collection[str] | None) -> Status:
-    """Of everything if `paths` is None; if it is empty, of the branch alone."""
-    limit = () if paths is None else paths or (_NO_PATH,)
-    listed = await look.run("status", *_OPTIONS, "--untracked-files=all", "--ignored=matching", "--", *limit)
+    """Of everything if `paths` is None."""
+    listed = await look.run(
+        "status", *_OPTIONS, "--untracked-files=all", "--ignored=matching", "--", *paths or ()
+    )
     status = Status()
     for record in listed.paths:
         if record[0] == "#":
             _take_header(status, *record.split(" ", 2)[1:])
-        elif record[0] in _WORDS_BEFORE_PATH:
-            status.changed.add(record.split(" ", _WORDS_BEFORE_PATH[record[0]])[-1])
+        elif record[0] == "1":
+            _, _, _, mode, _, _, blob, _, path = record.split(" ", 8)
+            status.changed.add(path)
+            status.were[path] = f"{mode} {blob}"
+        elif record[0] == "u":
+            status.changed.add(record.split(" ", 10)[-1])
         else:
             (status.untracked if record[0] == "?" else status.ignored).add(record[2:])
     return status

@@ -5,14 +5,17 @@ import errno
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from tilldawn.git import inotify
 
-GATHER_SECONDS = 0.02
+GATHER_SECONDS = 0.05
 ANYTHING = ""
 """In place of a path, when it is not known what changed."""
+# Several threads that list folders would spend their time handing each other the GIL.
+_SCANNER = ThreadPoolExecutor(1, "scan")
 
 
 class Watcher:
@@ -105,7 +108,9 @@ class Tree:
                         watched.append((folder, None if self._folders.get(watch) == folder else since))
                         self._folders[watch] = folder
                         kept.add(watch)
-                below, missed = await asyncio.to_thread(_scan, self._top, watched)
+                below, missed = await asyncio.get_running_loop().run_in_executor(
+                    _SCANNER, _scan, self._top, watched
+                )
                 for path in missed:
                     self._tell(path)
                 level = [folder for folder in below if wanted(folder)]

@@ -15,7 +15,7 @@ from tilldawn.git.process import Git
 from tilldawn.git.watcher import Watcher
 from tilldawn.workspaces.chores import Chores
 from tilldawn.workspaces.fetcher import Fetcher
-from tilldawn.workspaces.pace import VIEW_LASTS, Changes, Polling
+from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, Changes, Polling
 from tilldawn.workspaces.reader import Reader, Shared, Target
 from tilldawn.workspaces.snapshot import Snapshot
 from tilldawn.workspaces.tracking import Origin, Tracked
@@ -148,7 +148,7 @@ class Engine:
                 tracked.files.clear()
         oldest = min(resting, key=lambda each: each.read_whole_at, default=None)
         if oldest and now - oldest.read_whole_at >= SWEEP_AGE:
-            oldest.changes.note(now, None)
+            oldest.changes.note(now - QUIET, None)
 
     def _start_readings(self, now: float) -> float:
         """Returns when the next is due. One that is due already starts when another ends."""
@@ -164,19 +164,16 @@ class Engine:
         # Whoever asks from here on shares the one reading that follows this.
         waiters, tracked.waiters = tracked.waiters, []
         try:
-            await tracked.watch_git(None)
+            was_watched = tracked.is_watched
+            await tracked.watch_before_reading(self._clock.awake())
             changes, tracked.changes = tracked.changes, Changes()
-            paths = changes.paths if tracked.is_watched and not waiters else None
+            paths = changes.paths if was_watched and not waiters else None
             began, urgency = self._watcher.now(), Urgency.WAITED_FOR if waiters else Urgency.BACKGROUND
             self._take(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))
             if paths is None:
                 tracked.read_whole_at = self._clock.awake()
             _release(waiters)
-            await tracked.watch_git(began)
-            if tracked.is_in_use(self._clock.awake()):
-                await tracked.watch_files(began)
-            else:
-                tracked.files.clear()
+            await tracked.watch_after_reading(self._clock.awake(), began)
         except Exception as error:
             tracked.reader.status = None
             self._take(

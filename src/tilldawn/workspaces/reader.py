@@ -1,6 +1,5 @@
 """Works out one checkout's snapshot, starting from what the last reading found."""
 
-import asyncio
 import os
 import re
 from collections.abc import Collection
@@ -14,9 +13,10 @@ from tilldawn.git.history import Drift, drift
 from tilldawn.git.lane import Urgency
 from tilldawn.git.numstat import Numstat
 from tilldawn.git.process import Git, GitError
-from tilldawn.git.status import MOST_PATHS, Status, outside, read_status
+from tilldawn.git.status import MOST_PATHS, NO_FILE, Status, read_status
 from tilldawn.workspaces.snapshot import Snapshot, Upstream
 from tilldawn.workspaces.submodules import Submodules
+from tilldawn.workspaces.tally import Tally
 
 _RULE_FILES = re.compile(r"(.*/)?\.git(ignore|attributes|modules)?", re.DOTALL)
 
@@ -38,14 +38,6 @@ class Shared:
     committed: Memo[Numstat] = field(default_factory=Memo)
 
 
-@dataclass(frozen=True)
-class _Counted:
-    span: tuple[str, str | None]
-    """The merge base and the head."""
-    changed: set[str]
-    numstat: Numstat
-
-
 class Reader:
     def __init__(self, git: Git, shared: Shared, checkout: Checkout, base: str | None) -> None:
         self.checkout = checkout
@@ -54,8 +46,7 @@ class Reader:
         self.submodules = Submodules(git, checkout)
         self._shared, self._base = shared, base
         self._base_names = {base} if base else {short_name(ref) for ref in DEFAULT_BRANCHES}
-        self._counted: _Counted | None = None
-        self._lines: dict[str, int] = {}
+        self._tally = Tally(shared.committed)
 
     def depends_on(self, ref: str) -> bool:
         """`ref` may also be a folder of refs."""
@@ -73,7 +64,7 @@ class Reader:
         try:
             await self._read(known, self._widen(paths), urgency)
         except (GitError, OSError) as error:
-            self._counted, self._lines = None, {}
+            self._tally = Tally(self._shared.committed)
             return Snapshot.of(at, known, _as_text(str(error)[:1000]))
         return Snapshot.of(at, known, None)
 
@@ -96,15 +87,11 @@ class Reader:
             raise GitError(f"The folder {self.checkout.path} is gone.")
         look = await self._shared.facts.look(self.checkout, urgency)
         try:
-            status = await read_status(look, paths)
-            if paths is not None and earlier and status.head == earlier.head:
-                status = status.over(earlier, paths)
-            elif paths is not None:
-                status, paths = await read_status(look, None), None
+            status, uncounted = await self._read_status(look, earlier, paths)
         except GitError:
-            await self._place(known, look, await read_status(look, ()))
+            await self._place(known, look, await read_status(look, {NO_FILE}))
             raise
-        self.status = status
+        self.status, paths = status, None if uncounted is None else paths
         merge_base = await self._place(known, look, status)
         if (
             self._base is None
@@ -113,10 +100,22 @@ class Reader:
         known["dirty"] = bool(status.changed or status.untracked or self.submodules.dirty())
         if merge_base is None:
             raise GitError(f"Changes cannot be counted: {_no_merge_base(known)}.")
-        tracked = await self._count_tracked(look, status, merge_base, paths)
+        tracked = await self._tally.tracked(look, status, merge_base, uncounted)
         known["files"] = len(tracked.files | status.untracked | self.submodules.dirty())
         known["deletions"] = tracked.deletions
-        known["additions"] = tracked.additions + await self._count_untracked(status, paths)
+        known["additions"] = tracked.additions + await self._tally.untracked_lines(look, status, paths)
+
+    async def _read_status(
+        self, look: Look, earlier: Status | None, paths: set[str] | None
+    ) -> tuple[Status, set[str] | None]:
+        """Also returns the paths that are yet to be counted; None for all."""
+        if earlier and paths is not None:
+            doubtful = await self._tally.recount(look, earlier, paths)
+            asked, uncounted = (paths, paths) if doubtful is None else (doubtful, set())
+            status = (await read_status(look, asked)).over(earlier, asked) if asked else earlier
+            if status.head == earlier.head:
+                return status, uncounted
+        return await read_status(look, None), None
 
     async def _place(self, known: dict[str, object], look: Look, status: Status) -> str | None:
         """Where the checkout stands in history. Returns what its changes are counted from."""
@@ -142,32 +141,6 @@ class Reader:
         found = await self._shared.drifts.get(span, lambda: drift(look, *span))
         known["ahead"], known["behind"] = found.ahead, found.behind
         return found.merge_base if status.head else numstat.empty_tree(look)
-
-    async def _count_tracked(self, look: Look, status: Status, old: str, paths: set[str] | None) -> Numstat:
-        head, last = status.head or old, self._counted
-        last = last if last and last.span == (old, head) else None
-        if not status.changed:
-            counted = await self._shared.committed.get((old, head), lambda: numstat.between(look, old, head))
-        elif last and paths is not None and last.changed == status.changed == outside(status.changed, paths):
-            counted = last.numstat
-        elif last:
-            # Both ends of every rename are named, so git pairs them as it would in a full diff.
-            differing = last.numstat.files | last.numstat.renamed_from | last.changed | status.changed
-            counted = await numstat.since(look, old, differing)
-        else:
-            counted = await numstat.since(look, old, status.changed if old == head else None)
-        self._counted = _Counted((old, head), status.changed, counted)
-        return counted
-
-    async def _count_untracked(self, status: Status, paths: set[str] | None) -> int:
-        kept = set() if paths is None else outside(self._lines, paths) & status.untracked
-        lines, top = {path: self._lines[path] for path in kept}, self.checkout.path
-        if new := status.untracked - kept:
-            lines |= await asyncio.to_thread(
-                lambda: {path: numstat.count_lines(f"{top}/{path}") for path in new}
-            )
-        self._lines = lines
-        return sum(lines.values())
 
 
 def _upstream(status: Status) -> Upstream | None:

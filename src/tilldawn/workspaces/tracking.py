@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tilldawn.git.checkout import OPERATIONS
+from tilldawn.git.status import NO_FILE
 from tilldawn.git.watcher import ANYTHING, Tree, Watcher
 from tilldawn.workspaces.pace import Changes, Fetching, Polling
 from tilldawn.workspaces.reader import Reader, Shared
@@ -21,7 +22,7 @@ _ANY_REF = {"packed-refs", "reftable/tables.list"}
 _SHARED_FOLDERS = ("info/", "reftable/", "refs/heads/", "refs/remotes/")
 
 Note = Callable[["Tracked", set[str] | None], None]
-"""Says that these paths have changed. With no path, a ref has; with None, anything may have."""
+"""Says that these paths have changed. With None, anything may have."""
 
 
 class Origin:
@@ -32,6 +33,8 @@ class Origin:
     ) -> None:
         self.common_dir, self.shared, self.fetching = common_dir, shared, fetching
         self.worktrees: set[Tracked] = set()
+        self.ignored: set[str] | None = None
+        """The folders that git ignored in the worktree that was read last."""
         self.tree = Tree(watcher, common_dir, self._hear)
         self._note = note
         self._laying = asyncio.Lock()
@@ -51,7 +54,7 @@ class Origin:
             if path in _FILE_RULES:
                 self._note(tracked, None)
             elif path in _ANY_REF or tracked.reader.depends_on(path):
-                self._note(tracked, set())
+                self._note(tracked, {NO_FILE})
 
 
 class Tracked:
@@ -82,8 +85,24 @@ class Tracked:
             return min(self.changes.due, self.polling.due)
         return self.changes.due
 
-    async def watch_git(self, since: int | None) -> None:
+    async def watch_before_reading(self, now: float) -> None:
+        """Watches that are laid first need no search for what they missed."""
         await self.origin.watch()
+        await self._watch_git_folders(None)
+        if self.is_in_use(now) and not self.files.is_watched and self.origin.ignored is not None:
+            await self._watch_files(self.origin.ignored, None)
+
+    async def watch_after_reading(self, now: float, began: int) -> None:
+        """Only a reading says for sure which submodules there are, and which folders git ignores."""
+        await self._watch_git_folders(began)
+        if self.reader.status is None or not self.is_in_use(now):
+            self.files.clear()
+            return
+        ignored = self.origin.ignored = {path for path in self.reader.ignored() if path.endswith("/")}
+        if self.files.is_reshaped or not self.files.is_watched or ignored != self._ignored:
+            await self._watch_files(ignored, began)
+
+    async def _watch_git_folders(self, since: int | None) -> None:
         wanted = {self.reader.checkout.git_dir, *self.reader.submodules.git_dirs()}
         for path in self._git_folders.keys() - wanted:
             self._git_folders.pop(path).clear()
@@ -93,19 +112,9 @@ class Tracked:
             if tree.is_reshaped or not tree.is_watched:
                 await tree.lay(lambda folder: folder in ("info/", "reftable/"), since)
 
-    async def watch_files(self, since: int) -> None:
-        """After a reading, since that says which folders git ignores."""
-        if self.reader.status is None:
-            self.files.clear()
-            return
-        ignored = self.reader.ignored()
-        is_reshaped = self.files.is_reshaped or any(path.endswith("/") for path in ignored ^ self._ignored)
-        self._ignored = ignored
-        if is_reshaped or not self.files.is_watched:
-            share = SHARE_FOR_RUNNING if self.is_running else SHARE_FOR_VIEWED
-            await self.files.lay(
-                lambda path: path not in ignored and not f"/{path}".endswith("/.git/"), since, share
-            )
+    async def _watch_files(self, ignored: set[str], since: int | None) -> None:
+        self._ignored, share = ignored, SHARE_FOR_RUNNING if self.is_running else SHARE_FOR_VIEWED
+        await self.files.lay(lambda path: path not in ignored and "/.git/" not in f"/{path}", since, share)
 
     def unwatch(self) -> None:
         for tree in (self.files, *self._git_folders.values()):
