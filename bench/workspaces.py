@@ -1,0 +1,210 @@
+"""Snapshots of 200 worktrees of a 5,000-file repository, 20 of them written to constantly."""
+
+import asyncio
+import http.client
+import itertools
+import json
+import resource
+import statistics
+import subprocess
+import threading
+import time
+
+import psutil
+
+from bench import Figure, p95
+from tests.support.repos import Repo
+from tests.support.server import Server
+from tilldawn.clock import Clock
+from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.git.checkout import Checkout
+from tilldawn.git.lane import Urgency
+from tilldawn.git.process import Git
+from tilldawn.workspaces.engine import Engine
+from tilldawn.workspaces.reader import Target
+
+FILES = [f"pkg{n % 20}/part{n % 250}/file{n}.py" for n in range(5000)]
+WRITE_EVERY = 0.05
+SECONDS = 20
+ONE_CALL_PER_FACT = (
+    "rev-parse --show-toplevel",
+    "rev-parse --git-dir --git-common-dir",
+    "remote get-url origin",
+    "branch --show-current",
+    "rev-parse HEAD",
+    "symbolic-ref refs/remotes/origin/HEAD",
+    "rev-parse --abbrev-ref @{upstream}",
+    "merge-base main HEAD",
+    "rev-list --left-right --count main...HEAD",
+    "status --porcelain",
+    "diff --numstat main",
+    "ls-files --others --exclude-standard",
+)
+
+
+def measure(folder, scale):
+    trees = make_worktrees(folder, max(10, int(200 * scale)))
+    busy = trees[::10]
+    server = Server(folder / "server").start()
+    try:
+        with Writer(busy) as writer:
+            reader = Reader(server)
+            yield from cold(server, reader, trees, busy)
+            yield from warm(server, reader, writer, trees)
+    finally:
+        server.remove()
+    with Writer(busy):
+        yield asyncio.run(lane_wait(trees))
+
+
+def make_worktrees(folder, count):
+    """Each is one commit ahead, with an edited file and a new one."""
+    repo = Repo.create(folder / "repo", {name: f"# {name}\n" * 10 for name in FILES})
+    repo.git("repack", "-adq")
+    trees = [Repo(folder / f"tree{number}") for number in range(count)]
+    for tree in trees:
+        repo.git("worktree", "add", "-q", "-b", tree.path.name, tree)
+    time.sleep(1)  # git trusts an index only if it was written in a later second than the files
+    for tree in trees:
+        tree.commit({"committed": f"{tree}\n"})
+        append(tree, FILES[0])
+        tree.write({"untracked": "1\n"})
+    return trees
+
+
+def append(tree, name):
+    with (tree.path / name).open("a") as file:
+        file.write("more\n")
+
+
+class Writer(threading.Thread):
+    """Adds a line to one of five tracked files in each tree, twenty times a second."""
+
+    def __init__(self, trees):
+        super().__init__()
+        self.written_at = {str(tree): [] for tree in trees}
+        self._trees, self._done = trees, threading.Event()
+
+    def run(self):
+        for name in itertools.cycle(FILES[1:6]):
+            for tree in self._trees:
+                self.written_at[str(tree)].append(time.perf_counter())
+                append(tree, name)
+            if self._done.wait(WRITE_EVERY):
+                return
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self.join()
+
+
+class Reader:
+    def __init__(self, server):
+        self._host, self._headers = server.url.removeprefix("http://"), {"Content-Type": "application/json"}
+        self._headers["Authorization"] = f"Bearer {server.token}"
+        self._connection, self.times = http.client.HTTPConnection(self._host), []
+
+    def snapshots(self):
+        began = time.perf_counter()
+        self._connection.request("POST", "/api/snapshots", "{}", self._headers)
+        body = self._connection.getresponse().read()
+        self.times.append(time.perf_counter() - began)
+        return json.loads(body)
+
+    def notices(self):
+        connection = http.client.HTTPConnection(self._host)
+        connection.request("GET", "/api/stream", headers=self._headers)
+        return (json.loads(line[5:]) for line in connection.getresponse() if b'"snapshot":' in line)
+
+
+def cold(server, reader, trees, busy):
+    began = time.perf_counter()
+    added = server.api.post("/api/workspaces", [{"path": str(tree)} for tree in trees])
+    while (answer := reader.snapshots())["pending"]:
+        time.sleep(0.1)
+    seconds = time.perf_counter() - began
+    for workspace, tree in zip(added, trees, strict=True):
+        shown = answer["snapshots"][str(workspace["id"])]
+        assert (shown["branch"], shown["ahead"], shown["unknown"]) == (tree.path.name, 1, []), shown
+        assert tree in busy or (shown["files"], shown["additions"], shown["deletions"]) == (3, 3, 0), shown
+    yield Figure(f"from cold until all {len(trees)} snapshots are right", seconds, "s", at_most=30)
+    yield Figure("batched read while cold, median", statistics.median(reader.times) * 1000, "ms", at_most=20)
+    yield Figure("batched read while cold, p95", p95(reader.times) * 1000, "ms")
+
+
+def warm(server, reader, writer, trees):
+    paths = {each["id"]: each["path"] for each in server.api.each("/api/workspaces")}
+    time.sleep(3)
+    reader.times.clear()
+    for _ in range(50):
+        reader.snapshots()
+        time.sleep(0.03)
+    yield Figure("batched read, median", statistics.median(reader.times) * 1000, "ms", at_most=20)
+
+    before, shown, delays = effort(server), {}, []
+    end = time.perf_counter() + SECONDS
+    for notice in reader.notices():
+        if (now := time.perf_counter()) > end:
+            break
+        # Each write adds one line, so the count says which writes this snapshot is the first to hold.
+        writes = notice["snapshot"]["additions"] - 3
+        delays += [
+            now - at
+            for at in writer.written_at[paths[notice["id"]]][shown.get(notice["id"], writes) : writes]
+        ]
+        shown[notice["id"]] = writes
+    cpu, readings = (after - earlier for after, earlier in zip(effort(server), before, strict=True))
+    yield Figure("edit to push, p95", p95(delays), "s", at_most=1.5)
+    baseline = baseline_cpu(trees[::10])
+    yield Figure("CPU per refresh, server and git", cpu / readings * 1000, "ms")
+    yield Figure("CPU per refresh with one git call per fact", baseline * 1000, "ms")
+    yield Figure("the first as a share of the second", cpu / readings / baseline, "", at_most=0.2)
+
+
+def effort(server):
+    cpu = sum(psutil.Process(server.process.pid).cpu_times()[:4])
+    return cpu, server.api.get("/api/status")["workspaces"]["readings"]
+
+
+def baseline_cpu(trees):
+    def used():
+        return time.thread_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = used()
+    for tree, call in itertools.product(trees, ONE_CALL_PER_FACT):
+        subprocess.run(["git", "-C", tree, *call.split()], capture_output=True)
+    return (used() - before) / len(trees)
+
+
+class TimedGit(Git):
+    def __init__(self):
+        super().__init__()
+        self.times = []
+
+    async def run(self, *args, **options):
+        began = time.perf_counter()
+        result = await super().run(*args, **options)
+        self.times.append(time.perf_counter() - began)
+        return result
+
+
+async def lane_wait(trees):
+    """How long a request that someone waits for stands in the lane while all are read from cold."""
+    git, shown, waits = TimedGit(), set(), []
+    engine = Engine(git, Clock(), WorkspacesSettings(fetch=False))
+    engine.deliver = lambda key, _: shown.add(key)
+    for key, tree in enumerate(trees):
+        engine.follow(key, Target(tree.path, Checkout.around(tree.path).git_dir))
+    await engine.step()
+    while len(shown) < len(trees):
+        began = time.perf_counter()
+        async with git.lane.slot(Urgency.WAITED_FOR):
+            waits.append(time.perf_counter() - began)
+        await asyncio.sleep(0.02)
+    await engine.close()
+    one_process = statistics.mean(git.times) * 1000
+    return Figure("wait of an interactive git request, p95", p95(waits) * 1000, "ms", at_most=one_process)
