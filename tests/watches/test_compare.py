@@ -56,6 +56,7 @@ def test_nonces_class_names_and_markup_are_no_change():
 def test_blocks_rows_and_preformatted_lines_each_get_a_line():
     html = "<h1>A</h1>b<br>c<table><tr><td>1<td>2<tr><td>3<td>4</table><pre>x\n<b>y</b>\nz</pre>end"
     assert seen(html) == ("page", "A\nb\nc\n1 2\n3 4\nx\ny\nz\nend")
+    assert seen(html, select="pre")[1] == "x\ny\nz"
 
 
 def test_a_selector_takes_each_match_once_even_if_it_is_hidden():
@@ -179,7 +180,9 @@ def test_a_change_deep_in_one_long_line_reaches_the_excerpt():
 
 
 def test_controls_and_lone_surrogates_leave_the_diff():
-    assert change("a", "b\x1b[2J\0\u202e", content_type="text/plain; charset=utf-8").diff == "-a\n+b�[2J��"
+    assert (
+        change("a", "\ufeffb\x1b[2J\0\u202e", content_type="text/plain; charset=utf-8").diff == "-a\n+b�[2J��"
+    )
     assert "�" in change('["a"]', r'["\ud800"]').diff
 
 

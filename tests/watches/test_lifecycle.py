@@ -167,6 +167,19 @@ def test_a_limited_token_gains_nothing_through_a_watch(watching):
 
 
 @sqlite_only
+def test_a_limited_watch_does_not_steer_a_card_that_was_granted_more(watching):
+    guest = watching.token("guest", "shop")
+    watch = watching.add("a", token=guest, project="shop", follow_up=True, card={"draft": True})
+    card = watching.poll(watch, "b")["card"]
+    watching.wait(301)
+    assert watching.poll(watch, "c")["card"] == card
+
+    watching.night.request("PATCH", f"/api/cards/{card}", {"network": True})
+    watching.wait(301)
+    assert watching.poll(watch, "d")["card"] not in (None, card)
+
+
+@sqlite_only
 def test_try_shows_what_is_compared_and_what_moved_behind_the_same_guard(watching):
     site = watching.site
     site["/"] = lambda _: f"<p>Release 1<p>Visitor {len(site.requests)}"

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from sqlalchemy.exc import OperationalError
@@ -10,6 +11,7 @@ from tests.support.night import fails
 from tests.watches.site import Reply
 from tests.watches.watching import sqlite_only
 from tilldawn.clock import DAY, HOUR
+from tilldawn.errors import Unavailable
 from tilldawn.messages import Outcome
 from tilldawn.watches import polls
 from tilldawn.watches.fetch import LARGEST_BODY
@@ -130,10 +132,12 @@ def test_poll_baseline_and_card_commit_together_with_one_retry(watching, monkeyp
 
     monkeypatch.setattr(polls, "record", record_then_fail)
     watching.site["/"] = "b"
-    answer = watching.act(watch, "poll")
+    watching.night.clock.advance(HOUR)
+    with pytest.raises(Unavailable) if outages == 2 else nullcontext():
+        watching.night.do(watching.night.server.core.loops.all["watches"].once())
 
-    assert (answer.status_code, len(watching.cards())) == ((200, 1) if outages == 1 else (503, 0))
-    watching.wait(HOUR + 1)
+    watching.wait(1)
+    assert len(watching.site.requests) == 2
     [changed] = [poll for poll in watching.polls(watch) if poll["status"] == "changed"]
     [card] = watching.cards()
     assert (changed["card"], watching.diff(changed)) == (card["id"], "-a\n+b")

@@ -5,7 +5,7 @@ import pytest
 SETTINGS = {"allow": ["127.0.0.1/32"], "host_gap": 0}
 CONFIG = '[watches]\nallow = ["127.0.0.1/32"]\nhost_gap = 0\n'
 
-sqlite_only = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+sqlite_only = pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
 """For what does not depend on the database."""
 
 

@@ -10,18 +10,18 @@ from tilldawn.clock import HOUR, MINUTE
 from tilldawn.scope import Scope, digest
 from tilldawn.server.assembly import Assembly
 from tilldawn.watches.figures import as_metrics, watch_figures
-from tilldawn.watches.lookout import Lookout
 from tilldawn.watches.poller import Poller
 from tilldawn.watches.polls import prune
+from tilldawn.watches.scout import Scout
 
 
 async def install(server: Assembly) -> None:
     core, settings = server.core, server.core.settings.watches
-    lookout = Lookout(core.journal, core.intake, settings)
-    server.stack.push_async_callback(lookout.close)
+    scout = Scout(core.journal, core.intake, settings)
+    server.stack.push_async_callback(scout.close)
     # The same after a restart, and different for each server that shares the database.
     identity = digest(f"{socket.gethostname()} {core.home.root}")[:16]
-    poller = Poller(core.journal, lookout, settings, identity)
+    poller = Poller(core.journal, scout, settings, identity)
     await poller.open()
     server.stack.push_async_callback(poller.close)
     poller.wake_loop = core.loops.add("watches", poller.step, MINUTE, settings.pass_budget + 30).wake
@@ -36,4 +36,4 @@ async def install(server: Assembly) -> None:
 
     core.metrics.append(metrics)
     core.loops.add("watch-history", forget_old_polls, every=HOUR)
-    server.routers.append(routes(core, lookout, poller))
+    server.routers.append(routes(core, scout, poller))

@@ -1,5 +1,6 @@
 """From the bytes of an answer to the text that is compared."""
 
+import codecs
 import hashlib
 import json
 import re
@@ -19,8 +20,8 @@ WHOLE = ""
 """The name of the only part of anything but a feed."""
 
 _SNIFFED = 4096
-_BINARY = re.compile(rb"\A%PDF-|[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_SURELY_TEXT = (b"<", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _FIRST_TAG = re.compile(
     r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!doctype (?!html)[^>]*>)*+<(!doctype html|[\w:]+)", re.I | re.S
 )
@@ -50,7 +51,7 @@ def _document(body: Body, lens: Lens) -> Document:
     declared, select = (body.content_type or "").lower(), lens.select
     if not body.data.strip():
         raise Failure(Reason.EMPTY, "The answer is empty.")
-    if not select and _is_binary(body.data, declared):
+    if not select and _is_binary(body.data):
         digest = hashlib.sha256(body.data).hexdigest()
         return Document(Kind.BYTES, {WHOLE: f"{len(body.data):,} bytes with the SHA-256 {digest}"})
     _, text = html_to_unicode(body.content_type, body.data, url=body.url)
@@ -67,9 +68,11 @@ def _document(body: Body, lens: Lens) -> Document:
     return Document(Kind.TEXT, {WHOLE: text.replace("><", ">\n<") if tag else text})
 
 
-def _is_binary(data: bytes, declared: str) -> bool:
-    is_text = data.startswith(_UTF16_MARKS) or (declared.startswith("text/") and "charset" in declared)
-    return not is_text and bool(_BINARY.search(data, 0, _SNIFFED)) and not data.lstrip().startswith(b"<")
+def _is_binary(data: bytes) -> bool:
+    head = data[:_SNIFFED]
+    if head.lstrip().startswith(_SURELY_TEXT):
+        return False
+    return head.startswith(b"%PDF-") or bool(_BINARY.search(head))
 
 
 def _page(text: str, body: Body, lens: Lens) -> Document:

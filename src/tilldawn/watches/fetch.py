@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import ssl
+import zlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -28,6 +29,7 @@ LARGEST_BODY = 10 << 20
 MOST_REDIRECTS = 10
 LONGEST_PAUSE = DAY
 _REDIRECTS = (301, 302, 303, 307, 308)
+_PACKED = ("gzip", "x-gzip", "deflate")
 _LOOKUPS_AT_ONCE = 100
 
 
@@ -159,7 +161,8 @@ def _session(**connector: Any) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, use_dns_cache=False, **connector),
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"User-Agent": "Mozilla/5.0 (compatible; tilldawn)"},
+        headers={"User-Agent": "Mozilla/5.0 (compatible; tilldawn)", "Accept-Encoding": "gzip"},
+        auto_decompress=False,
         timeout=aiohttp.ClientTimeout(),
         max_field_size=64 << 10,  # content security policies outgrow the default
     )
@@ -184,17 +187,36 @@ def _proxies(setting: str) -> dict[str, str]:
 
 
 async def _answer(url: URL, response: aiohttp.ClientResponse) -> Answer:
-    parts, size = [], 0
-    while part := await response.content.readany():
-        parts.append(part)
-        if (size := size + len(part)) > LARGEST_BODY:
-            raise Failure(Reason.TOO_LARGE, f"The answer is larger than {LARGEST_BODY >> 20} MiB.")
+    data = await _body(response)
     headers = response.headers
     modified = _plain(headers.get("Last-Modified"))
     # A page can change again within the second that it was served in, and keep its date.
     trusted = None if modified == headers.get("Date") else modified
     validators = Validators(str(url), _plain(headers.get("ETag")), trusted)
-    return Answer(Body(b"".join(parts), headers.get("Content-Type"), validators.url), validators)
+    return Answer(Body(data, headers.get("Content-Type"), validators.url), validators)
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    parts, size = [], 0
+    while size <= LARGEST_BODY and (part := await response.content.readany()):
+        parts.append(part)
+        size += len(part)
+    data = b"".join(parts)
+    if size <= LARGEST_BODY and response.headers.get("Content-Encoding", "").lower() in _PACKED:
+        data = _inflated(data)
+    if len(data) > LARGEST_BODY:
+        raise Failure(Reason.TOO_LARGE, f"The answer is larger than {LARGEST_BODY >> 20} MiB.")
+    return data
+
+
+def _inflated(data: bytes) -> bytes:
+    """Up to one byte past the limit. aiohttp would take a stream that was cut short for the whole."""
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    with suppress(zlib.error):
+        plain = stream.decompress(data, LARGEST_BODY + 1)
+        if len(plain) > LARGEST_BODY or (stream.eof and not stream.unused_data):
+            return plain
+    raise Failure(Reason.NETWORK, "The compressed answer is damaged, or was cut short.")
 
 
 def _plain(value: str | None) -> str | None:

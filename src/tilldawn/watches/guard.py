@@ -1,5 +1,6 @@
 """The address guard: which URLs and addresses may be fetched."""
 
+import re
 import socket
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -39,6 +40,7 @@ _NOT_PUBLIC = [
         "3fff::/20",
     )
 ]
+_ESCAPED = re.compile(r"[!-~]+")
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -80,9 +82,16 @@ def parse_url(text: str) -> URL:
         url = URL(text)
         if any(letter.isspace() for letter in url.host or "") or url.explicit_port == 0:
             raise ValueError
+        if "%" not in text or not _ESCAPED.fullmatch(text):
+            return url
+        # Normalising would undo needless escapes, which a signed URL depends on.
+        written = URL(text, encoded=True)
+        path, query = written.raw_path, written.raw_query_string
+        return URL.build(
+            scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
+        )
     except ValueError:
         raise Failure(Reason.INVALID_URL, "The URL's host or port is malformed.") from None
-    return url
 
 
 def host_of(url: URL) -> str:

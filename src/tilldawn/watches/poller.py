@@ -10,8 +10,8 @@ from tilldawn.errors import Refusal, Unavailable
 from tilldawn.journal import Journal, Tx
 from tilldawn.scope import SYSTEM, Scope
 from tilldawn.watches import claims, polls, views
-from tilldawn.watches.lookout import Lookout, unreported
 from tilldawn.watches.polls import Look
+from tilldawn.watches.scout import Scout, unreported
 
 T = TypeVar("T")
 
@@ -22,8 +22,8 @@ CLAIM_RETRY = 0.1
 
 
 class Poller:
-    def __init__(self, journal: Journal, lookout: Lookout, settings: WatchesSettings, server: str) -> None:
-        self._journal, self._lookout, self._settings, self._server = journal, lookout, settings, server
+    def __init__(self, journal: Journal, scout: Scout, settings: WatchesSettings, server: str) -> None:
+        self._journal, self._scout, self._settings, self._server = journal, scout, settings, server
         self._clock = journal.clock
         self._under_way: set[asyncio.Task[Look]] = set()
         self._stirred = asyncio.Event()
@@ -65,7 +65,7 @@ class Poller:
             watch = await self._write(lambda tx: claims.claim_now(tx, self._server, watch_id, gap), scope)
             if watch is None:
                 await asyncio.sleep(CLAIM_RETRY)
-            elif poll := await self._record_alone(await self._lookout.look(watch)):
+            elif poll := await self._record_alone(await self._scout.look(watch)):
                 self.wake()
                 return poll
 
@@ -76,10 +76,10 @@ class Poller:
             chance = await self._journal.read(lambda db: claims.next_chance(db, now))  # noqa: B023
             if chance is None or chance > now:
                 return chance and chance - now
-            await self._lookout.fetcher()  # first, or its import would eat into the hosts' gaps
+            await self._scout.fetcher()  # first, or its import would eat into the hosts' gaps
             gap = self._settings.host_gap
             for watch in await self._write(lambda tx: claims.claim_due(tx, self._server, room, gap)):  # noqa: B023
-                task = asyncio.create_task(self._lookout.look(watch))
+                task = asyncio.create_task(self._scout.look(watch))
                 task.add_done_callback(lambda _: self._stirred.set())
                 self._under_way.add(task)
         return None

@@ -18,7 +18,7 @@ _MENTION = re.compile(r"(?<![A-Za-z0-9])@")
 
 def report(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> Card:
     """`prepared` is the watch's card as its maker wrote it, so the title holds nothing of the page."""
-    if card := _listening(tx, watch):
+    if card := _listening(tx, watch, prepared):
         name = f"change-{card.said + 2}.diff"
         cards.attach(tx, card, {name: change.diff + "\n"})
         card.save(tx.db)
@@ -40,6 +40,9 @@ def notice(watch: Watch, change: Change, file: str) -> str:
     )
 
 
-def _listening(tx: Tx, watch: Watch) -> Card | None:
+def _listening(tx: Tx, watch: Watch, prepared: Prepared) -> Card | None:
     card = Card.get(tx.db, watch.last_card) if watch.follow_up and watch.last_card else None
-    return card if card and "say" in actions(card) and card.said < MOST_FOLLOW_UPS else None
+    if card is None or "say" not in actions(card) or card.said >= MOST_FOLLOW_UPS:
+        return None
+    # The owner may since have given that card rights which the watch lacks.
+    return None if watch.limited and card.recipe != prepared.card.recipe else card

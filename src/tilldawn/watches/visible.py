@@ -1,5 +1,6 @@
 """The text that a reader of a page sees, one block to a line."""
 
+import re
 from contextlib import suppress
 from urllib.parse import urljoin
 
@@ -8,8 +9,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from tilldawn.watches.failure import Failure, Reason
 
 _BREAK = "\0"  # the parser lets none through from the page
-_UNSEEN = ["script", "style", "noscript", "template", "iframe", "noframes", "noembed"]
-_HIDDEN = '[hidden]:not([hidden="until-found"]), [style*="display:none"], [style*="display: none"]'
+_UNSEEN = frozenset({"script", "style", "noscript", "template", "iframe", "noframes", "noembed"})
+_NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
 _BLOCKS = frozenset(
     "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "  # noqa: SIM905
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr "
@@ -51,18 +52,28 @@ def _is_inside(node: LexborNode, others: dict[int, LexborNode]) -> bool:
 
 def _text(root: LexborNode) -> str:
     """What was selected is read even if it is hidden; what is hidden within it is not."""
-    for node in root.css(f"{', '.join(_UNSEEN)}, {_HIDDEN}"):
-        if node.mem_id != root.mem_id:
+    for node in root.css("[hidden], [style]"):
+        if node.mem_id != root.mem_id and _is_hidden(node):
             node.decompose(recursive=False)
-    for node in list(root.traverse()):
+    for node in list(root.traverse())[1:]:
         if (tag := node.tag) in _BLOCKS:
-            if tag == "pre":
-                _keep_lines(node)
             node.insert_before(_BREAK)
             node.insert_after(_BREAK)
+            if tag == "pre":
+                _keep_lines(node)
         elif tag in _CELLS:
             node.insert_after(" ")
+        elif tag in _UNSEEN:
+            node.decompose(recursive=False)
+    if root.tag == "pre":
+        _keep_lines(root)
     return root.text()
+
+
+def _is_hidden(node: LexborNode) -> bool:
+    attributes = node.attributes
+    is_marked = attributes.get("hidden", "until-found") != "until-found"  # that kind is found by searching
+    return is_marked or bool(_NOT_DISPLAYED.search(attributes.get("style") or ""))
 
 
 def _keep_lines(pre: LexborNode) -> None:

@@ -12,10 +12,10 @@ from tilldawn.scope import Scope
 from tilldawn.watches import lifecycle, views
 from tilldawn.watches.failure import Failure
 from tilldawn.watches.figures import WatchFigures, watch_figures
-from tilldawn.watches.lookout import Lookout
 from tilldawn.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.watches.poller import Poller
 from tilldawn.watches.records import PollStatus, Watch, WatchState
+from tilldawn.watches.scout import Scout
 from tilldawn.watches.views import PollDiff, PollView, Trial, WatchView, watch_views
 
 
@@ -24,7 +24,7 @@ class MadeDue(Model):
     """Not counting those that were due already."""
 
 
-def routes(core: Core, lookout: Lookout, poller: Poller) -> APIRouter:
+def routes(core: Core, scout: Scout, poller: Poller) -> APIRouter:
     router = APIRouter(prefix="/api/watches", tags=["watches"])
     journal, clock = core.journal, core.clock
 
@@ -40,7 +40,7 @@ def routes(core: Core, lookout: Lookout, poller: Poller) -> APIRouter:
     async def add_watches(
         asker: Asker, body: Annotated[OneOrList[NewWatch], Body()]
     ) -> WatchView | list[WatchView]:
-        drafts = await lookout.draft(asker, body if isinstance(body, list) else [body])
+        drafts = await scout.draft(asker, body if isinstance(body, list) else [body])
         added = await change_all(asker, lambda tx: [lifecycle.add(tx, draft) for draft in drafts])
         return added if isinstance(body, list) else added[0]
 
@@ -70,7 +70,7 @@ def routes(core: Core, lookout: Lookout, poller: Poller) -> APIRouter:
     async def try_watch(body: Target) -> Trial:
         """Fetches twice, and shows what would be compared and what moved in between."""
         try:
-            return views.trial_view(await lookout.trial(body))
+            return views.trial_view(await scout.trial(body))
         except Failure as failure:
             return Trial(reason=failure.reason, detail=failure.detail)
 
@@ -89,7 +89,7 @@ def routes(core: Core, lookout: Lookout, poller: Poller) -> APIRouter:
     @router.patch("/{watch_id}")
     async def edit_watch(asker: Asker, watch_id: PathId, body: WatchEdit) -> WatchView:
         seen = await journal.read(lambda db: Watch.find(db, asker, watch_id))
-        [draft] = await lookout.draft(seen.scope if asker.is_owner else asker, [lifecycle.edited(seen, body)])
+        [draft] = await scout.draft(seen.scope if asker.is_owner else asker, [lifecycle.edited(seen, body)])
         return await change(asker, lambda tx: lifecycle.edit(tx, seen, draft, body))
 
     @router.post("/{watch_id}/pause")

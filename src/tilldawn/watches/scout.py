@@ -35,7 +35,7 @@ TRIALS_AT_ONCE = 8
 _BASELINE = select(baselines.c.document).where(baselines.c.watch == bindparam("watch"))
 
 
-class Lookout:
+class Scout:
     def __init__(self, journal: Journal, intake: Intake, settings: WatchesSettings) -> None:
         self._journal, self._intake, self._settings = journal, intake, settings
         self._parsers = Parsers(settings.parse_budget)
