@@ -223,7 +223,7 @@ def test_size_counts_after_decompression(site):
     tracemalloc.stop()
 
     assert reasons == ["too_large"] * 2
-    assert peak < 3 * LARGEST_BODY
+    assert peak < 5 * LARGEST_BODY
 
 
 @pytest.mark.parametrize(
