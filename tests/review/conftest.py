@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.repos import Repo
+from tests.review.github import add_remote
 from tests.support.server import Server
 
 
@@ -32,8 +32,4 @@ def reviewed(server, repo):
 
 @pytest.fixture
 def remote(repo, tmp_path):
-    repo.git("clone", "-q", "--bare", ".", tmp_path / "remote.git")
-    repo.git("remote", "add", "origin", tmp_path / "remote.git")
-    repo.git("fetch", "-q", "origin")
-    repo.git("branch", "-q", "--set-upstream-to", "origin/main")
-    return Repo(tmp_path / "remote.git")
+    return add_remote(repo, tmp_path / "remote.git")

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.support import eventually, need
@@ -246,12 +248,13 @@ def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_confined(serve
         merge(server, card)
 
 
-def test_a_kill_during_the_check_loses_no_merge_and_leaves_nothing(new_server, repo, gate):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_restart_during_the_check_loses_no_merge_and_leaves_nothing(new_server, repo, gate, number):
     server = new_server().start()
     card = server.settled(server.add(run="touch feature", repo=repo, check=gate.check))
     merge(server, card)
     (orphan,) = eventually(lambda: gate.starts)
-    server.kill()
+    server.stop(number)
     server.start()
     eventually(lambda: len(gate.starts) == 2 and orphan not in [each.pid for each in server.processes()])
     gate.open()

@@ -11,6 +11,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -29,7 +30,7 @@ from tilldawn.git.process import GitError
 from tilldawn.git.removal import Unsavable
 from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
-from tilldawn.journal import Journal
+from tilldawn.journal import Journal, Tx
 from tilldawn.runner.folders import Facts, facts_file
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.trial import sweep
@@ -82,9 +83,14 @@ class Cleaner:
             last = 0
             while batch := await after(last):
                 visited = await asyncio.to_thread(_visited_folders)
+                writes = []
                 for card in batch:
-                    yield await self._clean(scope, card, unsaved, visited)
+                    cleaned = await self._clean(scope, card, unsaved, visited)
+                    # Not awaited one by one, so that many empty folders share a commit.
+                    writes.append(self._journal.write(partial(_record, card, cleaned), scope))
                     self.beat()
+                    yield cleaned
+                await asyncio.gather(*writes)
                 last = batch[-1].id
 
     async def _clean(self, scope: Scope, card: Card, unsaved: Unsaved, visited: dict[Path, int]) -> Cleaned:
@@ -96,10 +102,7 @@ class Cleaner:
                 raise Unsavable(f"process {visited[folder]} is working in it")
             saved_as = await self._remove(scope, card, folder, unsaved)
         except (Unsavable, GitError, Invalid, OSError) as doubt:
-            why = words(str(doubt))
-            await self._journal.write(lambda tx: removals.keep(tx, card, why), scope)
-            return Cleaned(card=card.id, folder=str(folder), removed=False, why=why)
-        await self._journal.write(lambda tx: removals.finish(tx, card.id, saved_as), scope)
+            return Cleaned(card=card.id, folder=str(folder), removed=False, why=words(str(doubt)))
         return Cleaned(card=card.id, folder=str(folder), removed=True, saved_as=saved_as)
 
     async def _remove(self, scope: Scope, card: Card, folder: Path, unsaved: Unsaved) -> str | None:
@@ -163,6 +166,13 @@ class Cleaner:
             raise Unsavable(
                 f"it holds ignored files that exist nowhere else: {', '.join(precious[:3])}{more}"
             )
+
+
+def _record(card: Card, cleaned: Cleaned, tx: Tx) -> None:
+    if cleaned.why is None:
+        removals.finish(tx, card.id, cleaned.saved_as)
+    else:
+        removals.keep(tx, card, cleaned.why)
 
 
 def _visited_folders() -> dict[Path, int]:
