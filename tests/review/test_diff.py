@@ -61,6 +61,8 @@ def test_what_is_too_large_is_left_out_and_still_counted(server, reviewed):
     assert (by_path(found)["big"]["omitted"], by_path(found)["big"]["hunks"]) == ("too_large", [])
     assert by_path(found)["long"]["hunks"][0]["lines"][0]["text"].endswith("more characters]")
     assert len(changes(server, card, file="big")["files"][0]["hunks"][0]["lines"]) == 6000
+    with pytest.raises(Refused, match="does not change a file 'bog'"):
+        changes(server, card, file="bog")
 
 
 @pytest.mark.parametrize("setting", ["diff.external", "diff.planted.command", "diff.planted.textconv"])

@@ -10,7 +10,7 @@ from tilldawn.board import scores
 from tilldawn.board.merges import Merge
 from tilldawn.board.records import Card
 from tilldawn.board.scores import Scored
-from tilldawn.errors import Conflict, Invalid
+from tilldawn.errors import Conflict, Invalid, NotFound
 from tilldawn.git import diff, merge
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
@@ -66,8 +66,11 @@ class Offer:
 
     async def diff(self, path: str | None) -> CardDiff:
         since = await self._since()
+        changes = await diff.changes(self.repository, since, self.commit, path)
+        if path and not changes.files:
+            raise NotFound("unchanged_file", f"Card {self.card.id} does not change a file {path!r}.")
         return CardDiff(
-            **dict(await diff.changes(self.repository, since, self.commit, path)),
+            **dict(changes),
             card=self.card.id,
             base=self.card.base or since,
             since=since,
