@@ -5,11 +5,13 @@ includes their share of the work.
 """
 
 import asyncio
+import gc
 import json
 import os
 import resource
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -19,7 +21,7 @@ from tilldawn.config.fleet import FailoverSettings
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import dial
+from tilldawn.relay.dial import Lost, dial
 from tilldawn.relay.identity import Key, network_name, new_seed
 from tilldawn.relay.runner_end import RunnerEnd
 
@@ -68,7 +70,10 @@ class Relay:
         self.address, self.port = Address.parse(f"{url}#{self.pin}"), url.rpartition(":")[2]
         self.process, self.online, self.heard_at, self.frames = psutil.Process(self.child.pid), {}, {}, 0
         self.empty = self.process.memory_info().rss, self.cpu()
-        connection = await dial(self.address, self.hello, 60)
+        connection = None
+        while connection is None and self.child.returncode is None:
+            with suppress(Lost):  # as a server does, which is one in the crowd
+                connection = await dial(self.address, self.hello, 60)
         members = {name: key.public for name, key in self.keys.items()}
         connection.send(f.Roster(version=1, members=members, invites={}))
         connection.send(f.Sub(network=network_name(self.key.public)))
@@ -111,8 +116,9 @@ async def trial(home, count, scheme, rest):
                 RunnerEnd(invite, key, f.Entry(labels=["linux"], slots=4), FailoverSettings(), Clock())
             )
             tasks.append(asyncio.create_task(ends[-1].run()))
-            await asyncio.sleep(0)
+            await until(lambda: len(ends) - len(relay.online) < 2000)
         await until(lambda: len(relay.online) == count)
+        gc.freeze()  # real runners do not share one collector
         if rest:
             cpu, frames = relay.cpu(), relay.frames
             await asyncio.sleep(rest)
@@ -126,6 +132,7 @@ async def trial(home, count, scheme, rest):
         seen["back"], seen["cost"] = time.monotonic() - began, (relay.cpu() - relay.empty[1]) / count
         return seen
     finally:
+        gc.unfreeze()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

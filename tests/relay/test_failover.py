@@ -51,10 +51,16 @@ def test_with_none_left_the_longest_rested_is_exempt_and_waits_grow():
 
 def test_a_planned_restart_buys_fifteen_seconds_of_quick_retries():
     rules = failover(A, B)
-    rules.restarting(100)
+    rules.restarting(100, spread=0)
     assert set(fail_at(rules, *range(100, 115))) == {A}
     assert rules.next(114).wait <= 1
     assert fail_at(rules, 115, 116, 117) == [A, A, B]
+
+
+def test_the_runners_of_a_large_relay_spread_their_return():
+    rules = failover(A)
+    rules.restarting(0, spread=10)
+    assert 5 < max(rules.next(0).wait for _ in range(100)) <= 11
 
 
 def test_a_cooldown_of_zero_is_refused():

@@ -184,6 +184,17 @@ def test_of_two_machines_with_one_invite_only_the_enrolled_one_gets_in(world):
     assert second.closed == (1008, "not_a_member")
 
 
+def test_a_runner_that_comes_before_any_server_waits_for_one(world):
+    world.hub.disconnect(world.server.session)
+    world.keys["new"] = Key(new_seed())
+    early = world.runner("new")
+    world.wait(10)
+    later, world.server = world.runner("new"), world.new_server(world.key)
+    world.push()
+    assert early.closed == (1008, "no_server")
+    assert later.got(f.Welcome)
+
+
 def test_a_revocation_cuts_at_once_and_an_older_roster_cannot_undo_it(world):
     runner, _ = world.runner(), world.new_server(world.key)
     world.wait(1)

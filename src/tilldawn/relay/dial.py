@@ -26,6 +26,12 @@ class Lost(Unavailable):
     """A connection, path or stream could not be had or has ended. `code` says why."""
 
 
+class Restarting(Lost):
+    def __init__(self, url: str, milliseconds: str) -> None:
+        super().__init__("restarting", f"The relay at {url} is shutting down.")
+        self.spread = int(milliseconds) / 1000 if milliseconds.isdecimal() else 0.0
+
+
 class Connection:
     def __init__(self, socket: ClientConnection, url: str) -> None:
         self._socket, self._wire, self.url = socket, SocketWire(socket), url
@@ -41,8 +47,9 @@ class Connection:
         try:
             return f.decode(await self._socket.recv())
         except ConnectionClosed as closed:
-            code = "restarting" if closed.rcvd and closed.rcvd.code == f.RESTARTING else "closed"
-            raise Lost(code, f"The connection to {self.url} has ended: {closed}.") from None
+            if closed.rcvd and closed.rcvd.code == f.RESTARTING:
+                raise Restarting(self.url, closed.rcvd.reason) from None
+            raise Lost("closed", f"The connection to {self.url} has ended: {closed}.") from None
         except f.BadFrame as error:
             self._wire.close(f.POLICY_VIOLATION, error.reason)
             raise Lost(error.reason, f"{self.url} sent a frame that this version cannot read.") from None

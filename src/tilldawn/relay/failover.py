@@ -25,15 +25,17 @@ class Failover:
         self._current = relays[0]
         self._failed_at: dict[Address, float] = {}
         self._quick_until = -math.inf
+        self._spread = 0.0
         self.lost(now)
 
     def lost(self, now: float) -> None:
         self._since, self._failures, self._waits = now, 0, 0
         self._switch_ends: float | None = None
 
-    def restarting(self, now: float) -> None:
+    def restarting(self, now: float, spread: float) -> None:
         """The relay said that it will be back, so for a while its failures do not count."""
         self._quick_until = now + self._settings.restart_window
+        self._spread = min(spread, self._settings.restart_window)
         self.lost(self._quick_until)
 
     def connected(self) -> None:
@@ -62,6 +64,8 @@ class Failover:
         self._waits += 1
         longest = QUICK_WAIT if now < self._quick_until else LONGEST_WAIT
         wait = backoff(self._waits, FIRST_WAIT, longest) * random.uniform(0.5, 1)
+        if now < self._quick_until:
+            wait += random.uniform(0, self._spread)
         timeout = self._settings.attempt_timeout
         left = (self._switch_ends or self._since + self._settings.after) - now - wait
         # Once all have failed there is nothing to hurry to, and a slow relay gets its whole time.

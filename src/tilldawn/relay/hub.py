@@ -38,6 +38,8 @@ class Session:
     """Set once it is let in."""
     name: str = ""
     key: str = ""
+    waiting: f.Hello | None = None
+    """Of a runner that waits for a server's word."""
 
 
 @dataclass(eq=False)
@@ -47,8 +49,6 @@ class Network:
     roster: f.Roster | None = None
     servers: dict[int, Session] = field(default_factory=dict)
     runners: dict[int, Session] = field(default_factory=dict)
-    joining: dict[Session, f.Hello] = field(default_factory=dict)
-    """Runners that wait for a server's word."""
     subscribers: set[Session] = field(default_factory=set)
     number: int = 0
 
@@ -71,6 +71,11 @@ class Hub:
     def counters(self) -> f.Counters:
         counts = {**self._counts, "rejected": self._rejected.total(), "reasons": self._rejected}
         return f.Counters.model_validate(counts)
+
+    @property
+    def spread(self) -> float:
+        """The seconds over which clients should spread their return, so that they do not swamp a restart."""
+        return min(len(self._admitted) / 1000, 10)
 
     def connect(self, wire: Wire) -> Session:
         session = Session(next(self._ids), wire, self._clock.awake(), secrets.token_urlsafe(24))
@@ -127,7 +132,6 @@ class Hub:
             self._expire(self._admitted, self._presence.longest_silence, "silent", now),
         )
         for network in self._networks.values():
-            network.joining = {s: hello for s, hello in network.joining.items() if s in self._strangers}
             if changes := network.hosts.advance(now):
                 network.number += 1
                 frame = f.Presence(incarnation=self._incarnation, number=network.number, hosts=changes)
@@ -172,17 +176,16 @@ class Hub:
 
     def _consider(self, session: Session, hello: f.Hello) -> None:
         network = self._networks.get(hello.network)
-        roster = network.roster if network else None
+        roster, session.waiting = network.roster if network else None, None
         if network and roster and roster.members.get(hello.name) == hello.key:
             network.hosts.connect(f"{network.name}/{hello.name}", hello.entry, self._clock.awake())
             self._admit(session, network, network.runners)
             for server in list(network.servers):
                 self._send(session, f.Peer(connection=server))
         elif not network or not roster or not network.servers:
-            # Without a server the roster may be out of date, so this is no final word.
-            self._expel(session, "no_server", "No server of this network is connected to the relay.")
+            session.waiting = hello  # without a server the roster is missing, or may be out of date
         elif is_signed(roster.invites.get(hello.name, ""), "voucher", hello.key, hello.voucher):
-            network.joining[session] = hello
+            session.waiting = hello
             for server_session in list(network.servers.values()):
                 self._send(server_session, f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher))
         else:
@@ -240,17 +243,19 @@ class Hub:
         for name, key in before.members.items() if before else ():
             if roster.members.get(name) != key:
                 network.hosts.remove(f"{network.name}/{name}", self._clock.awake())
-        waiting, network.joining = network.joining, {}
-        for session, hello in waiting.items():
-            if session in self._strangers:
-                self._consider(session, hello)
+        for session in list(self._strangers):
+            if session.waiting and session.waiting.network == network.name:
+                self._consider(session, session.waiting)
         self._look_at(network.hosts.due)
 
     def _expire(self, sessions: OrderedDict[Session, None], limit: float, reason: str, now: float) -> float:
         while oldest := next(iter(sessions), None):
             if oldest.heard_at + limit > now:
                 return oldest.heard_at + limit
-            self._expel(oldest, reason, "The relay has waited too long.")
+            if oldest.waiting:
+                self._expel(oldest, "no_server", "No server of this network answers at the relay.")
+            else:
+                self._expel(oldest, reason, "The relay has waited too long.")
         return math.inf
 
     def _is_token(self, token: str) -> bool:

@@ -89,7 +89,7 @@ async def listen(
         public = Address.of(settings.advertise or urls, "" if settings.certificate else pin, token)
         yield Listening(port, public, Address.of(urls[-1:], pin, token))
     finally:
-        server.close(code=RESTARTING)
+        server.close(code=RESTARTING, reason=f"{hub.spread * 1000:.0f}")
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_PATIENCE):
                 await server.wait_closed()

@@ -8,7 +8,7 @@ from tilldawn.config.fleet import FailoverSettings
 from tilldawn.errors import Forbidden, Unavailable
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import Connection, Lost, dial
+from tilldawn.relay.dial import Connection, Lost, Restarting, dial
 from tilldawn.relay.failover import Failover
 from tilldawn.relay.identity import Key, network_name
 from tilldawn.relay.path import RUNNER_STREAMS, Handlers, Path
@@ -55,8 +55,10 @@ class RunnerEnd:
                 why = await self._connection.attend(self._handle)
                 self._lose_paths()
                 self._take_note(why)
-                begin = self._failover.restarting if why.code == "restarting" else self._failover.lost
-                begin(self._clock.awake())
+                if isinstance(why, Restarting):
+                    self._failover.restarting(self._clock.awake(), why.spread)
+                else:
+                    self._failover.lost(self._clock.awake())
         finally:
             self._lose_paths()
             if self._connection:
