@@ -40,8 +40,15 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._url = url or os.environ.get("TILLDAWN_URL")
         self._token = token or os.environ.get("TILLDAWN_TOKEN")
+        self._has_answered = False
 
     def get(self, path: str, **query: object) -> Any:
+        try:
+            return self.request("GET", _with_query(path, query))
+        except NoServer:
+            if not self._has_answered:
+                raise
+        # A command that follows something rides out a restart, and reading twice does no harm.
         return self.request("GET", _with_query(path, query))
 
     def post(self, path: str, body: object = None) -> Any:
@@ -50,6 +57,7 @@ class Client:
     def request(self, method: str, path: str, body: object = None, patience: float = WORK_PATIENCE) -> Any:
         with closing(self._send(method, path, body, patience)) as response:
             data = response.read()
+        self._has_answered = True
         return (
             json.loads(data)
             if "json" in response.getheader("content-type", "")
@@ -119,7 +127,7 @@ class Client:
             with suppress(OSError):
                 if is_there:
                     return self._dial(home)
-            if time.monotonic() - began > (PATIENCE if is_there else START_PATIENCE):
+            if time.monotonic() - began > (PATIENCE if is_there or self._has_answered else START_PATIENCE):
                 where = f"at {self._url}" if self._url else f"for {home.root}"
                 raise NoServer(f"No server answers {where}. Start one with `tilldawn up`.")
             time.sleep(0.05)

@@ -67,6 +67,8 @@ class Order(Model):
     score_base: bool = False
     budget_usd: float | None = None
     """What is left to spend, for a program that can stop itself."""
+    deadline: float | None = None
+    """When the agent is to stop and wrap up, even if no server is there to say so."""
 
 
 class Stop(Model):

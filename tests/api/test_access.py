@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from tests.support.repos import Repo
 from tilldawn.client import Refused
 
 
@@ -41,9 +42,9 @@ def test_bad_bodies_get_a_problem_that_names_the_cause(server):
     assert server.api.get("/api/cards")["items"] == []
 
 
-def test_a_limited_token_sees_and_touches_only_its_projects(night):
+def test_a_limited_token_sees_and_touches_only_its_projects(night, tmp_path):
     token = night.post("/api/tokens", {"name": "shop-bot", "projects": ["shop"]})["token"]
-    secret = night.add(run=":", project="bank")
+    secret = night.add(run=":", repo=str(bank := Repo.create(tmp_path / "bank")))
     own = night.post("/api/cards", {"prompt": "x", "run": ":", "project": "shop"}, token)
 
     def status(method, path, body=None):
@@ -57,7 +58,13 @@ def test_a_limited_token_sees_and_touches_only_its_projects(night):
     assert (
         status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop", "after": [secret]}) == 422
     )
-    for more in ({"project": "bank"}, {"network": True}, {"writable": ["/"]}, {"devices": ["/dev/x"]}):
+    for more in (
+        {"project": "bank"},
+        {"repo": str(bank)},
+        {"network": True},
+        {"writable": ["/"]},
+        {"devices": ["/dev/x"]},
+    ):
         assert status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop"} | more) == 403
 
 

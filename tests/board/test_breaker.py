@@ -186,3 +186,16 @@ def test_a_reset_needs_a_tripped_card(night):
 )
 def test_what_differs_from_try_to_try_is_masked(one, other):
     assert mask(one) == mask(other) != mask("another error")
+
+
+@pytest.mark.parametrize("keep_going", [False, True])
+def test_a_probe_that_parks_or_is_handed_in_undecided_hands_over(begin_night, keep_going):
+    night = begin_night(by_prompt)
+    night.post("/api/shift/start", {"until": "20m"})
+    (probe,), (follower,) = tripped(night, keep_going=keep_going), tripped(night)
+    night.runner.script = lambda order: Plan(changed=order.card == follower)
+    for card in (probe, follower):
+        night.act(card, "reset")
+    night.pass_time(HOUR)
+
+    assert states(night, [probe, follower]) == ["done" if keep_going else "asking", "done"]

@@ -115,3 +115,22 @@ def test_the_agent_is_told_its_scores_and_an_unknown_one_is_never_the_best(begin
     assert [score["value"] for score in found["scores"]] == [8, 7, 3, None, 5]
     assert (found["best"]["commit"], found["best"]["run"]) == ("c2", 2)
     assert "Your best is 3.0, at run 2" in night.runner.orders[-1].follow_up
+
+
+def test_runs_share_a_dollar_budget_until_their_agent_has_a_price(begin_night):
+    night = begin_night(lambda order: Plan(usage=Usage(tokens=100, cost_usd=1)))
+    start(night, budget_usd=10)
+    for _ in range(2):
+        night.add(agent="claude")
+        night.pass_time(61)
+
+    assert [order.budget_usd for order in night.runner.orders] == [2.5, 9]
+
+
+def test_a_card_that_is_handed_in_unchecked_says_so(begin_night, repo):
+    night = begin_night(lambda order: Plan(outcome=Outcome.LIMIT, error="Limit"))
+    start(night, "10m")
+    card = night.add(agent="claude", keep_going=True, check="false", repo=str(repo))
+    night.pass_time(HOUR)
+
+    assert night.card(card)["why"] == "the shift ended; its last run was not checked; Limit"

@@ -79,3 +79,11 @@ def test_one_refusal_does_not_stop_the_other_cards(server):
 def test_completion(new_server, words, offered):
     env = {"_TILLDAWN_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     assert offered in new_server().cli(env=env).stdout
+
+
+def test_waiting_ends_when_only_a_person_can_help(server):
+    parent = server.add(run="exit 127")
+    grandchild = server.add(run=":", after=[server.add(run=":", after=[parent])], writable=["/opt"])
+
+    assert "waiting for card 2" in server.cli("wait", grandchild, status=1).stdout
+    assert server.json("edit", grandchild, "--writable", "")["writable"] == []

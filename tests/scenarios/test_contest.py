@@ -73,8 +73,8 @@ def test_claude_stops_at_a_dollar_budget_also_in_a_resumed_conversation(agent_se
     card = server.settled(server.json("add", "Work", "--agent", "claude", cwd=repo)["id"])["id"]
     server.cli("shift", "start", "--until", "1h", "--budget-usd", "0.02")
     server.cli("say", card, "Go on")
-    found = server.ran(card, 2)
+    found = server.until(card, lambda found: found["why"] == "waiting: a budget is spent")
 
-    assert (found["runs"][1]["outcome"], found["why"]) == ("stopped", "waiting: a budget is spent")
+    assert found["runs"][1]["outcome"] == "stopped"
     assert 0.02 <= found["runs"][1]["cost_usd"] < 0.03
     assert "0" in repo.files(found["branch"])

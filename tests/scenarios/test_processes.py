@@ -142,10 +142,10 @@ def test_a_stranger_with_the_same_pid_is_left_alone():
     with subprocess.Popen(["sleep", "900"]) as stranger:
         pid, started, boot = tree.identity(stranger.pid).split()
         for other in (f"{pid} {int(started) - 1} {boot}", f"{pid} {started} another-boot"):
-            tree.kill_strays("no-such-mark", other)
+            tree.kill_strays("no-such-mark", [other])
         assert stranger.poll() is None
 
-        tree.kill_strays("no-such-mark", f"{pid} {started} {boot}")
+        tree.kill_strays("no-such-mark", [f"{pid} {started} {boot}"])
         assert stranger.wait() == -signal.SIGKILL
 
 
@@ -196,3 +196,45 @@ def test_a_flood_of_output_keeps_its_head_and_tail(server):
     assert sum(file.stat().st_size for file in (server.home / "state/logs").glob("*/*")) < 13 << 20
     shown = server.cli("logs", card).stdout
     assert all(part in shown for part in ("\nthe head\n", "bytes of output were left out", "\nthe tail\n"))
+
+
+def test_runs_are_not_given_to_another_board_and_need_no_program_to_be_collected(new_server, tmp_path):
+    program = tmp_path / "agent"
+    server = new_server(f'[agents.own]\nkind = "command"\nprogram = "{program}"\n')
+    command, gate, starts = gated(server)
+    program.write_text(f"#!/bin/sh\n{command}")
+    program.chmod(0o755)
+    card = server.start("--db", f"sqlite:///{tmp_path}/own.db").add(agent="own")
+    pids(starts)
+    server.kill()
+    program.unlink()
+
+    assert "own.db are still to be collected" in server.cli("up", "--port", 0, status=1).stderr
+    gate.touch()
+    assert [run["outcome"] for run in server.start().settled(card)["runs"]] == ["finished"]
+
+
+def test_a_stop_leaves_the_whole_group_time_to_tidy_up(server):
+    tidied, begun = server.folder / "tidied", server.folder / "begun"
+    card = server.add(
+        run=f"sh -c 'trap \"sleep 0.2; touch {tidied}\" TERM; touch {begun}; sleep 900 & wait'; true"
+    )
+    eventually(begun.exists)
+    server.api.post(f"/api/cards/{card}/cancel")
+    server.settled(card)
+
+    assert tidied.exists()
+
+
+def test_a_keep_going_run_stops_at_the_deadline_without_a_server(server, repo):
+    _, _, starts = gated(server)
+    card = server.add(
+        repo=repo, run=f"touch work; echo $$ > {starts}; sleep 900", keep_going=True, check="true", stall=600
+    )
+    server.api.post("/api/shift/start", {"until": "9s"})
+    (pid,) = pids(starts)
+    server.kill()
+    eventually(lambda: is_dead(pid))
+    found = server.start().settled(card)
+
+    assert (found["state"], found["runs"][0]["passed"]) == ("review", True)

@@ -24,6 +24,27 @@ def test_work_lies_on_the_branch_and_the_users_checkout_is_untouched(server, rep
     assert (repo.git("rev-parse", "main"), repo.git("status", "--porcelain")) == (base, "M README.md")
 
 
+def test_nested_repositories_and_files_that_become_folders_are_committed(server, repo):
+    repo.commit({"file": "x", "folder/inner": "x", ".gitignore": "*.log\n"})
+    swap = "rm -r file folder; mkdir file; touch file/inner folder"
+    nest = "git init -q app; git init -q app/lib; touch app/main app/lib/util app/debug.log"
+    card = server.settled(server.add(repo=repo, run=f"{swap}; {nest}"))
+
+    expected = [".gitignore", "README.md", "app/lib/util", "app/main", "file/inner", "folder"]
+    assert repo.files(card["branch"]) == expected
+
+
+def test_a_child_waits_for_the_commit_of_a_parent_that_was_marked_done(server, repo):
+    parent = server.add(repo=repo, run="touch begun; trap '' TERM; sleep 900")
+    child = server.add(repo=repo, run="touch own", after=[parent])
+    server.until(
+        parent, lambda card: card["worktree"] and (server.home / card["worktree"] / "begun").exists()
+    )
+    server.api.post(f"/api/cards/{parent}/done")
+
+    assert repo.files(server.settled(child)["branch"]) == ["README.md", "begun", "own"]
+
+
 def test_the_base_is_resolved_when_the_card_is_added(server, repo):
     card = server.add(repo=repo, run="touch new", draft=True)
     repo.commit({"later": "x"})
@@ -101,12 +122,12 @@ def test_the_users_filters_are_kept_and_hooks_and_signing_are_not(server, repo):
 
 def test_included_files_are_copied_and_never_committed_or_logged(server, repo):
     repo.commit({".gitignore": ".env\nother\n", ".worktreeinclude": ".env\r\nuntracked\r\n"})
-    repo.write({".env": 'export PAYMENTS="made-up-value"\n', "other": "x", "untracked": "x"})
+    repo.write({".env": 'export PAYMENTS="made-up-value"\nMODE=production\n', "other": "x", "untracked": "x"})
     card = server.settled(server.add(repo=repo, run="cat .env; : > .gitignore; ls -A > listing"))
 
     assert repo.show(card["branch"], "listing").split().count(".env") == 1
     assert repo.files(card["branch"]) == [".gitignore", ".worktreeinclude", "README.md", "listing"]
-    assert 'PAYMENTS="[masked]"' in server.cli("logs", card["id"]).stdout
+    assert 'PAYMENTS="[masked]"\nMODE=production' in server.cli("logs", card["id"]).stdout
 
 
 @pytest.mark.parametrize("step", ["setup", "run", "check"])

@@ -4,14 +4,11 @@ They would otherwise call their makers' hosts. So tests reach such a server by i
 """
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support import need
+from tests.support.island import Island
 
 PROGRAMS = Path(__file__).parents[1] / "programs/node_modules/.bin"
 CODEX_CONFIG = """
@@ -46,29 +43,16 @@ class Model:
     def __init__(self, folder):
         for program in ("claude", "codex"):
             need(program, str(PROGRAMS))
-        tools = [need(name) for name in ("node", "bwrap", "socat", "nsenter", "unshare")]
-        ip = need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin")
-        self.folder, is_root = folder, os.geteuid() == 0
+        node, *_ = [need(name) for name in ("node", "bwrap", "socat")]
+        self.folder = folder
         folder.mkdir()
         self.script({})
-        server = [sys.executable, str(Path(__file__).with_name("model_server.py")), str(folder)]
-        isolated = [
-            "unshare",
-            "-n" if is_root else "-rn",
-            "sh",
-            "-c",
-            f'{ip} link set lo up && exec "$@"',
-            "-",
-        ]
-        self._process = subprocess.Popen([*isolated, *server], stdout=subprocess.PIPE, text=True)
-        if not (url := self._process.stdout.readline().strip()):
-            pytest.skip("needs the right to make network namespaces")
+        self._island = Island(sys.executable, Path(__file__).with_name("model_server.py"), folder)
+        self.prefix, url = self._island.prefix, self._island.first_line
         (folder / "codex").mkdir()
         (folder / "codex/config.toml").write_text(CODEX_CONFIG.format(url=url))
-        self.prefix = [tools[3], "-t", str(self._process.pid), "-n"]
-        self.prefix += [] if is_root else ["-U", "--preserve-credentials"]
         self.env = {
-            "PATH": f"{PROGRAMS}:/usr/bin:/bin:{Path(tools[0]).parent}",
+            "PATH": f"{PROGRAMS}:/usr/bin:/bin:{Path(node).parent}",
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -90,5 +74,4 @@ class Model:
         return path.read_text().splitlines() if path.exists() else []
 
     def close(self):
-        self._process.kill()
-        self._process.communicate()
+        self._island.close()

@@ -1,6 +1,7 @@
 """What the runner needs to know of any agent program."""
 
 import json
+import re
 import signal
 from abc import ABC, abstractmethod
 from collections import deque
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 LONGEST_WORDS = 2000
 TOOL_TIMEOUT = 24 * 3600
 """Long, since a tool call may wait its turn at a lock."""
+_WARNING = re.compile(r"warn|deprecat|notice", re.I)
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,9 @@ class Stream:
         return Usage()
 
     def last_words(self) -> str | None:
-        return words("\n".join(self.stderr or list(self.stdout)[-10:])) or None
+        only_warned = all(_WARNING.search(line) for line in self.stderr)
+        said = list(self.stdout)[-10:] if only_warned and self.stdout else self.stderr
+        return words("\n".join(said)) or None
 
     def verdict(self, exit_code: int, now: float) -> Verdict:
         if exit_code == 0:

@@ -75,7 +75,7 @@ def outlive(tx: Tx, card: Card, seconds: float) -> None:
 
 
 def withdraw(tx: Tx, card: Card) -> None:
-    """A card that is closed hands its probe to the next in line."""
+    """A card that will not try again by itself hands its probe to the next in line."""
     card.follows_probe = False
     if (cause := _cause(tx, card, card.probation)) and cause.probe == card.id:
         cause.probe = None

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from tilldawn.board import budgets, scores
 from tilldawn.board.dependencies import parents_of
 from tilldawn.board.records import Card, Run
+from tilldawn.board.shifts import current_shift
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import attachments, follow_ups
 from tilldawn.journal import Tx
@@ -45,7 +46,8 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
         attachments=_attachments(tx, card),
         token=token,
         score_base=bool(recipe.score) and not scores.history(tx.db, card),
-        budget_usd=budgets.dollars_left(tx, settings) if recipe.agent else None,
+        budget_usd=budgets.allowance(tx, settings, card.agent) if recipe.agent else None,
+        deadline=shift.deadline if recipe.keep_going and (shift := current_shift(tx.db)) else None,
     )
 
 

@@ -9,11 +9,13 @@ from tilldawn.board.commands import stop_all
 from tilldawn.board.holds import set_halt
 from tilldawn.board.shifts import current_shift
 from tilldawn.config import Settings
-from tilldawn.db.tables.board import runs
+from tilldawn.db.tables.board import runners, runs
 from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.journal import Tx
 
 WARN_AT = 0.8
+PRICED_FROM = 1000
+"""The latest runs."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,16 @@ def budgets(db: Connection, now: float, settings: Settings) -> list[Budget]:
     return found
 
 
-def dollars_left(tx: Tx, settings: Settings) -> float | None:
+def allowance(tx: Tx, settings: Settings, agent: str) -> float | None:
+    """The dollars that one run may spend before it stops itself."""
     left = [
         budget.limit - budget.spent for budget in budgets(tx.db, tx.now, settings) if budget.unit == "usd"
     ]
-    return max(min(left), 0.000001) if left else None
+    if not left:
+        return None
+    # Until the agent has a price, nothing can be told of its open runs, so each gets only its share.
+    slots = 1 if agent in _prices(tx.db) else tx.db.scalar(select(func.sum(runners.c.slots))) or 1
+    return max(min(left) / slots, 0.000001)
 
 
 def enforce(tx: Tx, settings: Settings) -> None:
@@ -87,13 +94,17 @@ def _alert(budget: Budget) -> Alert:
 
 def _spent(db: Connection, since: float) -> tuple[float, float]:
     """A program names its cost only at the end; until then a run is priced like its agent's others."""
-    query = select(
-        func.coalesce(func.sum(runs.c.cost_usd), 0),
-        func.coalesce(func.sum(runs.c.tokens), 0),
-        func.coalesce(func.sum(runs.c.tokens).filter(runs.c.cost_usd.is_not(None)), 0),
-    ).where(or_(runs.c.ended_at >= since, runs.c.ended_at.is_(None)))
-    dollars = tokens = 0.0
-    for cost, used, priced in db.execute(query.group_by(runs.c.agent)):
-        dollars += float(cost) * (float(used) / float(priced) if priced else 1)
-        tokens += float(used)
-    return dollars, tokens
+    unpriced = func.sum(runs.c.tokens).filter(runs.c.cost_usd.is_(None))
+    query = select(runs.c.agent, func.sum(runs.c.cost_usd), func.sum(runs.c.tokens), unpriced)
+    query = query.where(or_(runs.c.ended_at >= since, runs.c.ended_at.is_(None))).group_by(runs.c.agent)
+    found, prices = db.execute(query).all(), _prices(db)
+    dollars = sum((cost or 0) + float(open_ or 0) * prices.get(agent, 0) for agent, cost, _, open_ in found)
+    return dollars, sum(float(tokens or 0) for _, _, tokens, _ in found)
+
+
+def _prices(db: Connection) -> dict[str, float]:
+    """Dollars a token, for each agent that has lately named a cost."""
+    lately = runs.c.id > select(func.max(runs.c.id) - PRICED_FROM).scalar_subquery()
+    query = select(runs.c.agent, func.sum(runs.c.cost_usd), func.sum(runs.c.tokens))
+    query = query.where(lately, runs.c.cost_usd.is_not(None), runs.c.tokens > 0).group_by(runs.c.agent)
+    return {agent: cost / float(tokens) for agent, cost, tokens in db.execute(query)}

@@ -74,6 +74,9 @@ def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> 
     if card.run and changed - _ONLY_ORDER:
         raise Conflict("card_is_live", f"Card {card.id} has a live run. Pause it, edit it, then resume it.")
 
+    if not card.repo and (recipe.pr or recipe.protect):
+        raise Invalid("needs_repository", "The options pr and protect need a repository.")
+
     if "after" in changed:
         dependencies.relink(tx, card, edit.after)
     if to_run or "prompt" in changed:

@@ -40,6 +40,8 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
 
     if outcome in _WELL or run.stop == "shift":
         _after_work(tx, card, run, settings)
+        if card.state == State.ASKING:
+            breaker.withdraw(tx, card)
     elif outcome in FAILURES or card.losses >= MOST_LOSSES:
         card.losses, event["failure"] = 0, True
         if not breaker.fail(tx, card, run, report.error or f"{card.agent}: {report.ending or outcome}"):
@@ -48,8 +50,8 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
         delay = min(15 * MINUTE, backoff(card.transients, 30, 15 * MINUTE) * random.uniform(1, 1.1))
         _again(tx, card, f"retrying after: {run.error}", delay)
     elif outcome is Outcome.STOPPED:
-        # With no stop of ours, the program stopped itself at the budget; never spin on that.
-        _again(tx, card, _STOPPED_FOR[run.stop or "budget"], 0 if run.stop else MINUTE)
+        # With no stop of ours, the run stopped itself at the budget or the deadline; never spin on that.
+        _again(tx, card, _STOPPED_FOR[run.stop or "budget"], 0 if run.stop or run.working else MINUTE)
     else:
         _again(tx, card, run.error)
 
@@ -106,7 +108,7 @@ def _keep_going(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
         breaker.succeed(tx, card)
     shift = shifts.current_shift(tx.db)
     if card.state != State.PAUSED and not (shift and shift.is_open(tx.now)):
-        shifts.hand_in(tx, card, run.error)
+        shifts.hand_in(tx, card, run)
         return
     card.revivals += 1
     card.idle_revivals = 0 if run.changed else card.idle_revivals + 1

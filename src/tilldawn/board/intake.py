@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from tilldawn.board.records import Card
 from tilldawn.config import Settings
 from tilldawn.config.agents import BUILT_IN, AgentSettings, available
-from tilldawn.db.tables.board import runners
+from tilldawn.db.tables.board import cards, runners
 from tilldawn.errors import Forbidden, Invalid
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
@@ -50,6 +50,8 @@ class Intake:
         project = asked.project or (repository.name if repository else "default")
         scope.require(project)
         require_grants(scope, asked)
+        if repository and not scope.sees(None):
+            await self._journal.read(lambda db: _require_repository(db, scope, repository))
         request = self._with_defaults(asked, project)
         if not repository and (needy := [name for name in ("base", "pr", "protect") if getattr(asked, name)]):
             raise Invalid("needs_repository", f"The option {needy[0]} needs a repository.")
@@ -137,6 +139,13 @@ def _check_paths(recipe: Recipe) -> None:
     for path in recipe.protect:
         if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
             raise Invalid("bad_path", f"A protected path must be relative to the repository's top: {path}")
+
+
+def _require_repository(db: Connection, scope: Scope, repository: Repository) -> None:
+    """Naming its own project must not open another project's repository to a limited token."""
+    users = set(db.scalars(select(cards.c.project).where(cards.c.repo == str(repository.root)).distinct()))
+    if users and not any(map(scope.sees, {repository.name, *users})):
+        raise Forbidden("other_project", "That repository belongs to a project that this token may not use.")
 
 
 def _agents_of_runners(db: Connection) -> set[str]:

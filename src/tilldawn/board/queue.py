@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sqlalchemy import bindparam, exists, func, select
+from sqlalchemy import and_, bindparam, exists, func, or_, select
 
 from tilldawn.board.briefing import order_for
 from tilldawn.board.outlook import Obstacle, OpenRun, Outlook
@@ -20,7 +20,8 @@ _parents = cards.alias("parents")
 _WAITS_FOR_PARENT = exists().where(
     dependencies.c.card == cards.c.id,
     _parents.c.id == dependencies.c.parent,
-    *(_parents.c.state != state for state in sorted(DELIVERED)),
+    # A parent that was marked done while it ran has not been committed until its run is closed.
+    or_(and_(*(_parents.c.state != state for state in sorted(DELIVERED))), _parents.c.run.is_not(None)),
 )
 _NEXT = (
     select(cards)
@@ -49,7 +50,7 @@ def claim(tx: Tx, settings: Settings, linked: Collection[str], taking: Collectio
     result = Claim()
     for run in outlook.open_runs:
         if run.stop and run.runner in linked:
-            result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop == "shift")))
+            result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop in ("shift", "budget"))))
 
     runners = [runner for runner in outlook.runners.values() if runner.name in taking]
     room = 0 if outlook.halts else sum(map(outlook.free_slots, runners))

@@ -2,8 +2,9 @@
 
 from sqlalchemy import Connection, select
 
+from tilldawn.board import breaker
 from tilldawn.board.commands import request_stop
-from tilldawn.board.records import Card, Shift
+from tilldawn.board.records import Card, Run, Shift
 from tilldawn.board.states import LIVE, State, move
 from tilldawn.clock import DAY, LONGEST_DURATION, MINUTE, local_time
 from tilldawn.db.tables.board import cards, runs, shifts
@@ -71,10 +72,14 @@ def tend(tx: Tx) -> float | None:
     return shift.deadline if shift.closing_at is None else tx.now + 1
 
 
-def hand_in(tx: Tx, card: Card, problem: str | None) -> None:
+def hand_in(tx: Tx, card: Card, last: Run) -> None:
     """Where a keep-going card goes when its shift is over."""
     card.not_before, card.revivals, card.idle_revivals = None, 0, 0
-    why = ". ".join(filter(None, ("the shift ended", problem)))
+    breaker.withdraw(tx, card)
+    unchecked = card.has_work and card.recipe.get("check") and last.passed is None
+    notes = ["its last run was not checked"] if unchecked else []
+    notes += ["a follow-up went unanswered"] if card.said > card.heard else []
+    why = "; ".join(filter(None, ("the shift ended", *notes, last.error)))
     if card.repo and card.has_work:
         move(tx, card, State.REVIEW, why)
     else:
@@ -89,8 +94,8 @@ def _close(tx: Tx, shift: Shift) -> None:
             if card.keeps_going and card.run:
                 request_stop(tx, card, "shift")
             elif card.keeps_going and (card.has_work or card.revivals):
-                last = select(runs.c.error).where(runs.c.card == card.id).order_by(runs.c.id.desc()).limit(1)
-                hand_in(tx, card, tx.db.scalar(last))
+                last = select(runs).where(runs.c.card == card.id).order_by(runs.c.id.desc()).limit(1)
+                hand_in(tx, card, Run.fetch(tx.db, last)[0])
                 card.save(tx.db)
     wrapping_up = tx.db.scalar(
         select(runs.c.id).where(runs.c.ended_at.is_(None), runs.c.stop == "shift").limit(1)

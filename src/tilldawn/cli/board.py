@@ -58,7 +58,7 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List cards, with what needs you first."""
-    cards = list(Client().each("/api/cards", state=state, project=project))
+    cards = list(Client().each("/api/cards", state=state, project=project, brief=not as_json))
     if as_json:
         print_json({"items": cards, "next": None})
         return

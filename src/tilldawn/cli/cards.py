@@ -56,7 +56,7 @@ def edit(
     prompt: Annotated[str | None, typer.Option(help="A new prompt; - reads it from standard input.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a card. An empty value clears an option, and `--after 0` its parents."""
+    """Change a card. An empty value clears a command, model or list, and `--after 0` its parents."""
     changes: Fields = {
         name: None if value == "" else [] if value in ([""], [0]) else value for name, value in card.items()
     }

@@ -93,11 +93,25 @@ def _transcript(client: Client, card_id: int, follow: bool) -> Iterator[Fields]:
                 yield note | {
                     "text": ": ".join(filter(None, (run["outcome"], one_line(run["error"] or "", 300))))
                 }
-        if not (follow and (card["state"] in _MOVING or card["open_run"])):
+        if not (follow and _moves_on(client, card)):
             return
         if card["state"] == "ready" and last_said != (last_said := card["why"]):
             yield {"run": None, "kind": "note", "text": state_line(card)}
         time.sleep(LOOK_EVERY)
+
+
+def _moves_on(client: Client, card: Fields) -> bool:
+    """Whether the card will change without a person."""
+    if card["state"] != "ready":
+        return card["state"] in _MOVING or bool(card["open_run"])
+    waiting, seen = [card], set[int]()
+    while parents := {parent for each in waiting for parent in each["after"]} - seen:
+        seen |= parents
+        found = list(client.each("/api/cards", id=sorted(parents), brief=True))
+        if any(parent["state"] in ("tripped", "cancelled") for parent in found):
+            return False
+        waiting = [parent for parent in found if parent["state"] == "ready"]
+    return True
 
 
 def _print_entry(entry: Fields, most_lines: int | None) -> None:
@@ -123,13 +137,13 @@ def wait(
     client, began = Client(), time.monotonic()
     cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
     with Live(console=console(), auto_refresh=False, transient=True) as live:
-        while any(card["state"] in _MOVING or card["open_run"] for card in cards):
+        while any(_moves_on(client, card) for card in cards):
             if timeout is not None and time.monotonic() - began >= timeout:
                 break
             if console().is_terminal and not as_json:
                 live.update(cards_table(cards), refresh=True)
             time.sleep(min(LOOK_EVERY, 0.01 + (time.monotonic() - began) / 10))
-            cards = list(client.each("/api/cards", id=ids))
+            cards = list(client.each("/api/cards", id=ids, brief=True))
     if as_json:
         cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
         print_json(cards if len(ids) > 1 else cards[0])

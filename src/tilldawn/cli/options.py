@@ -94,8 +94,12 @@ def _located(card: Fields) -> Fields:
 def _absolute(card: Fields) -> Fields:
     if "agent" in card and "run" in card:
         raise typer.BadParameter("give either --agent or --run")
-    paths = {name: card[name] for name in ("writable", "devices") if name in card}
-    return card | {name: [str(Path(path).expanduser().absolute()) for path in paths[name]] for name in paths}
+    granted = {name: card[name] for name in ("writable", "devices") if name in card}
+    return card | {name: [path and _expanded(path) for path in paths] for name, paths in granted.items()}
+
+
+def _expanded(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
 
 
 def read_prompt(text: str) -> str:
@@ -114,7 +118,7 @@ def read_prompt(text: str) -> str:
 
 def _open_cards(incomplete: str) -> list[tuple[str, str]]:
     try:
-        cards = list(Client().each("/api/cards", state=OPEN_STATES))
+        cards = list(Client().each("/api/cards", state=OPEN_STATES, brief=True))
     except (NoServer, Refusal):
         return []
     return [(str(card["id"]), card["title"]) for card in cards if str(card["id"]).startswith(incomplete)]

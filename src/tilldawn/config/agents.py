@@ -28,6 +28,11 @@ def available(configured: Mapping[str, AgentSettings]) -> dict[str, AgentSetting
     return {name: _completed(name, agent) for name, agent in {**found, **configured}.items()}
 
 
+def missing(name: str) -> AgentSettings:
+    """For an agent that this machine no longer has, so that a run which it began can still be read."""
+    return _completed(name, AgentSettings()) if name in BUILT_IN else AgentSettings()
+
+
 def _completed(name: str, agent: AgentSettings) -> AgentSettings:
     kind = agent.kind or name
     if not agent.kind and name not in BUILT_IN:

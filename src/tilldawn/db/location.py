@@ -13,6 +13,21 @@ def remember(home: Home, dialect: Dialect) -> None:
     write_json(home.state / LAST_USED, dialect.address)
 
 
+def require_same_board(home: Home, dialect: Dialect) -> None:
+    """A board takes runs that it does not know for closed ones, and would throw their results away."""
+    note = home.state / LAST_USED
+    if (
+        any(home.runs.glob("*"))
+        and note.exists()
+        and (last := json.loads(note.read_bytes())) != dialect.address
+    ):
+        raise Conflict(
+            "other_database",
+            f"Runs of the board at {last} are still to be collected. Start with that --db first. "
+            f"If that board has moved to {dialect.address}, remove {note}.",
+        )
+
+
 def board_of(home: Home, configured: str | None) -> Dialect:
     """The last server's. `up --db` leaves no trace in the settings, so they alone could name a stale one."""
     dialect = dialect_for(configured or f"sqlite:///{home.database}")

@@ -15,6 +15,8 @@ from typing import Any, Self
 from tilldawn.git.process import GitError, Result
 from tilldawn.git.repository import Repository
 
+_STAND_IN = ".tilldawn-stand-in"
+"""Never on disk, so staging takes it out of the index again."""
 _OPERATIONS = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
@@ -123,8 +125,16 @@ class Worktree:
         return [path for path in listed.paths if path not in self.private]
 
     async def _stage(self) -> str:
-        if unsaved := await self._unsaved():
-            listing = b"".join(os.fsencode(path) + b"\0" for path in unsaved)
+        unsaved = await self._unsaved()
+        # Git lists a nested repository as one folder, unless the index has a path inside it.
+        while nested := [path for path in unsaved if path.endswith("/")]:
+            blob = (await self.run("hash-object", "-w", "--stdin", stdin=b"")).text
+            entries = b"".join(os.fsencode(f"100644 {blob}\t{path}{_STAND_IN}\0") for path in nested)
+            await self.run("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
+            if set(nested) & set(unsaved := await self._unsaved()):
+                raise GitError(f"The nested repository {nested[0]} cannot be committed.")
+        if unsaved:
+            listing = b"".join(os.fsencode(path) + b"\0" for path in sorted(unsaved))
             await self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing)
         if self.private:
             await self.run("update-index", "--force-remove", "--", *self.private)

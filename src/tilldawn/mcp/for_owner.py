@@ -32,7 +32,7 @@ def tools(client: Client) -> list[Callable[..., str]]:
 
     def list_cards(state: str | None = None) -> str:
         """List the cards, or those in one state, such as review, asking, tripped or ready."""
-        cards = client.each("/api/cards", state=state)
+        cards = client.each("/api/cards", state=state, brief=True)
         return json.dumps([{name: card[name] for name in _BRIEF} for card in cards])
 
     def show_card(card: int) -> str:

@@ -122,6 +122,7 @@ class Agent:
             channel=program.kind if program.progress else "out",
             progress=program.progress,
             stop_signal=program.stop_signal,
+            stop_at=order.deadline,
         )
 
     def read_on(self, end: int | None = None) -> None:

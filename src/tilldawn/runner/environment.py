@@ -7,7 +7,8 @@ from pathlib import Path
 
 SHORTEST_SECRET = 8
 LARGEST_SECRET_FILE = 1 << 16
-_SETTING = re.compile(r"""^\s*(export )?["']?[\w.-]+["']?\s*(=|: )""")
+_SETTING = re.compile(r"""^\s*(export )?["']?(?P<name>[\w.-]+)["']?\s*(=|: )""")
+_EVERYDAY = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Git's variables would turn a run's git commands on the checkout that the server was started from.
@@ -32,13 +33,20 @@ def secrets_in(environ: Mapping[str, str]) -> list[str]:
 
 
 def secrets_in_file(path: Path) -> list[str]:
-    """The value on each line of a small text file such as `.env`, or the whole line if it sets none."""
+    """The values in a small text file such as `.env`, apart from everyday ones such as `production`."""
     if not path.is_file() or path.stat().st_size > LARGEST_SECRET_FILE:
         return []
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    values = [_SETTING.sub("", line, count=1).strip(" \t,;\"'") for line in lines if not line.startswith("#")]
-    values = [value for value in values if value.isprintable()]
-    return values + [password for value in values for password in _URL_PASSWORD.findall(value)]
+    found = []
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        setting = _SETTING.match(line)
+        name, value = (
+            setting["name"] if setting else "",
+            line[setting.end() if setting else 0 :].strip(" \t,;\"'"),
+        )
+        found += secrets_in({name: value})
+        if value.isprintable() and not _EVERYDAY.fullmatch(value):
+            found.append(value)
+    return found
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tilldawn.agents.program import Stream, Verdict, words
-from tilldawn.config.agents import AgentSettings
+from tilldawn.config.agents import AgentSettings, missing
 from tilldawn.errors import Refusal
 from tilldawn.git.process import GitError
 from tilldawn.messages import Ended, Order, Outcome, Progress, Score, Stop
@@ -30,7 +30,7 @@ class Execution:
         self.order = order
         recipe = order.recipe
         if recipe.agent:
-            settings = machine.agents.get(recipe.agent, AgentSettings())
+            settings = machine.agents.get(recipe.agent) or missing(recipe.agent)
         else:
             settings = AgentSettings(kind="command", program="sh", args=["-c", recipe.run or ""])
         self._folder = folder_for(machine.home, order, machine.git)
@@ -120,7 +120,8 @@ class Execution:
 
     async def _steps(self) -> Verdict:
         site, folder, order = self.site, self._folder, self.order
-        await self.agent.check_machine()
+        if not site.has_begun("*"):
+            await self.agent.check_machine()
         await folder.open()
         self._is_open = True
         if order.source and order.source.merges:
@@ -139,7 +140,8 @@ class Execution:
         after = Saved(*await site.once("after", self._commit))
         self._found |= {"head": after.head, "changed": after.content != before.content}
         self._found["has_work"] = folder.has_work(before, after)
-        wrapping_up = verdict.outcome is Outcome.STOPPED and site.recall("stop") == "wrap up"
+        # A run that stopped itself, at its budget or its deadline, wraps up too.
+        wrapping_up = verdict.outcome is Outcome.STOPPED and site.recall("stop") != "now"
         at_its_limit = verdict.outcome is Outcome.TIMEOUT and order.recipe.keep_going
         if verdict.outcome is Outcome.FINISHED or wrapping_up or at_its_limit:
             return Verdict(verdict.outcome, await self._judge(after))

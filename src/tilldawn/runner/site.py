@@ -4,8 +4,10 @@ Each command and each remembered value is kept under a name in the run's own fol
 the run is carried out again from the top, and what was done already is found instead of repeated.
 """
 
+import fnmatch
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 import time
@@ -84,7 +86,8 @@ class Site:
         return bool(self._live)
 
     def has_begun(self, name: str) -> bool:
-        return (self.files / f"{name}.start").exists()
+        """`*` stands for any command."""
+        return bool(fnmatch.filter(os.listdir(self.files), f"{name}.start"))
 
     def recall(self, name: str) -> Any:
         return self._memo.get(name)

@@ -31,6 +31,8 @@ class Job:
     channel: str = "out"
     progress: str | None = None
     stop_signal: int = signal.SIGTERM
+    stop_at: float | None = None
+    """A time of day at which to stop it."""
     lock: int | None = None
     """An open file for the keeper to hold for as long as it lives."""
 
@@ -41,7 +43,8 @@ class Start:
     awake: float
     offset: int
     mark: str
-    root: str
+    known: list[str]
+    """The identities of the processes that the keeper has seen."""
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,10 @@ class Step:
 
     @property
     def start(self) -> Start | None:
-        if self._start is None or not self._start.root:
+        if self._start is None:
             with suppress(FileNotFoundError, ValueError):
-                fields, _, root = _read(f"{self._files}.start").partition("\n")
-                self._start = Start(**json.loads(fields), root=root)
+                fields, *known = _read(f"{self._files}.start").split("\n")
+                self._start = Start(**json.loads(fields), known=known)
         return self._start
 
     def attach(self) -> bool:
@@ -156,8 +159,9 @@ class Step:
                 self._alive = None
         with suppress(FileNotFoundError):
             return Exit(**json.loads(_read(f"{self._files}.exit")))
+        self._start = None
         if start := self.start:
-            await asyncio.to_thread(tree.kill_strays, start.mark, start.root)
+            await asyncio.to_thread(tree.kill_strays, start.mark, start.known)
         return Exit(None, "lost", time.time(), 0, None)
 
 

@@ -16,6 +16,8 @@ from tilldawn.board.intake import Intake
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
 from tilldawn.db import Database
+from tilldawn.db.dialects import dialect_for
+from tilldawn.db.location import require_same_board
 from tilldawn.dispatch.dispatcher import Dispatcher
 from tilldawn.git.process import Git
 from tilldawn.health.loops import Loops
@@ -50,7 +52,9 @@ class Assembly:
 
 def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clock) -> Assembly:
     stack.enter_context(home.occupied())
-    database = Database(settings.db or f"sqlite:///{home.database}")
+    url = settings.db or f"sqlite:///{home.database}"
+    require_same_board(home, dialect_for(url))
+    database = Database(url)
     stack.callback(database.close)
     token = read_or_create(home.state / "token", new_secret)
     journal, git = Journal(database, clock), Git()

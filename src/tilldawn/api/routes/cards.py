@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Empty, Limit, OneOrList, Page, PathId, page
 from tilldawn.board import breaker, cards, commands
@@ -17,6 +17,7 @@ from tilldawn.options import CardEdit, NewCard, Prompt
 from tilldawn.scope import Scope
 
 STOP_PATIENCE = 8.0
+_BRIEF = select(*(func.substr(c, 1, 200).label(c.name) if c is table.c.prompt else c for c in table.c))
 
 
 class Reset(Model):
@@ -66,10 +67,11 @@ def routes(core: Core) -> APIRouter:
         state: Annotated[list[State] | None, Query(max_length=len(State))] = None,
         ids: Annotated[list[Id] | None, Query(alias="id", max_length=LARGEST_LIST)] = None,
         project: Name | None = None,
+        brief: Annotated[bool, Query(description="Only the beginning of each prompt.")] = False,
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[CardView]:
-        query = select(table).where(table.c.id > after, asker.filter(table.c.project))
+        query = (_BRIEF if brief else select(table)).where(table.c.id > after, asker.filter(table.c.project))
         for column, wanted in (
             (table.c.state, state),
             (table.c.id, ids),

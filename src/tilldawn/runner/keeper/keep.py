@@ -62,23 +62,24 @@ class Keeper:
         self._work = tree.Work(count_root=self._pattern is None)
         self._reason: str | None = None
         self._kill_at = 0.0
+        self._known: set[str] = set()
 
     def run(self, stdin: int) -> dict[str, Any]:
         job = self._job
         heading = Channel("note", job["secrets"])
         self._write(heading.feed(job["heading"].encode()) + heading.flush())
         start = {"at": time.time(), "awake": self._began, "offset": self._log.size, "mark": job["mark"]}
-        started = os.open(f"{job['files']}.start", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        os.write(started, json.dumps(start).encode() + b"\n")
+        self._started = os.open(f"{job['files']}.start", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        os.write(self._started, json.dumps(start).encode() + b"\n")
         try:
             process = self._spawn(stdin)
         except OSError as error:
             self._write(Channel("err", []).feed(f"{error}\n".encode(errors="replace")))
             code, at = 127 if isinstance(error, FileNotFoundError) else 126, time.time()
         else:
-            with suppress(OSError):
-                os.write(started, tree.identity(process.pid).encode())
+            self._write_down([tree.identity(process.pid)])
             code, at = self._watch(process.pid), time.time()
+            self._grant_grace(process.pid)
             tree.kill_descendants(process.pid, job["mark"])
             self._drain()
         seconds = time.monotonic() - self._began
@@ -115,6 +116,7 @@ class Keeper:
                 if self._work.advanced(root, now - self._sampled):
                     self._progressed = now
                 self._sampled = now
+                self._write_down(tree.adopted())
             wake_at = min(self._enforce_limits(root, now), self._sampled + sample)
             sources = [self._signals, self._orders, *self._channels]
             for source in select.select(sources, [], [], max(0, wake_at - now))[0]:
@@ -126,8 +128,23 @@ class Keeper:
                     self._end(root, "lost")  # the machine is shutting down
         return code
 
+    def _write_down(self, identities: list[str]) -> None:
+        """So that they can be found if this keeper is killed."""
+        with suppress(OSError):
+            os.write(self._started, "".join(f"{name}\n" for name in set(identities) - self._known).encode())
+        self._known = set(identities)
+
+    def _grant_grace(self, root: int) -> None:
+        """A shell dies at the polite signal, while what it started may still be tidying up."""
+        while time.monotonic() < self._kill_at and tree.has_members(root):
+            for source in select.select(list(self._channels), [], [], 0.02)[0]:
+                self._relay(source)
+            tree.reap(root)
+
     def _enforce_limits(self, root: int, now: float) -> float:
         """Returns when to look again."""
+        if self._job["stop_at"] and time.time() >= self._job["stop_at"]:
+            self._end(root, "stopped")
         if self._reason is None and self._held_since is None:
             quiet_until = self._progressed + min(self._job["stall"], LINGER if self._concluded else 1e9)
             if now < min(quiet_until, self._deadline):

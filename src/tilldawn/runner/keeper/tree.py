@@ -56,17 +56,32 @@ def signal_group(leader: int, number: int) -> None:
 
 def reap(root: int) -> int | None:
     """Collects the children that have ended; returns the exit status of `root` if it is among them."""
-    while (child := os.waitpid(-1, os.WNOHANG))[0]:
-        if child[0] == root:
-            return os.waitstatus_to_exitcode(child[1])
-    return None
+    code = None
+    with suppress(ChildProcessError):
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(child[1]) if child[0] == root else code
+    return code
+
+
+def has_members(group: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, 0)
+        return True
+    return False
+
+
+def adopted() -> list[str]:
+    """The identities of this process's own children: the command, and the orphans of its tree."""
+    import psutil
+
+    return [identity(process.pid) for process in psutil.Process().children()]
 
 
 def kill_descendants(root: int, mark: str) -> None:
     """Returns only when nothing that this process started is alive."""
     if not LINUX:
         signal_group(root, signal.SIGKILL)
-        kill_strays(mark, "")
+        kill_strays(mark, [])
     with suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -78,16 +93,17 @@ def kill_descendants(root: int, mark: str) -> None:
                 time.sleep(0.005)
 
 
-def kill_strays(mark: str, root: str) -> None:
-    """Ends a tree that has no keeper: what carries its mark, the process named `root`, and their children."""
+def kill_strays(mark: str, known: list[str]) -> None:
+    """Ends a tree that has no keeper: what carries its mark, the `known` processes, and their children."""
     import psutil
 
+    pids = {name.partition(" ")[0] for name in known}
     while True:
         strays: set[psutil.Process] = set()
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                is_root = root.startswith(f"{process.pid} ") and identity(process.pid) == root
-                if process not in strays and (is_root or process.environ().get(MARK) == mark):
+                is_known = str(process.pid) in pids and identity(process.pid) in known
+                if process not in strays and (is_known or process.environ().get(MARK) == mark):
                     strays |= {process, *process.children(recursive=True)}
         living = 0
         for process in strays:
