@@ -213,3 +213,24 @@ def test_a_dead_servers_merge_is_taken_over_when_its_lease_ends(night, repo, cra
     night.pass_time(20)
     assert night.do(night.journal.until(lambda db: not merges.queued(db), 60))
     assert (night.card(card.id)["state"], repo.git("rev-parse", "main")) == ("done", card.head)
+
+
+def test_a_checkout_that_outlives_its_server_does_not_take_the_new_worktree(new_server, repo, tmp_path):
+    repo.commit({".gitattributes": "slow filter=slow\n", "slow": "whole\n"})
+    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done"
+    repo.git("config", "filter.slow.smudge", f"touch {tmp_path}/reached; {wait}; cat")
+    server = new_server().start()
+    card = server.add(run=f"touch work {tmp_path}/begun; {wait.replace('/go', '/end')}", repo=repo)
+    eventually((tmp_path / "reached").exists)
+    server.kill()
+    orphans = {process for process in server.processes() if process.name() == "git"}
+    repo.git("config", "--unset", "filter.slow.smudge")
+    server.start()
+    eventually((tmp_path / "begun").exists)
+    (tmp_path / "go").touch()
+    eventually(lambda: not orphans & set(server.processes()))
+    (tmp_path / "end").touch()
+    card = server.ran(card)
+
+    assert (card["state"], card["runs"][0]["error"]) == ("review", None)
+    assert repo.files(card["branch"]) == [".gitattributes", "README.md", "slow", "work"]

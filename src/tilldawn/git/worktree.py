@@ -47,7 +47,10 @@ class Worktree:
             if path.exists():
                 shutil.rmtree(path)
             # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
-            await git.run(root, "worktree", "add", "-q", "-f", "-f", str(path), branch, config=config)
+            options = ("-q", "-f", "-f", "--no-checkout")
+            await git.run(root, "worktree", "add", *options, str(path), branch, config=config)
+            # Apart, since a `worktree add` that outlives a killed runner and then fails deletes the folder.
+            await git.run(path, "reset", "-q", "--hard", config=config)
             git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
         return cls(repository, path, Path(git_dir.text), branch)
 
