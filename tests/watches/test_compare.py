@@ -56,6 +56,7 @@ def test_nonces_class_names_and_markup_are_no_change():
 def test_blocks_rows_and_preformatted_lines_each_get_a_line():
     html = "<h1>A</h1>b<br>c<table><tr><td>1<td>2<tr><td>3<td>4</table><pre>x\n<b>y</b>\nz</pre>end"
     assert seen(html) == ("page", "A\nb\nc\n1 2\n3 4\nx\ny\nz\nend")
+    assert seen("<a><p>a</p></a>b<p>c</p><!-- -->d<div><p>e</p></div>f")[1] == "a\nb\nc\nd\ne\nf"
     assert seen(html, select="pre")[1] == "x\ny\nz"
 
 
@@ -101,6 +102,14 @@ def test_a_feed_changes_only_by_a_new_or_edited_entry():
     assert change(atom("v1", "v2"), atom("v2", ("v3", "Faster"))).diff == "+v3\n+Faster"
     assert change(atom(("v1", "Safe")), atom(("v1", "Withdrawn"))).diff == " v1\n-Safe\n+Withdrawn"
     assert change(atom(), atom("v1")).diff == "+v1"
+
+
+def test_a_feed_cannot_include_a_local_file(tmp_path):
+    (tmp_path / "own").write_text("LEAK")
+    entity = f'<?xml version="1.0"?>\n<!DOCTYPE rss [\n<!ENTITY x SYSTEM "file://{tmp_path}/own">]>'
+    kind, text = seen(f"{entity}<rss><channel><item><title>v1 &x;</title></item></channel></rss>")
+    assert (kind, text[:2]) == ("feed", "v1")
+    assert "LEAK" not in text
 
 
 def test_rss_and_json_feeds():

@@ -9,8 +9,9 @@ from tests.watches.site import atom
 from tests.watches.watching import CONFIG
 
 
-def add(server, url, **fields):
-    return server.api.post("/api/watches", {"url": url, "card": {"prompt": "x", "run": ":"}, **fields})["id"]
+def add(server, url):
+    body = {"url": url, "fetch_timeout": 60, "card": {"prompt": "x", "run": ":"}}
+    return server.api.post("/api/watches", body)["id"]
 
 
 def statuses(server, watch):
@@ -64,7 +65,7 @@ def test_two_servers_make_one_poll_and_one_card(new_server, db_url, site):
 def test_a_hanging_site_holds_up_no_other_and_a_killed_server_loses_no_poll(new_server, site):
     server = new_server(CONFIG).start()
     site["/slow"], site["/quick"] = site.gated("slow"), "quick"
-    slow = add(server, site.url("/slow"), fetch_timeout=60)
+    slow = add(server, site.url("/slow"))
     eventually(lambda: site.requests)
 
     quick = add(server, site.url("/quick"))

@@ -1,6 +1,5 @@
 """What has changed since the baseline. These functions are the jobs of the parsing processes."""
 
-import json
 from collections import Counter
 from itertools import islice
 
@@ -21,9 +20,8 @@ def read(body: Body, lens: Lens, baseline: bytes | None) -> Reading:
     patterns = Patterns()
     new = extract(body, lens, patterns)
     if baseline is None:
-        return Reading(_stored(new), None)
-    kind, parts = json.loads(baseline)
-    old = Document(Kind(kind), parts)
+        return Reading(new.stored(), None)
+    old = Document.restored(baseline)
     if old.kind in (Kind.FEED, Kind.JSON) and new.kind is not old.kind:
         raise Failure(
             Reason.NO_MATCH,
@@ -35,7 +33,7 @@ def read(body: Body, lens: Lens, baseline: bytes | None) -> Reading:
     if old.kind is Kind.FEED:
         gone = (entry for entry in old.parts.items() if entry[0] not in new.parts)
         new = Document(Kind.FEED, new.parts | dict(islice(gone, REMEMBERED_ENTRIES)))
-    return Reading(_stored(new), _change(found, lens, patterns))
+    return Reading(new.stored(), _change(found, lens, patterns))
 
 
 def preview(first: Body, second: Body, lens: Lens) -> Preview:
@@ -64,10 +62,6 @@ def flaw(lens: Lens) -> str | None:
         except SelectolaxError:
             return f"{lens.select!r} is no CSS selector."
     return None
-
-
-def _stored(document: Document) -> bytes:
-    return json.dumps([document.kind, document.parts]).encode()
 
 
 def _hunks(old: Document, new: Document) -> list[diff.Hunk]:

@@ -6,7 +6,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from w3lib.encoding import html_to_unicode
 
@@ -23,7 +23,8 @@ _SNIFFED = 4096
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _SURELY_TEXT = (b"<", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _FIRST_TAG = re.compile(
-    r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!doctype (?!html)[^>]*>)*+<(!doctype html|[\w:]+)", re.I | re.S
+    r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!doctype (?!html)[^>[]*(?:\[.*?]\s*)?>)*+<(!doctype html|[\w:]+)",
+    re.I | re.S,
 )
 _FEED_TAGS = ("rss", "feed", "atom:feed", "rdf:rdf")
 _PAGE_TAGS = ("!doctype html", "html", "head", "body")
@@ -34,6 +35,15 @@ class Document:
     kind: Kind
     parts: dict[str, str]
     """A feed's entries by id; anything else is one part."""
+
+    def stored(self) -> bytes:
+        text = json.dumps(self.parts) if self.kind is Kind.FEED else self.parts[WHOLE]
+        return f"{self.kind}\n{text}".encode(errors="surrogatepass")
+
+    @classmethod
+    def restored(cls, stored: bytes) -> Self:
+        kind, _, text = stored.decode(errors="surrogatepass").partition("\n")
+        return cls(Kind(kind), json.loads(text) if kind == Kind.FEED else {WHOLE: text})
 
 
 def extract(body: Body, lens: Lens, patterns: Patterns) -> Document:

@@ -11,12 +11,13 @@ from tilldawn.journal import Journal, Tx
 from tilldawn.scope import SYSTEM, Scope
 from tilldawn.watches import claims, polls, views
 from tilldawn.watches.polls import Look
+from tilldawn.watches.records import Watch
 from tilldawn.watches.scout import Scout, unreported
 
 T = TypeVar("T")
 
 MOST_AT_ONCE = 100
-GATHERING = 0.05
+GATHERING = 0.2
 """How long a finished poll waits for others to share its commit."""
 CLAIM_RETRY = 0.1
 
@@ -65,9 +66,18 @@ class Poller:
             watch = await self._write(lambda tx: claims.claim_now(tx, self._server, watch_id, gap), scope)
             if watch is None:
                 await asyncio.sleep(CLAIM_RETRY)
-            elif poll := await self._record_alone(await self._scout.look(watch)):
-                self.wake()
+            elif poll := await self._poll(watch):
                 return poll
+
+    async def _poll(self, watch: Watch) -> views.PollView | None:
+        looking = asyncio.create_task(self._scout.look(watch))
+        try:
+            return await self._record_alone(await looking)
+        except Unavailable:
+            self._under_way.add(looking)  # the loop records it when the database is back
+            raise
+        finally:
+            self.wake()
 
     async def _start_due(self) -> float | None:
         """Returns the seconds until more can start, or None if that takes some other event."""

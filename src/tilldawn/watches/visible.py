@@ -32,8 +32,8 @@ class Page:
 
     def text(self, select: str | None = None) -> str:
         parts = self._selected(select) if select else filter(None, [self._tree.body])
-        flowing = " ".join(_BREAK.join(map(_text, parts)).split())
-        return "\n".join(filter(None, map(str.strip, flowing.split(_BREAK))))
+        lines = filter(None, map(str.strip, _BREAK.join(map(_text, parts)).split(_BREAK)))
+        return "\n".join(map(_single_spaced, lines))
 
     def _selected(self, select: str) -> list[LexborNode]:
         """The outermost matches, so that no text comes twice."""
@@ -41,6 +41,11 @@ class Page:
         if not found:
             raise Failure(Reason.NO_MATCH, f"Nothing on the page matches the selector {select!r}.")
         return [node for node in found.values() if not _is_inside(node, found)]
+
+
+def _single_spaced(line: str) -> str:
+    is_already = "  " not in line and line.isprintable()  # most are, and splitting is the dearer way
+    return line if is_already else " ".join(line.split())
 
 
 def _is_inside(node: LexborNode, others: dict[int, LexborNode]) -> bool:
@@ -58,7 +63,8 @@ def _text(root: LexborNode) -> str:
     for node in list(root.traverse())[1:]:
         if (tag := node.tag) in _BLOCKS:
             node.insert_before(_BREAK)
-            node.insert_after(_BREAK)
+            if (beside := node.next or node.parent) is None or beside.tag not in _BLOCKS:
+                node.insert_after(_BREAK)  # else that block brings the break
             if tag == "pre":
                 _keep_lines(node)
         elif tag in _CELLS:
