@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import sqlite3
 from contextlib import closing
@@ -6,7 +7,7 @@ import pytest
 
 from tests.support import eventually
 from tests.support.night import Night
-from tilldawn.clock import HOUR, MINUTE
+from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.config.oversight import OversightSettings
 from tilldawn.oversight.awake import KeepAwake
 
@@ -23,7 +24,7 @@ def test_freezing_any_loop_turns_status_red_and_stops_the_pings(sqlite_night, re
 
     for name, loop in night.server.core.loops.all.items():
         night.frozen = {name}
-        night.pass_time(loop.every + loop.patience + 1)
+        night.pass_time(loop.every + loop.patience + 1, stride=DAY)
         status, pings = night.get("/api/status"), receiver.pings
         assert not status["healthy"] and night.request("GET", "/healthz").status_code == 503
         assert [each for each, seen in status["loops"].items() if seen["stale"]] == [name]
@@ -71,7 +72,7 @@ def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
     night.pass_time(MINUTE)
     report = night.get("/api/report")
     assert [gap["why"] for gap in report["gaps"]] == ["down", "asleep"]
-    assert report["gap_seconds"] == pytest.approx(3 * HOUR, abs=30)
+    assert report["gap_seconds"] == pytest.approx(3 * HOUR)
     assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
 
 
@@ -125,6 +126,28 @@ def test_low_disk_pauses_starts(begin_night):
     night.settings = night.settings.model_copy(update={"oversight": OversightSettings(min_free_mb=0)})
     night.restart()
     assert night.card(card)["state"] == "starting" and open_alerts(night) == {}
+
+
+def test_the_full_disk_of_a_server_that_is_gone_stops_nothing(night, tmp_path):
+    Night(tmp_path / "second", night.settings.db, oversight={"min_free_mb": 10**12}).close()
+    night.restart()
+    card = night.add()
+    night.pass_time(9 * MINUTE)
+    assert "disk" in night.card(card)["why"]
+    night.pass_time(3 * MINUTE)
+    assert night.card(card)["totals"]["starts"] == 1 and open_alerts(night) == {}
+
+
+@pytest.mark.anyio
+async def test_a_system_that_refuses_to_stay_awake_is_quoted():
+    async def has_work():
+        return True
+
+    awake = KeepAwake(["sh", "-c", "echo Access denied >&2; exit 1"], has_work)
+    while awake.state != "refused: Access denied":
+        await awake.step()
+        await asyncio.sleep(0.01)
+    await awake.release()
 
 
 @pytest.mark.anyio

@@ -100,37 +100,33 @@ class Vitals:
         self._journal, self._folder, self._server = journal, folder, server
         self._least_mb = settings.oversight.min_free_mb
         self._was_low: bool | None = None
-        self._awake = journal.clock.awake()
+        self._awake: float | None = None
 
     async def arrive(self) -> None:
-        await self._journal.write(lambda tx: self._pulse(tx, "down", SHORTEST_GAP))
+        self._awake = await self._journal.write(self._pulse)
 
     async def leave(self) -> None:
-        await self._journal.write(lambda tx: self._pulse(tx, "unresponsive", SILENT_AFTER))
+        await self._journal.write(self._pulse)
 
     async def step(self) -> None:
-        free, awake = free_mb(self._folder), self._journal.clock.awake()
+        free = free_mb(self._folder)
         is_low = free < self._least_mb * (ROOM_TO_GO_ON if self._was_low else 1)
 
-        def record(tx: Tx) -> None:
-            self._pulse(tx, "asleep" if awake - self._awake < SILENT_AFTER else "unresponsive", SILENT_AFTER)
+        def record(tx: Tx) -> float:
             if is_low or self._was_low is not False:
                 self._tell_of_disk(tx, free if is_low else None)
+            return self._pulse(tx)
 
-        await self._journal.write(record)
-        self._was_low, self._awake = is_low, awake
+        self._awake, self._was_low = await self._journal.write(record), is_low
 
-    def _pulse(self, tx: Tx, why: str, shortest: float) -> None:
-        """There is a gap only if no server on this database was there."""
-        known = Pulse.fetch(tx.db, select(pulses))
+    def _pulse(self, tx: Tx) -> float:
+        """Returns its time on the clock that stands still in sleep."""
+        awake, known = self._journal.clock.awake(), Pulse.fetch(tx.db, select(pulses))
         others = [pulse for pulse in known if pulse.server != self._server]
+        # There is a gap only if no server on this database was there.
         if known and all(tx.now - pulse.at > SILENT_AFTER for pulse in others):
-            since = max(pulse.at for pulse in known)
-            if why == "down":
-                # A server that was killed lived on after its last pulse. The newest events are this start's.
-                earlier = select(events.c.at).where(events.c.at <= tx.now - shortest)
-                since = max(since, tx.db.scalar(earlier.order_by(events.c.id.desc()).limit(1)) or 0)
-            if tx.now - since >= shortest:
+            why, since = self._absence(tx, max(pulse.at for pulse in known), awake)
+            if tx.now - since >= SHORTEST_GAP:
                 tx.emit("server.gap", since=since, until=tx.now, why=why)
         own = next((pulse for pulse in known if pulse not in others), Pulse(self._server, tx.now))
         own.at = tx.now
@@ -139,6 +135,17 @@ class Vitals:
             set_halt(tx, f"disk {gone.server}", None)
             reconcile_own(tx, gone.server, _KINDS, [])
             gone.delete(tx.db)
+        return awake
+
+    def _absence(self, tx: Tx, last_pulse: float, awake: float) -> tuple[str, float]:
+        """Why this server would have been away, and since when."""
+        if self._awake is None:
+            # A server that was killed lived on after its last pulse. The newest events are this start's.
+            earlier = select(events.c.at).where(events.c.at <= tx.now - SHORTEST_GAP)
+            return "down", max(last_pulse, tx.db.scalar(earlier.order_by(events.c.id.desc()).limit(1)) or 0)
+        if awake - self._awake > SILENT_AFTER:
+            return "unresponsive", last_pulse
+        return "asleep", last_pulse + awake - self._awake
 
     def _tell_of_disk(self, tx: Tx, free: int | None) -> None:
         """`free` is None while there is enough."""
