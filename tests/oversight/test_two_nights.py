@@ -34,7 +34,7 @@ def test_agents_that_stop_early_work_all_night(sqlite_night):
 
     def stops_early(order):
         usage = Usage(tokens=dice.randrange(10**6), cost_usd=dice.randrange(500) / 100)
-        return Plan(dice.uniform(5, 90) * MINUTE, changed=dice.random() < 0.8, usage=usage)
+        return Plan(dice.randint(5, 90) * MINUTE, changed=dice.random() < 0.8, usage=usage)
 
     night = sqlite_night(stops_early, slots=7)
     night.post("/api/shift/start", {"until": "8h"})
