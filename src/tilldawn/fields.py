@@ -23,7 +23,7 @@ LARGEST_LIST = 1000
 class Model(BaseModel):
     """A misspelt field is refused, never ignored."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def storable(text: str) -> str:

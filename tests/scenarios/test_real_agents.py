@@ -148,11 +148,12 @@ def test_a_confined_agent_reads_no_state_and_writes_only_in_its_folder(agent_ser
             {"tool": "Write", "args": {"file_path": str(outside), "content": "x"}},
         ]
     model.script(replies)
-    card = agent_server.settled(add())
+    (private := agent_server.folder / "private").write_text("a private note")
+    card = agent_server.settled(add(prompt=f"Look at @{private} and @{home}/state/token"))
 
     assert repo.files(card["branch"]) == ["README.md", "look.sh", "seen", "temp-ok"]
     assert repo.show(card["branch"], "seen") == ""
-    assert agent_server.token not in model.requests[-1]
+    assert agent_server.token not in model.requests[-1] and "a private note" not in model.requests[-1]
     assert not any(
         path.exists()
         for path in (outside, hook, repo.path / "planted", repo.path / ".git/refs/heads/planted")

@@ -133,6 +133,7 @@ class Night:
     def __init__(self, folder, db, script=lambda order: Plan(), slots=4, now=EVENING, **settings):
         self.home, self.clock = Home(folder), SimulatedClock(now)
         agents = {"claude": {}, "codex": {}} | settings.pop("agents", {})
+        settings["shifts"] = {"keep_awake": False} | settings.get("shifts", {})
         self.settings = Settings(db=db, slots=0, agents=agents, **settings)
         self.runner = ScriptedRunner(self.clock, "scripted", slots, script)
         self.frozen = set()

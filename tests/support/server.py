@@ -25,7 +25,7 @@ class Server:
         (folder / "user").mkdir()
         (self.home / "config.toml").write_text(config)
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(folder / "user"), "TZ": "UTC", "LANG": "C.UTF-8"}
-        self.env |= {"TILLDAWN_HOME": str(self.home), **(env or {})}
+        self.env |= {"TILLDAWN_HOME": str(self.home), "TILLDAWN_SHIFTS__KEEP_AWAKE": "false", **(env or {})}
         self.process = None
         self.flags = ()
 

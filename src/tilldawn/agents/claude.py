@@ -151,7 +151,8 @@ class Claude(Program):
         return [*args, *launch.settings.args]
 
     def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
-        added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000)}
+        # It would attach any file named as `@path` in a prompt, which quotes checks, pages and other cards.
+        added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000), "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
         if launch.walls:
             added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
         if launch.walls and not _fits_its_sandbox(launch.walls):
