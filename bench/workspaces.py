@@ -15,13 +15,8 @@ import psutil
 from bench import Figure, p95
 from tests.support.repos import Repo
 from tests.support.server import Server
-from tilldawn.clock import Clock
-from tilldawn.config.workspaces import WorkspacesSettings
-from tilldawn.git.checkout import Checkout
-from tilldawn.git.lane import Urgency
+from tilldawn.git.lane import WIDTH, Urgency
 from tilldawn.git.process import Git
-from tilldawn.workspaces.engine import Engine
-from tilldawn.workspaces.reader import Target
 
 FILES = [f"pkg{n % 20}/part{n % 250}/file{n}.py" for n in range(5000)]
 WRITE_EVERY = 0.05
@@ -45,7 +40,8 @@ ONE_CALL_PER_FACT = (
 def measure(folder, scale):
     trees = make_worktrees(folder, max(10, int(200 * scale)))
     busy = trees[::10]
-    server = Server(folder / "server").start()
+    # At any scale, about a third of the trees are past the budget and polled.
+    server = Server(folder / "server", f"[workspaces]\nwatch_budget = {250 * len(trees)}").start()
     try:
         with Writer(busy) as writer:
             reader = Reader(server)
@@ -54,7 +50,7 @@ def measure(folder, scale):
     finally:
         server.remove()
     with Writer(busy):
-        yield asyncio.run(lane_wait(trees))
+        yield asyncio.run(interactive_request(trees))
 
 
 def make_worktrees(folder, count):
@@ -180,31 +176,15 @@ def baseline_cpu(trees):
     return (used() - before) / len(trees)
 
 
-class TimedGit(Git):
-    def __init__(self):
-        super().__init__()
-        self.times = []
-
-    async def run(self, *args, **options):
-        began = time.perf_counter()
-        result = await super().run(*args, **options)
-        self.times.append(time.perf_counter() - began)
-        return result
-
-
-async def lane_wait(trees):
-    """How long a request that someone waits for stands in the lane while all are read from cold."""
-    git, shown, waits = TimedGit(), set(), []
-    engine = Engine(git, Clock(), WorkspacesSettings(fetch=False))
-    engine.deliver = lambda key, _: shown.add(key)
-    for key, tree in enumerate(trees):
-        engine.follow(key, Target(tree.path, Checkout.around(tree.path).git_dir))
-    await engine.step()
-    while len(shown) < len(trees):
-        began = time.perf_counter()
-        async with git.lane.slot(Urgency.WAITED_FOR):
-            waits.append(time.perf_counter() - began)
-        await asyncio.sleep(0.02)
-    await engine.close()
-    one_process = statistics.mean(git.times) * 1000
-    return Figure("wait of an interactive git request, p95", p95(waits) * 1000, "ms", at_most=one_process)
+async def interactive_request(trees):
+    """From asking to the answer, while a status of every tree waits in the lane."""
+    git, times, began = Git(), [], time.perf_counter()
+    backlog = asyncio.gather(*(git.run(tree.path, "status", urgency=Urgency.BACKGROUND) for tree in trees))
+    while not backlog.done():
+        asked = time.perf_counter()
+        await git.run(trees[0].path, "rev-parse", "HEAD")
+        times.append(time.perf_counter() - asked)
+        await asyncio.sleep(0.01)
+    one_process = (time.perf_counter() - began) * (WIDTH - 1) / len(trees)
+    target = round(one_process * 1000)
+    return Figure("interactive git request under load, p95", p95(times) * 1000, "ms", at_most=target)

@@ -63,6 +63,10 @@ class Bay:
         return self.git.calls[first:]
 
     async def _settle(self):
+        # A file that is written in the very tick in which a reading begins is rightly read again.
+        tick = self.engine._watcher.now()
+        while tick and self.engine._watcher.now() == tick:
+            await asyncio.sleep(0.001)
         while True:
             await self.hear()
             before = len(self.git.calls), self.engine.effort().readings

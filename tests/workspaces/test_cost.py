@@ -160,6 +160,16 @@ def test_past_the_budget_a_workspace_is_polled_ever_less_often(open_bay, repo):
     assert bay.store.get(key).additions == 2
 
 
+def test_the_last_of_the_budget_goes_to_a_tree_that_changes(open_bay, repo):
+    repo.commit({f"folder{number}/file": "" for number in range(75)})
+    bay = open_bay(watch_budget=100, fetch=False)
+    bay.read(repo)
+    assert bay.engine.effort().polled == 1
+    repo.write({"folder7/file": "1\n"})
+    bay.settle(after=30)
+    assert bay.engine.effort().polled == 0
+
+
 def test_most_of_the_users_inotify_limit_is_left_to_others(open_bay):
     assert open_bay(watch_budget=10**9).engine.effort().watch_budget == inotify.user_limit() // 4
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -30,6 +31,9 @@ class Watcher:
     def __len__(self) -> int:
         return len(self._trees)
 
+    def room(self, share: float) -> float:
+        return self.budget * share - len(self)
+
     def now(self) -> int:
         return inotify.file_time() if self._has_inotify else 0
 
@@ -41,7 +45,7 @@ class Watcher:
             self._inotify = inotify.Inotify()
             self._listen(self._inotify)
         watch = self._inotify.add(folder)
-        if watch not in self._trees and len(self) >= self.budget * share:
+        if watch not in self._trees and self.room(share) < 1:
             self._inotify.remove(watch)
             raise OSError(errno.ENOSPC, "the budget of watches is spent")
         self._trees.setdefault(watch, set()).add(tree)
@@ -85,6 +89,8 @@ class Tree:
         self._watcher, self._top, self._tell = watcher, top, tell
         self._folders: dict[int, str] = {}
         """By watch. Each ends in a slash, but the top is empty."""
+        self._needs = -math.inf
+        """Once laying has failed, it is not tried again with less room than this."""
         self.is_reshaped = False
         """Folders have come or gone since the watches were laid."""
 
@@ -97,7 +103,9 @@ class Tree:
 
         What changed after `since` in a folder that had no watch yet is told now.
         """
-        self.is_reshaped = False
+        if self._watcher.room(share) < self._needs:
+            return
+        self.is_reshaped, self._needs = False, -math.inf
         level, kept = [""], set()
         try:
             while level:
@@ -115,7 +123,7 @@ class Tree:
                     self._tell(path)
                 level = [folder for folder in below if wanted(folder)]
         except OSError:
-            kept = set()
+            self._needs, kept = len(kept) + 1, set()
         except asyncio.CancelledError:
             self.is_reshaped = True
             raise

@@ -146,6 +146,7 @@ class Engine:
         for tracked in resting:
             if not tracked.is_in_use(now):
                 tracked.files.clear()
+                tracked.has_changed = False
         oldest = min(resting, key=lambda each: each.read_whole_at, default=None)
         if oldest and now - oldest.read_whole_at >= SWEEP_AGE:
             oldest.changes.note(now - QUIET, None)
@@ -186,6 +187,7 @@ class Engine:
     def _take(self, tracked: Tracked, snapshot: Snapshot) -> None:
         if snapshot.differs_from(tracked.snapshot):
             tracked.polling.found_news(self._clock.awake())
+            tracked.has_changed = tracked.snapshot is not None
         else:
             tracked.polling.found_nothing(self._clock.awake())
         tracked.snapshot = snapshot

@@ -12,8 +12,8 @@ from tilldawn.workspaces.pace import Changes, Fetching, Polling
 from tilldawn.workspaces.reader import Reader, Shared
 from tilldawn.workspaces.snapshot import Snapshot
 
-# What is left over is for git folders, then also for the trees in which agents run.
-SHARE_FOR_RUNNING, SHARE_FOR_VIEWED = 0.9, 0.7
+# What is left over is for git folders, then also for the trees in which agents run or files change.
+SHARE_FOR_BUSY, SHARE_FOR_VIEWED = 0.9, 0.7
 
 _OF_WORKTREE = {ANYTHING, "HEAD", "index", "config.worktree", "info/sparse-checkout", "reftable/tables.list"}
 _OF_WORKTREE |= OPERATIONS.keys()
@@ -63,7 +63,7 @@ class Tracked:
         self.snapshot: Snapshot | None = None
         self.changes, self.polling = Changes(paths=None), Polling()
         self.waiters: list[asyncio.Future[None]] = []
-        self.is_running = False
+        self.is_running = self.has_changed = False
         self.viewed_until = self.read_whole_at = -math.inf
         self.files = Tree(watcher, reader.checkout.path, self._hear_of_file)
         self._git_folders: dict[Path, Tree] = {}
@@ -113,7 +113,10 @@ class Tracked:
                 await tree.lay(lambda folder: folder in ("info/", "reftable/"), since)
 
     async def _watch_files(self, ignored: set[str], since: int | None) -> None:
-        self._ignored, share = ignored, SHARE_FOR_RUNNING if self.is_running else SHARE_FOR_VIEWED
+        self._ignored, share = (
+            ignored,
+            SHARE_FOR_BUSY if self.is_running or self.has_changed else SHARE_FOR_VIEWED,
+        )
         await self.files.lay(lambda path: path not in ignored and "/.git/" not in f"/{path}", since, share)
 
     def unwatch(self) -> None:
