@@ -17,6 +17,7 @@ from tests.support.repos import Repo
 from tests.support.server import Server
 from tilldawn.git.lane import WIDTH, Urgency
 from tilldawn.git.process import Git
+from tilldawn.workspaces.pace import LONGEST_POLL
 
 FILES = [f"pkg{n % 20}/part{n % 250}/file{n}.py" for n in range(5000)]
 WRITE_EVERY = 0.05
@@ -40,7 +41,7 @@ ONE_CALL_PER_FACT = (
 def measure(folder, scale):
     trees = make_worktrees(folder, max(10, int(200 * scale)))
     busy = trees[::10]
-    # At any scale, about a third of the trees are past the budget and polled.
+    # At any scale, more than half of the trees are past the budget and polled.
     server = Server(folder / "server", f"[workspaces]\nwatch_budget = {250 * len(trees)}").start()
     try:
         with Writer(busy) as writer:
@@ -134,11 +135,11 @@ def cold(server, reader, trees, busy):
 
 def warm(server, reader, writer, trees):
     paths = {each["id"]: each["path"] for each in server.api.each("/api/workspaces")}
-    time.sleep(3)
     reader.times.clear()
-    for _ in range(50):
+    # Meanwhile the polls back off. Those that remain count as refreshes.
+    for _ in range(100):
         reader.snapshots()
-        time.sleep(0.03)
+        time.sleep(LONGEST_POLL / 100)
     yield Figure("batched read, median", statistics.median(reader.times) * 1000, "ms", at_most=20)
 
     before, shown, delays = effort(server), {}, []
