@@ -1,6 +1,7 @@
 """Each kind of alert: when it is raised, when it is not, and that it resolves by itself."""
 
 from dataclasses import replace
+from itertools import cycle
 
 from tests.support.night import Plan, fails
 from tilldawn.clock import HOUR, MINUTE
@@ -170,6 +171,19 @@ def test_a_keep_going_card_asks_without_being_parked(night):
     assert (ever(night), alerts(night, "question")) == (["question"], [])
 
 
+def test_an_unanswered_question_is_still_there_in_the_morning(sqlite_night, repo):
+    night = sqlite_night()
+    night.post("/api/shift/start", {"until": "90s"})
+    card = night.add(keep_going=True, repo=str(repo))
+    ask(night, "May I drop the cache?")
+    night.pass_time(2 * MINUTE)
+    report = night.get("/api/report")
+    assert report["is_final"] and "May I drop the cache?" in report["alerts"][0]["message"]
+    night.act(card, "cancel")
+    night.pass_time(5)
+    assert alerts(night, "question") == []
+
+
 def test_revivals_that_change_nothing(begin_night):
     night = begin_night(script := Script(Plan(30)))
     night.post("/api/shift/start", {"until": "8h"})
@@ -205,3 +219,38 @@ def test_a_budget_alerts_from_four_fifths(begin_night):
         night.add()
         night.pass_time(15)
         assert ever(night) == expected
+
+
+def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(sqlite_night):
+    night = sqlite_night(lambda order: Plan(30, changed=False))
+    night.post("/api/shift/start", {"until": "8h"})
+    night.add(keep_going=True)
+    night.pass_time(HOUR, stride=HOUR)
+    assert ever(night) == ["idle_revivals"]
+
+
+def test_an_outage_is_one_alert_however_its_words_change(sqlite_night):
+    words = cycle(["529 Overloaded", "Connection reset"])
+    night = sqlite_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), changed=False))
+    night.post("/api/shift/start", {"until": "8h"})
+    night.add()
+    night.pass_time(HOUR, stride=HOUR)
+    assert ever(night) == ["transient"]
+
+
+def test_runs_that_get_somewhere_between_overloads_are_no_outage(sqlite_night):
+    night = sqlite_night(lambda order: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
+    night.add()
+    night.pass_time(40 * MINUTE, stride=HOUR)
+    assert ever(night) == []
+
+
+def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(sqlite_night):
+    night = sqlite_night(lambda order: fails("Usage limit reached", 5, Outcome.LIMIT))
+    card = night.add()
+    night.pass_time(10)
+    night.act(card, "cancel")
+    night.pass_time(15 * MINUTE, stride=HOUR)
+    assert len(alerts(night, "held")) == 1
+    night.pass_time(MINUTE + 5)
+    assert alerts(night, "held") == []

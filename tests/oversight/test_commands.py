@@ -54,6 +54,15 @@ def test_doctor_and_shift_start_caution_about_billing_and_silence(new_server):
         assert "made-up-key" not in said
 
 
+def test_a_budget_in_dollars_alone_says_which_agents_it_cannot_see(sqlite_night):
+    night = sqlite_night()
+    for budget, count in (({}, 0), ({"budget_usd": 5}, 1), ({"budget_usd": 5, "budget_tokens": 9}, 0)):
+        night.post("/api/shift/start", {"until": "1h", **budget})
+        cautions = night.get("/api/cautions")["items"]
+        assert sum("does not count the runs of codex," in each["detail"] for each in cautions) == count
+        night.post("/api/shift/end")
+
+
 def test_doctor_tries_agents_and_channels_without_a_server(new_server, receiver):
     missing = '[agents.gone]\nkind = "codex"\nprogram = "no-such-program"\nsandbox = false\n'
     server = new_server(f'{AGENT}{missing}[notify]\nurls = ["{receiver.channel}", "nosuch://x"]')

@@ -82,6 +82,27 @@ def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_nig
     assert daily["title"].startswith("tilldawn: Report for") and "Without a shift" in daily["message"]
 
 
+def test_the_daily_report_spans_downtime_and_recalls_open_alerts(sqlite_night, receiver):
+    night = sqlite_night(notify={"urls": [receiver.channel]})
+    night.frozen = {"notify-1"}
+    night.add("Before the weekend")
+    night.pass_time(2 * MINUTE)
+    night.restart(after=3 * DAY)
+    night.restart(after=DAY)
+    night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Still broken")))
+    night.restart(after=DAY)
+    weekend, reminder = (event["data"]["text"] for event in night.events("report.made"))
+    assert "Before the weekend" in weekend and "Still broken" in reminder
+
+
+@pytest.mark.anyio
+async def test_a_message_too_long_for_its_service_goes_in_parts(receiver):
+    mattermost = f"mmost://127.0.0.1:{receiver.server_port}/token"
+    assert await deliver(mattermost, Message("t", "word " * 1000, "info")) is None
+    parts = [sent["text"] for sent in receiver.notifications]
+    assert max(map(len, parts)) <= 4000 and "".join(parts).count("word") == 1000
+
+
 @pytest.mark.anyio
 async def test_a_bad_url_is_named_as_such_and_not_repeated():
     assert (

@@ -1,7 +1,9 @@
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
 from tilldawn.clock import DAY, HOUR, MINUTE
+from tilldawn.health.alerts import Alert, raise_alert
 from tilldawn.messages import Outcome, Score, Usage
+from tilldawn.oversight.telling import as_text
 
 
 def by_title(**plans):
@@ -129,3 +131,25 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
 def test_a_period_that_cannot_be_told_is_refused(night):
     for last in ("soon", f"{91 * DAY}"):
         assert night.request("GET", f"/api/report?last={last}").status_code == 422
+
+
+def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(sqlite_night):
+    plan = Plan(30, usage=Usage(tokens=100), ending={"summary": "I mended the parser."})
+    night = sqlite_night(lambda order: plan, slots=1)
+    night.post("/api/shift/start", {"until": "3m", "budget_tokens": 100})
+    night.add(), night.add()
+    night.pass_time(4 * MINUTE)
+    said = night.request("GET", "/api/report.md").text
+    assert "The shift budget is spent: 100 of 100 tokens" in said.partition("## Trouble that is over")[2]
+    assert "it says: I mended the parser." in said
+
+    night.add()
+    night.pass_time(MINUTE)
+    assert night.get("/api/report")["starts_since"] == 1
+    assert "1 start, left out here" in night.request("GET", "/api/report.md").text
+
+
+def test_a_short_report_counts_the_alerts_that_it_leaves_out(sqlite_night):
+    night = sqlite_night()
+    night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(5)])
+    assert "- Trouble 1\n- And 3 more." in as_text(night.get("/api/report"), 2)

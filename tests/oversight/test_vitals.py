@@ -76,6 +76,13 @@ def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
     assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
 
 
+def test_a_report_made_on_waking_has_the_sleep_once(night):
+    night.clock.sleep(2 * HOUR)
+    for _ in range(2):
+        assert [gap["why"] for gap in night.get("/api/report")["gaps"]] == ["asleep"]
+        night.pass_time(MINUTE)
+
+
 def test_there_is_no_gap_while_another_server_is_up(night, tmp_path):
     night.pass_time(40)
     second = Night(tmp_path / "second", night.settings.db, now=night.clock.now())

@@ -51,12 +51,12 @@ def resolve_alert(tx: Tx, kind: str, subject: str) -> None:
         tx.emit("alert.resolved", alert.project, alert=alert.id, kind=kind, message=alert.message)
 
 
-def reconcile_alerts(tx: Tx, kind: str, wanted: Iterable[Alert]) -> None:
-    """Makes `wanted` the open alerts of this kind."""
+def reconcile_alerts(tx: Tx, kind: str, wanted: Iterable[Alert], prefix: str = "") -> None:
+    """Makes `wanted` the open alerts of this kind, among those whose subject begins with `prefix`."""
     subjects = set()
     for alert in wanted:
         subjects.add(alert.subject)
         raise_alert(tx, alert)
     for alert in open_alerts(tx.db, kind):
-        if alert.subject not in subjects:
+        if alert.subject.startswith(prefix) and alert.subject not in subjects:
             resolve_alert(tx, kind, alert.subject)

@@ -8,6 +8,7 @@ from tilldawn.board.records import Shift
 from tilldawn.clock import DAY, parse_deadline
 from tilldawn.config.oversight import NotifySettings
 from tilldawn.db import Record
+from tilldawn.db.tables.alerts import alerts
 from tilldawn.db.tables.board import runs, shifts
 from tilldawn.db.tables.oversight import bookmarks
 from tilldawn.journal import Journal, Tx
@@ -20,6 +21,8 @@ from tilldawn.scope import SYSTEM
 
 SHIFT, DAILY = "shift report", "daily report"
 MOST_LISTED = 10
+LONGEST_DAILY = 31 * DAY
+"""A daily report goes back to the one before, so that days of downtime hide no work."""
 
 _LAST_ENDED = select(shifts).where(shifts.c.ended_at.is_not(None)).order_by(shifts.c.id.desc()).limit(1)
 
@@ -55,17 +58,17 @@ class Bulletins:
             return None
         if (due := parse_deadline(self._daily_at, marks[DAILY])) > now:
             return due - now
-        daily = await self._daily(now, ended)
+        daily = await self._daily(Period(max(marks[DAILY], now - LONGEST_DAILY), now, now), ended)
         await self._journal.write(lambda tx: _post(tx, DAILY, marks[DAILY], now, daily))
         return 0
 
-    async def _daily(self, now: float, told: Shift | None) -> Report | None:
-        """None for a day without runs, or with only those that a shift's report has told of."""
-        day = Period.last(DAY, now)
-        untold = exists().where(day.has_run)
-        if told:
-            untold = untold.where(or_(runs.c.started_at < told.started_at, day.run_end > told.ended_at))
-        if not await self._journal.read(lambda db: db.scalar(select(untold))):
+    async def _daily(self, day: Period, told: Shift | None) -> Report | None:
+        """None if there is no run and no open alert, or only what a shift's report has just told of."""
+        has_runs, has_alerts = exists().where(day.has_run), exists().where(alerts.c.resolved_at.is_(None))
+        if told and told.ended_at and told.ended_at >= day.since:
+            has_runs = has_runs.where(or_(runs.c.started_at < told.started_at, day.run_end > told.ended_at))
+            has_alerts = has_alerts.where(alerts.c.raised_at > told.ended_at)
+        if not await self._journal.read(lambda db: db.scalar(select(has_runs | has_alerts))):
             return None
         return await self._reporter.report(SYSTEM, day)
 

@@ -56,7 +56,7 @@ def _without(url: str, text: str) -> str:
 
 
 def _main() -> int:
-    from apprise import Apprise, NotifyFormat
+    from apprise import Apprise, NotifyFormat, OverflowMode
 
     url, message = json.load(sys.stdin)
     if (service := Apprise.instantiate(url)) is None:
@@ -64,6 +64,9 @@ def _main() -> int:
         return 1
     if message is None:
         return 0
+    # A service refuses a message that is too long for it, and every later one would wait behind that.
+    if service.overflow_mode == OverflowMode.UPSTREAM:
+        service.overflow_mode = OverflowMode.SPLIT
     result = Apprise(service).notify(message["body"], message["title"], message["tone"], NotifyFormat.TEXT)
     print(*(entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR")))
     return 0 if result else 1

@@ -10,6 +10,7 @@ from typing import Literal, Self
 from sqlalchemy import Connection, func, select
 
 from tilldawn.agents import PROGRAMS
+from tilldawn.board.budgets import budgets
 from tilldawn.board.holds import all_holds
 from tilldawn.db.tables.board import cards
 from tilldawn.fields import Model
@@ -31,6 +32,7 @@ _API_KEYS = {
     "claude": {"ANTHROPIC_API_KEY": "will", "ANTHROPIC_AUTH_TOKEN": "will"},
     "codex": {"CODEX_API_KEY": "will", "OPENAI_API_KEY": "may"},
 }
+_NAME_NO_COST = ("codex",)
 
 
 class Finding(Model):
@@ -76,20 +78,30 @@ class Doctor:
             *await self.journal.read(lambda db: list(self._board(db))),
             self._disk(),
             *await asyncio.gather(*(self._channel(number, url, message) for number, url in urls)),
-            *self.cautions(),
+            *await self.journal.read(self.cautions),
         ]
 
-    def cautions(self) -> Iterator[Finding]:
+    def cautions(self, db: Connection) -> list[Finding]:
         """What is easily missed, and costs dearly by the morning."""
+        return [*self._billing(), *self._blind_budget(db), *self._silence()]
+
+    def _billing(self) -> Iterator[Finding]:
         for name, agent in self.machine.agents.items():
             env = self.machine.env | agent.env
             for key, surely in _API_KEYS.get(agent.kind or "", {}).items():
                 if env.get(key):
-                    said = (
-                        f"{key} is set, so runs of {name} {surely} be billed to that API key in place of a "
-                    )
-                    said += "subscription. To use a subscription, unset it and restart the server."
+                    said = f"{key} is set, so runs of {name} {surely} be billed to that API key in place of "
+                    said += "a subscription. To use a subscription, unset it and restart the server."
                     yield warning("billing", said)
+
+    def _blind_budget(self, db: Connection) -> Iterator[Finding]:
+        units = {budget.unit for budget in budgets(db, self.journal.clock.now(), self.machine.settings)}
+        unseen = [name for name, agent in self.machine.agents.items() if agent.kind in _NAME_NO_COST]
+        if units == {"usd"} and unseen:
+            said = f"A budget in dollars does not count the runs of {', '.join(unseen)}, which name no cost. "
+            yield warning("budget", f"{said}Bound them with --budget-tokens, or `daily_tokens` in [budget].")
+
+    def _silence(self) -> Iterator[Finding]:
         if not self.machine.settings.notify.urls:
             said = "No notification channel is set, so nobody hears of trouble. "
             yield warning("notifications", f"{said}Add `urls` under [notify] in {self.machine.home.config}.")

@@ -17,6 +17,7 @@ from tilldawn.oversight.telling import named
 SLOW_START = 3 * MINUTE
 LASTING_TRANSIENT = 30 * MINUTE
 RECOVERED_AFTER = 5 * MINUTE
+TRIED_WITHIN = MINUTE
 
 IS_PROBING = cards.c.id.in_(select(causes.c.probe).where(causes.c.probe.is_not(None)))
 _its_runs = runs.alias("its_runs")
@@ -54,16 +55,27 @@ _UNPROVEN = select(cards.c.id, cards.c.project, cards.c.agent, _FIRST_TRY.label(
     ~exists().where(_OF_CARD, or_(_its_runs.c.working, _its_runs.c.outcome == Outcome.FINISHED)),
 )
 
+_GOT_SOMEWHERE = _its_runs.c.changed & (_its_runs.c.seconds > RECOVERED_AFTER)
 _LAST_OTHER_ENDING = (
     select(func.coalesce(func.max(_its_runs.c.id), 0))
-    .where(_OF_CARD, _its_runs.c.outcome != Outcome.TRANSIENT)
+    .where(_OF_CARD, _its_runs.c.ended_at.is_not(None))
+    .where((_its_runs.c.outcome != Outcome.TRANSIENT) | _GOT_SOMEWHERE)
     .correlate(cards)
     .scalar_subquery()
 )
 _FIRST_TRANSIENT = (
-    select(func.min(runs.c.ended_at)).where(runs.c.card == cards.c.id, runs.c.id > _LAST_OTHER_ENDING)
-).scalar_subquery()
-_RETRYING = select(cards.c.id, cards.c.project, _FIRST_TRANSIENT.label("since"), _LAST_ERROR).where(
+    select(runs.c.ended_at)
+    .where(runs.c.card == cards.c.id, runs.c.id > _LAST_OTHER_ENDING)
+    .order_by(runs.c.id)
+    .limit(1)
+)
+_RETRYING = select(
+    cards.c.id,
+    cards.c.project,
+    _FIRST_TRANSIENT.scalar_subquery().label("since"),
+    _FIRST_TRANSIENT.with_only_columns(runs.c.error).scalar_subquery().label("first_words"),
+    _LAST_ERROR,
+).where(
     cards.c.state.in_([State.READY, *LIVE]),
     cards.c.transients > 0,
     or_(cards.c.state != State.RUNNING, cards.c.moved_at > bindparam("recovered")),
@@ -88,12 +100,17 @@ def trips(look: Look) -> Iterator[Alert]:
 
 def holds(look: Look) -> Iterator[Alert]:
     for hold in look.outlook.holds:
+        waiting = sorted(look.db.scalars(_WAITING_FOR_AGENT, {"agent": hold.agent}))
+        # Only a run lifts a hold, and none may ever come.
+        is_in_use = any(hold.covers(run.agent, run.runner) for run in look.outlook.open_runs)
+        will_fail_again = hold.kind == Outcome.DENIED and waiting
+        if look.is_past(hold.until + TRIED_WITHIN) and not (is_in_use or will_fail_again):
+            continue
         where = "" if hold.runner == EVERYWHERE else f" on {hold.runner}"
         way_on = "It is tried again by itself at " + local_time(hold.until)
         if hold.kind == Outcome.DENIED:
             way_on += f". Mend the cause, then `tilldawn resume --agent '{hold.agent}'` tries at once"
         said = f"The agent {hold.agent} is held{where}: {hold.reason}\n{way_on}."
-        waiting = sorted(look.db.scalars(_WAITING_FOR_AGENT, {"agent": hold.agent}))
         yield Alert("held", f"{hold.agent} {hold.runner}", said, cards=waiting)
 
 
@@ -110,9 +127,10 @@ def slow_starts(look: Look) -> Iterator[Alert]:
 
 
 def transients(look: Look) -> Iterator[Alert]:
+    """An outage goes by its first error, since its words change from try to try."""
     retrying = look.db.execute(_RETRYING, {"recovered": look.now - RECOVERED_AFTER})
     lasting = [card for card in retrying if card.since and look.is_past(card.since + LASTING_TRANSIENT)]
-    for (project, cause), group, ids in grouped(lasting, lambda c: (c.project, _cause(c.words or ""))):
+    for (project, cause), group, ids in grouped(lasting, lambda c: (c.project, _cause(c.first_words))):
         since = local_time(min(card.since for card in group))
         said = f"Every try of {named(ids)} has failed since {since}: {group[0].words}\n"
         said += "Retries go on. Look at the network and at the provider's status."

@@ -5,10 +5,10 @@ import http.client
 import urllib.error
 import urllib.request
 
-from tilldawn.health.alerts import Alert
+from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.health.loops import Loops
 from tilldawn.journal import Journal
-from tilldawn.oversight.vitals import SECOND_LOOK, reconcile_own
+from tilldawn.oversight.vitals import SECOND_LOOK
 
 PATIENCE = 10.0
 FAILURES_TO_ALERT = 3
@@ -33,7 +33,7 @@ class Pinger:
         return None
 
     async def _tell(self, wanted: list[Alert]) -> None:
-        await self._journal.write(lambda tx: reconcile_own(tx, self._server, ("heartbeat_failing",), wanted))
+        await self._journal.write(lambda tx: reconcile_alerts(tx, "heartbeat_failing", wanted, self._server))
         self._may_have_alerted = bool(wanted)
 
     def _fetch(self) -> str | None:

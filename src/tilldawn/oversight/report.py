@@ -28,6 +28,7 @@ from tilldawn.oversight.views import (
     Standing,
     alert_views,
 )
+from tilldawn.oversight.vitals import Vitals
 from tilldawn.oversight.work import failure_causes, runs_in, work
 from tilldawn.scope import Scope
 
@@ -35,8 +36,8 @@ MOST_LINES = 100
 
 
 class Reporter:
-    def __init__(self, journal: Journal, git: Git, settings: Settings) -> None:
-        self._journal, self._git, self._settings = journal, git, settings
+    def __init__(self, journal: Journal, git: Git, settings: Settings, vitals: Vitals) -> None:
+        self._journal, self._git, self._settings, self._vitals = journal, git, settings, vitals
 
     async def usual_period(self) -> Period:
         """The open or latest shift, unless its events are past their retention; else the last day."""
@@ -47,6 +48,7 @@ class Reporter:
         return Period.last(DAY, now)
 
     async def report(self, scope: Scope, period: Period) -> Report:
+        await self._vitals.note_sleep()
         report = await self._journal.read(lambda db: _Reading(db, scope, period, self._settings).report())
         lines = await with_diffs(self._git, report.done.first)
         return report.model_copy(update={"done": CardLines(total=report.done.total, first=lines)})
@@ -68,6 +70,8 @@ class _Reading:
         accounted_for = period.covered([*((start, end) for _, start, end in spans), *held, *away])
         had_run = cards.c.id.in_(select(runs.c.card).where(period.has_run))
         touched = or_(cards.c.moved_at.between(period.since, period.until), had_run)
+        was_open = alerts.c.raised_at <= period.until, alerts.c.resolved_at >= period.since
+        later = select(func.count()).where(runs.c.started_at > period.until, scope.filter(runs.c.project))
         return Report(
             **dict(work(db, scope, period)),
             shift=period.shift.id if period.shift else None,
@@ -76,10 +80,12 @@ class _Reading:
             until=period.until,
             is_final=bool(period.shift and period.shift.ended_at),
             alerts=alert_views(db, scope, MOST_LINES, alerts.c.resolved_at.is_(None)),
+            past_alerts=alert_views(db, scope, MOST_LINES, *was_open),
             needs_you=self._lines(cards.c.state.in_([State.TRIPPED, State.ASKING])),
             done=self._lines(cards.c.state.in_(DELIVERED), touched),
             not_done=self._lines(cards.c.state.in_([State.READY, State.PAUSED, *LIVE])),
             cards=sorted({card for card, _, _ in spans}),
+            starts_since=db.scalar(later) or 0,
             held_seconds=round(period.covered(held), 3),
             idle_seconds=round(max(0, period.until - period.since - accounted_for), 3),
             gap_seconds=round(period.covered(away), 3),

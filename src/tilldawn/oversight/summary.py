@@ -23,7 +23,7 @@ def summary(db: Connection, scope: Scope) -> Summary:
     raised = select(func.count()).where(alerts.c.resolved_at.is_(None), scope.filter(alerts.c.project))
     shift = current_shift(db)
     return Summary(
-        states=dict(db.execute(states).tuples().all()),
+        states=dict(db.execute(states).all()),
         open_alerts=db.scalar(raised) or 0,
         halts=[halt.reason for halt in Halt.fetch(db, select(halts))],
         shift_until=shift.deadline if shift else None,

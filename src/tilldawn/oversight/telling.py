@@ -12,7 +12,11 @@ Json = dict[str, Any]
 LONGEST_QUOTE = 300
 MOST_NAMED = 10
 
-_NEXT_STEP = {"tripped": "tilldawn reset {card}", "asking": "tilldawn say {card} TEXT"}
+_NEXT_STEP = {
+    "tripped": "read tilldawn logs {card}, mend the cause, then tilldawn reset {card}",
+    "asking": "tilldawn say {card} TEXT",
+}
+_SPENDING = ("tokens", "cost_usd", "runs_without_cost")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@]")
 
 
@@ -39,15 +43,18 @@ def sections(report: Json, most: int) -> list[Section]:
         for alert in report["alerts"]
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
+    since = f"{counted(report['starts_since'], 'start')}, left out here; see tilldawn report --last 24h"
     found = [
-        Section("Needs you", [*_cards(report["needs_you"], most), *alerts[:most]] or ["Nothing."]),
+        Section("Needs you", [*_cards(report["needs_you"], most), *_first(alerts, most)] or ["Nothing."]),
         Section("Done", _cards(report["done"], most) or ["Nothing."]),
         Section("Not done yet", _cards(report["not_done"], most)),
-        Section("Time", list(_time(report))),
+        Section("Time", [*_time(report), *_first([*map(_gap, report["gaps"])], most)]),
+        Section("Trouble that is over", _first([*map(_past_alert, report["past_alerts"])], most)),
         Section("Runs", list(_runs(report))),
         Section("Failures by cause", [_cause(cause) for cause in report["causes"][:most]]),
-        Section("Spent", [_spent(report)] if report["tokens"] or report["runs_without_cost"] else []),
+        Section("Spent", [_spent(report)] if any(report[name] for name in _SPENDING) else []),
         *(_leaderboard(board, most) for board in report["leaderboards"][:most]),
+        Section("Since the shift", [since] if report["starts_since"] else []),
     ]
     return [section for section in found if section.lines]
 
@@ -85,14 +92,22 @@ def _escaped(text: str) -> str:
     return "".join(part if index % 2 else _MARKUP.sub(r"\\\g<0>", part) for index, part in enumerate(parts))
 
 
+def _seconds(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()
+
+
 def _moment(stamp: str) -> str:
-    return local_time(datetime.fromisoformat(stamp).timestamp())
+    return local_time(_seconds(stamp))
+
+
+def _first(lines: list[str], most: int, total: int = 0) -> list[str]:
+    """`total` is for lines that are themselves only the first of more."""
+    left = max(total, len(lines)) - len(lines[:most])
+    return [*lines[:most], f"And {left:,} more."] if left else lines
 
 
 def _cards(lines: Json, most: int) -> list[str]:
-    shown = [_card(line) for line in lines["first"][:most]]
-    left = lines["total"] - len(shown)
-    return [*shown, f"And {left:,} more."] if left else shown
+    return _first([*map(_card, lines["first"])], most, lines["total"])
 
 
 def _card(line: Json) -> str:
@@ -107,6 +122,8 @@ def _card(line: Json) -> str:
         facts.append(f"{line['branch']}, {size or 'diff unknown'}")
     if line["pr_url"]:
         facts.append(f"{line['pr_url']} ({line['pr_state']})")
+    if line["summary"] and line["state"] in ("review", "done"):
+        facts.append(f"it says: {quote(line['summary'])}")
     return " · ".join(facts)
 
 
@@ -117,8 +134,17 @@ def _time(report: Json) -> Iterator[str]:
     undecided = ["undecided"] if report["undecided_seconds"] else []
     yield f"Summed over runs: {spans('productive', 'wasted', *undecided)}"
     yield f"On the clock: {spans('held', 'idle')}"
-    for gap in report["gaps"]:
-        yield f"Gap: the server was {gap['why']} from {_moment(gap['since'])} to {_moment(gap['until'])}"
+
+
+def _gap(gap: Json) -> str:
+    return f"Gap: the server was {gap['why']} from {_moment(gap['since'])} to {_moment(gap['until'])}"
+
+
+def _past_alert(alert: Json) -> str:
+    lasted = format_duration(_seconds(alert["resolved_at"]) - _seconds(alert["raised_at"]))
+    # An alert's last line is its next step, which nobody needs any more.
+    what = alert["message"].rsplit("\n", 1)[0]
+    return f"From {_moment(alert['raised_at'])}, for {lasted}: {quote(what)}"
 
 
 def _runs(report: Json) -> Iterator[str]:

@@ -122,6 +122,9 @@ class Report(Work):
     is_final: bool
     """Its shift has ended."""
     alerts: list[AlertView]
+    """Open now."""
+    past_alerts: list[AlertView]
+    """Open at some time in the period, and resolved by now."""
     needs_you: CardLines
     """Tripped or asking now."""
     done: CardLines
@@ -130,6 +133,8 @@ class Report(Work):
     """Ready, live or paused now."""
     cards: list[int]
     """Those that had a run in the period."""
+    starts_since: int
+    """Runs that started after the period, and are in none of its figures."""
     held_seconds: float
     idle_seconds: float
     """Like `held_seconds` and `gap_seconds`, time on the wall clock."""

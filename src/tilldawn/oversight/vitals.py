@@ -13,7 +13,7 @@ from tilldawn.config import Settings
 from tilldawn.db import Record
 from tilldawn.db.tables.journal import events
 from tilldawn.db.tables.oversight import pulses
-from tilldawn.health.alerts import Alert, open_alerts, raise_alert, resolve_alert
+from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.health.loops import Loop, Loops
 from tilldawn.journal import Journal, Tx
 from tilldawn.oversight.telling import quote
@@ -27,8 +27,8 @@ CRASH_IS_NEWS_FOR = 10 * MINUTE
 ROOM_TO_GO_ON = 1.2
 """Starts go on only with some room to spare, so that a disk at the limit does not alert over and over."""
 
-_LOOP_KINDS = ("stale_loop", "loop_crashed")
-_KINDS = (*_LOOP_KINDS, "low_disk", "heartbeat_failing")
+_KINDS = ("stale_loop", "loop_crashed", "low_disk", "heartbeat_failing")
+"""Their subjects begin with a server's id, so that each server leaves those of the others alone."""
 
 
 @dataclass
@@ -37,16 +37,6 @@ class Pulse(Record):
 
     server: str
     at: float
-
-
-def reconcile_own(tx: Tx, server: str, kinds: tuple[str, ...], wanted: list[Alert]) -> None:
-    """For alerts whose subject begins with a server's id: those of other servers are left alone."""
-    for alert in wanted:
-        raise_alert(tx, alert)
-    kept = {(alert.kind, alert.subject) for alert in wanted}
-    for alert in (alert for kind in kinds for alert in open_alerts(tx.db, kind)):
-        if alert.subject.startswith(server) and (alert.kind, alert.subject) not in kept:
-            resolve_alert(tx, alert.kind, alert.subject)
 
 
 def free_mb(folder: Path) -> int:
@@ -59,7 +49,7 @@ class LoopWatch:
     def __init__(self, journal: Journal, loops: Loops, server: str) -> None:
         self._journal, self._loops, self._server = journal, loops, server
         self._stale_since: dict[str, float] = {}
-        self._told: list[tuple[str, str]] | None = None
+        self._told: dict[str, list[tuple[str, str]]] = {}
 
     async def step(self) -> float | None:
         clock, loops = self._journal.clock, self._loops.all
@@ -67,11 +57,14 @@ class LoopWatch:
         self._stale_since = {name: self._stale_since.get(name, now) for name in loops if loops[name].stale}
         # When the whole server thaws, every loop is stale until its next pass; a second look sorts that out.
         stale = [loops[name] for name, since in self._stale_since.items() if now - since >= SECOND_LOOK]
-        wanted = [*map(self._stale_alert, stale), *self._crash_alerts(clock.now())]
-        if (telling := [(alert.subject, alert.message) for alert in wanted]) != self._told:
-            await self._journal.write(lambda tx: reconcile_own(tx, self._server, _LOOP_KINDS, wanted))
-            self._told = telling
+        await self._tell("stale_loop", [*map(self._stale_alert, stale)])
+        await self._tell("loop_crashed", self._crash_alerts(clock.now()))
         return SECOND_LOOK if len(stale) < len(self._stale_since) else None
+
+    async def _tell(self, kind: str, wanted: list[Alert]) -> None:
+        if (telling := [(alert.subject, alert.message) for alert in wanted]) != self._told.get(kind):
+            await self._journal.write(lambda tx: reconcile_alerts(tx, kind, wanted, self._server))
+            self._told[kind] = telling
 
     def _stale_alert(self, loop: Loop) -> Alert:
         since = local_time(loop.last_beat) if loop.last_beat else "the server started"
@@ -100,27 +93,31 @@ class Vitals:
         self._journal, self._folder, self._server = journal, folder, server
         self._least_mb = settings.oversight.min_free_mb
         self._was_low: bool | None = None
-        self._awake: float | None = None
+        self._last: tuple[float, float] | None = None
+        """The time of the last pulse, on the wall clock and on the one that stands still in sleep."""
 
-    async def arrive(self) -> None:
-        self._awake = await self._journal.write(self._pulse)
+    async def pulse(self) -> None:
+        self._last = await self._journal.write(self._pulse)
 
-    async def leave(self) -> None:
-        await self._journal.write(self._pulse)
+    async def note_sleep(self) -> None:
+        """A machine wakes up to a shift that is over, and its report is made before the next pulse."""
+        assert self._last
+        clock, (at, awake) = self._journal.clock, self._last
+        if (clock.now() - at) - (clock.awake() - awake) >= SHORTEST_GAP:
+            await self.pulse()
 
     async def step(self) -> None:
         free = free_mb(self._folder)
         is_low = free < self._least_mb * (ROOM_TO_GO_ON if self._was_low else 1)
 
-        def record(tx: Tx) -> float:
+        def record(tx: Tx) -> tuple[float, float]:
             if is_low or self._was_low is not False:
                 self._tell_of_disk(tx, free if is_low else None)
             return self._pulse(tx)
 
-        self._awake, self._was_low = await self._journal.write(record), is_low
+        self._last, self._was_low = await self._journal.write(record), is_low
 
-    def _pulse(self, tx: Tx) -> float:
-        """Returns its time on the clock that stands still in sleep."""
+    def _pulse(self, tx: Tx) -> tuple[float, float]:
         awake, known = self._journal.clock.awake(), Pulse.fetch(tx.db, select(pulses))
         others = [pulse for pulse in known if pulse.server != self._server]
         # There is a gap only if no server on this database was there.
@@ -133,19 +130,20 @@ class Vitals:
         own.save(tx.db)
         for gone in (pulse for pulse in others if tx.now - pulse.at > GONE_AFTER):
             set_halt(tx, f"disk {gone.server}", None)
-            reconcile_own(tx, gone.server, _KINDS, [])
+            for kind in _KINDS:
+                reconcile_alerts(tx, kind, [], gone.server)
             gone.delete(tx.db)
-        return awake
+        return tx.now, awake
 
     def _absence(self, tx: Tx, last_pulse: float, awake: float) -> tuple[str, float]:
         """Why this server would have been away, and since when."""
-        if self._awake is None:
+        if self._last is None:
             # A server that was killed lived on after its last pulse. The newest events are this start's.
             earlier = select(events.c.at).where(events.c.at <= tx.now - SHORTEST_GAP)
             return "down", max(last_pulse, tx.db.scalar(earlier.order_by(events.c.id.desc()).limit(1)) or 0)
-        if awake - self._awake > SILENT_AFTER:
+        if (passed := awake - self._last[1]) > SILENT_AFTER:
             return "unresponsive", last_pulse
-        return "asleep", last_pulse + awake - self._awake
+        return "asleep", last_pulse + passed
 
     def _tell_of_disk(self, tx: Tx, free: int | None) -> None:
         """`free` is None while there is enough."""
@@ -155,4 +153,4 @@ class Vitals:
             said = f"Only {free:,} MB are free in {self._folder}, so no cards start.\nThey go on at "
             said += f"{self._least_mb * ROOM_TO_GO_ON:,.0f} MB; `tilldawn clean` removes finished worktrees."
             wanted.append(Alert("low_disk", self._server, said))
-        reconcile_own(tx, self._server, ("low_disk",), wanted)
+        reconcile_alerts(tx, "low_disk", wanted, self._server)

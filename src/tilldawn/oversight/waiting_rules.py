@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, exists, func, or_, select
 from tilldawn.board.causes import key_of
 from tilldawn.board.outlook import Obstacle
 from tilldawn.board.records import Card
+from tilldawn.board.shifts import latest_shift
 from tilldawn.board.states import LIVE, State
 from tilldawn.clock import MINUTE, local_time
 from tilldawn.db.tables.board import cards, dependencies, runs
@@ -38,15 +39,15 @@ _ORPHANS = (
 )
 
 _ASKING = select(cards.c.id, cards.c.project, cards.c.why).where(cards.c.state == State.ASKING)
-_IS_KEPT_GOING = cards.c.state.in_([State.READY, *LIVE]) & KEEPS_GOING
 _KEPT_GOING = select(cards.c.id, cards.c.project, cards.c.idle_revivals, cards.c.summary).where(
-    _IS_KEPT_GOING
+    cards.c.state.in_([State.READY, *LIVE]), KEEPS_GOING
 )
 _later = events.alias("later")
 _UNANSWERED = (
     select(cards.c.id, cards.c.project, events.c.data["question"].as_string().label("why"))
     .join(events, events.c.card == cards.c.id)
-    .where(events.c.kind == "run.asked", events.c.at >= bindparam("since"), _IS_KEPT_GOING)
+    .where(events.c.kind == "run.asked", events.c.at >= bindparam("since"))
+    .where(cards.c.state.in_([State.READY, *LIVE, State.REVIEW]), KEEPS_GOING)
     .where(
         ~exists().where(
             _later.c.card == events.c.card,
@@ -64,6 +65,7 @@ _LAST_WORK = (
     .order_by(runs.c.ended_at.desc())
     .limit(1)
 )
+_LAST_DELAY = select(func.max(cards.c.not_before)).where(_IS_READY)
 _NOT_STARTED = (
     select(cards.c.state, func.count())
     .where(cards.c.state.in_([State.READY, State.TRIPPED, State.ASKING, State.PAUSED, State.DRAFT]))
@@ -105,7 +107,7 @@ def orphans(look: Look) -> Iterator[Alert]:
 def questions(look: Look) -> Iterator[Alert]:
     """Keep-going cards work on after they ask, so their questions are found in the journal."""
     asked = [*look.db.execute(_ASKING)]
-    if shift := look.outlook.shift:
+    if shift := latest_shift(look.db):
         asked += look.db.execute(_UNANSWERED, {"since": shift.started_at})
     for (project, why), _, ids in grouped(asked, lambda c: (c.project, c.why or "")):
         said = f"A question from {named(ids)}: {why}\nAnswer with `tilldawn say {ids[0]} TEXT`."
@@ -138,10 +140,13 @@ def idle_shift(look: Look) -> Iterator[Alert]:
     if not (shift and look.in_shift) or look.db.scalar(_AT_WORK):
         return
     since = look.db.scalar(_LAST_WORK, {"since": shift.started_at}) or shift.started_at
-    if not look.is_past(since + look.settings.oversight.idle_shift):
+    patience = look.settings.oversight.idle_shift
+    if not look.is_past(since + patience):
         return
-    # A run that is starting is no reason to raise this, and no proof that it is over.
-    if look.outlook.open_runs and not _is_open(look, "idle_shift"):
+    # A run that is starting is no reason to raise this, and no proof that it is over. Nor is the wait before
+    # a retry or a revival: those have alerts of their own, and this one would come again with every wait.
+    is_trying = look.outlook.open_runs or not look.is_past((look.db.scalar(_LAST_DELAY) or 0) + patience)
+    if is_trying and not _is_open(look, "idle_shift"):
         return
     left = ", ".join(f"{count} {state}" for state, count in look.db.execute(_NOT_STARTED)) or "none"
     said = f"The shift is open until {local_time(shift.deadline)}, but no work has been done since "

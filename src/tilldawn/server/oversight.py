@@ -24,9 +24,12 @@ from tilldawn.server.assembly import Assembly
 
 async def install(server: Assembly) -> None:
     core = server.core
-    reporter, figures = Reporter(core.journal, server.git, core.settings), Metrics(core.journal, core.loops)
+    own_id = digest(f"{core.home.root} {server.token}")[:12]
+    vitals = Vitals(core.journal, core.settings, core.home.work, own_id)
+    reporter = Reporter(core.journal, server.git, core.settings, vitals)
+    figures = Metrics(core.journal, core.loops)
     await _notify(server, reporter)
-    await _watch(server)
+    await _watch(server, vitals, own_id)
     _keep_books(server)
     _keep_awake(server)
     core.metrics += [figures.of_events, figures.of_board, figures.of_loops]
@@ -36,10 +39,8 @@ async def install(server: Assembly) -> None:
     server.routers += [doctor.routes(core, Doctor(machine, core.journal)), demo.routes(core, machine)]
 
 
-async def _watch(server: Assembly) -> None:
+async def _watch(server: Assembly, vitals: Vitals, own_id: str) -> None:
     core, journal = server.core, server.core.journal
-    own_id = digest(f"{core.home.root} {server.token}")[:12]
-    vitals = Vitals(journal, core.settings, core.home.work, own_id)
     loop_watch, lookout = LoopWatch(journal, core.loops, own_id), Lookout(journal, core.settings)
 
     async def pulse() -> float | None:
@@ -52,9 +53,9 @@ async def _watch(server: Assembly) -> None:
 
     async def leave() -> None:
         with suppress(Unavailable):
-            await vitals.leave()
+            await vitals.pulse()
 
-    await vitals.arrive()
+    await vitals.pulse()
     server.stack.push_async_callback(leave)
     core.loops.add("pulse", pulse, every=PULSE_EVERY)
     lookout.wake = core.loops.add("alerts", look, every=MINUTE).wake

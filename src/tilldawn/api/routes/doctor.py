@@ -29,6 +29,6 @@ def routes(core: Core, doctor: Doctor) -> APIRouter:
     async def list_cautions(asker: Asker) -> Page[Finding]:
         """What to know before a shift."""
         asker.require_owner("examine the server's machine")
-        return Page(items=list(doctor.cautions()), next=None)
+        return Page(items=await core.journal.read(doctor.cautions), next=None)
 
     return router
