@@ -5,10 +5,13 @@ import socket
 from contextlib import suppress
 
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Send
 from starlette.types import Scope as Request
 
 from tilldawn.api.problems import problem
+from tilldawn.api.routes.page import ASSETS
+from tilldawn.api.signin import LINK_PATH, token_of
 from tilldawn.api.tokens import Access
 from tilldawn.config import Settings
 from tilldawn.errors import Forbidden, Refusal, TooLarge
@@ -16,8 +19,8 @@ from tilldawn.scope import Scope
 
 LARGEST_BODY = 16 << 20
 RUN_ROUTES = "/api/run/"
-_OPEN = {"/healthz"}
-_READING_POSTS = {"/api/snapshots"}
+_OPEN = {"/healthz", "/", LINK_PATH}
+_READING_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -36,8 +39,8 @@ class Guard:
             try:
                 headers = Headers(scope=request)
                 self._check_site(headers)
-                if request["path"] not in _OPEN:
-                    request["asker"] = await self._identify(headers)
+                if request["path"] not in _OPEN and not request["path"].startswith(ASSETS):
+                    request["asker"] = await self._access.scope_of(token_of(HTTPConnection(request)))
                     _check_rights(request, request["asker"])
                 receive = await _with_body_read(headers, receive)
             except Refusal as error:
@@ -55,10 +58,6 @@ class Guard:
             )
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             raise Forbidden("foreign_origin", "Requests from the pages of other sites are refused.")
-
-    async def _identify(self, headers: Headers) -> Scope:
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        return await self._access.scope_of(secret.strip() if scheme.lower() == "bearer" else "")
 
 
 def _check_rights(request: Request, asker: Scope) -> None:

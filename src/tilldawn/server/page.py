@@ -1,7 +1,23 @@
-"""Wires the page."""
+"""Wires the page: its files, signing in, and the answers that only it needs."""
 
+from tilldawn.api.routes import board, page, signin, timeline
+from tilldawn.api.signin import Links
+from tilldawn.oversight.report import Reporter
 from tilldawn.server.assembly import Assembly
 
 
 async def install(server: Assembly) -> None:
-    pass
+    core = server.core
+    links, reporter = Links(core.clock), Reporter(core.journal, server.git, core.settings)
+    server.routers += [
+        signin.routes(links),
+        board.routes(core),
+        timeline.routes(core, reporter),
+        page.routes(),
+    ]
+    server.announcements.append(
+        lambda: (
+            f"Open the page: {links.issue(server.url, server.token).url}\n"
+            "That link is good once; `tilldawn open` makes another."
+        )
+    )

@@ -1,0 +1,66 @@
+from fastapi import APIRouter, Request
+from fastapi.responses import RedirectResponse, Response
+
+from tilldawn.api.common import Asker, Empty
+from tilldawn.api.signin import LINK_PATH, Links, cookie_name, split, token_of
+from tilldawn.clock import DAY
+from tilldawn.fields import Model, Time
+
+COOKIE_LIFE = int(90 * DAY)
+COOKIE_PATH = "/api"
+
+
+class LinkView(Model):
+    url: str
+    expires_at: Time
+
+
+class Viewer(Model):
+    name: str
+    projects: list[str] | None
+    read_only: bool
+    is_owner: bool
+
+
+def routes(links: Links) -> APIRouter:
+    router = APIRouter(tags=["access"])
+
+    @router.post("/api/sign-in")
+    async def create_link(request: Request, body: Empty | None = None) -> LinkView:
+        """A link that signs one browser in, with the rights of the token that asks."""
+        link = links.issue(f"{_scheme(request)}://{request.headers['host']}", token_of(request))
+        return LinkView(url=link.url, expires_at=link.expires_at)
+
+    @router.get(LINK_PATH, include_in_schema=False)
+    async def redeem_link(request: Request, code: str = "") -> Response:
+        headers = {"Cache-Control": "no-store"}
+        if (token := links.redeem(code)) is None:
+            return RedirectResponse("/#spent", 303, headers)
+        cookie, key = split(token)
+        response = RedirectResponse(f"/#key={key}", 303, headers)
+        response.set_cookie(
+            cookie_name(request),
+            cookie,
+            max_age=COOKIE_LIFE,
+            path=COOKIE_PATH,
+            secure=_scheme(request) == "https",
+            httponly=True,
+            samesite="strict",
+        )
+        return response
+
+    @router.post("/api/sign-out")
+    async def sign_out(request: Request, response: Response, body: Empty | None = None) -> Empty:
+        response.delete_cookie(cookie_name(request), COOKIE_PATH)
+        return Empty()
+
+    @router.get("/api/viewer")
+    async def get_viewer(asker: Asker) -> Viewer:
+        projects = None if asker.projects is None else sorted(asker.projects)
+        return Viewer(name=asker.actor, projects=projects, read_only=asker.read_only, is_owner=asker.is_owner)
+
+    return router
+
+
+def _scheme(request: Request) -> str:
+    return "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
