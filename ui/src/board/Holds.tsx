@@ -1,0 +1,24 @@
+import { answer, api } from "../api/client";
+import { useAgents, useCommand, useViewer } from "../api/queries";
+import { moment } from "../lib/format";
+import { Button } from "../parts/basics";
+
+/** Agents that are given no cards for now. */
+export function Holds() {
+  const holds = useAgents().data?.flatMap((agent) => agent.holds) ?? [];
+  const isOwner = useViewer()?.is_owner;
+  const resume = useCommand(["agents"], (name: string) =>
+    answer(api.POST("/api/agents/{name}/resume", { params: { path: { name } }, body: {} })),
+  );
+  return holds.map(({ agent, runner, until, reason }) => (
+    <div key={`${agent} ${runner}`} className="banner row" data-tone="warn">
+      <span className="grow clip" title={reason}>
+        <strong>
+          {agent} is held{runner !== "*" && ` on ${runner}`} until {moment(until)}.
+        </strong>{" "}
+        {reason}
+      </span>
+      {isOwner && <Button onClick={() => resume.mutate(agent)}>Try now</Button>}
+    </div>
+  ));
+}

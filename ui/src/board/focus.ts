@@ -1,0 +1,40 @@
+// Moves the focus between the board's tiles.
+
+let lastOpened = "";
+addEventListener("hashchange", () => {
+  lastOpened = location.hash.match(/^#\/cards\/\d+/)?.[0] ?? lastOpened;
+});
+
+/** Back from a card, the keys go on from its tile. */
+export function resumeFocus(board: HTMLElement | null) {
+  board?.querySelector<HTMLElement>(`.tile a[href="${lastOpened}"]`)?.focus();
+}
+
+function step(across: number, down: number) {
+  const columns = [...document.querySelectorAll(".column")]
+    .map((column) => [...column.querySelectorAll<HTMLElement>(".tile h3 a")])
+    .filter((tiles) => tiles.length > 0);
+  const focused = document.activeElement as HTMLElement;
+  const x = columns.findIndex((tiles) => tiles.includes(focused));
+  const y = columns[x]?.indexOf(focused) ?? 0;
+  const tiles = x < 0 ? columns[0] : columns[x + across];
+  const next = x < 0 ? tiles?.[0] : tiles?.[Math.min(y + down, tiles.length - 1)];
+  next?.focus({ preventScroll: true });
+  next?.closest(".tile")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+const left = () => step(-1, 0);
+const right = () => step(1, 0);
+const up = () => step(0, -1);
+const down = () => step(0, 1);
+
+export const moveFocus = {
+  h: left,
+  j: down,
+  k: up,
+  l: right,
+  ArrowLeft: left,
+  ArrowDown: down,
+  ArrowUp: up,
+  ArrowRight: right,
+};

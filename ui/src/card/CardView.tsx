@@ -1,0 +1,109 @@
+import { useQuery } from "@tanstack/react-query";
+import { ArrowLeft } from "lucide-react";
+import { useState } from "react";
+import { answer, api, type Schemas } from "../api/client";
+import { BOARD_NEWS } from "../api/queries";
+import { boardAddress } from "../board/Board";
+import { useKeys } from "../lib/keys";
+import { cardLink, go } from "../lib/route";
+import { Button, Loaded } from "../parts/basics";
+import { Menu } from "../parts/overlays";
+import { StateBadge } from "../parts/states";
+import { ofCard, useActions } from "./actions";
+import { Composer } from "./Composer";
+import { useComments } from "./comments";
+import { Diff } from "./Diff";
+import { EditCard } from "./EditCard";
+import { Events } from "./Events";
+import { Facts } from "./Facts";
+import { Merge } from "./Merge";
+import { Runs } from "./Runs";
+import { Standing } from "./Standing";
+import { Transcript } from "./Transcript";
+
+export type Card = Schemas["CardView"];
+
+const TABS = { transcript: "Transcript", diff: "Diff", runs: "Runs", events: "Events", details: "Details" };
+const AS_BUTTONS = ["resume", "pause"];
+
+export function CardView({ id, tab }: { id: number; tab?: string }) {
+  const card = useQuery({
+    queryKey: ["card", id],
+    queryFn: () => answer(api.GET("/api/cards/{card_id}", ofCard(id))),
+    // Why a card waits depends on the others.
+    meta: BOARD_NEWS,
+  });
+  useKeys({ Escape: () => go(boardAddress.get()) });
+  return <Loaded query={card}>{(found) => <Opened card={found} tab={tab} />}</Loaded>;
+}
+
+function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
+  const { allows, choices, isBusy } = useActions(card);
+  const comments = useComments(card.id);
+  const [isEditing, setEditing] = useState(false);
+  // Chosen once, so that the view does not change under the reader when the card moves on.
+  const [first] = useState(card.actions.includes("merge") ? "diff" : "transcript");
+  const tab = asked ?? first;
+  const tabs = Object.entries(TABS).filter(([name]) => name !== "diff" || card.repo);
+  const show = (name: string) => () => location.replace(cardLink(card.id, name));
+  useKeys({ t: show("transcript"), d: show(card.repo ? "diff" : tab), r: show("runs"), e: show("events") });
+
+  return (
+    <>
+      <header className="bar card-bar">
+        <a className="icon" href={boardAddress.get()} aria-label="Back to the board">
+          <ArrowLeft />
+        </a>
+        <h1 className="grow clip" title={card.title}>
+          <span className="dim">#{card.id}</span> {card.title}
+        </h1>
+        <StateBadge state={card.state} />
+        {allows("merge") && <Merge card={card.id} />}
+        {choices
+          .filter(({ action }) => AS_BUTTONS.includes(action))
+          .map(({ action, label, act }) => (
+            <Button
+              key={action}
+              kind={action === "pause" ? undefined : "primary"}
+              disabled={isBusy}
+              onClick={act}
+            >
+              {label}
+            </Button>
+          ))}
+        <Menu
+          label="More actions"
+          choices={[
+            ...(allows("edit") ? [{ label: "Edit", act: () => setEditing(true) }] : []),
+            ...choices.filter(({ action }) => !AS_BUTTONS.includes(action)),
+          ]}
+        />
+      </header>
+      <div className="card" data-tab={tab}>
+        <div className="work">
+          <Standing card={card} mayReset={allows("reset")} onEdit={() => setEditing(true)} />
+          <nav className="tabs" aria-label="Parts of the card">
+            {tabs.map(([name, label]) => (
+              <a
+                key={name}
+                href={cardLink(card.id, name)}
+                data-tab={name}
+                aria-current={name === tab || undefined}
+              >
+                {label} {name === "runs" && <small>{card.totals.starts}</small>}
+              </a>
+            ))}
+          </nav>
+          {tab === "transcript" && <Transcript card={card} />}
+          {tab === "diff" && <Diff card={card} comments={comments} mayComment={allows("say")} />}
+          {tab === "runs" && <Runs card={card} />}
+          {tab === "events" && <Events card={card.id} />}
+          {tab === "details" && <Facts card={card} />}
+          {allows("say") && <Composer card={card} comments={comments} />}
+        </div>
+        {tab !== "diff" && tab !== "details" && <Facts card={card} />}
+      </div>
+      {isEditing && <EditCard card={card} onClose={() => setEditing(false)} />}
+    </>
+  );
+}

@@ -1,0 +1,40 @@
+import { Play } from "lucide-react";
+import { compact, dollars, duration, moment } from "../lib/format";
+import { cardLink } from "../lib/route";
+import { Empty, Table } from "../parts/basics";
+import { OutcomePill } from "../parts/states";
+import type { Card } from "./CardView";
+
+export function Runs({ card }: { card: Card }) {
+  const rows = card.runs?.map((run, index) => (
+    <tr key={run.id}>
+      <td>
+        <a href={`${cardLink(card.id, "transcript")}?run=${run.id}`}>Run {index + 1}</a>
+      </td>
+      <td className="wide">
+        <OutcomePill outcome={run.outcome} />{" "}
+        {run.ended_at && (
+          <small>
+            {run.changed ? "changed files" : "no change"}
+            {run.passed !== null && (run.passed ? ", check passed" : ", check failed")}
+            {Boolean(run.exit_code) && `, exit ${run.exit_code}`}
+          </small>
+        )}
+        {run.error && <p className="why">{run.error}</p>}
+      </td>
+      <td>{moment(run.started_at)}</td>
+      <td data-label="took">{duration(run.seconds)}</td>
+      <td data-label="on">{run.runner}</td>
+      <td data-label="tokens">{compact(run.tokens)}</td>
+      <td data-label="cost">{dollars(run.cost_usd)}</td>
+    </tr>
+  ));
+  if (!rows?.length) return <Empty icon={Play} title="It has not run yet" />;
+  return (
+    <div className="pane flush">
+      <Table headings={["Run", "Outcome", "Started", "Took", "Runner", "Tokens", "Cost"]}>
+        {rows.reverse()}
+      </Table>
+    </div>
+  );
+}

@@ -1,0 +1,67 @@
+// Why the card is where it is, and for a tripped one, the way on.
+
+import { answer, api, Refusal } from "../api/client";
+import { useChange } from "../api/queries";
+import { Button, Failure, Scrolling } from "../parts/basics";
+import { CARD_READS, ofCard } from "./actions";
+import type { Card } from "./CardView";
+
+export function Standing({ card, mayReset, onEdit }: { card: Card; mayReset: boolean; onEdit: () => void }) {
+  if (card.state === "tripped") return <Trip card={card} mayReset={mayReset} onEdit={onEdit} />;
+  const said = card.state === "review" || card.state === "done" ? card.summary : null;
+  if (!card.why && !said) return null;
+  return (
+    <section
+      className="standing"
+      data-tone={card.state === "asking" ? "ask" : undefined}
+      aria-label="Standing"
+    >
+      {card.state === "asking" && <h2>It needs your answer</h2>}
+      {card.why && (
+        <Scrolling className="words" label="Why">
+          {card.why}
+        </Scrolling>
+      )}
+      {said && said !== card.why && (
+        <Scrolling className="words" label="Summary">
+          {said}
+        </Scrolling>
+      )}
+    </section>
+  );
+}
+
+function Trip({ card, mayReset, onEdit }: Parameters<typeof Standing>[0]) {
+  const reset = useChange(CARD_READS, (force: boolean) =>
+    answer(api.POST("/api/cards/{card_id}/reset", { ...ofCard(card.id), body: { force } })),
+  );
+  const isEarly = reset.error instanceof Refusal && reset.error.problem.code === "reset_too_early";
+  return (
+    <section className="standing" data-tone="bad" aria-label="Standing">
+      <h2>The breaker is open: this card does not start again by itself</h2>
+      <Scrolling className="words" label="Why">
+        {card.why}
+      </Scrolling>
+      {card.error && !card.why?.includes(card.error) && (
+        <Scrolling className="words" label="Cause">
+          {card.error}
+        </Scrolling>
+      )}
+      <Failure error={reset.error} />
+      {mayReset && (
+        <div className="row">
+          <Button kind="primary" disabled={reset.isPending} onClick={() => reset.mutate(false)}>
+            Reset
+          </Button>
+          {isEarly && (
+            <Button kind="danger" onClick={() => reset.mutate(true)}>
+              Force the reset
+            </Button>
+          )}
+          <Button onClick={onEdit}>Edit</Button>
+          <small>Mend the cause first. A reset buys one try.</small>
+        </div>
+      )}
+    </section>
+  );
+}

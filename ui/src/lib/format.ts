@@ -1,0 +1,48 @@
+import { store } from "./store";
+
+export const UNKNOWN = "unknown";
+
+export const clock = store(Date.now());
+setInterval(() => clock.set(Date.now()), 1000);
+
+export const count = (value: number) => value.toLocaleString("en");
+export const plural = (value: number, noun: string) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const dollars = (value: number | null) => (value === null ? UNKNOWN : `$${value.toFixed(2)}`);
+export const compact = (value: number | null) =>
+  value === null ? UNKNOWN : value.toLocaleString("en", { notation: "compact" });
+export const figure = (value: number) => value.toLocaleString("en", { maximumSignificantDigits: 6 });
+export const capital = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);
+
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+] as const;
+
+/** The two largest units, such as "3h 20m". */
+export function duration(seconds: number): string {
+  let rest = Math.max(0, Math.round(seconds));
+  const first = UNITS.findIndex(([, size]) => rest >= size);
+  if (first < 0) return seconds > 0 ? "<1s" : "0s";
+  const parts = UNITS.slice(first, first + 2).map(([unit, size]) => {
+    const whole = Math.floor(rest / size);
+    rest -= whole * size;
+    return whole ? `${whole}${unit}` : "";
+  });
+  return parts.join(" ").trim();
+}
+
+const TIME = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+export const timeOfDay = (at: string | number) => TIME.format(new Date(at));
+export const day = (at: string | number) => DAY.format(new Date(at));
+
+/** With the date, unless it is today. */
+export const moment = (at: string | number) =>
+  new Date(at).toDateString() === new Date().toDateString() ? timeOfDay(at) : `${day(at)}, ${timeOfDay(at)}`;
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's codes begin with ESC
+const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+export const withoutTerminalCodes = (text: string) => text.replace(TERMINAL_CODES, "");

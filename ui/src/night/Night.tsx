@@ -1,0 +1,69 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { answer, api } from "../api/client";
+import { onKinds } from "../api/live";
+import { moment } from "../lib/format";
+import { setQuery, useRoute } from "../lib/route";
+import { Header, Loaded } from "../parts/basics";
+import { Figures, Findings } from "./Report";
+import { Shift } from "./Shift";
+import { Timeline } from "./Timeline";
+
+const PERIODS = {
+  "The shift": "",
+  "Last hour": "3600",
+  "Last 8 hours": "28800",
+  "Last day": "86400",
+  "Last week": "604800",
+};
+const LIVE = {
+  meta: onKinds("run.", "card.", "shift.", "agent.", "board.", "server."),
+  placeholderData: keepPreviousData,
+  refetchInterval: 15_000,
+};
+
+export function Night() {
+  const last = useRoute().query.get("last") ?? undefined;
+  const report = useQuery({
+    ...LIVE,
+    queryKey: ["report", last],
+    queryFn: () => answer(api.GET("/api/report", { params: { query: { last } } })),
+  });
+  const timeline = useQuery({
+    ...LIVE,
+    queryKey: ["timeline", last],
+    queryFn: () =>
+      answer(api.GET("/api/timeline", { params: { query: { last: Number(last) || undefined } } })),
+  });
+  const isOpenEnded = !last && report.data?.shift === null;
+
+  return (
+    <>
+      <Header title="Night">
+        <span className="grow clip dim">
+          {report.data && `${moment(report.data.since)} to ${moment(report.data.until)}`}
+        </span>
+        <select
+          aria-label="Period"
+          value={last ?? ""}
+          onChange={(event) => setQuery("last", event.target.value)}
+        >
+          {Object.entries(PERIODS).map(([name, seconds]) => (
+            <option key={name} value={seconds}>
+              {isOpenEnded && !seconds ? "Since work began" : name}
+            </option>
+          ))}
+        </select>
+      </Header>
+      <div className="pane stack">
+        <Shift />
+        <Loaded query={report}>{(found) => <Figures report={found} />}</Loaded>
+        <Loaded query={timeline}>
+          {(found) => (
+            <Timeline timeline={found} from={(isOpenEnded && found.busy[0]?.since) || found.since} />
+          )}
+        </Loaded>
+        {report.data && <Findings report={report.data} />}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,124 @@
+import type { ReactNode } from "react";
+import type { Schemas } from "../api/client";
+import { compact, count, dollars, duration, figure, plural, UNKNOWN } from "../lib/format";
+import { cardLink } from "../lib/route";
+import { CardLinks, type Tone } from "../parts/basics";
+import { LineCounts } from "../parts/GitBadge";
+import { StateBadge } from "../parts/states";
+
+type Props = { report: Schemas["Report"] };
+
+export function Figures({ report }: Props) {
+  const { needs_you, trips, resets, wasted_seconds, runs_without_cost, tokens } = report;
+  const away = report.gap_seconds > 0 ? `, ${duration(report.gap_seconds)} away` : "";
+  const figures: [string, string, string, (Tone | false)?][] = [
+    [
+      "Needs you",
+      count(needs_you.total),
+      `${count(report.not_done.total)} not done yet`,
+      needs_you.total > 0 && "ask",
+    ],
+    ["Done", count(report.done.total), `in ${plural(report.starts, "start")}`],
+    ["Productive", duration(report.productive_seconds), `${duration(report.undecided_seconds)} under way`],
+    [
+      "Wasted",
+      duration(wasted_seconds),
+      plural(report.failures, "failure"),
+      wasted_seconds > report.productive_seconds && "bad",
+    ],
+    ["Trips", count(trips), plural(resets, "reset"), trips > 0 && "bad"],
+    ["Idle", duration(report.idle_seconds), `${duration(report.held_seconds)} held${away}`],
+    [
+      "Cost",
+      dollars(report.cost_usd),
+      runs_without_cost > 0
+        ? `without ${plural(runs_without_cost, "run")}`
+        : tokens === null
+          ? "no run named one"
+          : `${compact(tokens)} tokens`,
+    ],
+  ];
+  return (
+    <dl className="figures">
+      {figures.map(([name, value, note, tone]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd data-tone={value === UNKNOWN ? "quiet" : tone || undefined}>{value}</dd>
+          <dd className="dim">{note}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export function Findings({ report }: Props) {
+  const score = (value: number | null) => (value === null ? UNKNOWN : figure(value));
+  return (
+    <div className="findings">
+      <Lines title="Needs you" lines={report.needs_you} />
+      <Lines title="Done" lines={report.done} />
+      <List title="Why runs failed">
+        {report.causes.map(({ project, error, failures, seconds, cards }) => (
+          <li key={project + error}>
+            <p className="why mono">{error}</p>
+            <small>
+              {plural(failures, "failure")} in {duration(seconds)}: <CardLinks ids={cards} />
+            </small>
+          </li>
+        ))}
+      </List>
+      {report.leaderboards.map(({ project, command, lower_is_better, standings }) => (
+        <List key={project + command + lower_is_better} title={`Scores of ${command}`}>
+          {standings.map(({ card, title, base, best }) => (
+            <li key={card} className="row">
+              <a className="grow clip" href={cardLink(card)}>
+                {title}
+              </a>
+              <span className="dim">{score(base)} →</span> <strong>{score(best)}</strong>
+            </li>
+          ))}
+        </List>
+      ))}
+      <List title="Who reset">
+        {report.resets_by.map(({ actor, resets, forced, cards }) => (
+          <li key={actor}>
+            <strong>{actor}</strong>: {plural(resets, "reset")}, {forced} forced, of <CardLinks ids={cards} />
+          </li>
+        ))}
+      </List>
+      <Lines title="Not done yet" lines={report.not_done} />
+    </div>
+  );
+}
+
+function List({ title, rest = 0, children }: { title: string; rest?: number; children: ReactNode[] }) {
+  if (children.length === 0) return null;
+  return (
+    <section className="panel">
+      <h2 className="clip">{title}</h2>
+      <ul className="list">
+        {children}
+        {rest > 0 && <li className="dim">and {count(rest)} more</li>}
+      </ul>
+    </section>
+  );
+}
+
+function Lines({ title, lines }: { title: string; lines: Schemas["CardLines"] }) {
+  return (
+    <List title={title} rest={lines.total - lines.first.length}>
+      {lines.first.map(({ card, title, state, why, summary, diff }) => (
+        <li key={card}>
+          <div className="row">
+            <a className="grow clip" href={cardLink(card)}>
+              {title}
+            </a>
+            {diff && <LineCounts {...diff} />}
+            <StateBadge state={state} />
+          </div>
+          <p className="why">{why ?? summary}</p>
+        </li>
+      ))}
+    </List>
+  );
+}

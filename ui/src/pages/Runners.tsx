@@ -1,0 +1,120 @@
+import { useQuery } from "@tanstack/react-query";
+import { answer, api, everyItem, type Schemas } from "../api/client";
+import { link, onKinds } from "../api/live";
+import { useChange, useCommand, useViewer } from "../api/queries";
+import { moment } from "../lib/format";
+import { Adder } from "../parts/Adder";
+import { CardLinks, Copyable, Field, Header, Loaded, Pill, Table } from "../parts/basics";
+import { Form, type Typed } from "../parts/Form";
+import { Menu } from "../parts/overlays";
+
+type Runner = Schemas["RunnerView"];
+
+const READS = ["runners"];
+const PRESENCE = { online: "good", offline: "bad", unknown: "warn" } as const;
+
+export function Runners() {
+  const runners = useQuery({
+    queryKey: READS,
+    queryFn: () =>
+      everyItem<Runner, string>((query) => answer(api.GET("/api/runners", { params: { query } }))),
+    meta: onKinds("runner."),
+  });
+  const load = useQuery({
+    queryKey: ["load"],
+    queryFn: () => answer(api.GET("/api/board/load")),
+    meta: onKinds("run.started", "run.ended"),
+  });
+  return (
+    <>
+      <Header title="Runners">
+        <span className="grow" />
+        {useViewer()?.is_owner && <Adder title="Invite a runner">{() => <Invite />}</Adder>}
+      </Header>
+      <Loaded query={runners}>
+        {(all) => (
+          <div className="pane flush">
+            <Table headings={["Runner", "Presence", "Slots", "Running", "Agents", ""]}>
+              {all.map((runner) => (
+                <Row key={runner.name} runner={runner} cards={load.data && (load.data[runner.name] ?? [])} />
+              ))}
+            </Table>
+          </div>
+        )}
+      </Loaded>
+    </>
+  );
+}
+
+function Invite() {
+  const invite = useChange(READS, (form: Typed) =>
+    answer(
+      api.POST("/api/runners/invites", {
+        body: { name: form.text("name") ?? "", labels: form.list("labels") },
+      }),
+    ),
+  );
+  if (invite.data) {
+    return (
+      <div className="form">
+        <p>
+          Run this on {invite.data.name}. It is good once, until {moment(invite.data.expires_at)}, and is not
+          shown again. That machine must reach {invite.data.relays.join(" or ")}.
+        </p>
+        <Copyable text={`tilldawn runner up --invite ${invite.data.invite}`} />
+      </div>
+    );
+  }
+  return (
+    <Form change={invite} verb="Invite">
+      <div className="fields">
+        <Field label="Name" name="name" required />
+        <Field label="Labels" name="labels" placeholder="Such as: gpu, linux" />
+      </div>
+    </Form>
+  );
+}
+
+function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
+  const { name, labels, slots, agents, draining, invited_until } = runner;
+  const presence = (link.use()?.state === "live" && runner.presence) || "unknown";
+  const params = { path: { name } };
+  const revoke = useCommand(READS, () =>
+    answer(api.POST("/api/runners/{name}/revoke", { params, body: {} })),
+  );
+  return (
+    <tr>
+      <td className="wide">
+        <span className="links">
+          <strong>{name}</strong>
+          {labels.map((label) => (
+            <Pill key={label}>{label}</Pill>
+          ))}
+        </span>
+      </td>
+      <td>
+        {invited_until ? (
+          <Pill>invited until {moment(invited_until)}</Pill>
+        ) : (
+          <Pill tone={PRESENCE[presence]}>{presence}</Pill>
+        )}{" "}
+        {draining && <Pill tone="warn">draining</Pill>}
+      </td>
+      <td data-label="slots">{invited_until ? "unknown" : slots}</td>
+      <td className="wraps" data-label="running">
+        {cards ? cards.length > 0 ? <CardLinks ids={cards} /> : "nothing" : "unknown"}
+      </td>
+      <td data-label="agents">{invited_until ? "unknown" : agents?.join(", ") || "none"}</td>
+      <td className="end">
+        {useViewer()?.is_owner && (
+          <Menu
+            label={`Actions of ${name}`}
+            choices={[
+              { label: "Revoke", tone: "bad", act: () => confirm(`Revoke ${name}?`) && revoke.mutate() },
+            ]}
+          />
+        )}
+      </td>
+    </tr>
+  );
+}

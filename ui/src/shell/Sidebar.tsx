@@ -1,0 +1,63 @@
+import { Sunrise } from "lucide-react";
+import { useLayoutEffect } from "react";
+import { answer, api } from "../api/client";
+import { forgetKey } from "../api/key";
+import { link } from "../api/live";
+import { useCommand, useShift, useViewer } from "../api/queries";
+import { moment } from "../lib/format";
+import { useKept } from "../lib/store";
+import { useOpenAlerts } from "../pages/Alerts";
+import { Pill } from "../parts/basics";
+import { Menu } from "../parts/overlays";
+import { VIEWS } from "./views";
+
+const THEMES = { light: "Light theme", dark: "Dark theme", system: "The system's theme" };
+
+export function Sidebar({ current, onKeys }: { current: string; onKeys: () => void }) {
+  const viewer = useViewer();
+  const shift = useShift().data?.shift;
+  const alerts = useOpenAlerts().data?.length;
+  const isLive = link.use()?.state === "live";
+  const [theme, setTheme] = useKept("theme", "system");
+  useLayoutEffect(() => {
+    document.documentElement.dataset.theme = theme;
+    document.title = alerts ? `(${alerts}) tilldawn` : "tilldawn";
+  }, [theme, alerts]);
+  const signOut = useCommand([], async () => {
+    await answer(api.POST("/api/sign-out", { body: {} }));
+    forgetKey();
+    location.reload();
+  });
+
+  return (
+    <nav className="sidebar" aria-label="Views">
+      <span className="brand">
+        <Sunrise className="logo" /> tilldawn
+      </span>
+      {VIEWS.map(({ path, name, icon: Icon }) => (
+        <a key={path} href={`#/${path}`} aria-current={path === current ? "page" : undefined}>
+          <Icon />
+          <span className="name">{name}</span>
+          {path === "alerts" && Boolean(alerts) && <Pill tone="bad">{alerts}</Pill>}
+          {path === "night" && shift && <small>until {moment(shift.deadline)}</small>}
+        </a>
+      ))}
+      <footer>
+        <span className="grow clip">
+          <i className="dot" data-tone={isLive ? "good" : "bad"} /> {isLive ? "Live" : "Not live"}
+          {viewer && ` · ${viewer.name}${viewer.read_only ? ", read-only" : ""}`}
+        </span>
+        <Menu
+          label="Settings"
+          choices={[
+            ...Object.entries(THEMES)
+              .filter(([name]) => name !== theme)
+              .map(([name, label]) => ({ label, act: () => setTheme(name) })),
+            { label: "Keys", act: onKeys },
+            { label: "Sign out", act: signOut.mutate },
+          ]}
+        />
+      </footer>
+    </nav>
+  );
+}

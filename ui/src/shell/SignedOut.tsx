@@ -1,0 +1,13 @@
+import { Sunrise } from "lucide-react";
+import { Copyable } from "../parts/basics";
+
+export function SignedOut({ why }: { why?: string }) {
+  return (
+    <main className="welcome">
+      <Sunrise className="logo" />
+      <h1>Sign in to tilldawn</h1>
+      <p>{why} Run this on the server's machine, and it opens a link that signs this browser in.</p>
+      <Copyable text="tilldawn open" />
+    </main>
+  );
+}
