@@ -1,0 +1,80 @@
+"""The routes that only the page needs."""
+
+from datetime import datetime
+
+from tests.support.night import Plan, fails
+from tilldawn.api.routes import timeline
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.messages import Outcome
+
+
+def columns(night, query="", token=None):
+    board = night.get(f"/api/board?{query}", token)["columns"]
+    return {c["name"]: (c["total"], [card["id"] for card in c["cards"]]) for c in board if c["total"]}
+
+
+def minutes(stretch):
+    return round(
+        (datetime.fromisoformat(stretch["until"]) - datetime.fromisoformat(stretch["since"])).seconds / 60
+    )
+
+
+def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_night):
+    night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan(HOUR), slots=1)
+    broken = night.add("Break", project="shop")
+    night.pass_time(5 * MINUTE)
+    running, draft = night.add("Run 100% of it", agent="codex"), night.add("Later", draft=True)
+    plain, urgent = night.add("Wait\nfor the Comet"), night.add("Hurry", priority=5)
+
+    assert columns(night) == {
+        "attention": (1, [broken]),
+        "running": (1, [running]),
+        "waiting": (3, [urgent, plain, draft]),
+    }
+    assert columns(night, "waiting=1")["waiting"] == (3, [urgent])
+    assert columns(night, "search=comet+wait") == {"waiting": (1, [plain])}
+    assert columns(night, "search=%25") == columns(night, "agent=codex") == {"running": (1, [running])}
+    assert columns(night, f"search=%23{draft}") == {"waiting": (1, [draft])}
+    assert columns(night, "search=disk") == columns(night, "project=shop") == {"attention": (1, [broken])}
+    assert night.get("/api/board")["columns"][3]["cards"][0]["why"] == "waiting for a free slot"
+    assert night.get("/api/board/load") == {"scripted": [running]}
+
+    token = night.post("/api/tokens", {"name": "shopper", "projects": ["shop"]})["token"]
+    assert columns(night, token=token) == {"attention": (1, [broken])}
+    assert night.get("/api/board/choices", token)["projects"] == ["shop"]
+    assert night.get("/api/board/load", token) == {}
+    assert [row["card"] for row in night.get("/api/timeline", token)["rows"]] == [broken]
+    assert len(night.get("/api/timeline", token)["busy"]) == 1
+
+
+def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
+    plans = {1: fails("no disk"), 2: fails("limit reached", outcome=Outcome.LIMIT)}
+    night = begin_night(lambda order: plans[order.card])
+    night.post("/api/shift/start", {"until": "8h"})
+    broken = night.add()
+    night.pass_time(10 * MINUTE)
+    night.act(broken, "reset")
+    night.pass_time(10 * MINUTE)
+    night.restart(after=HOUR)
+    night.add()
+    night.pass_time(11 * MINUTE)
+
+    shown = night.get("/api/timeline")
+    first, second = shown["rows"]
+    assert [(bar["outcome"], minutes(bar)) for bar in first["bars"]] == [("error", 1)] * 3
+    assert [mark["kind"] for mark in first["marks"]] == ["card.tripped", "card.reset", "card.tripped"]
+    assert second["bars"][0]["error"] == "limit reached"
+    assert [minutes(held) for held in shown["held"]] == [10]
+    assert [gap["why"] for gap in shown["gaps"]] == ["down"]
+    assert sum(map(minutes, shown["busy"])) == 4
+    assert [row["card"] for row in night.get("/api/timeline?last=900")["rows"]] == [second["card"]]
+
+
+def test_a_crowded_timeline_keeps_the_cards_in_trouble_and_says_what_it_left_out(begin_night, monkeypatch):
+    monkeypatch.setattr(timeline, "MOST_ROWS", 5)
+    night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan())
+    night.post("/api/cards", [{"prompt": "Work"}] * (timeline.MOST_ROWS + 3))
+    night.pass_time(5 * MINUTE)
+
+    shown = night.get("/api/timeline")
+    assert (shown["rows"][0]["card"], shown["cards_left_out"], shown["runs_left_out"]) == (1, 3, 3)

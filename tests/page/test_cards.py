@@ -1,0 +1,135 @@
+"""A card's life, in Chromium."""
+
+import os
+
+from playwright.sync_api import expect
+
+from tests.page.browser import button, go, region, sign_in
+
+
+def test_a_card_is_added_watched_reviewed_and_merged(new_server, context, repo, tmp_path, check_access):
+    os.mkfifo(gate := tmp_path / "gate")
+    agent = tmp_path / "agent"
+    agent.write_text(
+        f"#!/bin/sh\nif [ -e greet.py ]; then cat > {tmp_path}/heard; echo 'print(2)' > greet.py; exit; fi\n"
+        f"printf 'print(1)\\nprint(3)\\n' > greet.py; echo thinking; cat {gate}"
+    )
+    agent.chmod(0o755)
+    server = new_server(f'[agents.helper]\nkind = "command"\nprogram = "{agent}"').start()
+    page = sign_in(context, server.api)
+    expect(page.get_by_text("helper on local")).to_be_visible()
+    check_access(page)
+
+    page.keyboard.press("c")
+    page.keyboard.type("Greet the world")
+    page.get_by_label("Repository").fill(str(repo))
+    check_access(page)
+    page.keyboard.press("Enter")
+    expect(region(page, "Running")).to_contain_text("+2")
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(region(page, "Transcript")).to_contain_text("thinking")
+    gate.write_text("the rest\n")
+    expect(region(page, "Transcript")).to_contain_text("the rest")
+
+    expect(button(page, "Merge")).to_be_visible()
+    page.keyboard.press("d")
+    for line, words in ((2, "Drop this"), (1, "Print two")):
+        button(page, f"Comment on line {line} of greet.py").click()
+        page.keyboard.type(words)
+    page.reload()
+    expect(page.get_by_label("Your comment on line 2")).to_have_value("Drop this")
+    check_access(page)
+    button(page, "Send 2 comments").click()
+    expect(region(page, "Diff")).to_contain_text("print(2)")
+    assert (
+        "greet.py:1\n> print(1)\nPrint two\n\ngreet.py:2\n> print(3)\nDrop this"
+        in (tmp_path / "heard").read_text()
+    )
+    assert len(server.api.get("/api/events", kind="card.said")["items"]) == 1
+
+    page.keyboard.press("t")
+    expect(region(page, "Transcript")).to_contain_text("Print two")
+
+    button(page, "Merge").click()
+    expect(region(page, "Standing")).to_contain_text("merged")
+    assert repo.show("main", "greet.py") == "print(2)"
+    page.keyboard.press("Escape")
+    expect(region(page, "Closed")).to_contain_text("Greet the world")
+    expect(page.get_by_role("link", name="Greet the world")).to_be_focused()
+
+    page.keyboard.press("c")
+    page.keyboard.type("One key and one line\n")
+    expect(region(page, "Closed")).to_contain_text("One key and one line")
+    assert server.card(2)["repo"] == str(repo)
+
+
+def test_an_empty_board_offers_the_demo(page):
+    expect(page.get_by_text("No agent was found")).to_be_visible()
+    button(page, "Start the demo").click()
+    expect(page.get_by_role("article")).to_have_count(4)
+
+
+def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, page, errors, check_access):
+    card = server.add("Deploy", run="no-such-tool")
+    expect(region(page, "Needs you")).to_contain_text("no-such-tool: not found")
+    page.get_by_role("link", name="Deploy").click()
+    expect(region(page, "Standing")).to_contain_text("no-such-tool: not found")
+
+    button(page, "Reset").click()
+    expect(region(page, "Details")).to_contain_text("trips2")
+    button(page, "Reset").click()
+    expect(page.get_by_role("alert")).to_contain_text("Wait until then")
+    assert "409" in errors.pop()
+    check_access(page)
+    button(page, "Force the reset").click()
+    expect(region(page, "Details")).to_contain_text("trips3")
+
+    button(page, "Edit").click()
+    page.get_by_label("Command").fill("true")
+    button(page, "Save").click()
+    button(page, "Reset").click()
+    server.until(card, lambda found: found["state"] == "done")
+    go(page, "night")
+    expect(page.locator("[data-mark='card.reset']")).to_have_count(3)
+    expect(page.locator(".track [data-tone=bad]")).to_have_count(3)
+    expect(page.locator(".figures")).to_contain_text("Costunknown")
+
+
+def test_the_board_is_searched_and_offers_only_what_the_server_allows(server, page):
+    server.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(40)])
+    server.add("Odd one", run=":", draft=True, project="shop")
+    tiles = page.get_by_role("article")
+    button(page, "Show more of 16").click()
+    expect(tiles).to_have_count(41)
+    page.get_by_label("Project").select_option("shop")
+    expect(tiles).to_have_count(1)
+    page.get_by_label("Project").select_option("")
+
+    page.get_by_role("heading", name="Board").click()
+    page.keyboard.type("/odd")
+    expect(page).to_have_url(f"{server.url}/#/?search=odd")
+    expect(tiles).to_have_count(1)
+    button(page, "Actions of card 41").click()
+    expect(page.get_by_role("menuitem")).to_have_text(["Resume", "Mark done", "Cancel card"])
+    page.get_by_role("menuitem", name="Resume").click()
+    expect(region(page, "Closed")).to_contain_text("Odd one")
+    expect(button(page, "Actions of card 41")).to_have_count(0)
+
+
+def test_a_question_is_answered_and_scores_are_plotted(server, page, repo):
+    card = server.add(run="echo 1 > n", repo=repo, check="false", score="echo 7", draft=True)
+    go(page, "night")
+    button(page, "Start shift").click()
+    expect(region(page, "Shift")).to_contain_text("A shift is on")
+    go(page, f"cards/{card}")
+    button(page, "Resume").click()
+
+    page.get_by_label("Answer").fill("Skip the check")
+    expect(region(page, "Standing")).to_contain_text("It needs your answer")
+    server.api.request("PATCH", f"/api/cards/{card}", {"check": None})
+    page.keyboard.press("Enter")
+    expect(button(page, "Merge")).to_be_visible()
+    expect(page.get_by_role("figure")).to_contain_text("Best score 7")
+    page.get_by_role("link", name="Events").click()
+    expect(region(page, "Events")).to_contain_text("Skip the check")
