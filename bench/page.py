@@ -48,11 +48,24 @@ def measure(folder, scale):
         server.remove()
 
 
+def main_thread_clock(page):
+    """In milliseconds of CPU, which other load on the machine does not stretch."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+
+    def read():
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime") * 1000
+
+    return read
+
+
 def long_texts(server, page, repo, scale):
     logged, changed = int(100_000 * scale), int(2500 * scale)
     log = f"seq -f 'step %.0f: compiled a module, and found nothing to complain of' {logged}"
     write = f"for n in 1 2 3 4; do seq -f 'total = add(total, %.0f, \"cents\")' {changed} > $n.py; done"
     card = server.settled(server.add(run=f"{write}; {log}", repo=repo))["id"]
+    thread_time = main_thread_clock(page)
     for name, tab, pane, text in (
         (f"log of {logged:,} lines", "transcript", ".log", f"step {logged}:"),
         (f"diff of {4 * changed:,} lines", "diff", ".diff", "total"),
@@ -60,7 +73,9 @@ def long_texts(server, page, repo, scale):
         began = page.evaluate("performance.now()")
         go(page, f"cards/{card}/{tab}")
         yield Figure(f"{name}, opened", page.evaluate(_SHOWN, [pane, text]) - began, "ms")
+        used = thread_time()
         frames = page.evaluate(_SCROLL, [pane, FRAMES])
+        yield Figure(f"{name}, page's CPU for each frame", (thread_time() - used) / FRAMES, "ms", at_most=16)
         yield Figure(f"{name}, frame while scrolling, p95", p95(frames), "ms", at_most=SMOOTH)
 
 
@@ -69,13 +84,15 @@ def many_cards(server, page, count):
     for first in range(0, count, 1000):
         server.api.post("/api/cards", cards[first : first + 1000])
     go(page, "")
-    loads = []
+    loads, thread_time = [], main_thread_clock(page)
+    used = thread_time()
     for _ in range(TRIES):
         page.reload(wait_until="commit")
         loads.append(page.evaluate(_SHOWN, [".tile", "Chore"]))
     yield Figure(
         f"board of {count:,} cards, load to drawn, median", statistics.median(loads), "ms", at_most=1000
     )
+    yield Figure("the page's CPU for that", (thread_time() - used) / TRIES, "ms")
     began = page.evaluate("performance.now()")
     page.get_by_label("Search cards").fill(f"number {count - 1}")
     yield Figure("search among them", page.evaluate(_SHOWN, [".tile", f"number {count - 1}"]) - began, "ms")

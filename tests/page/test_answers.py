@@ -59,7 +59,7 @@ def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
     night.add()
     night.pass_time(11 * MINUTE)
 
-    shown = night.get("/api/timeline")
+    shown = night.get("/api/timeline?shift=1")
     first, second = shown["rows"]
     assert [(bar["outcome"], minutes(bar)) for bar in first["bars"]] == [("error", 1)] * 3
     assert [mark["kind"] for mark in first["marks"]] == ["card.tripped", "card.reset", "card.tripped"]

@@ -2,19 +2,13 @@
 
 from tilldawn.api.routes import board, page, signin, timeline
 from tilldawn.api.signin import Links
-from tilldawn.oversight.report import Reporter
 from tilldawn.server.assembly import Assembly
 
 
 async def install(server: Assembly) -> None:
     core = server.core
-    links, reporter = Links(core.clock), Reporter(core.journal, server.git, core.settings)
-    server.routers += [
-        signin.routes(links),
-        board.routes(core),
-        timeline.routes(core, reporter),
-        page.routes(),
-    ]
+    links = Links(core.clock)
+    server.routers += [signin.routes(links), board.routes(core), timeline.routes(core), page.routes()]
     server.announcements.append(
         lambda: (
             f"Open the page: {links.issue(server.url, server.token).url}\n"

@@ -1,4 +1,4 @@
-"""The report's period, run by run."""
+"""A stretch of time, run by run."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,14 +8,15 @@ from fastapi import APIRouter, Query
 from sqlalchemy import Connection, func, select
 
 from tilldawn.api.common import Asker, Core
+from tilldawn.board.records import Shift
 from tilldawn.board.states import State
 from tilldawn.clock import DAY
 from tilldawn.db.tables.board import cards, runs
 from tilldawn.db.tables.journal import events
-from tilldawn.fields import Model, Time
+from tilldawn.errors import NotFound
+from tilldawn.fields import Id, Model, Time
 from tilldawn.messages import Outcome
 from tilldawn.oversight.period import Period, Span, gaps, held_spans
-from tilldawn.oversight.report import Reporter
 from tilldawn.oversight.views import Gap
 from tilldawn.oversight.work import runs_in
 from tilldawn.scope import Scope
@@ -63,16 +64,23 @@ class Timeline(Stretch):
     gaps: list[Gap]
 
 
-def routes(core: Core, reporter: Reporter) -> APIRouter:
+def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["page"])
 
     @router.get("/timeline")
     async def get_timeline(
-        asker: Asker, last: Annotated[float | None, Query(gt=0, le=366 * DAY)] = None
+        asker: Asker, shift: Id | None = None, last: Annotated[float, Query(gt=0, le=366 * DAY)] = DAY
     ) -> Timeline:
-        """Of the report's usual period, or of the `last` so many seconds."""
-        period = Period.last(last, core.clock.now()) if last else await reporter.usual_period()
-        return await core.journal.read(lambda db: _timeline(db, asker, period))
+        """Of a shift, or else of the `last` so many seconds."""
+
+        def read(db: Connection) -> Timeline:
+            if shift is None:
+                return _timeline(db, asker, Period.last(last, core.clock.now()))
+            if found := Shift.get(db, shift):
+                return _timeline(db, asker, Period.of(found, core.clock.now()))
+            raise NotFound("unknown_shift", f"There is no shift {shift}.")
+
+        return await core.journal.read(read)
 
     return router
 
