@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -34,6 +35,20 @@ class Refused(Refusal):
         with suppress(ValueError, TypeError):
             self.problem |= json.loads(body)
         super().__init__(self.problem["code"], self.problem["detail"])
+
+
+class _ToRunner(http.client.HTTPConnection):
+    """A runner opens no port. It passes on what its agents' tools say to its socket."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__("runner")
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(PATIENCE)
+        try:
+            self.sock.connect(path)
+        except OSError:
+            self.close()
+            raise
 
 
 class Client:
@@ -137,8 +152,10 @@ class Client:
         if not url or (not token and home.address.exists()):
             # Read at each try, since a server that restarts may move to another port.
             address = json.loads(home.address.read_bytes())
+            if not url and "socket" in address:
+                return _ToRunner(address["socket"]), (token or "").strip()
             url = url or address["url"]
-            token = token or (address["token"] if url.rstrip("/") == address["url"] else None)
+            token = token or (address["token"] if url.rstrip("/") == address.get("url") else None)
         try:
             parts = urlsplit(url)
             kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[parts.scheme]

@@ -37,7 +37,7 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
         folder=card.folder,
         recipe=recipe,
         confined=card.confined,
-        source=_source(card, parents),
+        source=source_of(card, parents),
         prompt="\n\n".join([card.prompt, *map(_legacy, parents), *said, *news, *rules]),
         follow_up="\n\n".join([*said[card.heard :], *news]) or "You were interrupted. Go on with the task.",
         conversation=card.conversation,
@@ -51,7 +51,7 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
     )
 
 
-def _source(card: Card, parents: list[Card]) -> Source | None:
+def source_of(card: Card, parents: list[Card]) -> Source | None:
     if not (card.repo and card.base_commit and card.branch):
         return None
     heads = [parent.head for parent in parents if parent.head and parent.repo == card.repo]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from tilldawn.board.holds import all_holds
-from tilldawn.board.records import Card, Halt, Hold, KnownRunner
+from tilldawn.board.records import REMOTE, Card, Halt, Hold, KnownRunner
 from tilldawn.board.shifts import current_shift
 from tilldawn.clock import local_time
 from tilldawn.config import Settings
@@ -65,9 +65,10 @@ class Outlook:
             return Obstacle(self.halts[0].reason, is_halt=True)
         if card.needs_shift and not (self.shift and self.shift.is_open(self.now)):
             return Obstacle("waiting for a shift; start one with `tilldawn shift start --until TIME`")
-        able = [runner for runner in among if _can_take(runner, card)]
+        holder = self._bound_to(card)
+        able = [runner for runner in among if holder in (None, runner.name) and _can_take(runner, card)]
         if not able:
-            return Obstacle(_no_runner(card), no_runner=True)
+            return Obstacle(_no_runner(card, holder), no_runner=True)
         held = {runner.name: self._held(card.agent, runner.name) for runner in able}
         if not (willing := [runner for runner in able if held[runner.name] is None]):
             return min(filter(None, held.values()), key=lambda obstacle: obstacle.until or 0)
@@ -75,6 +76,13 @@ class Outlook:
             return Obstacle(f"waiting for a turn: {card.agent} is limited to {limit} at once")
         roomiest = max(willing, key=self.free_slots)
         return roomiest if self.free_slots(roomiest) else Obstacle("waiting for a free slot")
+
+    def _bound_to(self, card: Card) -> str | None:
+        """A card stays with its folder, unless that is on a remote runner that will not run it."""
+        holder = self.runners.get(card.runner or "")
+        if holder and holder.kind == REMOTE and card.can_move:
+            return None if holder.has_lapsed or holder.draining or not _suits(holder, card) else holder.name
+        return card.runner
 
     def _held(self, agent: str, runner: str) -> Obstacle | None:
         holding = [hold for hold in self.holds if hold.covers(agent, runner)]
@@ -92,19 +100,21 @@ class Outlook:
 
 
 def _can_take(runner: KnownRunner, card: Card) -> bool:
+    is_there = runner.presence == "online" and not runner.has_lapsed
+    return is_there and not runner.draining and _suits(runner, card)
+
+
+def _suits(runner: KnownRunner, card: Card) -> bool:
     return (
-        runner.presence == "online"
-        and runner.slots > 0
-        and not runner.draining
-        and card.runner in (None, runner.name)
+        runner.slots > 0
         and (not card.recipe.get("agent") or card.agent in runner.agents)
         and set(card.labels) <= {runner.name, *runner.labels}
     )
 
 
-def _no_runner(card: Card) -> str:
-    if card.runner:
-        return f"waiting for the runner {card.runner}, which holds its folder"
+def _no_runner(card: Card, holder: str | None) -> str:
+    if holder:
+        return f"waiting for the runner {holder}, which holds its folder"
     needs = ["a slot", *([f"the agent {card.agent}"] if card.recipe.get("agent") else [])]
     needs += [f"the label {label}" for label in card.labels]
     return f"no runner is online with {' and '.join(needs)}"

@@ -44,15 +44,22 @@ class Claim:
     """When a card could start without anything else having happened."""
 
 
-def claim(tx: Tx, settings: Settings, linked: Collection[str], taking: Collection[str]) -> Claim:
-    """Fills the free slots of the runners in `taking`, and collects the stops for those in `linked`."""
+def claim(
+    tx: Tx, settings: Settings, linked: Collection[str], taking: Collection[str], server: str | None = None
+) -> Claim:
+    """Fills the free slots of the runners in `taking`, and collects the stops for those in `linked`.
+
+    A runner that has moved on to another server is left to that one, though `server` may not know it yet.
+    """
     outlook = Outlook(tx.db, tx.now, settings)
     result = Claim()
     for run in outlook.open_runs:
         if run.stop and run.runner in linked:
             result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop in ("shift", "budget"))))
 
-    runners = [runner for runner in outlook.runners.values() if runner.name in taking]
+    runners = [
+        each for each in outlook.runners.values() if each.name in taking and each.server in (None, server)
+    ]
     room = 0 if outlook.halts else sum(map(outlook.free_slots, runners))
     allowance, blocked = min(room, LARGEST_CLAIM), list[str]()
     while allowance:

@@ -18,6 +18,7 @@ from tilldawn.scope import Scope
 
 EVERYWHERE = "*"
 """In place of a runner's name."""
+BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
 """In place of an agent's name. They differ so that a missing sandbox holds up only what needs one."""
 
@@ -135,6 +136,11 @@ class Card(Probed, Record):
     def folder(self) -> str:
         return f"{self.id}-{self.tag}"
 
+    @property
+    def can_move(self) -> bool:
+        """Its folder holds no work that another runner could not get."""
+        return bool(self.repo) or not self.has_work
+
     def runs_confined(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
 
@@ -144,7 +150,7 @@ class Card(Probed, Record):
 
     def save(self, db: Connection) -> None:
         self.agent = self.recipe.get("agent") or (CONFINED_COMMAND if self.confined else COMMAND)
-        self.placement = json.dumps([self.agent, self.labels, self.needs_shift, self.runner])
+        self.placement = json.dumps([self.agent, self.labels, self.needs_shift, self.runner, self.can_move])
         super().save(db)
 
 
@@ -235,6 +241,16 @@ class KnownRunner(Record):
     agents: list[str] = field(default_factory=list)
     presence: str = "unknown"
     draining: bool = False
+    kind: str | None = None
+    """`BUILT_IN` or `REMOTE`, once it has worked for a server."""
+    server: str | None = None
+    """The one server that may give it orders."""
+    lease_until: float | None = None
+    """By the database's clock. None once it has run out."""
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.kind == REMOTE and self.lease_until is None
 
 
 @dataclass(kw_only=True)

@@ -23,7 +23,7 @@ def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | R
     runner.presence = "online"
     runner.save(tx.db)
     tx.emit("runner.connected", runner=name, slots=hello.slots)
-    its_own = Run.fetch(tx.db, select(runs).where(runs.c.ended_at.is_(None), runs.c.runner == name))
+    its_own = open_runs(tx, name)
     replies: list[Order | Receipt] = [
         Receipt(run=run) for run in set(hello.runs) - {run.id for run in its_own}
     ]
@@ -31,9 +31,7 @@ def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | R
         if run.id in hello.runs:
             continue
         if run.seconds or run.stop:
-            outcome = Outcome.STOPPED if run.stop else Outcome.LOST
-            gone = Ended(run=run.id, at=tx.now, outcome=outcome, ending="its runner no longer knew of it")
-            end(tx, name, gone, settings)
+            abandon(tx, run, "its runner no longer knew of it", settings)
         else:
             # The order never arrived, so nothing has started.
             replies.append(order_for(tx, _card(tx, run), run, settings))
@@ -44,9 +42,9 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
     if (run := _open_run(tx, runner, report)) is None:
         return
     card = _card(tx, run)
-    was_working, had_folder = run.working, card.worktree is not None
+    was_working, place = run.working, (card.runner, card.worktree)
     spent = _take_in(card, run, report)
-    if card.worktree and not had_folder:
+    if card.worktree and place != (card.runner, card.worktree):
         tx.emit("card.prepared", card.project, card.id, worktree=card.worktree)
     if run.working and not was_working:
         holds.lift(tx, run)
@@ -82,6 +80,19 @@ def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
     card.save(tx.db)
     if spent:
         budgets.enforce(tx, settings)
+
+
+def abandon(tx: Tx, run: Run, why: str, settings: Settings) -> None:
+    """Ends a run of which no ending will come. Commits that it has handed in stay the card's."""
+    outcome, worked = Outcome.STOPPED if run.stop else Outcome.LOST, run.head is not None
+    gone = Ended(
+        run=run.id, at=tx.now, outcome=outcome, ending=why, head=run.head, changed=worked, has_work=worked
+    )
+    end(tx, run.runner, gone, settings)
+
+
+def open_runs(tx: Tx, runner: str) -> list[Run]:
+    return Run.fetch(tx.db, select(runs).where(runs.c.ended_at.is_(None), runs.c.runner == runner))
 
 
 def _open_run(tx: Tx, runner: str, report: Report) -> Run | None:

@@ -76,6 +76,21 @@ def ls(as_json: AsJson = False) -> None:
 
 
 @runner.command()
+def drain(name: str, as_json: AsJson = False) -> None:
+    """Give a runner no more cards. Its runs go on."""
+    drained = Client().post(f"/api/runners/{quote(name, safe='')}/drain")
+    said = f"The runner {name} gets no more cards, until `tilldawn runner resume {name}`."
+    print_json(drained) if as_json else say(said)
+
+
+@runner.command()
+def resume(name: str, as_json: AsJson = False) -> None:
+    """Give a drained runner cards again."""
+    resumed = Client().post(f"/api/runners/{quote(name, safe='')}/resume")
+    print_json(resumed) if as_json else say(f"The runner {name} gets cards again.")
+
+
+@runner.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
     """Cut a runner off at once, or end its invite."""
     revoked = Client().post(f"/api/runners/{quote(name, safe='')}/revoke")

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tilldawn.clock import DAY
+from tilldawn.clock import DAY, MINUTE
 from tilldawn.fields import Duration, Line, Model, Name, Period
 
 
@@ -62,4 +62,8 @@ class FleetSettings(Model):
     invite_ttl: Period = DAY
     poll: Period = 5
     """Between looks at a relay's /status, while there is no subscription to it."""
+    lease: Period = 10 * MINUTE
+    """How long a runner goes on working without word from a server."""
+    lease_margin: Period = MINUTE
+    """From then until its cards go to another: its time to stop its runs and save their work."""
     failover: FailoverSettings = FailoverSettings()

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tilldawn.board import queue, reports
 from tilldawn.config import Settings
-from tilldawn.errors import Unavailable
+from tilldawn.errors import Refusal, Unavailable
 from tilldawn.journal import Journal, Tx
 from tilldawn.messages import (
     Ended,
@@ -19,12 +19,14 @@ from tilldawn.messages import (
     Order,
     Progress,
     Receipt,
+    Report,
     SendToRunner,
     Stop,
     ToServer,
 )
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Report)
 log = logging.getLogger(__name__)
 
 _OWN_EVENTS = frozenset({"run.started", "card.moved"})
@@ -34,11 +36,25 @@ def _unreachable() -> Unavailable:
     return Unavailable("runner_unreachable", "The runner cannot be reached just now. Try again.")
 
 
+class Trust:
+    """How far a runner is believed: by default, in all that it says."""
+
+    def greeting(self, tx: Tx, hello: Hello) -> Hello:
+        """May refuse."""
+        return hello
+
+    def report(self, tx: Tx, report: R) -> R:
+        return report
+
+
 @dataclass
 class _Link:
     send: SendToRunner
     ask_for_hello: Callable[[], None]
+    trust: Trust
     greeted: bool = False
+    is_greeting: bool = True
+    """No order and no second request may cross a hello, or its list of runs would be out of date."""
     in_doubt: bool = False
     """A write failed, and may have committed all the same; a new hello squares things."""
     stops: set[Stop] = field(default_factory=set)
@@ -46,18 +62,20 @@ class _Link:
 
 
 class Dispatcher:
-    def __init__(self, journal: Journal, settings: Settings) -> None:
-        self._journal, self._settings = journal, settings
+    def __init__(self, journal: Journal, settings: Settings, server: str) -> None:
+        self._journal, self._settings, self._server = journal, settings, server
         self._links: dict[str, _Link] = {}
         self.resting: set[str] = set()
         """Linked runners that get no new cards."""
         self.wake: Callable[[], None] = lambda: None
         """Wakes the loop that calls `step`."""
 
-    def link(self, name: str, send: SendToRunner, ask_for_hello: Callable[[], None]) -> None:
+    def link(
+        self, name: str, send: SendToRunner, ask_for_hello: Callable[[], None], trust: Trust | None = None
+    ) -> None:
         """The runner gets cards once it has said hello."""
         self.unlink(name)
-        self._links[name] = _Link(send, ask_for_hello)
+        self._links[name] = _Link(send, ask_for_hello, trust or Trust())
         ask_for_hello()
 
     def unlink(self, name: str) -> None:
@@ -82,32 +100,45 @@ class Dispatcher:
         """Returns at once. Messages take effect in the order in which they were received."""
         if (link := self._links.get(name)) is None:
             return
-        settings = self._settings
+        settings, trust = self._settings, link.trust
         match message:
             case Hello():
                 link.greeted = False
-                self._write(link, lambda tx: reports.greet(tx, name, message, settings), self._greeted)
+                greeting = self._write(
+                    link,
+                    lambda tx: reports.greet(tx, name, trust.greeting(tx, message), settings),
+                    self._greeted,
+                )
+                greeting.add_done_callback(lambda _: setattr(link, "is_greeting", False))
             case Progress():
-                self._write(link, lambda tx: reports.progress(tx, name, message, settings), lambda *_: None)
+                self._write(
+                    link,
+                    lambda tx: reports.progress(tx, name, trust.report(tx, message), settings),
+                    lambda *_: None,
+                )
             case Measured() if message.request in link.asked:
                 link.asked.pop(message.request).set_result(message.text)
             case Ended():
                 receipt = Receipt(run=message.run)
                 self._write(
-                    link, lambda tx: reports.end(tx, name, message, settings), lambda *_: link.send(receipt)
+                    link,
+                    lambda tx: reports.end(tx, name, trust.report(tx, message), settings),
+                    lambda *_: link.send(receipt),
                 )
                 # Woken now, the next claim shares a commit with this ending.
                 self.wake()
 
     async def step(self) -> float | None:
         for link in list(self._links.values()):
-            if link.in_doubt:
-                link.in_doubt = False
+            if link.in_doubt and not link.is_greeting:
+                link.in_doubt, link.greeted, link.is_greeting = False, False, True
                 link.ask_for_hello()
         linked = {name: link for name, link in self._links.items() if link.greeted}
         taking = linked.keys() - self.resting
         try:
-            claim = await self._journal.write(lambda tx: queue.claim(tx, self._settings, linked, taking))
+            claim = await self._journal.write(
+                lambda tx: queue.claim(tx, self._settings, linked, taking, self._server)
+            )
         except Unavailable:
             for link in linked.values():
                 link.in_doubt = True
@@ -120,6 +151,8 @@ class Dispatcher:
         for link in linked.values():
             link.stops = set()
         for name, message in messages:
+            if self._links.get(name) is not linked[name]:
+                continue  # its next hello brings this up again
             if isinstance(message, Stop):
                 linked[name].stops.add(message)
             if isinstance(message, Order) or message not in sent[name]:
@@ -131,13 +164,17 @@ class Dispatcher:
             link.send(reply)
         self.wake()
 
-    def _write(self, link: _Link, job: Callable[[Tx], T], then: Callable[[_Link, T], None]) -> None:
+    def _write(
+        self, link: _Link, job: Callable[[Tx], T], then: Callable[[_Link, T], None]
+    ) -> asyncio.Future[T]:
         def settled(write: asyncio.Future[T]) -> None:
             if (error := write.exception()) is None:
                 then(link, write.result())
                 return
             link.in_doubt = True
-            if not isinstance(error, Unavailable):
+            if not isinstance(error, Refusal):
                 log.error("A runner's report could not be recorded", exc_info=error)
 
-        self._journal.write(job).add_done_callback(settled)
+        write = self._journal.write(job)
+        write.add_done_callback(settled)
+        return write

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Fleet:
-    def __init__(self, home: Home, settings: Settings, journal: Journal, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, home: Home, settings: Settings, journal: Journal, stack: AsyncExitStack, name: str
+    ) -> None:
+        self._name = name
         self._home, self._settings, self._journal, self._stack = home, settings, journal, stack
         self._is_wanted = bool([Address.parse(url) for url in settings.fleet.relays])
         self._starting = asyncio.Lock()
@@ -33,7 +36,7 @@ class Fleet:
         async with self._starting:
             if self.network is None:
                 seed = await self._journal.write(members.network_seed)
-                network = Network(self._home, self._settings, self._journal, seed)
+                network = Network(self._home, self._settings, self._journal, self._name, seed)
                 await network.open(self._stack, self.wake)
                 for prepare in self.on_start:
                     prepare(network)

@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import presence
+from tilldawn.board import presence, servers
 from tilldawn.clock import DAY
+from tilldawn.config import Settings
 from tilldawn.db import Record
 from tilldawn.db.tables import fleet as tables
 from tilldawn.errors import Conflict, NotFound
@@ -59,8 +60,8 @@ def network_seed(tx: Tx) -> str:
 
 def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: float) -> Member:
     """An earlier invite for this name ends."""
-    if name == "local":
-        raise Conflict("name_taken", "`local` is the name of the server's own runner. Choose another.")
+    if servers.RUNNER_NAMES.fullmatch(name):
+        raise Conflict("name_taken", f"`{name}` is a name for a server's own runner. Choose another.")
     columns = tables.members.c
     tx.db.execute(tables.members.delete().where(columns.key.is_(None), columns.expires_at <= tx.now))
     if earlier := Member.get(tx.db, name):
@@ -82,11 +83,13 @@ def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
         tx.emit("runner.joined", runner=name)
 
 
-def revoke(tx: Tx, name: str) -> None:
-    if (member := Member.get(tx.db, name)) is None:
+def revoke(tx: Tx, name: str, settings: Settings) -> None:
+    if member := Member.get(tx.db, name):
+        member.delete(tx.db)
+    elif not servers.is_gone(tx, name):
         raise NotFound("no_such_runner", f"No runner named {name} has been invited.")
-    member.delete(tx.db)
-    presence.forget(tx, name)
+    presence.forget(tx, name, settings)
+    resolve_alert(tx, servers.GONE, name)
     resolve_alert(tx, GONE, name)
     tx.emit("runner.revoked", runner=name)
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
@@ -14,7 +13,7 @@ from tilldawn.config import Settings
 from tilldawn.errors import Unavailable
 from tilldawn.fleet import members, sightings
 from tilldawn.health.alerts import Alert, reconcile_alerts
-from tilldawn.home import Home, read_or_create, write_json
+from tilldawn.home import Home, write_json
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.events import last_event_id
 from tilldawn.relay import frames as f
@@ -33,10 +32,9 @@ LOOK_EVERY = 15.0
 
 
 class Network:
-    def __init__(self, home: Home, settings: Settings, journal: Journal, seed: str) -> None:
+    def __init__(self, home: Home, settings: Settings, journal: Journal, name: str, seed: str) -> None:
         self._home, self._settings, self._journal, self._clock = home, settings, journal, journal.clock
         self.handlers = Handlers()
-        name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
         self.end = ServerEnd(name, Key(seed), self.handlers, settings.fleet, self._clock)
         self.end.on_enrol = self._enrol
         # Every server of the network can work it out, and nobody else can.
@@ -62,6 +60,10 @@ class Network:
         return {name: entry for link in links for name, entry in (link.online or {}).items()}
 
     @property
+    def is_blind(self) -> bool:
+        return all(link.online is None for link in self.end.links.values())
+
+    @property
     def counters(self) -> f.Counters:
         """Of the relay in use: the built-in one, else the first that answers."""
         links = sorted(self.end.links.values(), key=lambda link: link.online is None)
@@ -72,7 +74,7 @@ class Network:
         links = list(self.end.links.values())
         calm_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
         left = calm_at - self._clock.awake()
-        is_blind = all(link.online is None for link in links)
+        is_blind = self.is_blind
         seen = sightings.Sightings(self.online, set(self.end.paths), is_blind, is_settled=left <= 0)
         # A server that sees nothing says so once, and then leaves the word to servers that see.
         is_news, self._was_blind = not (is_blind and self._was_blind), is_blind

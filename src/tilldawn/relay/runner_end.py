@@ -21,6 +21,8 @@ class RunnerEnd:
         self, invite: Invite, key: Key, entry: f.Entry, settings: FailoverSettings, clock: Clock
     ) -> None:
         self.name, self.entry = invite.name, entry
+        self.credentials = [invite.secret, invite.text()]
+        """What a run must not inherit, should the invite have come through the environment."""
         self.handlers = Handlers(services={"port": self._serve_port})
         self.on_connected: Callable[[str], None] = lambda url: None
         self.on_trouble: Callable[[Lost], None] = lambda why: None

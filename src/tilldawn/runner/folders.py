@@ -184,7 +184,12 @@ class GitFolder(Folder):
     async def begin(self) -> Saved:
         saved = await super().begin()
         if self.facts.began_as is None:
-            self.facts.began_as = saved.content
+            # Work that another runner did is still the card's work.
+            base = f"{self.source.base_commit}^{{tree}}"
+            inherits = self.order.has_work
+            self.facts.began_as = (
+                (await self.worktree.run("rev-parse", base)).text if inherits else saved.content
+            )
             self.remember()
         return saved
 

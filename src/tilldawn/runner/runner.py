@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -48,6 +48,8 @@ class Runner:
         self.held: dict[int, _Held] = {}
         self._send: SendToServer | None = None
         self._is_resting = True
+        self.carry_out: Callable[[Execution], Awaitable[Ended]] = lambda execution: execution.carry_out()
+        """The place to add what must travel before, during and after a run."""
         self.wake: Callable[[], None] = lambda: None
         """Wakes the loop that calls `report`."""
 
@@ -150,7 +152,7 @@ class Runner:
         if earlier:
             # Whatever the server believes, a card has one live tree here.
             await asyncio.wait(earlier)
-        held.ended, held.reported_at = await held.execution.carry_out(), self._clock.awake()
+        held.ended, held.reported_at = await self.carry_out(held.execution), self._clock.awake()
         if held.received:
             self._forget(held)
         else:

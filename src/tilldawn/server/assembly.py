@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -39,6 +40,8 @@ class Assembly:
     read_log: ReadLog
     stack: AsyncExitStack
     """Closed, newest first, when the server ends."""
+    name: str
+    """Among the servers of one database; the same at every start."""
     runner_name: str = "local"
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
@@ -62,7 +65,10 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     core = Core(home, settings, clock, journal, Feed(journal), Loops(clock), intake, access)
     credentials, hidden = _secrets_of(database)
     runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
-    return Assembly(core, git, Dispatcher(journal, settings), runner, token, local_logs(home), stack)
+    name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
+    return Assembly(
+        core, git, Dispatcher(journal, settings, name), runner, token, local_logs(home), stack, name
+    )
 
 
 def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:

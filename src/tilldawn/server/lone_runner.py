@@ -11,13 +11,14 @@ from tilldawn.relay.dial import Lost
 from tilldawn.relay.frames import Entry
 from tilldawn.relay.identity import Key, new_seed
 from tilldawn.relay.runner_end import RunnerEnd
+from tilldawn.runner.remote.station import Station
 
 
 async def serve(
     home: Home, settings: Settings, clock: Clock, given: str | None, say: Callable[[str], None]
 ) -> None:
     with home.occupied():
-        await join(home, settings, clock, given, say).run()
+        await Station(home, settings, clock, join(home, settings, clock, given, say)).run()
 
 
 def join(

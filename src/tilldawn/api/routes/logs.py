@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from tilldawn.agents import entries
 from tilldawn.agents.program import Entry
 from tilldawn.api.common import After, Asker, Core, PathId
+from tilldawn.board import log_copies
 from tilldawn.board.records import Card, Run
 from tilldawn.errors import NotFound
 from tilldawn.fields import Model
@@ -28,6 +29,18 @@ class LogPart(Model):
 def local_logs(home: Home) -> ReadLog:
     async def read(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
         return await asyncio.to_thread(Log(home.logs / log_name(card.folder, run.id)).read, offset)
+
+    return read
+
+
+def logs_anywhere(core: Core, runner: str) -> ReadLog:
+    """Those of this server's own runner are files; all others have been copied to the database."""
+    here = local_logs(core.home)
+
+    async def read(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
+        if run.runner == runner:
+            return await here(card, run, offset)
+        return await core.journal.read(lambda db: log_copies.read(db, run.id, offset))
 
     return read
 

@@ -5,6 +5,7 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, Asker, Core, Empty, Limit
+from tilldawn.board.presence import set_draining
 from tilldawn.board.records import KnownRunner
 from tilldawn.fields import Model, Name, Time
 from tilldawn.fleet import members
@@ -77,10 +78,23 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
         urls = [url for relay in invite.relays for url in relay.urls]
         return CreatedInvite(name=body.name, invite=invite.text(), expires_at=expires_at, relays=urls)
 
+    @router.post("/{name}/drain")
+    async def drain_runner(asker: Asker, name: HostName, body: Empty) -> RunnerView:
+        """Its runs go on, and it gets no more."""
+        asker.require_owner("drain runners")
+        runner = await core.journal.write(lambda tx: set_draining(tx, name, True), asker)
+        return RunnerView.model_validate(runner, from_attributes=True)
+
+    @router.post("/{name}/resume")
+    async def resume_runner(asker: Asker, name: HostName, body: Empty) -> RunnerView:
+        asker.require_owner("resume runners")
+        runner = await core.journal.write(lambda tx: set_draining(tx, name, False), asker)
+        return RunnerView.model_validate(runner, from_attributes=True)
+
     @router.post("/{name}/revoke")
     async def revoke_runner(asker: Asker, name: HostName, body: Empty) -> Revoked:
         asker.require_owner("revoke runners")
-        await core.journal.write(lambda tx: members.revoke(tx, name), asker)
+        await core.journal.write(lambda tx: members.revoke(tx, name, core.settings), asker)
         if fleet.network:
             await fleet.network.refresh()
         return Revoked(name=name)

@@ -202,6 +202,9 @@ runners = Table(
     required("agents", JSON),
     required("presence", Text),
     required("draining", Boolean),
+    Column("kind", Text),
+    Column("server", Text),
+    Column("lease_until", Double),
 )
 
 shifts = Table(

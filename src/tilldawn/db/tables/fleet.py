@@ -1,6 +1,6 @@
-from sqlalchemy import JSON, CheckConstraint, Column, Double, Integer, Table, Text
+from sqlalchemy import JSON, BigInteger, CheckConstraint, Column, Double, Integer, LargeBinary, Table, Text
 
-from tilldawn.db.tables import metadata, required
+from tilldawn.db.tables import metadata, reference, required
 
 network = Table(
     "network",
@@ -26,4 +26,13 @@ relays = Table(
     Column("server", Text, primary_key=True),
     required("addresses", JSON),
     required("seen_at", Double),
+)
+
+log_parts = Table(
+    "log_parts",
+    metadata,
+    reference("run", "runs", primary_key=True),
+    Column("until", BigInteger, primary_key=True, autoincrement=False),
+    required("since", BigInteger),
+    required("data", LargeBinary),
 )

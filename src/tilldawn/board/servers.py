@@ -1,0 +1,75 @@
+"""The built-in runners of the servers that share a database: their names, and which of them live."""
+
+import itertools
+import re
+
+from sqlalchemy import select
+
+from tilldawn.board.presence import set_presence
+from tilldawn.board.records import BUILT_IN, KnownRunner
+from tilldawn.db.tables.board import runners
+from tilldawn.db.time import database_time
+from tilldawn.errors import Conflict
+from tilldawn.health.alerts import Alert, reconcile_alerts
+from tilldawn.journal import Tx
+
+FIRST = "local"
+RUNNER_NAMES = re.compile(rf"{FIRST}(-\d+)?")
+GONE = "server_gone"
+"""The kind of alert."""
+
+
+def enter_alone(tx: Tx, server: str) -> str:
+    """The only server of a SQLite board is its first, also in a home that it was restored to."""
+    return _enter(tx, FIRST, server)
+
+
+def enter(tx: Tx, server: str) -> str:
+    """Returns the name of that server's runner."""
+    names = {runner.server: runner.name for runner in _built_in(tx)}
+    candidates = itertools.chain([FIRST], (f"{FIRST}-{number}" for number in itertools.count(2)))
+    return _enter(tx, names.get(server) or next(n for n in candidates if n not in names.values()), server)
+
+
+def beat(tx: Tx, name: str, server: str, lasts: float) -> None:
+    runner = KnownRunner.get(tx.db, name)
+    if runner is None or runner.server != server:
+        raise Conflict("server_revoked", f"This server's runner {name} was revoked. Restart the server.")
+    runner.lease_until = database_time(tx.db, tx.now) + lasts
+    runner.save(tx.db)
+    _show(tx, runner, "online")
+
+
+def mark_the_silent(tx: Tx) -> None:
+    """Their runs stay open: keepers outlive a server, and nothing would stop them from running twice."""
+    now, gone = database_time(tx.db, tx.now), []
+    for runner in _built_in(tx):
+        if (runner.lease_until or 0) < now:
+            _show(tx, runner, "offline")
+            said = (
+                f"The server of the runner {runner.name} is gone, and its runs wait for it. Start it again, "
+                f"or give its cards to others with `tilldawn runner revoke {runner.name}`."
+            )
+            gone += [] if runner.draining else [Alert(GONE, runner.name, said)]
+    reconcile_alerts(tx, GONE, gone)
+
+
+def is_gone(tx: Tx, name: str) -> bool:
+    runner = KnownRunner.get(tx.db, name)
+    return runner is not None and runner.kind == BUILT_IN and runner.presence == "offline"
+
+
+def _enter(tx: Tx, name: str, server: str) -> str:
+    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
+    runner.kind, runner.server = BUILT_IN, server
+    runner.save(tx.db)
+    return name
+
+
+def _show(tx: Tx, runner: KnownRunner, presence: str) -> None:
+    if runner.presence != presence:
+        set_presence(tx, runner.name, presence)
+
+
+def _built_in(tx: Tx) -> list[KnownRunner]:
+    return KnownRunner.fetch(tx.db, select(runners).where(runners.c.kind == BUILT_IN))

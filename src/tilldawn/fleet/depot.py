@@ -1,0 +1,134 @@
+"""Commits to and from remote runners. A runner names only its run: repository and refs follow from that."""
+
+import asyncio
+import pathlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from tilldawn.board import hand_ins
+from tilldawn.board.briefing import source_of
+from tilldawn.board.dependencies import parents_of
+from tilldawn.board.records import Card
+from tilldawn.errors import Conflict, Invalid, TooLarge
+from tilldawn.fleet.vetting import own_run
+from tilldawn.git import bundle, merge
+from tilldawn.git.process import Git, GitError
+from tilldawn.git.repository import Repository
+from tilldawn.home import Home
+from tilldawn.journal import Journal
+from tilldawn.messages import Source
+from tilldawn.relay.path import Path
+from tilldawn.relay.stream import Stream
+from tilldawn.runner.remote import wire
+
+LARGEST_PRIVATE = 64 << 20
+_GIT_FILES = ("shallow", "info/exclude")
+
+
+class Depot:
+    def __init__(self, home: Home, journal: Journal, git: Git) -> None:
+        self._journal, self._git, self._transit = journal, git, wire.transit(home)
+
+    async def manifest(self, path: Path, stream: Stream) -> None:
+        run = wire.OfRun.model_validate_json(stream.argument).run
+        with _git_refusals():
+            repository, _, tip = await self._start_of(path.peer, run)
+            config, names = await repository.write_config(), await repository.included_files()
+            files = {name: repository.common_dir / name for name in _GIT_FILES}
+            manifest = wire.Manifest(
+                tip=tip,
+                identity={key: config[key] for key in ("user.name", "user.email")},
+                git_files={name: file.read_bytes() for name, file in files.items() if file.is_file()},
+                private=await asyncio.to_thread(_private_files, repository.root, names),
+            )
+        await stream.write(manifest.model_dump_json().encode())
+
+    async def bundle(self, path: Path, stream: Stream) -> None:
+        asked = wire.Lacking.model_validate_json(stream.argument)
+        with _git_refusals(), self._file() as file:
+            repository, source, tip = await self._start_of(path.peer, asked.run)
+            await bundle.pack(repository, file, [source.base_commit, tip, *source.merges], asked.had)
+            await wire.write_file(stream, file)
+
+    async def commits(self, path: Path, stream: Stream) -> None:
+        """Each run has a ref of its own. Only an open run moves the branch, so a stale one loses nothing."""
+        given = wire.HandIn.model_validate_json(stream.argument)
+        card, _ = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
+        ref = f"refs/tilldawn/runs/{card.folder}/{given.run}"
+        with _git_refusals():
+            repository = await self.receive(card, stream, given.head, ref)
+            _, run = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
+            displaced = None if run.ended_at else await _move_branch(repository, card, given.head)
+        await self._journal.write(lambda tx: hand_ins.record(tx, given.run, given.head, ref, displaced))
+
+    async def receive(self, card: Card, stream: Stream, head: str, ref: str) -> Repository:
+        repository = await self._repository(card)
+        with self._file() as file:
+            await wire.read_file(stream, file)
+            await bundle.unpack(repository, file, [head])
+        if await repository.resolve(head) != head:
+            raise Invalid("not_a_commit", f"{head} is no commit.")
+        await bundle.set_refs(repository, {ref: head})
+        return repository
+
+    async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str]:
+        def look(db: Connection) -> tuple[Card, Source]:
+            card, run = own_run(db, runner, run_id)
+            if run.ended_at or (source := source_of(card, parents_of(db, card.id))) is None:
+                raise Conflict("run_over", f"Run {run_id} is over, or has no repository.")
+            return card, source
+
+        card, source = await self._journal.read(look)
+        repository = await self._repository(card)
+        tip = await repository.resolve(f"refs/heads/{source.branch}")
+        return repository, source, tip or card.head or source.base_commit
+
+    async def _repository(self, card: Card) -> Repository:
+        if card.repo is None:
+            raise Conflict("no_repository", f"Card {card.id} has no repository.")
+        return await Repository.discover(self._git, pathlib.Path(card.repo))
+
+    @contextmanager
+    def _file(self) -> Iterator[pathlib.Path]:
+        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
+            yield pathlib.Path(file.name)
+
+
+async def _move_branch(repository: Repository, card: Card, head: str) -> str | None:
+    """Returns the ref that keeps the branch's old tip, if `head` does not hold it."""
+    assert card.branch
+    if (old := await repository.resolve(f"refs/heads/{card.branch}")) is None:
+        await bundle.set_refs(repository, {f"refs/heads/{card.branch}": head})
+    if old is None or old == head:
+        return None
+    displaced = None
+    if not await merge.holds(repository, head, old):
+        displaced = f"refs/tilldawn/displaced/{card.folder}/{old[:12]}"
+        await bundle.set_refs(repository, {displaced: old})
+    try:
+        await merge.advance(repository, card.branch, old, head)
+    except (merge.InUse, merge.Moved) as why:
+        raise Conflict("branch_in_use", str(why) or f"{card.branch} has just moved") from None
+    return displaced
+
+
+def _private_files(root: pathlib.Path, names: list[str]) -> dict[str, wire.PrivateFile]:
+    found = {name: (root / name).stat() for name in names if (root / name).is_file()}
+    if sum(stat.st_size for stat in found.values()) > LARGEST_PRIVATE:
+        said = f"The files that .worktreeinclude lists have more than {LARGEST_PRIVATE >> 20} MiB."
+        raise TooLarge("too_much_included", f"{said} Have --setup fetch or build the large ones.")
+    return {
+        name: wire.PrivateFile(data=(root / name).read_bytes(), mode=stat.st_mode & 0o777)
+        for name, stat in found.items()
+    }
+
+
+@contextmanager
+def _git_refusals() -> Iterator[None]:
+    try:
+        yield
+    except (GitError, OSError) as error:
+        raise Conflict("git_failed", str(error)) from None

@@ -1,0 +1,1 @@
+"""What a runner needs when its server is on another machine."""

@@ -1,0 +1,94 @@
+"""The runner's side of its lease, and the warden that enforces it.
+
+Keepers outlive a runner that is killed or frozen, so the warden is a process of its own. It loads
+next to nothing, and ends when the runner and all of its keepers have.
+"""
+
+import fcntl
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tilldawn.home import Home, write_json
+from tilldawn.runner.keeper import STOP
+
+LOOK_EVERY = 0.5
+LAPSED = "lapsed"
+"""A file in a run's folder. A later renewal does not bring back a run that has it."""
+_COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+class Moment(NamedTuple):
+    """By two clocks: one cannot be set back, and the other goes on through a reboot."""
+
+    since_boot: float
+    of_day: float
+
+    @classmethod
+    def now(cls) -> "Moment":
+        return cls(time.clock_gettime(_COUNTS_SLEEP), time.time())
+
+
+class Lease:
+    def __init__(self, home: Home) -> None:
+        self._home, self._file = home, home.state / "lease.json"
+
+    def has_lapsed(self) -> bool:
+        try:
+            until = Moment(*json.loads(self._file.read_bytes()))
+        except FileNotFoundError:
+            return True
+        return any(now >= end for now, end in zip(Moment.now(), until, strict=True))
+
+    def extend(self, asked_at: Moment, seconds: float) -> None:
+        """From when it was asked for, which is before the server began to count."""
+        self.enforce()
+        write_json(self._file, [at + seconds for at in asked_at])
+
+    def enforce(self) -> None:
+        for run in self._home.runs.glob("*") if self.has_lapsed() else ():
+            with suppress(OSError):
+                (run / LAPSED).touch()
+            _tell_keepers(run, STOP)
+
+    @contextmanager
+    def warded(self) -> Iterator[None]:
+        argv = [sys.executable, "-P", "-m", __name__, str(self._home.root)]
+        with (self._home.state / "keepers.log").open("ab") as errors:
+            warden = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=errors, stderr=errors, cwd="/", start_new_session=True
+            )
+        assert warden.stdin
+        with warden.stdin:
+            yield
+
+    def ward(self) -> None:
+        # Standard input ends with the runner.
+        while not select.select([sys.stdin], [], [], LOOK_EVERY)[0]:
+            self.enforce()
+        with (self._home.state / "warden.lock").open("a") as lock, suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # one left behind is enough
+            while any(_tell_keepers(run, b"") for run in self._home.runs.glob("*")):
+                self.enforce()
+                time.sleep(LOOK_EVERY)
+
+
+def _tell_keepers(run: Path, order: bytes) -> int:
+    """Returns how many are alive: a FIFO without a reader cannot be opened."""
+    alive = 0
+    for path in run.glob("*.orders"):
+        with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as orders:
+            alive += 1
+            orders.write(order)
+    return alive
+
+
+if __name__ == "__main__":
+    Lease(Home(Path(sys.argv[1]))).ward()

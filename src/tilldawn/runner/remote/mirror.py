@@ -1,0 +1,113 @@
+"""A runner's copy of a repository on the server. Its own checkout holds only the private files."""
+
+import asyncio
+import hashlib
+import os
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from tilldawn.git import bundle
+from tilldawn.git.process import Git
+from tilldawn.git.repository import Repository
+from tilldawn.home import Home
+from tilldawn.messages import Order, Source
+from tilldawn.relay.stream import Stream
+from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.uplink import Uplink
+
+NEWEST_REFS = 200
+# With these, whatever else is in the checkout counts as listed in `.worktreeinclude`.
+_MARKERS = {".gitignore": b"*\n", ".worktreeinclude": b"*\n!/.gitignore\n!/.worktreeinclude\n"}
+
+
+def given_ref(folder: str) -> str:
+    """Where the card's branch stands on the server, as far as this runner knows."""
+    return f"refs/tilldawn/given/{folder}"
+
+
+class Mirrors:
+    def __init__(self, home: Home, git: Git, uplink: Uplink) -> None:
+        self._home, self._git, self._uplink = home, git, uplink
+        self._transit = wire.transit(home)
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def place_of(self, repo: str) -> Path:
+        name = f"{Path(repo).name[:40]}-{hashlib.sha256(repo.encode()).hexdigest()[:12]}"
+        return self._home.work / "repos" / name
+
+    def localise(self, order: Order) -> Order:
+        """What was committed to the branch elsewhere is merged in, as a parent's work is."""
+        if (source := order.source) is None:
+            return order
+        here = {"repo": str(self.place_of(source.repo)), "merges": [given_ref(order.folder), *source.merges]}
+        return order.model_copy(update={"source": source.model_copy(update=here)})
+
+    def repository(self, root: str | Path) -> Repository:
+        return Repository(self._git, Path(root), Path(root) / ".git")
+
+    async def fetch(self, order: Order, source: Source) -> None:
+        """Brings all that the run starts from."""
+        mirror, branch = self.repository(source.repo), f"refs/heads/{source.branch}"
+        async with self._turns[source.repo]:
+            answer = await self._uplink.ask("manifest", wire.OfRun(run=order.run))
+            manifest = wire.Manifest.model_validate_json(answer)
+            await self._furnish(mirror, manifest)
+            wanted = list({source.base_commit, manifest.tip, *source.merges[1:]})
+            if len(await bundle.present(mirror, wanted)) < len(wanted):
+                await self._download(mirror, order.run, wanted)
+            refs = {given_ref(order.folder): manifest.tip, "refs/tilldawn/base": source.base_commit}
+            await bundle.set_refs(
+                mirror, refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip})
+            )
+
+    async def hand_in(self, order: Order, source: Source, head: str) -> None:
+        mirror = self.repository(source.repo)
+        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
+            await bundle.pack(mirror, Path(file.name), [head], [source.base_commit, *source.merges])
+
+            async def talk(stream: Stream) -> None:
+                await wire.write_file(stream, Path(file.name))
+                stream.end()
+                await wire.read_all(stream)
+
+            await self._uplink.call("commits", wire.HandIn(run=order.run, head=head), talk)
+
+    async def _download(self, mirror: Repository, run: int, wanted: list[str]) -> None:
+        newest = (f"--count={NEWEST_REFS}", "--sort=-committerdate", "--format=%(objectname)")
+        had = (await self._git.run(mirror.root, "for-each-ref", *newest)).text.split()
+        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
+            path = Path(file.name)
+            await self._uplink.call(
+                "bundle", wire.Lacking(run=run, had=had), lambda s: wire.read_file(s, path)
+            )
+            await bundle.unpack(mirror, path, wanted)
+
+    async def _furnish(self, mirror: Repository, manifest: wire.Manifest) -> None:
+        root = mirror.root
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        async with self._git.gate(mirror.common_dir):
+            # The markers come last, so a repository without them may be half made.
+            if not (root / ".worktreeinclude").exists():
+                hashes = "sha1" if len(manifest.tip) == 40 else "sha256"
+                await self._git.run(root, "init", "-q", "--template=", f"--object-format={hashes}")
+            known = await mirror.write_config()
+            for key in [key for key, value in manifest.identity.items() if known[key] != value]:
+                await self._git.run(root, "config", "--", key, manifest.identity[key])
+        for name, data in manifest.git_files.items():
+            self._put(mirror.common_dir / name, data, 0o600)
+        for name in set(await mirror.included_files()) - manifest.private.keys():
+            (root / name).unlink()
+        for name, file in manifest.private.items():
+            self._put(root / name, file.data, file.mode)
+        for name, data in _MARKERS.items():
+            self._put(root / name, data, 0o600)
+
+    def _put(self, path: Path, data: bytes, mode: int) -> None:
+        """In one step, since other runs may be reading it."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=self._home.work / "repos")
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.chmod(draft, mode)
+        os.replace(draft, path)

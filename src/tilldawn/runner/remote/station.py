@@ -1,0 +1,109 @@
+"""Joins a runner to its end of the network, and runs its loops."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack
+
+from tilldawn.clock import Clock
+from tilldawn.config import Settings
+from tilldawn.errors import Forbidden
+from tilldawn.git.process import Git
+from tilldawn.health.loops import Loops
+from tilldawn.home import Home
+from tilldawn.messages import Order, Receipt
+from tilldawn.relay.path import Path
+from tilldawn.relay.runner_end import RunnerEnd
+from tilldawn.relay.stream import Stream
+from tilldawn.runner.machine import Machine
+from tilldawn.runner.remote import ports, wire
+from tilldawn.runner.remote.carrier import Carrier
+from tilldawn.runner.remote.lease import Lease
+from tilldawn.runner.remote.mirror import Mirrors
+from tilldawn.runner.remote.survey import Survey
+from tilldawn.runner.remote.tools import serving_tools
+from tilldawn.runner.remote.uplink import Uplink
+from tilldawn.runner.runner import Runner
+from tilldawn.workspaces.engine import Engine
+
+LOOK_EVERY = 3.0
+"""At which ports are open, and where runs work."""
+SAVE_PATIENCE = 60.0
+MOST_PORTS = 1000
+
+
+class Station:
+    def __init__(self, home: Home, settings: Settings, clock: Clock, end: RunnerEnd) -> None:
+        self._home, self._end, git = home, end, Git()
+        settings = settings.model_copy(update={"labels": end.entry.labels})
+        self._runner = Runner(Machine(home, settings, git, end.credentials), clock)
+        self._lease = Lease(home)
+        self._uplink = Uplink(self._lease, lambda: end.paths)
+        self._mirrors = Mirrors(home, git, self._uplink)
+        self._survey = Survey(Engine(git, clock, settings.workspaces))
+        self._runner.carry_out = Carrier(self._uplink, self._mirrors, self._lease).carry_out
+        self._uplink.on_leaving = self._runner.disconnect
+
+        end.handlers.on_path = end.handlers.on_lost = self._uplink.notice
+        end.handlers.on_message = self._receive
+        end.handlers.services |= {"refresh": self._survey.refresh, "ports": self._serve_ports}
+
+        self._loops = Loops(clock)
+        self._runner.wake = self._loops.add("runner", self._runner.report, every=15).wake
+        self._survey.engine.wake = self._loops.add("snapshots", self._survey.engine.step, every=60).wake
+        self._loops.add("look", self._look, every=LOOK_EVERY)
+
+    async def run(self) -> None:
+        """Raises `Forbidden` once the network does not want this runner, after stopping its runs."""
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._lease.warded())
+            await stack.enter_async_context(serving_tools(self._home, self._uplink))
+            stack.push_async_callback(self._survey.engine.close)
+            self._runner.open()
+            stack.push_async_callback(self._runner.close)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for work in (self._loops.run(), self._uplink.run(), self._end.run()):
+                        tasks.create_task(work)
+            except* Forbidden as refused:
+                await self._stop_runs()
+                raise refused.exceptions[0] from None
+
+    async def _stop_runs(self) -> None:
+        """With no server left to wait for, their endings are not kept; their work stays in their folders."""
+        self._uplink.close()
+        held = list(self._runner.held.values())
+        for run in list(self._runner.held):
+            self._runner.receive(Receipt(run=run))
+        if held:
+            await asyncio.wait([each.task for each in held], timeout=SAVE_PATIENCE)
+
+    def _receive(self, path: Path, data: bytes) -> None:
+        match message := wire.FOR_RUNNER.validate_json(data):
+            case wire.Follow():
+                self._survey.follow(path, message.workspaces)
+            case wire.View():
+                self._survey.engine.view(message.workspaces)
+            case _ if path is not self._uplink.path:
+                pass  # from a server that it has left; the one that it works for says it again
+            case wire.Greet():
+                self._runner.connect(lambda report: path.send(report.model_dump_json().encode()))
+            case Order():
+                self._runner.receive(self._mirrors.localise(message))
+            case _:
+                self._runner.receive(message)
+
+    async def _look(self) -> None:
+        live = [held.execution.order.folder for held in self._runner.held.values() if not held.ended]
+        self._survey.set_running({str(self._home.work / folder) for folder in live})
+        if live or self._end.entry.ports:
+            await self._publish()
+
+    async def _serve_ports(self, path: Path, stream: Stream) -> None:
+        """Those of one folder, as they are now."""
+        await stream.write(json.dumps(sorted((await self._publish()).get(stream.argument, ()))).encode())
+
+    async def _publish(self) -> dict[str, set[int]]:
+        found = await asyncio.to_thread(ports.listening, self._home.work)
+        every = sorted({port for each in found.values() for port in each})
+        self._end.announce(self._end.entry.model_copy(update={"ports": every[:MOST_PORTS]}))
+        return found

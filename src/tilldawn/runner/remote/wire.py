@@ -1,0 +1,133 @@
+"""What travels along a path, besides the messages that every runner speaks. docs/protocol.md lists it."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter
+
+from tilldawn.errors import TooLarge
+from tilldawn.fields import LARGEST_ID, Id, Line, Model
+from tilldawn.home import Home
+from tilldawn.messages import ToRunner, ToServer
+from tilldawn.relay.stream import CHUNK, Stream
+from tilldawn.workspaces.snapshot import Snapshot
+
+LARGEST_BUNDLE = 16 << 30
+LARGEST_BODY = 128 << 20
+
+Commit = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+Offset = Annotated[int, Field(ge=0, le=LARGEST_ID)]
+
+
+class Greet(Model):
+    """Asks for a hello."""
+
+    kind: Literal["greet"] = "greet"
+
+
+class Followed(Model):
+    path: Line
+    git_dir: Line
+    base: str | None
+
+
+class Follow(Model):
+    """The workspaces on this runner, by their ids."""
+
+    kind: Literal["follow"] = "follow"
+    workspaces: dict[int, Followed]
+
+
+class View(Model):
+    kind: Literal["view"] = "view"
+    workspaces: list[int]
+
+
+class Seen(Model):
+    kind: Literal["seen"] = "seen"
+    workspace: Id
+    snapshot: Snapshot
+
+
+FOR_RUNNER: TypeAdapter[ToRunner | Greet | Follow | View] = TypeAdapter(
+    Annotated[ToRunner | Greet | Follow | View, Field(discriminator="kind")]
+)
+FOR_SERVER: TypeAdapter[ToServer | Seen] = TypeAdapter(
+    Annotated[ToServer | Seen, Field(discriminator="kind")]
+)
+
+
+class OfRun(Model):
+    run: Id
+
+
+class LogPart(OfRun):
+    since: Offset
+    until: Offset
+
+
+class Lacking(OfRun):
+    had: list[Commit] = Field(max_length=500)
+
+
+class HandIn(OfRun):
+    head: Commit
+
+
+class ToolCall(Model):
+    tool: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")]
+    token: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
+
+
+class PrivateFile(Model):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    data: bytes
+    mode: int
+
+
+class Manifest(Model):
+    """What a repository holds besides its commits."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    tip: Commit
+    """Of the card's branch, or its base while it has none."""
+    identity: dict[str, str]
+    git_files: dict[str, bytes]
+    private: dict[str, PrivateFile]
+
+
+def transit(home: Home) -> Path:
+    """Empties and returns the folder for bundles on their way."""
+    folder = home.state / "transit"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+async def read_all(stream: Stream, limit: int = LARGEST_BODY) -> bytes:
+    data = bytearray()
+    async for chunk in stream:
+        data += chunk
+        _require_within(len(data), limit)
+    return bytes(data)
+
+
+async def read_file(stream: Stream, path: Path) -> None:
+    with path.open("wb") as file:
+        async for chunk in stream:
+            file.write(chunk)
+            _require_within(file.tell(), LARGEST_BUNDLE)
+
+
+async def write_file(stream: Stream, path: Path) -> None:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            await stream.write(chunk)
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge("too_large", f"More than the limit of {limit >> 20:,} MiB was sent.")

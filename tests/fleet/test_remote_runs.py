@@ -1,0 +1,148 @@
+"""A real server and real runners: a card runs elsewhere as it would here."""
+
+import os
+
+import pytest
+
+from tests.fleet.crew import await_presence, commit, config, events, invite, log_of, runners, until_exists
+from tests.support import eventually
+from tests.support.repos import Repo
+
+
+@pytest.fixture
+def server(new_server):
+    server = new_server(config()).start("--slots", 1)
+    yield server
+    assert "Traceback" not in server.log
+
+
+@pytest.fixture
+def box(server, start_runner):
+    box = start_runner("--invite", invite(server, "box", labels=["gpu"]))
+    yield box
+    assert "Traceback" not in box.log
+
+
+def packed(box):
+    return {path: path.stat().st_size for path in box.home.glob("work/repos/*/.git/objects/pack/*.pack")}
+
+
+def test_a_card_runs_there_and_its_branch_is_here(server, box, repo):
+    repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "big": os.urandom(300_000).hex()})
+    repo.write({".env": "KEY=made-up-private-value\n"})
+    run = "cat .env; cp .env /dev/null && echo $PWD > where"
+    added = server.json(
+        "add", "Work", "--run", run, "--on", "gpu", "--repo", repo, "--check", "test -s where"
+    )
+    card = server.settled(added["id"])
+    assert (card["state"], card["runs"][0]["runner"]) == ("review", "box"), card
+    assert repo.git("show", f"{card['branch']}:where") == card["worktree"]
+    assert card["worktree"].startswith(str(box.home))
+    assert ".env" not in repo.git("ls-tree", "--name-only", card["branch"]).split()
+    shown = server.cli("logs", card["id"]).stdout
+    assert "KEY=" in shown
+    assert "made-up-private-value" not in shown
+    assert "+/" in server.cli("diff", card["id"]).stdout
+
+    # Only what is new travels, in either direction, and a child anywhere builds on it.
+    first = packed(box)
+    child = server.add(run="cp where copy", repo=repo, after=[card["id"]], on=["local"])
+    grandchild = server.settled(server.add(run="cp copy again", repo=repo, after=[child], on=["box"]))
+    assert repo.git("show", f"{grandchild['branch']}:again") == card["worktree"]
+    assert sum(first.values()) > 300_000
+    assert 0 < sum(packed(box).values()) - sum(first.values()) < 3000
+    assert sum(path.stat().st_size for path in repo.path.glob(".git/objects/pack/*.pack")) < 3000
+    assert repo.git("for-each-ref", "refs/tilldawn/sending") == ""
+
+    server.cli("merge", card["id"])
+    server.until(card["id"], lambda found: found["state"] == "done")
+    assert (repo.path / "where").exists()
+    assert "runner's home" in box.cli("ls", status=1).stderr
+
+
+def test_what_a_person_commits_to_the_branch_is_kept(server, box, repo, tmp_path):
+    card = server.settled(server.add(run="echo more >> work", repo=repo, on=["box"]))
+    repo.git("checkout", "-q", card["branch"])
+    repo.commit({"mine": "by hand\n"})
+    repo.write({"work": "not committed\n"})
+
+    server.api.post(f"/api/cards/{card['id']}/say", {"text": "Again"})
+    run = server.until(card["id"], lambda found: len(found["runs"]) == 2)["runs"][1]["id"]
+    eventually(lambda: any("waiting to hand in" in line for line in log_of(server, run)))
+    assert (repo.path / "work").read_text() == "not committed\n"
+
+    repo.git("checkout", "work")
+    assert server.ran(card["id"], 2)["state"] == "review"
+    assert (repo.path / "work").read_text() == "more\nmore\n"
+    assert (repo.path / "mine").exists()
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_a_shallow_clone_travels(server, box, repo, tmp_path):
+    repo.commit({"second": "2\n"})
+    repo.git("clone", "-q", "--depth=1", f"file://{repo}", tmp_path / "shallow")
+    card = server.settled(server.add(run="cp second third", repo=tmp_path / "shallow", on=["box"]))
+    assert card["state"] == "review", card
+    assert Repo(tmp_path / "shallow").git("show", f"{card['branch']}:third") == "2"
+
+
+def test_a_result_outlasts_the_server_and_the_runner(server, box, start_runner, repo, tmp_path):
+    go, over = tmp_path / "go", tmp_path / "over"
+    run = f"echo before; {until_exists(go)}; echo after; touch work {over}"
+    card = server.add(run=run, repo=repo, on=["box"])
+    started = server.until(card, lambda found: found["runs"])["runs"][0]["id"]
+    eventually(lambda: "before" in log_of(server, started))
+    server.kill()
+    go.touch()
+    eventually(over.exists)
+    box.kill()
+    start_runner(machine=box)
+    server.start()
+
+    found = server.settled(card)
+    assert [run["outcome"] for run in found["runs"]] == ["finished"]
+    assert "work" in repo.git("ls-tree", "--name-only", found["branch"])
+    eventually(lambda: not any(box.home.glob("state/runs/*")))
+    box.stop()
+    assert log_of(server, started)[1:] == ["before", "after"]
+
+
+def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
+    await_presence(server, "online", "box")
+    server.cli("runner", "drain", "local")
+    done = server.settled(server.add(run="echo more >> work", repo=repo))
+    beats = tmp_path / "beats"
+    run = f"test -e first && exit; {commit('first')}; echo $$ > {beats}; sleep 600"
+    live = server.add(run=run, repo=repo)
+    eventually(lambda: repo.git("show", f"{server.card(live)['branch']}:first", check=False))
+
+    server.cli("runner", "drain", "box")
+    assert runners(server)["box"]["draining"]
+    server.api.post(f"/api/cards/{done['id']}/say", {"text": "Again"})
+    assert server.card(done["id"])["state"] == "ready"
+    server.cli("runner", "resume", "local")
+    moved = server.ran(done["id"], 2)
+    assert [run["runner"] for run in moved["runs"]] == ["box", "local"]
+    assert repo.git("show", f"{done['branch']}:work") == "more\nmore"
+    assert server.card(live)["open_run"]
+
+    server.cli("runner", "revoke", "box")
+    assert box.process.wait(60) == 1
+    assert not os.path.exists(f"/proc/{beats.read_text().strip()}")
+    found = server.settled(live)
+    assert [(run["runner"], run["outcome"]) for run in found["runs"]] == [
+        ("box", "lost"),
+        ("local", "finished"),
+    ]
+    assert found["state"] == "review"
+    assert "box" not in runners(server)
+    assert events(server, "card.released")
+
+
+def test_a_pause_stops_a_remote_run_and_keeps_its_work(server, box, repo, tmp_path):
+    card = server.add(run=f"touch half {tmp_path}/began; sleep 600", repo=repo, on=["box"])
+    eventually((tmp_path / "began").exists)
+    server.cli("pause", card)
+    found = server.settled(card)
+    assert (found["state"], found["runs"][0]["outcome"]) == ("paused", "stopped")
+    assert "half" in repo.git("ls-tree", "--name-only", found["branch"])
