@@ -50,4 +50,5 @@ def until_exists(path):
 
 def commit(name):
     """A shell command that commits a new file."""
-    return f"echo {name} > {name} && git add {name} && git commit -qm {name}"
+    git = "git -c user.name=Test -c user.email=test@example.org"
+    return f"echo {name} > {name} && git add {name} && {git} commit -qm {name}"
