@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import cycle
 
+import pytest
+
 from tests.support.night import Plan, fails
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.messages import Outcome, Usage
@@ -30,8 +32,8 @@ def ask(night, question):
     night.post("/api/run/ask", {"text": question}, token=night.runner.orders[-1].token)
 
 
-def test_a_healthy_shift_raises_nothing(begin_night):
-    night = begin_night(lambda order: Plan(15 * MINUTE), slots=2)
+def test_a_healthy_shift_raises_nothing(sqlite_night):
+    night = sqlite_night(lambda order: Plan(15 * MINUTE), slots=2)
     night.post("/api/shift/start", {"until": "25m", "budget_usd": 5})
     night.add(keep_going=True), night.add(after=[night.add()])
     night.pass_time(35 * MINUTE)
@@ -56,8 +58,8 @@ def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night)
     assert ever(night) == ["tripped"]
 
 
-def test_a_reset_that_fails_again_alerts_once(begin_night):
-    night = begin_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
+def test_a_reset_that_fails_again_alerts_once(sqlite_night):
+    night = sqlite_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
     card = night.add()
     for _ in range(3):
         night.pass_time(30)
@@ -73,7 +75,7 @@ def test_a_reset_that_fails_again_alerts_once(begin_night):
 def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
     night = begin_night(script := Script(fails("Please run /login", 5, Outcome.DENIED)))
     cards = [night.add(), night.add()]
-    night.pass_time(6 * MINUTE)
+    night.pass_time(6 * MINUTE, stride=HOUR)
     [alert] = alerts(night, "held")
     assert alert["cards"] == cards and "Please run /login" in alert["message"]
     script.plan = Plan()
@@ -95,8 +97,8 @@ def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
     assert alerts(night, "slow_start") == []
 
 
-def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
-    night = begin_night(lambda order: Plan(HOUR, works_after=None), slots=1)
+def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(sqlite_night):
+    night = sqlite_night(lambda order: Plan(HOUR, works_after=None), slots=1)
     silent, _ = night.add(), night.add()
     night.pass_time(4 * MINUTE)
     assert [alert["cards"] for alert in night.get("/api/alerts")["items"]] == [[silent]]
@@ -105,13 +107,13 @@ def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
 def test_transient_failures_alert_after_half_an_hour(begin_night):
     night = begin_night(script := Script(Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False)))
     night.add(), night.add()
-    night.pass_time(29 * MINUTE)
+    night.pass_time(29 * MINUTE, stride=HOUR)
     assert ever(night) == []
     night.pass_time(2 * MINUTE)
     [alert] = alerts(night, "transient")
     assert "529 Overloaded" in alert["message"] and len(alert["cards"]) == 2
     script.plan = Plan()
-    night.pass_time(18 * MINUTE)
+    night.pass_time(18 * MINUTE, stride=HOUR)
     assert (ever(night), alerts(night, "transient")) == (["transient"], [])
 
 
@@ -140,7 +142,7 @@ def test_a_card_that_waits_for_a_cancelled_one(night):
 def test_a_shift_with_nothing_working(night):
     night.post("/api/shift/start", {"until": "8h"})
     night.add()
-    night.pass_time(11 * MINUTE - 5)
+    night.pass_time(11 * MINUTE - 5, stride=HOUR)
     assert ever(night) == []
     night.pass_time(10)
     assert len(alerts(night, "idle_shift")) == 1
@@ -149,7 +151,8 @@ def test_a_shift_with_nothing_working(night):
     assert alerts(night, "idle_shift") == []
 
 
-def test_a_question_alerts_until_it_is_answered(night):
+def test_a_question_alerts_until_it_is_answered(sqlite_night):
+    night = sqlite_night()
     card = night.add()
     ask(night, "Which port?")
     night.pass_time(MINUTE + 5)
@@ -199,8 +202,8 @@ def test_revivals_that_change_nothing(begin_night):
     assert alerts(night, "idle_revivals") == []
 
 
-def test_more_keep_going_cards_than_slots(begin_night):
-    night = begin_night(lambda order: Plan(HOUR), slots=2)
+def test_more_keep_going_cards_than_slots(sqlite_night):
+    night = sqlite_night(lambda order: Plan(HOUR), slots=2)
     night.post("/api/shift/start", {"until": "8h"})
     night.add(keep_going=True), night.add(keep_going=True), night.add()
     night.pass_time(5)
@@ -229,13 +232,14 @@ def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(sqlite_night
     assert ever(night) == ["idle_revivals"]
 
 
-def test_an_outage_is_one_alert_however_its_words_change(sqlite_night):
+@pytest.mark.parametrize(("works_after", "kinds"), [(5, ["transient"]), (None, ["slow_start", "transient"])])
+def test_an_outage_alerts_once_however_its_words_change(sqlite_night, works_after, kinds):
     words = cycle(["529 Overloaded", "Connection reset"])
-    night = sqlite_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), changed=False))
+    night = sqlite_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), False, works_after))
     night.post("/api/shift/start", {"until": "8h"})
     night.add()
     night.pass_time(HOUR, stride=HOUR)
-    assert ever(night) == ["transient"]
+    assert ever(night) == kinds
 
 
 def test_runs_that_get_somewhere_between_overloads_are_no_outage(sqlite_night):
@@ -253,4 +257,4 @@ def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(sqlite_night
     night.pass_time(15 * MINUTE, stride=HOUR)
     assert len(alerts(night, "held")) == 1
     night.pass_time(MINUTE + 5)
-    assert alerts(night, "held") == []
+    assert alerts(night, "held") == [] and "Usage limit" not in str(night.post("/api/doctor"))

@@ -86,9 +86,9 @@ def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
     assert shown == [[b, 10, 3, 4, 0], [a, 10, 7, 9, 1]]
 
 
-def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
+def test_finished_work_shows_its_diff_and_pull_request(sqlite_night, repo):
     heads = {}
-    night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
+    night = sqlite_night(lambda order: Plan(ending={"head": heads[order.title]}))
     gone, same, kept = (night.add(title, repo=str(repo), draft=True) for title in ("gone", "same", "kept"))
     heads.update(same=repo.git("rev-parse", "HEAD"))
     heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="1" * 40)
@@ -109,8 +109,8 @@ def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     assert "diff unknown" in markdown
 
 
-def test_markdown_keeps_text_as_text(begin_night):
-    night = begin_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
+def test_markdown_keeps_text_as_text(sqlite_night):
+    night = sqlite_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
     night.add("*bold*")
     night.pass_time(2 * MINUTE)
     assert r"\*bold\* · boom # Done !\[x\](y) \<img src=x\>" in night.request("GET", "/api/report.md").text
@@ -128,7 +128,8 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
         assert "hidden" not in night.request("GET", path, token=token).text
 
 
-def test_a_period_that_cannot_be_told_is_refused(night):
+def test_a_period_that_cannot_be_told_is_refused(sqlite_night):
+    night = sqlite_night()
     for last in ("soon", f"{91 * DAY}"):
         assert night.request("GET", f"/api/report?last={last}").status_code == 422
 

@@ -55,7 +55,8 @@ def test_status_fails_while_the_database_is_locked(new_server):
     eventually(lambda: "loop_crashed" in [alert["kind"] for alert in server.api.each("/api/alerts")], 120)
 
 
-def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):
+def test_a_thawed_server_reports_a_gap_and_blames_no_loop(sqlite_night):
+    night = sqlite_night()
     night.clock.advance(10 * MINUTE)
     assert not night.server.core.loops.healthy
     night.pass_time(MINUTE)
@@ -76,7 +77,8 @@ def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
     assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
 
 
-def test_a_report_made_on_waking_has_the_sleep_once(night):
+def test_a_report_made_on_waking_has_the_sleep_once(sqlite_night):
+    night = sqlite_night()
     night.clock.sleep(2 * HOUR)
     for _ in range(2):
         assert [gap["why"] for gap in night.get("/api/report")["gaps"]] == ["asleep"]
@@ -108,7 +110,7 @@ def test_a_crash_is_reported_and_forgotten_in_time(sqlite_night):
     loop.step, night.frozen = step, set()
     night.pass_time(31)
     assert "(shifts): KeyError: 'shelf'" in open_alerts(night)["loop_crashed"]
-    night.pass_time(11 * MINUTE)
+    night.pass_time(11 * MINUTE, stride=HOUR)
     assert open_alerts(night) == {}
 
 
@@ -125,8 +127,8 @@ def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(sqlite_night, re
     assert open_alerts(night) == {}
 
 
-def test_low_disk_pauses_starts(begin_night):
-    night = begin_night(oversight={"min_free_mb": 10**12})
+def test_low_disk_pauses_starts(sqlite_night):
+    night = sqlite_night(oversight={"min_free_mb": 10**12})
     card = night.add()
     night.pass_time(MINUTE)
     assert "disk" in night.card(card)["why"] and [*open_alerts(night)] == ["low_disk"]
@@ -139,7 +141,7 @@ def test_the_full_disk_of_a_server_that_is_gone_stops_nothing(night, tmp_path):
     Night(tmp_path / "second", night.settings.db, oversight={"min_free_mb": 10**12}).close()
     night.restart()
     card = night.add()
-    night.pass_time(9 * MINUTE)
+    night.pass_time(9 * MINUTE, stride=HOUR)
     assert "disk" in night.card(card)["why"]
     night.pass_time(3 * MINUTE)
     assert night.card(card)["totals"]["starts"] == 1 and open_alerts(night) == {}

@@ -16,6 +16,7 @@ from tilldawn.db.tables.board import cards
 from tilldawn.fields import Model
 from tilldawn.git.process import GitError
 from tilldawn.journal import Journal
+from tilldawn.messages import Outcome
 from tilldawn.oversight.courier import Message, channel_name, deliver
 from tilldawn.oversight.outbox import Channel
 from tilldawn.oversight.telling import counted
@@ -138,7 +139,8 @@ class Doctor:
         version = ".".join(map(str, db.dialect.server_version_info or ()))
         yield ok("database", f"{db.dialect.name} {version}, with {size}")
         for hold in all_holds(db):
-            yield warning(f"agent {hold.agent}", f"It is held: {hold.reason}")
+            if hold.kind == Outcome.DENIED or hold.until > self.journal.clock.now():
+                yield warning(f"agent {hold.agent}", f"It is held: {hold.reason}")
 
     def _disk(self) -> Finding:
         free, least = free_mb(self.machine.home.work), self.machine.settings.oversight.min_free_mb

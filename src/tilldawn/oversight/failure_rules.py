@@ -22,14 +22,10 @@ TRIED_WITHIN = MINUTE
 IS_PROBING = cards.c.id.in_(select(causes.c.probe).where(causes.c.probe.is_not(None)))
 _its_runs = runs.alias("its_runs")
 _OF_CARD = _its_runs.c.card == cards.c.id
-_LAST_ERROR = (
-    select(_its_runs.c.error)
-    .where(_OF_CARD, _its_runs.c.error.is_not(None))
-    .order_by(_its_runs.c.id.desc())
-    .limit(1)
-    .scalar_subquery()
-    .label("words")
-)
+# An alert quotes the last error but goes by the first, or it would come again whenever the words change.
+_AN_ERROR = select(_its_runs.c.error).where(_OF_CARD, _its_runs.c.error.is_not(None)).limit(1)
+_FIRST_ERROR = _AN_ERROR.order_by(_its_runs.c.id).label("first_words")
+_LAST_ERROR = _AN_ERROR.order_by(_its_runs.c.id.desc()).label("words")
 
 # A cause is not over while its probe is undecided, so resets cannot make its alert come and go.
 _BROKEN = select(
@@ -48,7 +44,9 @@ _FIRST_TRY = (
     )
     .scalar_subquery()
 )
-_UNPROVEN = select(cards.c.id, cards.c.project, cards.c.agent, _FIRST_TRY.label("since"), _LAST_ERROR).where(
+_UNPROVEN = select(
+    cards.c.id, cards.c.project, cards.c.agent, _FIRST_TRY.label("since"), _FIRST_ERROR, _LAST_ERROR
+).where(
     cards.c.state.in_([State.READY, State.STARTING]),
     cards.c.starts > 0,
     ~IS_PROBING,
@@ -72,8 +70,8 @@ _FIRST_TRANSIENT = (
 _RETRYING = select(
     cards.c.id,
     cards.c.project,
-    _FIRST_TRANSIENT.scalar_subquery().label("since"),
-    _FIRST_TRANSIENT.with_only_columns(runs.c.error).scalar_subquery().label("first_words"),
+    _FIRST_TRANSIENT.label("since"),
+    _FIRST_TRANSIENT.with_only_columns(runs.c.error).label("first_words"),
     _LAST_ERROR,
 ).where(
     cards.c.state.in_([State.READY, *LIVE]),
@@ -117,7 +115,9 @@ def holds(look: Look) -> Iterator[Alert]:
 def slow_starts(look: Look) -> Iterator[Alert]:
     """Counted from the first start, since a card that is started again and again is never old."""
     late = [c for c in look.db.execute(_UNPROVEN) if c.since and look.is_past(c.since + SLOW_START)]
-    for (project, cause), group, ids in grouped(late, lambda c: (c.project, _cause(c.words or c.agent))):
+    for (project, cause), group, ids in grouped(
+        late, lambda c: (c.project, _cause(c.first_words or c.agent))
+    ):
         said = (
             f"No work has begun on {named(ids)}, {format_duration(SLOW_START)} after the agent first started"
         )
@@ -127,7 +127,6 @@ def slow_starts(look: Look) -> Iterator[Alert]:
 
 
 def transients(look: Look) -> Iterator[Alert]:
-    """An outage goes by its first error, since its words change from try to try."""
     retrying = look.db.execute(_RETRYING, {"recovered": look.now - RECOVERED_AFTER})
     lasting = [card for card in retrying if card.since and look.is_past(card.since + LASTING_TRANSIENT)]
     for (project, cause), group, ids in grouped(lasting, lambda c: (c.project, _cause(c.first_words))):
