@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.watches.site import atom
-from tilldawn.watches import compare, diff, patterns
+from tilldawn.watches import compare, diff, extract, patterns
 from tilldawn.watches.content import Body, Lens
 from tilldawn.watches.failure import Failure
 
@@ -219,3 +219,61 @@ def test_a_large_repetitive_text_gets_a_small_diff():
         (["middle"], 0),
         ([], 3),
     ]
+
+
+def rss(*items):
+    return f"<rss version='2.0'><channel>{''.join(f'<item>{item}</item>' for item in items)}</channel></rss>"
+
+
+@pytest.mark.parametrize("tag", ["link", "guid", "description"])
+def test_what_is_ignored_does_not_make_an_entry_new(tag):
+    def feed(visit, *titles):
+        return rss(*(f"<title>{title}</title><{tag}>http://site.test/?s={visit}</{tag}>" for title in titles))
+
+    lens = {"ignore": (r"s=\d+",)}
+    assert change(feed(1, "v1", "v2"), feed(2, "v2"), **lens) is None
+    added = change(feed(1, "v1"), feed(2, "v2", "v1"), **lens).diff
+    assert ("+v2" in added, "v1" in added) == (True, False)
+
+
+def test_an_edited_summary_is_a_change_beside_the_full_text():
+    def feed(summary):
+        full = "<c:encoded xmlns:c='http://purl.org/rss/1.0/modules/content/'>Notes</c:encoded>"
+        return rss(f"<guid isPermaLink='false'>1</guid><description>{summary}</description>{full}")
+
+    assert change(feed("Stable"), feed("Withdrawn")).diff == "-Stable\n+Withdrawn\n Notes"
+    assert seen(feed("Notes"))[1] == "Notes"
+
+
+@pytest.mark.parametrize("select", [None, "#buy"])
+def test_the_label_of_a_button_is_visible_text(select):
+    page = "<input type=hidden value={0}><input value={0}><input id=buy type=Submit value={0}>".format
+    assert change(page("Gone"), page("Buy"), select=select).diff == "-Gone\n+Buy"
+
+
+def test_a_fragment_without_a_type_is_a_page_and_a_source_file_is_not():
+    assert seen("<div>a<script>nonce</script></div>", None) == ("page", "a")
+    assert seen("<script>let a</script>", "text/plain")[0] == "text"
+
+
+def test_a_small_answer_cannot_grow_without_bound(monkeypatch):
+    monkeypatch.setattr(extract, "LARGEST_TEXT", 10_000)
+    nested = "[" * 150 + "]" * 150
+    assert failure(nested) == failure(nested, select="$..a") == "too_large"
+
+
+def test_a_number_past_all_bounds_is_a_flaw_in_a_jsonpath():
+    assert "is no JSONPath" in compare.flaw(Lens("$[?@.a==1e999999]"))
+
+
+def test_entries_that_share_a_link_come_and_go_one_by_one():
+    def feed(*titles):
+        return rss(*(f"<title>{title}</title><link>http://site.test/</link>" for title in titles))
+
+    assert change(feed("v2", "v1"), feed("v2")) is None
+    assert change(feed("v2", "v1"), feed("v3", "v2")).diff == "+v3\n+http://site.test/"
+    assert change(feed("v2", "v1"), feed("v3", "v2"), feed("v3", "v1")) is None
+
+
+def test_an_edit_that_is_undone_is_a_change():
+    assert change(*(atom(("v1", state)) for state in ("Up", "Down", "Up"))).diff == " v1\n-Down\n+Up"

@@ -182,6 +182,7 @@ def raw(data):
         (Reply("LEAK", headers={"Content-Length": 100}), "network"),
         (Reply("LEAK", headers={"Content-Encoding": "gzip"}), "network"),
         (Reply(gzip.compress(bytes(range(256)))[:-99], headers={"Content-Encoding": "gzip"}), "network"),
+        (Reply("LEAK", headers={"Content-Encoding": "br"}), "network"),
         (lambda handler: None, "network"),
     ],
 )
@@ -272,3 +273,9 @@ class TestProxies:
         assert [failure.reason for failure in failures] == ["proxy"] * 3
         assert not any("hush" in failure.detail for failure in failures)
         assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6aHVzaA=="
+
+
+def test_no_connection_stays_open_between_spaced_requests(site):
+    site["/"] = "a"
+    fetch(site.url(), host_gap=1)
+    assert site.requests[0].headers["Connection"] == "close"

@@ -194,3 +194,29 @@ def test_try_shows_what_is_compared_and_what_moved_behind_the_same_guard(watchin
     assert trial(url=site.url(host="127.0.0.2")).status_code == 422
     site["/"] = redirect(site.url(host="127.0.0.2"))
     assert trial().json()["reason"] == "ssrf_blocked"
+
+
+@sqlite_only
+def test_null_gives_any_option_its_default_back(watching):
+    options = {"name": "x", "every": 60, "ignore": ["a"], "headers": {"X-Key": "hush"}, "links": True}
+    watch = watching.add("ab", **options, card={"timeout": "1h", "priority": 3})
+
+    found = watching.edit(watch, **dict.fromkeys(options), card={"timeout": None, "priority": None}).json()
+
+    assert (found["every"], found["ignore"], found["header_names"], found["links"]) == (HOUR, [], [], False)
+    assert found["name"] == f"127.0.0.1:{watching.site.port}"
+    assert found["card"] == {"prompt": "Upgrade", "project": "default"}
+    for needed in ({"url": None}, {"card": {"prompt": None}}, {"misspelt": None}):
+        assert watching.edit(watch, **needed).status_code == 422
+
+
+def test_a_revoked_tokens_watch_stops_until_someone_takes_it_over(watching):
+    watch = watching.add("a", token=watching.token("ci", "default"))
+    watching.night.request("DELETE", "/api/tokens/ci")
+    watching.token("ci", "default")
+
+    assert "is revoked" in watching.poll(watch, "b")["detail"]
+    assert (len(watching.site.requests), watching.cards()) == (1, [])
+
+    watching.edit(watch, name="mine")
+    assert watching.diff(watching.poll(watch)) == "-a\n+b"

@@ -13,7 +13,7 @@ from tests.watches.watching import sqlite_only
 from tilldawn.clock import DAY, HOUR
 from tilldawn.errors import Unavailable
 from tilldawn.messages import Outcome
-from tilldawn.watches import polls
+from tilldawn.watches import claims, polls
 from tilldawn.watches.fetch import LARGEST_BODY
 
 
@@ -230,3 +230,19 @@ def test_a_tripped_card_gets_no_follow_up(begin_watching):
     watching.wait(301)
     assert watching.poll(watch, "3")["card"] not in (None, first)
     assert watching.night.card(first)["state"] == "tripped"
+
+
+@sqlite_only
+def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other_its_poll(begin_watching):
+    watching = begin_watching(retention=10)
+    night, gone, kept = watching.night, watching.add("a"), watching.add()
+    looks = [
+        polls.Look(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
+        for watch in (gone, kept)
+    ]
+    watching.act(gone, "end")
+    watching.wait(21)
+    assert [watch["id"] for watch in night.get("/api/watches")["items"]] == [kept]
+
+    assert night.write(lambda tx: polls.record(tx, looks)) == 1
+    assert watching.statuses(kept) == ["unchanged"]

@@ -7,6 +7,7 @@ import pytest
 from tests.support import eventually
 from tests.watches.site import atom
 from tests.watches.watching import CONFIG
+from tilldawn.watches.poller import MOST_AT_WORK
 
 
 def add(server, url):
@@ -108,3 +109,15 @@ def test_the_commands(new_server, site, tmp_path):
     assert "is ended" in watch("end", "1")
     assert "no watches" in watch("ls")
     assert "no watch named 'olds'" in watch("show", "olds", status=1)
+
+
+def test_more_silent_sites_than_places_hold_up_no_other(new_server, site):
+    server = new_server(CONFIG).start()
+    site["/slow"], site["/quick"] = site.gated("slow"), "quick"
+    silent = {"url": site.url("/slow"), "fetch_timeout": 60, "card": {"prompt": "x", "run": ":"}}
+    server.api.post("/api/watches", [silent] * (MOST_AT_WORK + 10))
+
+    quick = add(server, site.url("/quick"))
+
+    eventually(lambda: statuses(server, quick) == ["baseline"])
+    assert sum(server.api.get("/api/watches/metrics")["polls_24h"].values()) == 1

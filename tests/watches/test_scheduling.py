@@ -11,7 +11,7 @@ from tests.support.night import EVENING
 from tests.watches.site import Reply
 from tests.watches.watching import sqlite_only
 from tilldawn.clock import HOUR
-from tilldawn.watches import claims, parsers
+from tilldawn.watches import claims, parsers, poller
 from tilldawn.watches.content import Body, Lens
 from tilldawn.watches.failure import Failure
 
@@ -69,13 +69,16 @@ def test_claims_come_in_batches_never_overlap_and_lapse(watching):
 
 
 @sqlite_only
-def test_a_pass_ends_with_its_budget_and_the_rest_stay_due(watching):
+def test_a_pass_ends_with_its_budget_and_the_rest_stay_due(watching, monkeypatch):
+    monkeypatch.setattr(poller, "SILENCE", HOUR)  # or a busy machine would make room for the rest
     night, site = watching.night, watching.site
     night.frozen.add("watches")
     add_many(watching, 150)
 
+    first = iter([True])
+
     def slow(_):
-        if len(site.requests) == 1:
+        if next(first, False):
             night.clock.advance(121)
         return "a"
 

@@ -5,8 +5,8 @@ from sqlalchemy import Connection, func, select
 from tilldawn.board import dependencies
 from tilldawn.board.intake import Intake
 from tilldawn.board.shifts import LONGEST_SHIFT
+from tilldawn.board.sponsors import is_revoked, sponsor
 from tilldawn.clock import MINUTE
-from tilldawn.db.tables.access import tokens
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.errors import Conflict, Invalid
 from tilldawn.health.alerts import resolve_alert
@@ -40,7 +40,7 @@ def add(tx: Tx, schedule: Schedule) -> Schedule:
     dependencies.require_known(tx, (schedule.template or {}).get("after", []))
     schedule.created_at, schedule.created_by = tx.now, tx.scope.actor
     schedule.projects = None if tx.scope.projects is None else sorted(tx.scope.projects)
-    schedule.token_digest = tx.db.scalar(select(tokens.c.digest).where(tokens.c.name == tx.scope.actor))
+    schedule.token_digest = sponsor(tx)
     schedule.next_at = schedule.times.first_after(tx.now)
     schedule.save(tx.db)
     _emit(tx, "schedule.added", schedule, cron=schedule.cron, zone=schedule.zone)
@@ -77,8 +77,7 @@ def remove(tx: Tx, schedule_id: int) -> Schedule:
 
 
 def require_rights(db: Connection, schedule: Schedule) -> None:
-    digest = schedule.token_digest
-    if digest and not db.scalar(select(tokens.c.id).where(tokens.c.digest == digest)):
+    if is_revoked(db, schedule.token_digest):
         raise Conflict(
             "creator_revoked",
             f"The token {schedule.created_by!r} that added it is revoked. Remove it, and add it again.",

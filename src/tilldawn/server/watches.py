@@ -35,5 +35,5 @@ async def install(server: Assembly) -> None:
         )
 
     core.metrics.append(metrics)
-    core.loops.add("watch-history", forget_old_polls, every=HOUR)
+    core.loops.add("watch-history", forget_old_polls, every=min(HOUR, max(settings.retention, 1)))
     server.routers.append(routes(core, scout, poller))

@@ -1,7 +1,6 @@
 """What has changed since the baseline. These functions are the jobs of the parsing processes."""
 
 from collections import Counter
-from itertools import islice
 
 import regex
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
@@ -31,15 +30,15 @@ def read(body: Body, lens: Lens, baseline: bytes | None) -> Reading:
     if not (found := _hunks(old, new)):
         return Reading(None, None)
     if old.kind is Kind.FEED:
-        gone = (entry for entry in old.parts.items() if entry[0] not in new.parts)
-        new = Document(Kind.FEED, new.parts | dict(islice(gone, REMEMBERED_ENTRIES)))
+        accounted = {*new.parts, *_counterparts(old, new).items()}
+        gone = [entry for entry in old.parts if entry not in accounted]
+        new = Document(Kind.FEED, new.parts + gone[:REMEMBERED_ENTRIES])
     return Reading(new.stored(), _change(found, lens, patterns))
 
 
 def preview(first: Body, second: Body, lens: Lens) -> Preview:
     old, new = (extract(body, lens, Patterns()) for body in (first, second))
-    text = diff.printable("\n\n".join(new.parts.values()))
-    return Preview(new.kind, text, diff.render(_hunks(old, new)) or None)
+    return Preview(new.kind, diff.printable(new.text), diff.render(_hunks(old, new)) or None)
 
 
 def flaw(lens: Lens) -> str | None:
@@ -54,7 +53,7 @@ def flaw(lens: Lens) -> str | None:
 
         try:
             jsonpath_rfc9535.compile(lens.select)
-        except jsonpath_rfc9535.JSONPathError as error:
+        except (jsonpath_rfc9535.JSONPathError, OverflowError) as error:
             return f"{lens.select!r} is no JSONPath: {error}."
     elif lens.select:
         try:
@@ -66,11 +65,19 @@ def flaw(lens: Lens) -> str | None:
 
 def _hunks(old: Document, new: Document) -> list[diff.Hunk]:
     """Part by part, so an entry that has moved within a feed, or left it, is no change."""
-    found = []
-    for name, text in new.parts.items():
-        if text != (before := old.parts.get(name, "")):
-            found += diff.hunks(before.splitlines(), text.splitlines())
-    return found
+    known, before = set(old.parts), _counterparts(old, new)
+    return [
+        hunk
+        for name, text in new.parts
+        if (name, text) not in known
+        for hunk in diff.hunks(before.get(name, "").splitlines(), text.splitlines())
+    ]
+
+
+def _counterparts(old: Document, new: Document) -> dict[str, str]:
+    """The old text of each new part. An id that several entries share does not say which one was edited."""
+    in_old, in_new = (Counter(name for name, _ in each.parts) for each in (old, new))
+    return {name: text for name, text in old.parts if in_old[name] == 1 == in_new[name]}
 
 
 def _change(found: list[diff.Hunk], lens: Lens, patterns: Patterns) -> Change:

@@ -6,6 +6,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from w3lib.encoding import html_to_unicode
@@ -16,8 +17,8 @@ from tilldawn.watches.failure import Failure, Reason
 from tilldawn.watches.patterns import Patterns
 from tilldawn.watches.visible import Page
 
-WHOLE = ""
-"""The name of the only part of anything but a feed."""
+LARGEST_TEXT = 50_000_000
+"""Indentation and link targets can make the text far longer than the answer."""
 
 _SNIFFED = 4096
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
@@ -28,32 +29,48 @@ _FIRST_TAG = re.compile(
 )
 _FEED_TAGS = ("rss", "feed", "atom:feed", "rdf:rdf")
 _PAGE_TAGS = ("!doctype html", "html", "head", "body")
+_FRAGMENT_TAGS = ("script", "style", "title", "meta", "div", "table", "h1", "p", "ul", "a")
 
 
 @dataclass(frozen=True)
 class Document:
     kind: Kind
-    parts: dict[str, str]
-    """A feed's entries by id; anything else is one part."""
+    parts: list[tuple[str, str]]
+    """A feed's entries, as id and text. Ids need not be unique. Anything else is one part without an id."""
+
+    @classmethod
+    def whole(cls, kind: Kind, text: str) -> Self:
+        return cls(kind, [("", text)])
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(text for _, text in self.parts)
 
     def stored(self) -> bytes:
-        text = json.dumps(self.parts) if self.kind is Kind.FEED else self.parts[WHOLE]
+        text = json.dumps(self.parts) if self.kind is Kind.FEED else self.text
         return f"{self.kind}\n{text}".encode(errors="surrogatepass")
 
     @classmethod
     def restored(cls, stored: bytes) -> Self:
         kind, _, text = stored.decode(errors="surrogatepass").partition("\n")
-        return cls(Kind(kind), json.loads(text) if kind == Kind.FEED else {WHOLE: text})
+        if kind == Kind.FEED:
+            return cls(Kind.FEED, [(name, entry) for name, entry in json.loads(text)])
+        return cls.whole(Kind(kind), text)
 
 
 def extract(body: Body, lens: Lens, patterns: Patterns) -> Document:
     found = _document(body, lens)
-    parts = {name: _tidy(text) if found.kind is not Kind.PAGE else text for name, text in found.parts.items()}
+    if len(found.text) > LARGEST_TEXT:
+        raise Failure(Reason.TOO_LARGE, f"The text to compare is longer than {LARGEST_TEXT:,} characters.")
+    parts = found.parts if found.kind is Kind.PAGE else [(name, _tidy(text)) for name, text in found.parts]
     if lens.ignore and found.kind is not Kind.BYTES:
-        parts = {name: _tidy(patterns.mask(lens.ignore, text)) for name, text in parts.items()}
-    if found.kind is not Kind.FEED and not parts[WHOLE]:
+        # Ids too, or a token in an entry's link would make it new each time.
+        mask = partial(patterns.mask, lens.ignore)
+        parts = [(mask(name), _tidy(mask(text))) for name, text in parts]
+    document = Document(found.kind, list(dict.fromkeys(parts)))
+    if document.kind is not Kind.FEED and not document.text:
         raise Failure(Reason.EMPTY, "The answer has no text to compare. Scripts on a page are not run.")
-    return Document(found.kind, parts)
+    return document
 
 
 def _document(body: Body, lens: Lens) -> Document:
@@ -63,7 +80,7 @@ def _document(body: Body, lens: Lens) -> Document:
         raise Failure(Reason.EMPTY, "The answer is empty.")
     if not select and _is_binary(body.data):
         digest = hashlib.sha256(body.data).hexdigest()
-        return Document(Kind.BYTES, {WHOLE: f"{len(body.data):,} bytes with the SHA-256 {digest}"})
+        return Document.whole(Kind.BYTES, f"{len(body.data):,} bytes with the SHA-256 {digest}")
     _, text = html_to_unicode(body.content_type, body.data, url=body.url)
     if select:
         return _selected_json(text, select) if select.startswith("$") else _page(text, body, lens)
@@ -73,9 +90,9 @@ def _document(body: Body, lens: Lens) -> Document:
     tag = found[1].lower() if (found := _FIRST_TAG.match(text)) else None
     if tag in _FEED_TAGS:
         return Document(Kind.FEED, feeds.xml_entries(body))
-    if tag in _PAGE_TAGS or "html" in declared:
+    if tag in _PAGE_TAGS or "html" in declared or (not declared and tag in _FRAGMENT_TAGS):
         return _page(text, body, lens)
-    return Document(Kind.TEXT, {WHOLE: text.replace("><", ">\n<") if tag else text})
+    return Document.whole(Kind.TEXT, text.replace("><", ">\n<") if tag else text)
 
 
 def _is_binary(data: bytes) -> bool:
@@ -89,7 +106,7 @@ def _page(text: str, body: Body, lens: Lens) -> Document:
     page = Page(text)
     if lens.links:
         page.show_links(body.url)
-    return Document(Kind.PAGE, {WHOLE: page.text(lens.select)})
+    return Document.whole(Kind.PAGE, page.text(lens.select))
 
 
 def _parse_json(text: str) -> Any:
@@ -110,7 +127,11 @@ def _selected_json(text: str, path: str) -> Document:
         value = _parse_json(text)
     except ValueError:
         raise Failure(Reason.NO_MATCH, "The answer is not JSON, so the JSONPath cannot match.") from None
-    if not (matches := jsonpath_rfc9535.find(path, value).values()):
+    try:
+        matches = jsonpath_rfc9535.find(path, value).values()
+    except jsonpath_rfc9535.JSONPathRecursionError:
+        raise Failure(Reason.TOO_LARGE, "The answer is nested too deeply for `..` in a JSONPath.") from None
+    if not matches:
         raise Failure(Reason.NO_MATCH, f"Nothing in the answer matches the JSONPath {path!r}.")
     return _json(matches)
 
@@ -118,7 +139,7 @@ def _selected_json(text: str, path: str) -> Document:
 def _json(values: list[Any]) -> Document:
     text = "\n".join(json.dumps(value, indent=2, ensure_ascii=False) for value in values)
     # Without the commas, a new last item does not alter the line before it.
-    return Document(Kind.JSON, {WHOLE: text.replace(",\n", "\n")})
+    return Document.whole(Kind.JSON, text.replace(",\n", "\n"))
 
 
 def _tidy(text: str) -> str:

@@ -1,7 +1,5 @@
 """A feed's entries by their identity, without the dates that move when a feed is rebuilt."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from io import BytesIO
 from typing import Any
 
@@ -12,7 +10,7 @@ from tilldawn.watches.visible import Page
 _OWN_LINKS = ("alternate", "enclosure")
 
 
-def xml_entries(body: Body) -> dict[str, str]:
+def xml_entries(body: Body) -> list[tuple[str, str]]:
     import feedparser  # slow to import, and most watches never need it
 
     # As a stream: given bytes, feedparser first tries them as the name of a file.
@@ -26,7 +24,7 @@ def xml_entries(body: Body) -> dict[str, str]:
         feed.get("bozo_exception"), feedparser.ThingsNobodyCaresAboutButMe | None
     ):
         raise Failure(Reason.EMPTY, "The feed is malformed, and has no entry that can be read.")
-    return _by_identity(map(_xml_entry, feed.entries))
+    return [_xml_entry(entry) for entry in feed.entries]
 
 
 def is_json_feed(value: Any) -> bool:
@@ -37,29 +35,27 @@ def is_json_feed(value: Any) -> bool:
     )
 
 
-def json_entries(feed: Any) -> dict[str, str]:
-    return _by_identity(_json_entry(item) for item in feed["items"] if isinstance(item, dict))
+def json_entries(feed: Any) -> list[tuple[str, str]]:
+    return [_json_entry(item) for item in feed["items"] if isinstance(item, dict)]
 
 
-def _xml_entry(entry: Any) -> list[Any]:
-    parts = entry.get("content") or [entry.get("summary_detail") or {}]
+def _xml_entry(entry: Any) -> tuple[str, str]:
+    parts = [entry.get("summary_detail") or {}, *entry.get("content", [])]
     texts = [
         Page(part.get("value", "")).text() if "html" in part.get("type", "") else part.get("value")
         for part in parts
     ]
     links = [link.get("href") for link in entry.get("links", []) if link.get("rel") in _OWN_LINKS]
-    return [entry.get("id") or entry.get("link"), entry.get("title"), *links, *texts]
+    return _entry(entry.get("id") or entry.get("link"), entry.get("title"), *links, *dict.fromkeys(texts))
 
 
-def _json_entry(item: dict[str, Any]) -> list[Any]:
+def _json_entry(item: dict[str, Any]) -> tuple[str, str]:
     text = item.get("content_text") or Page(str(item.get("content_html") or "")).text()
-    return [item.get("id") or item.get("url"), item.get("title"), item.get("url"), text]
+    return _entry(
+        item.get("id") or item.get("url"), item.get("title"), item.get("url"), item.get("summary"), text
+    )
 
 
-def _by_identity(entries: Iterable[list[Any]]) -> dict[str, str]:
-    """Each entry is its id, then its parts. Entries that share an id count as one."""
-    found = defaultdict(set)
-    for identity, *parts in entries:
-        text = "\n".join(str(part) for part in parts if part)
-        found[str(identity or text)].add(text or str(identity))
-    return {identity: "\n".join(sorted(texts)) for identity, texts in found.items()}
+def _entry(identity: object, *parts: object) -> tuple[str, str]:
+    text = "\n".join(str(part) for part in parts if part)
+    return str(identity or text), text or str(identity)

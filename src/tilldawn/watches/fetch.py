@@ -4,10 +4,11 @@ import asyncio
 import os
 import socket
 import ssl
+import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http.client import responses
 from ipaddress import ip_address
@@ -30,7 +31,8 @@ MOST_REDIRECTS = 10
 LONGEST_PAUSE = DAY
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PACKED = ("gzip", "x-gzip", "deflate")
-_LOOKUPS_AT_ONCE = 100
+_UNASKED = ("br", "zstd", "compress")
+_LOOKUPS_AT_ONCE = 500
 
 
 class GuardedResolver(AbstractResolver):
@@ -69,10 +71,13 @@ class Fetcher:
         self._clock, self._guard = clock, Guard(settings.allow)
         self._resolver = GuardedResolver(self._guard)
         self._proxies = _proxies(settings.proxy)
-        trust = _trust(settings)
-        self._direct = _session(ssl=trust, resolver=self._resolver, socket_factory=self._guarded_socket)
+        # An idle connection to each of a thousand hosts would use up the files that a process may open.
+        reuse = {"force_close": True} if settings.host_gap else {"keepalive_timeout": 1}
+        shared = {"ssl": _trust(settings), **reuse}
+        self._direct = _session(**shared, resolver=self._resolver, socket_factory=self._guarded_socket)
         # It dials only the proxy, which the owner chose and which is usually private.
-        self._proxied = _session(ssl=trust)
+        self._proxied = _session(**shared)
+        self._unanswered: dict[object, float] = {}
 
     async def close(self) -> None:
         await self._direct.close()
@@ -81,6 +86,11 @@ class Fetcher:
 
     def vetted_host(self, url: str) -> str:
         return host_of(self._vetted(url))
+
+    def unanswered(self, seconds: float) -> int:
+        """How many requests have waited that long for their answer to begin."""
+        since = time.monotonic() - seconds
+        return sum(began <= since for began in self._unanswered.values())
 
     async def fetch(self, source: Source, known: Validators | None = None) -> Answer | None:
         """None if the server says that what is `known` still holds."""
@@ -102,7 +112,9 @@ class Fetcher:
         url, secrets = self._vetted(source.url), source.headers
         for _ in range(MOST_REDIRECTS + 1):
             conditions = known.conditions() if known and known.url == str(url) else {}
-            async with await self._request(url, {**secrets, **conditions}) as response:
+            with self._waiting():
+                response = await self._request(url, {**secrets, **conditions})
+            async with response:
                 if response.status == 200:
                     return await _answer(url, response)
                 if response.status == 304 and conditions:
@@ -114,6 +126,14 @@ class Fetcher:
                 secrets = {}  # for good: a stranger must not choose which of our URLs gets them
             url = target
         raise Failure(Reason.REDIRECT, f"The server redirected more than {MOST_REDIRECTS} times.")
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._unanswered[request := object()] = time.monotonic()
+        try:
+            yield
+        finally:
+            del self._unanswered[request]
 
     async def _request(self, url: URL, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         proxy, host = self._proxies.get(url.scheme), url.raw_host or ""
@@ -197,12 +217,15 @@ async def _answer(url: URL, response: aiohttp.ClientResponse) -> Answer:
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
+    packing = response.headers.get("Content-Encoding", "").lower()
+    if packing in _UNASKED:
+        raise Failure(Reason.NETWORK, f"The answer is compressed with {packing}, which was not asked for.")
     parts, size = [], 0
     while size <= LARGEST_BODY and (part := await response.content.readany()):
         parts.append(part)
         size += len(part)
     data = b"".join(parts)
-    if size <= LARGEST_BODY and response.headers.get("Content-Encoding", "").lower() in _PACKED:
+    if size <= LARGEST_BODY and packing in _PACKED:
         data = _inflated(data)
     if len(data) > LARGEST_BODY:
         raise Failure(Reason.TOO_LARGE, f"The answer is larger than {LARGEST_BODY >> 20} MiB.")

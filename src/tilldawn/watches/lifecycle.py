@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, or_, select
 
 from tilldawn.board import dependencies
+from tilldawn.board.sponsors import sponsor
 from tilldawn.db.tables.watches import baselines, watches
 from tilldawn.errors import Conflict, Invalid
 from tilldawn.fields import describe
@@ -32,8 +33,7 @@ def drafted(asked: NewWatch, project: str, host: str, *, limited: bool) -> Watch
 
 
 def add(tx: Tx, watch: Watch) -> Watch:
-    watch.name = watch.name or _name_from_url(tx, watch)
-    _require_sound(tx, watch)
+    _adopt(tx, watch)
     watch.created_at, watch.created_by, watch.due_at = tx.now, tx.scope.actor, tx.now
     watch.save(tx.db)
     tx.emit("watch.added", watch.project, watch=watch.id, name=watch.name)
@@ -42,14 +42,13 @@ def add(tx: Tx, watch: Watch) -> Watch:
 
 def edited(watch: Watch, edit: WatchEdit) -> NewWatch:
     """The watch as if it had been asked for with the changes."""
-    changes = edit.model_dump(exclude={"card", "new_baseline"}, exclude_unset=True)
-    card = edit.card.model_dump(exclude_unset=True) if edit.card else {}
+    card = edit.card.changes if edit.card else {}
     if card.get("agent") or card.get("run"):
         card = {"agent": None, "run": None} | card
-    card = {name: value for name, value in (watch.card | card).items() if value is not None}
+    fields = _patched(_definition(watch), edit.changes | {"new_baseline": None})
     try:
         return NewWatch.model_validate(
-            _definition(watch) | changes | {"project": watch.project, "card": card}
+            fields | {"project": watch.project, "card": _patched(watch.card, card)}
         )
     except ValidationError as error:
         raise Invalid("invalid", describe(error.errors())) from None
@@ -61,7 +60,7 @@ def edit(tx: Tx, seen: Watch, draft: Watch, asked: WatchEdit) -> Watch:
     before, after = _definition(watch), _definition(draft)
     if before != _definition(seen):
         raise Conflict("edited_meanwhile", f"Watch {watch.id} was edited meanwhile. Try again.")
-    if "headers" not in asked.model_fields_set:
+    if "headers" not in asked.changes:
         _require_headers_stay_home(tx, watch, draft)
     changed = {name for name in _EDITABLE if before[name] != after[name]}
     if asked.new_baseline:
@@ -74,7 +73,7 @@ def edit(tx: Tx, seen: Watch, draft: Watch, asked: WatchEdit) -> Watch:
     if "card" in changed or limited != watch.limited:
         watch.last_card = None  # it was made on terms that no longer hold
     vars(watch).update(after, host=draft.host, limited=limited)
-    _require_sound(tx, watch)
+    _adopt(tx, watch)
     if "every" in changed and watch.polled_at is not None and watch.due_at > tx.now:
         watch.due_at = max(tx.now, watch.polled_at + watch.every)
     if changed & {"baseline", *_WHAT_IS_COMPARED}:
@@ -141,6 +140,10 @@ def _definition(watch: Watch) -> dict[str, Any]:
     return {name: getattr(watch, name) for name in _EDITABLE}
 
 
+def _patched(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in (fields | changes).items() if value is not None}
+
+
 def _forget_baseline(tx: Tx, watch: Watch) -> None:
     tx.db.execute(baselines.delete().where(baselines.c.watch == watch.id))
     watch.digest = watch.validated_url = watch.etag = watch.last_modified = None
@@ -156,8 +159,12 @@ def _name_from_url(tx: Tx, watch: Watch) -> str:
     return f"{name}-{secrets.token_hex(4)}" if _is_taken(tx, watch, name) else name
 
 
-def _require_sound(tx: Tx, watch: Watch) -> None:
-    if _is_taken(tx, watch, watch.name):
+def _adopt(tx: Tx, watch: Watch) -> None:
+    """Whoever adds or edits a watch answers for it from then on."""
+    watch.token_digest = sponsor(tx)
+    if not watch.name:
+        watch.name = _name_from_url(tx, watch)
+    elif _is_taken(tx, watch, watch.name):
         raise Conflict(
             "name_taken",
             f"The project {watch.project!r} has a watch named {watch.name!r}. Choose another name.",

@@ -1,8 +1,8 @@
 """What a person can say about a watch."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, StringConstraints, model_validator
 
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.fields import Duration, Line, Model, Name, storable
@@ -85,11 +85,30 @@ class NewWatch(_Options):
         return self
 
 
-class CardChanges(NewCard):
+class _Changes(Model):
+    _cleared: set[str] = set()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _null_clears(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, dict):
+            return validate(given)
+        cleared = {name for name in cls.model_fields if given.get(name, ...) is None}
+        changes = validate({name: value for name, value in given.items() if name not in cleared})
+        changes._cleared = cleared
+        return changes
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """None for a field that goes back to its default."""
+        return self.model_dump(exclude_unset=True) | dict.fromkeys(self._cleared)
+
+
+class CardChanges(_Changes, NewCard):
     prompt: Prompt = ""
 
 
-class WatchEdit(_Options):
+class WatchEdit(_Changes, _Options):
     """Only the fields that are given change, within `card` too; null clears one."""
 
     url: Url = ""

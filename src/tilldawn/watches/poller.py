@@ -1,6 +1,7 @@
 """The loop that polls due watches, many at a time, and records them in batches."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -16,7 +17,10 @@ from tilldawn.watches.scout import Scout, unreported
 
 T = TypeVar("T")
 
-MOST_AT_ONCE = 100
+MOST_AT_WORK = 100
+SILENCE = 1.0
+"""A poll whose site has said nothing for this long holds only a socket, and gives its place to another."""
+MOST_UNDER_WAY = min(500, os.sysconf("SC_OPEN_MAX") // 2)
 GATHERING = 0.2
 """How long a finished poll waits for others to share its commit."""
 CLAIM_RETRY = 0.1
@@ -81,7 +85,7 @@ class Poller:
 
     async def _start_due(self) -> float | None:
         """Returns the seconds until more can start, or None if that takes some other event."""
-        while room := MOST_AT_ONCE - len(self._under_way):
+        while (room := await self._room()) > 0:
             now = self._clock.now()
             chance = await self._journal.read(lambda db: claims.next_chance(db, now))  # noqa: B023
             if chance is None or chance > now:
@@ -92,7 +96,13 @@ class Poller:
                 task = asyncio.create_task(self._scout.look(watch))
                 task.add_done_callback(lambda _: self._stirred.set())
                 self._under_way.add(task)
-        return None
+        return SILENCE
+
+    async def _room(self) -> int:
+        if not self._under_way:
+            return min(MOST_AT_WORK, MOST_UNDER_WAY)
+        silent = (await self._scout.fetcher()).unanswered(SILENCE)
+        return min(MOST_AT_WORK + silent, MOST_UNDER_WAY) - len(self._under_way)
 
     async def _record_finished(self) -> None:
         finished = {task for task in self._under_way if task.done()}

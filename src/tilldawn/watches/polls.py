@@ -46,7 +46,8 @@ class Look:
 def record(tx: Tx, looks: Sequence[Look]) -> int:
     """Returns how many still had their claim. The looks are left as they are, for a second try."""
     held = {row.id: row for row in tx.db.execute(_NOW_HELD, {"ids": [look.watch.id for look in looks]})}
-    looks = [look for look in looks if held[look.watch.id].claim == look.watch.claim]
+    claimed = {(row.id, row.claim) for row in held.values()}
+    looks = [look for look in looks if (look.watch.id, look.watch.claim) in claimed]
     if not looks:
         return 0
     new_polls, updates = [], []

@@ -72,6 +72,8 @@ class Watch(Record):
     """A limited token made or edited it, so its cards get no more than such a token may ask for."""
     created_at: float = 0
     created_by: str = ""
+    token_digest: str | None = None
+    """Of the named token that made or last edited it, with which its rights end."""
     ended_at: float | None = None
 
     url: str

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from tilldawn.board.intake import Intake
+from tilldawn.board.sponsors import is_revoked
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.db.tables.watches import baselines
 from tilldawn.errors import Invalid, Refusal
@@ -92,6 +93,8 @@ class Scout:
 
     async def _look(self, watch: Watch) -> Look:
         clock, fetcher = self._journal.clock, await self.fetcher()
+        if watch.token_digest:
+            await self._journal.read(lambda db: _require_rights(db, watch))
         answer = await fetcher.fetch(watch, rules.trusted_validators(watch, clock.now()))
         if answer is None:
             return Look(watch, PollStatus.UNCHANGED)
@@ -131,6 +134,12 @@ def unreported(watch: Watch, refusal: Refusal) -> Look:
     """The baseline stays, so the change is reported once the cause is mended."""
     said = f"The change could not be made into a card: {refusal.detail}"
     return Look(watch, PollStatus.FAILED, failure=Failure(Reason.UNKNOWN, said))
+
+
+def _require_rights(db: Connection, watch: Watch) -> None:
+    if is_revoked(db, watch.token_digest):
+        said = "The token that made or last edited it is revoked. Edit it to take it over, or end it."
+        raise Failure(Reason.UNKNOWN, said)
 
 
 @contextmanager

@@ -8,15 +8,21 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from tilldawn.watches.failure import Failure, Reason
 
+
+def _tags(names: str) -> frozenset[int]:
+    """As numbers, which are cheaper to ask of a node than its name."""
+    return frozenset(LexborHTMLParser("").create_node(name).tag_id for name in names.split())
+
+
 _BREAK = "\0"  # the parser lets none through from the page
-_UNSEEN = frozenset({"script", "style", "noscript", "template", "iframe", "noframes", "noembed"})
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
-_BLOCKS = frozenset(
-    "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "  # noqa: SIM905
-    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr "
-    "ul".split()
+_UNSEEN = _tags("script style noscript template iframe noframes noembed")
+_BLOCKS = _tags(
+    "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "
+    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr ul"
 )
-_CELLS = frozenset({"td", "th"})
+_CELLS, _PREFORMATTED, _FIELDS = _tags("td th"), _tags("pre"), _tags("input")
+_BUTTONS = ("submit", "button", "reset")
 
 
 class Page:
@@ -61,19 +67,26 @@ def _text(root: LexborNode) -> str:
         if node.mem_id != root.mem_id and _is_hidden(node):
             node.decompose(recursive=False)
     for node in list(root.traverse())[1:]:
-        if (tag := node.tag) in _BLOCKS:
+        if (tag := node.tag_id) in _BLOCKS:
             node.insert_before(_BREAK)
-            if (beside := node.next or node.parent) is None or beside.tag not in _BLOCKS:
+            if (beside := node.next or node.parent) is None or beside.tag_id not in _BLOCKS:
                 node.insert_after(_BREAK)  # else that block brings the break
-            if tag == "pre":
+            if tag in _PREFORMATTED:
                 _keep_lines(node)
         elif tag in _CELLS:
             node.insert_after(" ")
         elif tag in _UNSEEN:
             node.decompose(recursive=False)
+        elif tag in _FIELDS and (label := _label(node)):
+            node.insert_after(f" {label} ")
     if root.tag == "pre":
         _keep_lines(root)
-    return root.text()
+    return _label(root) if root.tag == "input" else root.text()
+
+
+def _label(field: LexborNode) -> str:
+    """Shops write "Sold out" on such buttons. Other fields hold tokens, or what a visitor typed."""
+    return field.attrs.sget("value") if field.attrs.sget("type").lower() in _BUTTONS else ""
 
 
 def _is_hidden(node: LexborNode) -> bool:

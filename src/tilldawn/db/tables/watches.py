@@ -29,6 +29,7 @@ watches = Table(
     required("limited", Boolean),
     required("created_at", Double),
     required("created_by", Text),
+    Column("token_digest", Text),
     Column("ended_at", Double),
     required("url", Text),
     required("host", Text),

@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("limited", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("token_digest", sa.Text(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("url", sa.Text(), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
