@@ -3,14 +3,19 @@
 import re
 import secrets
 
+from sqlalchemy import func, select
+
 from tilldawn.board import cards, commands
 from tilldawn.board.intake import Prepared
 from tilldawn.board.records import Card
 from tilldawn.board.states import actions
+from tilldawn.db.tables.board import attachments
 from tilldawn.journal import Tx
 from tilldawn.watches.content import Change
 from tilldawn.watches.records import Watch
 
+MOST_ATTACHED = 5_000_000
+"""Characters on one card. Each of its runs is sent all its diffs, in one message."""
 MOST_FOLLOW_UPS = 100
 # Agent programs read `@path` in a prompt as an order to attach that file.
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@")
@@ -18,7 +23,7 @@ _MENTION = re.compile(r"(?<![A-Za-z0-9])@")
 
 def report(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> Card:
     """`prepared` is the watch's card as its maker wrote it, so the title holds nothing of the page."""
-    if card := _listening(tx, watch, prepared):
+    if (card := _listening(tx, watch, prepared)) and _has_room(tx, card, change):
         name = f"change-{card.said + 2}.diff"
         cards.attach(tx, card, {name: change.diff + "\n"})
         card.save(tx.db)
@@ -46,3 +51,8 @@ def _listening(tx: Tx, watch: Watch, prepared: Prepared) -> Card | None:
         return None
     # The owner may since have given that card rights which the watch lacks.
     return None if watch.limited and card.recipe != prepared.card.recipe else card
+
+
+def _has_room(tx: Tx, card: Card, change: Change) -> bool:
+    attached = select(func.sum(func.length(attachments.c.text))).where(attachments.c.card == card.id)
+    return (tx.db.scalar(attached) or 0) + len(change.diff) <= MOST_ATTACHED
