@@ -3,10 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
+from tilldawn.errors import Unavailable
 from tilldawn.journal.events import Event, last_event_id, read_events
 from tilldawn.journal.journal import Journal
 from tilldawn.scope import OWNER, Scope
@@ -51,7 +53,7 @@ class Feed:
             self._readers.pop().news.set()
 
     async def follow(self, scope: Scope, after: int) -> AsyncGenerator[Event | Notice]:
-        """Ends when the reader falls too far behind; it can come back with the last id it saw."""
+        """Ends when the reader falls behind or the database fails; it can come back with its last id."""
         reader = _Reader(scope)
 
         def next_page(db: Connection) -> tuple[list[Event], int]:
@@ -65,7 +67,7 @@ class Feed:
 
         self._readers.add(reader)
         try:
-            with self._journal.listening(on_commit):
+            with self._journal.listening(on_commit), suppress(Unavailable):
                 while reader in self._readers:
                     reader.news.clear()
                     page, after = await self._journal.read(next_page)

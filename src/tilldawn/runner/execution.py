@@ -1,7 +1,9 @@
 """One run, from its order to its ending: folder, setup, agent, commit, check, score."""
 
 import asyncio
+import errno
 import logging
+import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -82,7 +84,10 @@ class Execution:
         except Exception as error:
             if not isinstance(error, GitError | OSError | Refusal):
                 log.exception("Run %d failed inside tilldawn", self.order.run)
-            verdict = Verdict(Outcome.ERROR, words(str(error) or repr(error)))
+            is_disk_full = os.strerror(errno.ENOSPC) in str(error)  # from Python or from git
+            verdict = Verdict(
+                Outcome.TRANSIENT if is_disk_full else Outcome.ERROR, words(str(error) or repr(error))
+            )
         if not self.agent.done or self.site.is_busy:
             await self._kill_all()
         stream, done = self.agent.stream, self.agent.done

@@ -1,0 +1,78 @@
+"""The commands of the README and of the guide, word for word, with the real Claude Code."""
+
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.support import eventually
+from tests.support.agents import says, shell
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def type_in(server, commands, folder):
+    argv, env = [*server.prefix, "sh", "-ec", commands], server.env | {"PATH": f"{BIN}:{server.env['PATH']}"}
+    done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, commands + done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_readme(new_server, model, repo):
+    start, add = blocks("README.md", "sh")
+    server = new_server(env=model.env | {"PATH": f"{model.env['PATH']}:{BIN}"}, prefix=model.prefix)
+    repo.commit(
+        {"price.py": "PRICE = 1\n", "test_price.py": "import price\ndef test(): assert price.PRICE == 2\n"}
+    )
+    model.script([shell("echo 'PRICE = 2' > price.py")])
+    with (server.folder / "server.log").open("wb") as log:
+        server.process = subprocess.Popen(
+            [*server.prefix, "sh", "-c", start], cwd=ROOT, env=server.env, stdout=log
+        )
+    eventually(lambda: "is up at" in server.log)
+    onto_path = re.search(r"export PATH=.*", server.log)[0]
+
+    subprocess.run([*server.prefix, "sh", "-ec", f"{onto_path}\n{add}"], cwd=repo, env=server.env, check=True)
+    card = server.settled(1)
+    assert (card["state"], repo.show(card["branch"], "price.py")) == ("review", "PRICE = 2")
+
+
+def test_the_first_night(new_server, model, repo):
+    (config,) = blocks("docs/first-night.md", "toml")
+    server = new_server(config, env=model.env, prefix=model.prefix).start()
+    repo.commit({"Makefile": "test:\n\ttrue\nspeed:\n\tcat fast\n", "fast": "1\n"})
+    manual = [shell("echo empty > manual"), says(), shell("echo example >> manual")]
+    model.script(
+        {"in the manual": manual, "faster": [shell("echo 2 > fast")], "empty cart": [shell("touch cart")]}
+    )
+
+    shown = ""
+    for block in blocks("docs/first-night.md", "sh"):
+        if "shift end" in block:
+            server.ran(3)  # the night
+        shown += type_in(server, block, repo)
+
+    assert repo.files("main") == ["Makefile", "README.md", "cart", "fast", "manual"]
+    assert [(repo.path / name).read_text() for name in ("manual", "fast")] == ["empty\nexample\n", "2\n"]
+    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert "Make the price list faster" in shown
+
+
+def test_a_wheel_has_the_page_and_the_migrations(new_server, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    server = new_server(env={"PYTHONPATH": str(tmp_path / "installed")}).start()
+
+    assert server.settled(server.add(run=":"))["state"] == "done"
+    assert "<script" in server.api.get("/")
+    where = [sys.executable, "-c", "import tilldawn; print(tilldawn.__file__)"]
+    assert subprocess.check_output(where, env=server.env, text=True).startswith(str(tmp_path))

@@ -1,0 +1,23 @@
+import psutil
+
+from tests.soak.soak import ALONE, Soak
+from tests.soak.world import World
+from tests.support import eventually
+
+
+def test_a_short_soak(tmp_path):
+    with World(tmp_path) as world:
+        world.open()
+        assert Soak(world, cards=250, kills=8, seed=1).run() == []
+
+
+def test_the_soak_finds_a_planted_fault(tmp_path):
+    """With the fault, a killed keeper's processes are left alive."""
+    with World(tmp_path, fault=True) as world:
+        world.open()
+        shell = world.ledger / "shell"
+        world.server.add(run=f"{ALONE}[ -s {shell} ] || {{ echo $$ > {shell}; sleep 900; }}")
+        psutil.Process(int(eventually(lambda: shell.exists() and shell.read_text()))).parent().kill()
+        problems = "\n".join(Soak(world, cards=20, kills=0, seed=1).run())
+
+    assert "two live runs of one card: ['1']" in problems and "left on the" in problems
