@@ -63,7 +63,7 @@ def test_held_and_idle_time_are_told_apart(begin_night):
     night = begin_night(lambda order: next(plans))
     night.post("/api/shift/start", {"until": "30m"})
     night.add()
-    night.pass_time(31 * MINUTE)
+    night.pass_time(31 * MINUTE, stride=MINUTE)
     report = night.get("/api/report")
     seconds = [report[f"{name}_seconds"] for name in ("wasted", "held", "productive", "idle")]
     assert seconds == [60, 15 * MINUTE, 120, 12 * MINUTE]

@@ -18,7 +18,7 @@ def test_a_retry_storm_is_told_at_once_and_only_a_few_times(sqlite_night, receiv
     night.post("/api/shift/start", {"until": "7.6h"})
     cards = [night.add() for _ in range(4)]
     for _ in range(42):
-        night.pass_time(11 * MINUTE, stride=MINUTE)
+        night.pass_time(11 * MINUTE, stride=HOUR)
         for card in cards:
             night.act(card, "reset", force=force)
 
