@@ -4,7 +4,9 @@ import asyncio
 import http.client
 import itertools
 import json
+import os
 import resource
+import shutil
 import statistics
 import subprocess
 import threading
@@ -20,6 +22,7 @@ from tilldawn.git.process import Git
 from tilldawn.workspaces.pace import LONGEST_POLL
 
 FILES = [f"pkg{n % 20}/part{n % 250}/file{n}.py" for n in range(5000)]
+WRITTEN = 6
 WRITE_EVERY = 0.05
 SECONDS = 20
 ONE_CALL_PER_FACT = (
@@ -55,18 +58,33 @@ def measure(folder, scale):
 
 
 def make_worktrees(folder, count):
-    """Each is one commit ahead, with an edited file and a new one."""
-    repo = Repo.create(folder / "repo", {name: f"# {name}\n" * 10 for name in FILES})
+    """Each is one commit ahead, with an edited file and a new one.
+
+    The files that nobody writes to are hard links, or a million of them would fill 4 GB.
+    """
+    repo = Repo.create(folder / "repo", {name: text(name) for name in FILES})
     repo.git("repack", "-adq")
     trees = [Repo(folder / f"tree{number}") for number in range(count)]
     for tree in trees:
-        repo.git("worktree", "add", "-q", "-b", tree.path.name, tree)
+        repo.git("worktree", "add", "-q", "--no-checkout", "-b", tree.path.name, tree)
+        for part in {os.path.dirname(name) for name in FILES}:
+            (tree.path / part).mkdir(parents=True)
+        for name in FILES[WRITTEN:]:
+            os.link(f"{repo}/{name}", f"{tree}/{name}")
+        tree.write({name: text(name) for name in FILES[:WRITTEN]})
     time.sleep(1)  # git trusts an index only if it was written in a later second than the files
+    repo.git("update-index", "--refresh")
+    for tree in trees:
+        shutil.copy(repo.path / ".git/index", repo.path / ".git/worktrees" / tree.path.name)
     for tree in trees:
         tree.commit({"committed": f"{tree}\n"})
         append(tree, FILES[0])
         tree.write({"untracked": "1\n"})
     return trees
+
+
+def text(name):
+    return f"# {name}\n" * 10
 
 
 def append(tree, name):
@@ -83,7 +101,7 @@ class Writer(threading.Thread):
         self._trees, self._done = trees, threading.Event()
 
     def run(self):
-        for name in itertools.cycle(FILES[1:6]):
+        for name in itertools.cycle(FILES[1:WRITTEN]):
             for tree in self._trees:
                 self.written_at[str(tree)].append(time.perf_counter())
                 append(tree, name)
