@@ -151,3 +151,10 @@ def test_clean_up_happens_by_itself(new_server, repo):
 
     assert not Path(card["worktree"]).exists()
     assert (repo.path / "feature").exists()
+
+
+def test_a_tracked_folder_with_a_disposable_name_does_not_make_its_files_disposable(server, finished):
+    card, worktree = finished
+    worktree.commit({"tools/build/release.sh": ""})
+    worktree.write({"tools/build/keys.db": "the only copy", "tools/build/node_modules/index.js": ""})
+    assert clean(server, card)["why"].endswith("nowhere else: tools/build/keys.db")

@@ -84,3 +84,11 @@ def test_a_diff_is_refused_without_a_repository_and_hidden_from_other_projects(s
     card = reviewed("touch new")
     with pytest.raises(Refused, match="There is no card"):
         server.client("other", projects=["other"]).get(f"/api/cards/{card['id']}/diff")
+
+
+def test_the_users_unpushed_commits_are_not_shown_as_the_cards(server, repo, remote, reviewed):
+    card = reviewed("echo theirs > README.md", base="origin/main")
+    repo.commit({"README.md": "mine\n", "unpushed": ""})
+    server.api.post(f"/api/cards/{card['id']}/merge")
+    server.until(card["id"], lambda found: (found["totals"]["starts"], found["state"]) == (2, "review"))
+    assert list(by_path(changes(server, card))) == ["README.md"]

@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -167,6 +168,30 @@ def test_a_base_in_mid_rebase_is_not_moved(server, repo, reviewed, gate):
     repo.git("rebase", "--abort")
     told(server, card, "merged")
     assert len(gate.starts) == 1
+
+
+def test_a_checkout_in_mid_revert_is_not_moved(server, repo, reviewed):
+    tip = repo.commit({"second": ""})
+    card = reviewed("touch feature")
+    repo.git("revert", "--no-commit", "HEAD")
+    merge(server, card)
+    assert "revert is under way" in told(server, card, ("waiting to merge", "merged"))["why"]
+    assert repo.git("rev-parse", "main") == tip
+
+    repo.git("revert", "--abort")
+    told(server, card, "merged")
+
+
+def test_a_checkout_that_points_at_another_repository_is_not_followed(server, repo, reviewed, tmp_path):
+    parent = reviewed("touch first")
+    card = reviewed("touch second", base=parent["branch"])
+    repo.git("clone", "-q", "--shared", "-b", parent["branch"], ".", other := tmp_path / "other")
+    Path(parent["worktree"], ".git").write_text(f"gitdir: {other}/.git\n")
+    merge(server, card)
+
+    assert "no longer belongs" in told(server, card, ("waiting to merge", "merged"))["why"]
+    assert Repo(other).git("rev-parse", "HEAD") == parent["head"]
+    server.api.request("DELETE", f"/api/cards/{card['id']}/merge")
 
 
 def test_a_base_that_moves_during_the_check_is_checked_again(server, repo, reviewed, gate):

@@ -10,6 +10,8 @@ from tilldawn.board import pull_requests
 from tilldawn.board.claims import LEASE
 from tilldawn.board.pull_requests import PullRequest
 from tilldawn.clock import HOUR, MINUTE
+from tilldawn.errors import Invalid
+from tilldawn.git.repository import Repository
 
 
 @pytest.fixture
@@ -158,3 +160,17 @@ def test_gh_is_told_which_of_several_remotes_without_credentials(night, repo, gi
 
     assert (github.folder / "said").read_text().split()[-1] == "--repo=github.example/acme/shop"
     assert night.card(card["id"])["pr_url"] == card["pr_url"]
+
+
+def test_reaching_the_remote_never_prompts_and_tells_no_secret(night, repo, github):
+    card = night.add(repo=str(repo), pr=True)
+    repo.git("remote", "set-url", "origin", "ssh://github.example/shop")
+    ssh = 'echo "https://me:secret@github.example/?token=secret askpass=$SSH_ASKPASS_REQUIRE" >&2; false'
+    repo.git("config", "core.sshCommand", ssh)
+    later(night, MINUTE)
+    with pytest.raises(Invalid) as refused:
+        night.do(Repository(night.server.git, repo.path, repo.path / ".git").fetched_base(None))
+
+    assert night.card(card)["pr_url"] is None
+    for said in (alerts(night)[0], str(refused.value)):
+        assert "askpass=never" in said and "secret" not in said

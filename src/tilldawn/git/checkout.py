@@ -64,10 +64,6 @@ class Checkout:
         return checkout
 
     @property
-    def repository_name(self) -> str:
-        return (self.common_dir.parent if self.common_dir.name == ".git" else self.path).name or "default"
-
-    @property
     def is_linked(self) -> bool:
         return self.git_dir != self.common_dir
 
@@ -81,6 +77,11 @@ class Checkout:
         return next(
             (name for file, name in OPERATIONS.items() if os.access(f"{self.git_dir}/{file}", os.F_OK)), None
         )
+
+
+def repository_name(top: Path, common_dir: Path) -> str:
+    """The same from every worktree of the repository."""
+    return (common_dir.parent if common_dir.name == ".git" else top).name or "default"
 
 
 def _follow(pointer: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,12 @@ def identity(url: str) -> str:
         return f"{found['host'].lower()}/{path.removesuffix('.git') if found['host'] else path}"
     # What follows `helper::` is a command line or an address of the helper's own, and may hold anything.
     return url.partition("::")[0]
+
+
+def hooks_off(keys: Iterable[str]) -> dict[str, str]:
+    """`core.hooksPath` does not stop hooks that are defined in config."""
+    hooks = [found[1] for key in keys if (found := re.fullmatch(r"(hook\..+)\.command", key))]
+    return {f"{hook}.enabled": "false" for hook in hooks}
 
 
 @dataclass
@@ -74,12 +81,6 @@ class Config:
                 driver = f"filter.{found[1]}"
                 settings |= {f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "true"}
         return settings
-
-    @property
-    def hooks_off(self) -> dict[str, str]:
-        """`core.hooksPath` does not stop hooks that are defined in config."""
-        hooks = [found[1] for key in self.values if (found := re.fullmatch(r"(hook\..+)\.command", key))]
-        return {f"{hook}.enabled": "false" for hook in hooks}
 
     @cached_property
     def remote(self) -> str | None:

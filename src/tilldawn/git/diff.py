@@ -1,12 +1,12 @@
 """What changed between two commits, by file and hunk. No program that the config names is run."""
 
-import os
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from tilldawn.fields import Model
-from tilldawn.git.process import Result
+from tilldawn.git import listing
+from tilldawn.git.listing import Entry
+from tilldawn.git.process import Result, as_text
 from tilldawn.git.repository import Repository
 
 MOST_FILES = 1000
@@ -59,21 +59,10 @@ class Changes(Model):
     deletions: int
 
 
-@dataclass
-class _Entry:
-    modes: tuple[str, str]
-    blobs: tuple[str, str]
-    letter: str
-    paths: list[str]
-    additions: int = 0
-    deletions: int = 0
-    is_binary: bool = False
-
-
 async def changes(repository: Repository, since: str, commit: str, path: str | None = None) -> Changes:
     """With `path`, only that file is listed."""
-    entries = _entries((await _diff_tree(repository, "--raw", "--numstat", "-z", since, commit)).out)
-    listed = [entry for entry in entries if path in (None, *map(_shown, entry.paths))][:MOST_FILES]
+    entries = listing.entries((await _diff_tree(repository, *listing.OPTIONS, since, commit)).paths)
+    listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MOST_FILES]
     fitting = await _fitting(repository, listed, MOST_LINES if path else MOST_LINES_OF_ONE)
     hunks = {}
     if paths := [name for entry in fitting for name in entry.paths]:
@@ -99,24 +88,7 @@ async def _diff_tree(repository: Repository, *args: str) -> Result:
     return await _read(repository, "diff-tree", *options, *args)
 
 
-def _entries(listing: bytes) -> list[_Entry]:
-    """Git lists every file in the raw form, and then every file again with its counts."""
-    fields, entries = iter(os.fsdecode(listing).split("\0")), list[_Entry]()
-    while (field := next(fields)).startswith(":"):
-        old_mode, new_mode, old, new, status = field[1:].split()
-        paths = [next(fields) for _ in range(2 if status[0] == "R" else 1)]
-        entries.append(_Entry((old_mode, new_mode), (old, new), status[0], paths))
-    for entry in entries:
-        additions, deletions, _ = field.split("\t", 2)
-        if additions == "-":
-            entry.is_binary = True
-        else:
-            entry.additions, entry.deletions = int(additions), int(deletions)
-        *_, field = [next(fields) for _ in range(3 if entry.letter == "R" else 1)]
-    return entries
-
-
-async def _fitting(repository: Repository, entries: list[_Entry], most_of_one: int) -> list[_Entry]:
+async def _fitting(repository: Repository, entries: list[Entry], most_of_one: int) -> list[Entry]:
     texts = [entry for entry in entries if not entry.is_binary]
     blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
     asked = "".join(f"{blob}\n" for blob in blobs).encode()
@@ -156,7 +128,7 @@ def _hunk(text: bytes) -> Hunk:
     return Hunk(header=_cut(header), lines=lines)
 
 
-def _file(entry: _Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
+def _file(entry: Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
     old, new = entry.blobs
     nothing = "0" * len(old)
     # A file that became a link is shown as deleted and added.
@@ -165,8 +137,8 @@ def _file(entry: _Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
     is_left_out = entry.additions + entry.deletions > 0 and not own
     old_mode, new_mode = (mode if mode.strip("0") else None for mode in entry.modes)
     return FileDiff(
-        path=_shown(entry.paths[-1]),
-        old_path=_shown(entry.paths[0]) if entry.letter == "R" else None,
+        path=as_text(entry.paths[-1]),
+        old_path=as_text(entry.paths[0]) if entry.letter == "R" else None,
         status=_STATUSES.get(entry.letter, "modified"),
         old_mode=old_mode,
         new_mode=new_mode,
@@ -175,10 +147,6 @@ def _file(entry: _Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
         omitted="binary" if entry.is_binary else "too_large" if is_left_out else None,
         hunks=own,
     )
-
-
-def _shown(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
 
 
 def _cut(line: bytes) -> str:

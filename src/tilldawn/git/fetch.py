@@ -7,11 +7,10 @@ from pathlib import Path
 
 import psutil
 
-from tilldawn.git.config import Config
+from tilldawn.git.config import Config, hooks_off
 from tilldawn.git.lane import Urgency
-from tilldawn.git.process import Git, GitError
+from tilldawn.git.process import Git
 
-_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _SETTINGS = {"credential.interactive": "false", "fetch.writeCommitGraph": "false"}
 _OPTIONS = (
     "--quiet",
@@ -23,7 +22,6 @@ _OPTIONS = (
     "--refmap=",
 )
 _TRACKING = re.compile(r"\+?[^:]+:refs/remotes/.+")
-_SECRETS_IN_URL = re.compile(r"(?<=://)\S*@|\?[^\s']+")
 
 
 def refspecs(config: Config) -> list[str]:
@@ -31,10 +29,6 @@ def refspecs(config: Config) -> list[str]:
     specs = config.values.get(f"remote.{config.remote}.fetch", [])
     tracking = [spec for spec in specs if _TRACKING.fullmatch(spec)]
     return tracking and tracking + [spec for spec in specs if spec.startswith("^")]
-
-
-def without_secrets(error: GitError) -> str:
-    return _SECRETS_IN_URL.sub("", str(error))[:1000]
 
 
 async def fetch(git: Git, common_dir: Path, config: Config, timeout: float) -> None:
@@ -45,8 +39,7 @@ async def fetch(git: Git, common_dir: Path, config: Config, timeout: float) -> N
         await git.run(
             folder,
             *("fetch", *_OPTIONS, "--", config.remote or "origin", *refspecs(config)),
-            env=_NO_PROMPTS,
-            config=_SETTINGS | config.hooks_off,
+            config=_SETTINGS | hooks_off(config.values),
             urgency=Urgency.BACKGROUND,
             timeout=timeout,
         )

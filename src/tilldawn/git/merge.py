@@ -1,8 +1,10 @@
 """Merging: how commits stand to each other, and moving a branch without harm to whoever has it out."""
 
 import os
+from functools import partial
 from pathlib import Path
 
+from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
@@ -26,8 +28,9 @@ class Moved(Exception):
     """The branch is no longer where the merge began."""
 
 
-async def fork_point(repository: Repository, one: str, other: str) -> str | None:
-    return (await repository.git.run(repository.root, "merge-base", one, other, ok=(0, 1))).text or None
+async def fork_point(repository: Repository, one: str, *others: str) -> str | None:
+    """The newest commit of `one` that any of the others holds."""
+    return (await repository.git.run(repository.root, "merge-base", one, *others, ok=(0, 1))).text or None
 
 
 async def holds(repository: Repository, tip: str, commit: str) -> bool:
@@ -72,7 +75,7 @@ async def advance(repository: Repository, branch: str, old: str, new: str) -> No
             raise InUse(str(error)) from None
 
 
-async def _checkout_of(repository: Repository, branch: str) -> Path | None:
+async def _checkout_of(repository: Repository, branch: str) -> Checkout | None:
     ref = f"refs/heads/{branch}"
     # During these HEAD is detached, and they return to the branch where they left it.
     for git_dir in (repository.common_dir, *repository.common_dir.glob("worktrees/*")):
@@ -89,20 +92,27 @@ async def _checkout_of(repository: Repository, branch: str) -> Path | None:
     if not places:
         return None
     # For a submodule, git lists the git folder in place of the checkout.
-    return repository.root if Path(places[0]) == repository.common_dir else Path(places[0])
+    place = repository.root if Path(places[0]) == repository.common_dir else Path(places[0])
+    # It may be a card's worktree, whose `.git` file is the agent's to corrupt.
+    if (checkout := Checkout.of(place)) is None or checkout.common_dir != repository.common_dir:
+        raise InUse(f"the checkout {place} no longer belongs to this repository")
+    if operation := checkout.operation():
+        raise InUse(f"git {operation} is under way in the checkout {place}")
+    return checkout
 
 
 async def _fast_forward(
-    repository: Repository, checkout: Path, old: str, new: str, config: dict[str, str]
+    repository: Repository, checkout: Checkout, old: str, new: str, config: dict[str, str]
 ) -> None:
-    git = repository.git
+    place = {"GIT_DIR": str(checkout.git_dir), "GIT_WORK_TREE": str(checkout.path)}
+    run = partial(repository.git.run, checkout.path, env=place, config=config)
     try:
         # Git guards every edit but one: it would bring back a file that the user has deleted.
-        changed = await git.run(checkout, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", old, new)
-        deleted = await git.run(checkout, "ls-files", "-z", "--deleted")
+        changed = await run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", old, new)
+        deleted = await run("ls-files", "-z", "--deleted")
         if both := set(changed.paths) & set(deleted.paths):
             raise GitError(f"You have deleted {min(both)}, which the merge changes.")
-        await git.run(checkout, *_FAST_FORWARD, new, config=config)
+        await run(*_FAST_FORWARD, new)
     except GitError as error:
         said = " ".join(str(error).removeprefix("error: ").removesuffix("Aborting").split())
-        raise InUse(f"the checkout {checkout} cannot follow. {said}") from None
+        raise InUse(f"the checkout {checkout.path} cannot follow. {said}") from None

@@ -8,9 +8,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Self
 
+from tilldawn.git import listing
 from tilldawn.git.checkout import Stamp, stamp
 from tilldawn.git.facts import Look
+from tilldawn.git.listing import Entry
 from tilldawn.git.status import MOST_PATHS, SKIP_SUBMODULE_FILES
 
 # These two are git's own rules for what is binary.
@@ -18,7 +21,7 @@ LARGEST_TEXT = 512 << 20
 SNIFFED_BYTES = 8000
 
 # Plumbing, since `git diff` takes index.lock even when told to take no optional locks.
-_OPTIONS = ("-z", "--raw", "--numstat", "-M", "--no-textconv", "--no-ext-diff", SKIP_SUBMODULE_FILES)
+_OPTIONS = (*listing.OPTIONS, "-M", "--no-textconv", "--no-ext-diff", SKIP_SUBMODULE_FILES)
 
 
 @dataclass
@@ -30,6 +33,18 @@ class Numstat:
     additions: int = 0
     deletions: int = 0
 
+    @classmethod
+    def of(cls, entries: list[Entry]) -> Self:
+        return cls(
+            files={each.paths[-1] for each in entries if each.is_counted},
+            renamed_from={each.paths[0] for each in entries if each.letter == "R"},
+            were={
+                each.paths[0]: f"{each.modes[0]} {each.blobs[0]}" for each in entries if each.letter in "AM"
+            },
+            additions=sum(each.additions for each in entries),
+            deletions=sum(each.deletions for each in entries),
+        )
+
 
 def empty_tree(look: Look) -> str:
     return hashlib.new(look.config.hash_name, b"tree 0\0").hexdigest()
@@ -38,14 +53,15 @@ def empty_tree(look: Look) -> str:
 async def between(look: Look, old: str, new: str) -> Numstat:
     if old == new:
         return Numstat()
-    return _parse((await look.run("diff-tree", "-r", *_OPTIONS, old, new, "--")).paths)[0]
+    return Numstat.of(listing.entries((await look.run("diff-tree", "-r", *_OPTIONS, old, new, "--")).paths))
 
 
 async def since(look: Look, old: str, paths: Collection[str] | None) -> Numstat:
     """Up to the tracked files as they are now. `paths`, if given, must hold all that differ."""
     limit = paths if paths and len(paths) <= MOST_PATHS else ()
-    counted, doubtful = _parse((await look.run("diff-index", *_OPTIONS, old, "--", *limit)).paths)
-    if doubtful:
+    entries = listing.entries((await look.run("diff-index", *_OPTIONS, old, "--", *limit)).paths)
+    counted = Numstat.of(entries)
+    if doubtful := {each.paths[0]: each.blobs[0] for each in entries if _may_be_only_touched(each)}:
         top, hash_name = look.checkout.path, look.config.hash_name
         counted.files -= await asyncio.to_thread(
             lambda: {
@@ -57,32 +73,10 @@ async def since(look: Look, old: str, paths: Collection[str] | None) -> Numstat:
     return counted
 
 
-def _parse(records: list[str]) -> tuple[Numstat, dict[str, str]]:
-    """Also the old ids of binary files that may only have been touched: git lists those unread."""
-    counted, unread, doubtful = Numstat(), {}, {}
-    words = iter(records)
-    for record in words:
-        if record.startswith(":"):
-            old_mode, new_mode, old_id, new_id, change = record[1:].split()
-            path = next(words)
-            if change.startswith("R"):
-                next(words)
-            elif change in ("A", "M"):
-                counted.were[path] = f"{old_mode} {old_id}"
-            if change == "M" and old_mode == new_mode and not new_id.strip("0"):
-                unread[path] = old_id
-            continue
-        additions, deletions, path = record.split("\t", 2)
-        if not path:
-            counted.renamed_from.add(next(words))
-            path = next(words)
-        counted.files.add(path)
-        if additions != "-":
-            counted.additions += int(additions)
-            counted.deletions += int(deletions)
-        elif path in unread:
-            doubtful[path] = unread[path]
-    return counted, doubtful
+def _may_be_only_touched(entry: Entry) -> bool:
+    """Git lists a binary file of the working tree without comparing it."""
+    is_unread = entry.letter == "M" and not entry.blobs[1].strip("0")
+    return entry.is_binary and is_unread and entry.modes[0] == entry.modes[1]
 
 
 def _open_plainly(path: str, flags: int) -> int:

@@ -21,6 +21,9 @@ _INHERITED = re.compile(
 )
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_EDITOR": "true",
@@ -34,10 +37,11 @@ _CONFIG = {
     "maintenance.auto": "false",
     "gc.auto": "0",
 }
+_URL = re.compile(r"://(?:\S*@)?([^\s?']*)(?:\?[^\s']*)?")
 
 
 class GitError(Exception):
-    """Git failed; the text is its own."""
+    """Git failed; the text is its own, less the credentials and queries of URLs."""
 
 
 class GitTimeout(GitError):
@@ -58,6 +62,11 @@ class Result:
     def paths(self) -> list[str]:
         """The output of a `-z` listing."""
         return [os.fsdecode(path) for path in self.out.split(b"\0") if path]
+
+
+def as_text(name: str) -> str:
+    """Git's names are bytes, and JSON holds only text."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 class Git:
@@ -115,7 +124,7 @@ async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], time
     except asyncio.CancelledError:
         await _end(process)
         raise
-    return Result(await process.wait(), out, errors.decode(errors="replace").strip())
+    return Result(await process.wait(), out, _URL.sub(r"://\1", errors.decode(errors="replace").strip()))
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

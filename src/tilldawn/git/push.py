@@ -1,12 +1,10 @@
 """Pushing a card's branch. Nothing is ever forced."""
 
-import re
-
+from tilldawn.git.config import identity
 from tilldawn.git.merge import holds
 from tilldawn.git.repository import Repository
 
 PATIENCE = 300
-_HOSTED = re.compile(r"(?:\w+://)?(?:[^@/]*@)?([^/:]+)(?::\d+)?[:/]([^/]+/[^/]+?)(?:\.git)?/?")
 
 
 class Diverged(Exception):
@@ -31,9 +29,7 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
     listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=PATIENCE)
     if theirs := listed.text.partition("\t")[0]:
         if await repository.resolve(theirs) is None:
-            fetch = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--")
-            tracking = f"+{ref}:refs/remotes/{remote}/{branch}"
-            await git.run(root, *fetch, remote, tracking, config=config, timeout=PATIENCE)
+            await repository.fetch(remote, branch)
         if await holds(repository, theirs, commit):
             return
         if not await holds(repository, commit, theirs):
@@ -47,5 +43,5 @@ async def address_among_several(repository: Repository, remote: str) -> str | No
     git, root = repository.git, repository.root
     if (await git.run(root, "remote")).text == remote:
         return None
-    found = _HOSTED.fullmatch((await git.run(root, "remote", "get-url", "--", remote)).text)
-    return f"{found[1]}/{found[2]}" if found else None
+    address = identity((await git.run(root, "remote", "get-url", "--", remote)).text)
+    return address if address.count("/") == 2 and not address.startswith(("/", ".")) else None

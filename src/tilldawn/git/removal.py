@@ -33,6 +33,10 @@ async def left_out(worktree: Worktree) -> list[str]:
     return [*private, *await worktree.ignored([])]
 
 
+async def tracked_folders(worktree: Worktree) -> set[str]:
+    return set((await worktree.run("ls-tree", "-r", "-d", "-z", "--name-only", "HEAD")).paths)
+
+
 async def preserve(worktree: Worktree, ref: str) -> None:
     """Points `ref` at a commit of the folder's files, which descends from all that only this worktree knows.
 

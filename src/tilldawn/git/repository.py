@@ -5,7 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from tilldawn.errors import Invalid
+from tilldawn.git.checkout import repository_name
+from tilldawn.git.config import hooks_off
 from tilldawn.git.process import Git, GitError
+
+FETCH_PATIENCE = 120
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,7 @@ class Repository:
 
     @property
     def name(self) -> str:
-        """The same from every worktree of the repository."""
-        return self.common_dir.parent.name if self.common_dir.name == ".git" else self.root.name
+        return repository_name(self.root, self.common_dir)
 
     async def resolve(self, revision: str) -> str | None:
         args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -75,24 +78,23 @@ class Repository:
             raise Invalid(
                 "no_remote_branch", f"A pull request needs a branch of a remote as its base, not {base.name}."
             )
-        refspec = f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
         try:
-            await self.git.run(
-                self.root,
-                "fetch",
-                "-q",
-                "--no-tags",
-                "--no-write-fetch-head",
-                "--",
-                remote,
-                refspec,
-                timeout=120,
-            )
+            await self.fetch(remote, branch)
         except GitError as error:
             raise Invalid(
                 "fetch_failed", f"The base {branch} cannot be fetched from {remote}: {error}"
             ) from None
         return await self.base(f"refs/remotes/{remote}/{branch}")
+
+    async def fetch(self, remote: str, branch: str) -> None:
+        """Moves one remote-tracking ref. Git fails one of two that do so at once, so they take turns."""
+        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--")
+        tracking, config = f"refs/remotes/{remote}/{branch}", await self.write_config()
+        async with self.git.gate(self.common_dir / tracking):
+            refspec = f"+refs/heads/{branch}:{tracking}"
+            await self.git.run(
+                self.root, "fetch", *options, remote, refspec, config=config, timeout=FETCH_PATIENCE
+            )
 
     async def included_files(self) -> list[str]:
         """The ignored files that `.worktreeinclude` lists, which worktrees get copies of."""
@@ -103,9 +105,8 @@ class Repository:
         )
         if not listed.out:
             return []
-        literal = {
-            "GIT_LITERAL_PATHSPECS": "0"
-        }  # check-ignore refuses the setting, and takes paths literally anyway
+        # check-ignore refuses the setting, and takes paths literally anyway.
+        literal = {"GIT_LITERAL_PATHSPECS": "0"}
         ignored = await self.git.run(
             self.root, "check-ignore", "-z", "--stdin", stdin=listed.out, env=literal, ok=(0, 1)
         )
@@ -117,7 +118,4 @@ class Repository:
         found = await self.git.run(self.root, "config", "-z", "--get-regexp", pattern, ok=(0, 1))
         entries = dict(entry.partition("\n")[::2] for entry in found.paths)
         identity = {"user.name": "tilldawn", "user.email": "tilldawn@localhost"}
-        hooks = [key.removesuffix(".command") for key in entries if key.startswith("hook.")]
-        return {key: entries.get(key) or name for key, name in identity.items()} | {
-            f"{hook}.enabled": "false" for hook in hooks
-        }
+        return {key: entries.get(key) or name for key, name in identity.items()} | hooks_off(entries)

@@ -110,9 +110,11 @@ class Offer:
         """What a merge would add to the base. Once it is merged, what the card added to its start."""
         card, repository = self.card, self.repository
         assert card.base and card.base_commit
-        tip = await repository.resolve(f"refs/heads/{card.base}") or await repository.resolve(card.base)
-        for other in filter(None, (tip, card.absorb)):
-            if (point := await merge.fork_point(repository, other, self.commit)) and point != self.commit:
+        target = await merge.local_branch(repository, card.base)
+        names = (target and f"refs/heads/{target}", target != card.base and card.base)
+        tips = [tip for name in names if name and (tip := await repository.resolve(name))]
+        for others in filter(None, (tips, [card.absorb] if card.absorb else [])):
+            if (point := await merge.fork_point(repository, self.commit, *others)) and point != self.commit:
                 return point
         return card.base_commit
 

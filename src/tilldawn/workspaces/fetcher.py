@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from tilldawn.clock import Clock
 from tilldawn.config.workspaces import WorkspacesSettings
-from tilldawn.git.fetch import fetch, refspecs, without_secrets
+from tilldawn.git.fetch import fetch, refspecs
 from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git, GitError, GitTimeout
 from tilldawn.workspaces.chores import Chores
@@ -57,7 +57,7 @@ class Fetcher:
         except GitTimeout as error:
             fetching.timed_out(self._clock.awake(), str(error))
         except GitError as error:
-            fetching.failed(self._clock.awake(), without_secrets(error))
+            fetching.failed(self._clock.awake(), str(error)[:1000])
         else:
             fetching.succeeded(self._clock.awake())
         if fetching.error != shown:

@@ -12,7 +12,7 @@ from tilldawn.git.facts import DEFAULT_BRANCHES, Facts, Look, Memo, short_name
 from tilldawn.git.history import Drift, drift
 from tilldawn.git.lane import Urgency
 from tilldawn.git.numstat import Numstat
-from tilldawn.git.process import Git, GitError
+from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.status import MOST_PATHS, NO_FILE, Status, read_status
 from tilldawn.workspaces.snapshot import Snapshot, Upstream
 from tilldawn.workspaces.submodules import Submodules
@@ -65,7 +65,7 @@ class Reader:
             await self._read(known, self._widen(paths), urgency)
         except (GitError, OSError) as error:
             self._tally = Tally(self._shared.committed)
-            return Snapshot.of(at, known, _as_text(str(error)[:1000]))
+            return Snapshot.of(at, known, as_text(str(error)[:1000]))
         return Snapshot.of(at, known, None)
 
     def _widen(self, paths: Collection[str] | None) -> set[str] | None:
@@ -93,9 +93,8 @@ class Reader:
             raise
         self.status, paths = status, None if uncounted is None else paths
         merge_base = await self._place(known, look, status)
-        if (
-            self._base is None
-        ):  # in a card's worktree, a nested repository is the agent's, and is never entered
+        # In a card's worktree, a nested repository is the agent's, and is never entered.
+        if self._base is None:
             await self.submodules.read(paths, urgency)
         known["dirty"] = bool(status.changed or status.untracked or self.submodules.dirty())
         if merge_base is None:
@@ -121,10 +120,10 @@ class Reader:
         """Where the checkout stands in history. Returns what its changes are counted from."""
         remote = look.config.remote_identity
         known |= {
-            "remote": remote and _as_text(remote),
+            "remote": remote and as_text(remote),
             "linked": self.checkout.is_linked,
             "operation": self.checkout.operation(),
-            "branch": status.branch and _as_text(status.branch),
+            "branch": status.branch and as_text(status.branch),
             "head": status.head,
             "detached": status.branch is None,
             "unborn": status.head is None,
@@ -132,7 +131,7 @@ class Reader:
         }
         base = await self._shared.facts.base(look, self._base)
         name = base.name if base else self._base or status.branch
-        known["base"] = name and _as_text(name)
+        known["base"] = name and as_text(name)
         if base is None and self._base:
             return None
         if base:
@@ -147,13 +146,8 @@ def _upstream(status: Status) -> Upstream | None:
     if status.upstream is None:
         return None
     ahead, behind = status.upstream_drift or (None, None)
-    return Upstream(ref=_as_text(status.upstream), ahead=ahead, behind=behind, gone=ahead is None)
+    return Upstream(ref=as_text(status.upstream), ahead=ahead, behind=behind, gone=ahead is None)
 
 
 def _no_merge_base(known: dict[str, object]) -> str:
     return f"the base {known['base']} " + ("shares no history with HEAD" if "ahead" in known else "is gone")
-
-
-def _as_text(name: str) -> str:
-    """Git's names are bytes, and JSON holds only text."""
-    return os.fsencode(name).decode(errors="replace")

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from tilldawn.db.tables.workspaces import workspaces
 from tilldawn.errors import Conflict, Invalid
 from tilldawn.fields import Line, Model, Name
-from tilldawn.git.checkout import Checkout
+from tilldawn.git.checkout import Checkout, repository_name
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.events import last_event_id
 from tilldawn.scope import Scope
@@ -138,7 +138,7 @@ class Registry:
                 "card_workspace", f"{path} belongs to a card; its worktree is a workspace already."
             )
         return Workspace(
-            project=request.project or checkout.repository_name,
+            project=request.project or repository_name(checkout.path, checkout.common_dir),
             runner=self._runner,
             path=str(checkout.path),
             git_dir=str(checkout.git_dir),

@@ -75,8 +75,9 @@ class Tracked:
 
     @property
     def is_watched(self) -> bool:
-        trees = (self.files, self.origin.tree, *self._git_folders.values())
-        return all(tree.is_watched for tree in trees)
+        return self.files.is_watched and all(
+            tree.is_watched for tree in (self.origin.tree, *self._git_folders.values())
+        )
 
     def due(self, now: float) -> float:
         if self.waiters:
