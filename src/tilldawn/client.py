@@ -107,6 +107,14 @@ class Client:
                             yield None
             time.sleep(0.1)
 
+    def websocket(self, path: str) -> tuple[str, str]:
+        """The URL of a WebSocket route, and the token to show there."""
+        connection, token = self._connect()
+        connection.close()
+        scheme = "wss" if isinstance(connection, http.client.HTTPSConnection) else "ws"
+        host = f"[{connection.host}]" if ":" in connection.host else connection.host
+        return f"{scheme}://{host}:{connection.port}{path}", token
+
     def _send(self, method: str, path: str, body: object, patience: float) -> http.client.HTTPResponse:
         connection, token = self._connect()
         headers = {

@@ -97,6 +97,34 @@ def revoke(name: str, as_json: AsJson = False) -> None:
     print_json(revoked) if as_json else say(f"The runner {name} is revoked.")
 
 
+@app.command(rich_help_panel="Fleet")
+def forward(
+    card: int,
+    port: Annotated[int, typer.Argument(min=1, max=65535, help="On the card's runner.")],
+    local: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The port here; the same by default, 0 for a free one."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Open a card's dev server on this machine, until Ctrl-C."""
+    import asyncio
+
+    from tilldawn.cli.tunnel import serve
+    from tilldawn.server.lifetime import until_signalled
+
+    route = f"/api/cards/{card}/ports"
+    found = Client().get(route)
+
+    def announce(here: int) -> None:
+        url = f"http://127.0.0.1:{here}"
+        print_json({"url": url}) if as_json else say(f"{url} leads to port {port} on {found['runner']}.")
+        if port not in found["ports"]:
+            warn(f"No process in the folder of card {card} listens on port {port} yet.")
+
+    asyncio.run(until_signalled(serve(f"{route}/{port}", port if local is None else local, announce)))
+
+
 @relay.command("up")
 def relay_up(
     host: Annotated[str | None, typer.Option(help="The address to listen on; all by default.")] = None,

@@ -1,18 +1,24 @@
 """The fleet sleeps until a runner is invited: before that no port is open and no key library is loaded."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from tilldawn.board.records import Card
 from tilldawn.config import Settings
 from tilldawn.fleet import members
+from tilldawn.git.removal import Unsavable
 from tilldawn.home import Home
 from tilldawn.journal import Journal
 from tilldawn.relay.address import Address
 from tilldawn.relay.frames import Counters
+from tilldawn.runner.disposal import Disposer
+from tilldawn.workspaces.records import Workspace
+from tilldawn.workspaces.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from tilldawn.fleet.afar import Afar
     from tilldawn.fleet.network import Network
 
 
@@ -25,6 +31,9 @@ class Fleet:
         self._is_wanted = bool([Address.parse(url) for url in settings.fleet.relays])
         self._starting = asyncio.Lock()
         self.network: Network | None = None
+        self.afar: Afar | None = None
+        self.workspaces: list[Workspace] = []
+        self.deliver: Callable[[int, Snapshot], None] = lambda key, snapshot: None
         self.on_start: list[Callable[[Network], None]] = []
         """Called before any path can open: the place to set `network.handlers`."""
         self.wake: Callable[[], None] = lambda: None
@@ -52,6 +61,25 @@ class Fleet:
     async def tick(self) -> float | None:
         """The built-in relay's own loop, which never waits for the database."""
         return self.network.hub.tick() if self.network else None
+
+    def follow(self, workspaces: list[Workspace]) -> None:
+        """This, `view` and `refresh` do for remote worktrees what the engine does for those here."""
+        self.workspaces = workspaces
+        if self.afar:
+            self.afar.follow(workspaces)
+
+    def view(self, keys: Iterable[int]) -> None:
+        if self.afar:
+            self.afar.view(keys)
+
+    async def refresh(self, keys: Iterable[int]) -> None:
+        if self.afar:
+            await self.afar.refresh(keys)
+
+    def disposer(self, card: Card) -> Disposer:
+        if self.afar is None:
+            raise Unsavable(f"its runner {card.runner} cannot be reached just now")
+        return self.afar.disposer(card)
 
     def status(self) -> dict[str, object]:
         network = self.network

@@ -28,7 +28,7 @@ async def pack(repository: Repository, file: Path, wanted: Sequence[str], had: I
         options = ("bundle", "create", "-q", str(file), "--stdin")
         await repository.git.run(repository.root, *options, stdin=_lines([*refs, *known]), timeout=PATIENCE)
     finally:
-        await _update(repository, [f"delete {ref}" for ref in refs])
+        await delete_refs(repository, refs)
 
 
 async def unpack(repository: Repository, file: Path, wanted: Sequence[str]) -> None:
@@ -41,6 +41,10 @@ async def unpack(repository: Repository, file: Path, wanted: Sequence[str]) -> N
 
 async def set_refs(repository: Repository, refs: dict[str, str]) -> None:
     await _update(repository, [f"update {ref} {commit}" for ref, commit in refs.items()])
+
+
+async def delete_refs(repository: Repository, refs: Iterable[str]) -> None:
+    await _update(repository, [f"delete {ref}" for ref in refs])
 
 
 async def _update(repository: Repository, commands: list[str]) -> None:

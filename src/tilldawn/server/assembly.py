@@ -20,6 +20,7 @@ from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.location import require_same_board
 from tilldawn.dispatch.dispatcher import Dispatcher
+from tilldawn.fleet.fleet import Fleet
 from tilldawn.git.process import Git
 from tilldawn.health.loops import Loops
 from tilldawn.home import Home, read_or_create
@@ -42,6 +43,7 @@ class Assembly:
     """Closed, newest first, when the server ends."""
     name: str
     """Among the servers of one database; the same at every start."""
+    fleet: Fleet
     runner_name: str = "local"
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
@@ -66,8 +68,9 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     credentials, hidden = _secrets_of(database)
     runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
     name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
+    fleet = Fleet(home, settings, journal, stack, name)
     return Assembly(
-        core, git, Dispatcher(journal, settings, name), runner, token, local_logs(home), stack, name
+        core, git, Dispatcher(journal, settings, name), runner, token, local_logs(home), stack, name, fleet
     )
 
 

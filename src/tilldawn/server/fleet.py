@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from tilldawn.api.routes import logs, runners
+from tilldawn.api.routes import logs, ports, runners
 from tilldawn.board import leases, log_copies
 from tilldawn.clock import HOUR
-from tilldawn.fleet.fleet import Fleet
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.scope import Scope
 from tilldawn.server import siblings
@@ -18,10 +17,9 @@ _NEWS = frozenset({"runner.invited", "runner.joined", "runner.revoked", "relay.r
 
 
 async def install(server: Assembly) -> None:
-    core = server.core
+    core, fleet = server.core, server.fleet
     await siblings.install(server)
     server.read_log = logs.logs_anywhere(core, server.runner_name)
-    fleet = Fleet(core.home, core.settings, core.journal, server.stack, server.name)
     fleet.wake = core.loops.add("fleet", fleet.step, every=60).wake
     relay_loop = core.loops.add("relay", fleet.tick, every=60)
     server.on_commit(lambda kinds: None if _NEWS.isdisjoint(kinds) else fleet.wake())
@@ -33,27 +31,31 @@ async def install(server: Assembly) -> None:
     async def status(asker: Scope) -> dict[str, object] | None:
         return fleet.status() if asker.sees(None) else None
 
-    _keep_leases(server, fleet)
+    _keep_leases(server)
     _drop_old_logs(server)
     fleet.on_start.append(prepare)
     core.status["relay"] = status
-    server.routers.append(runners.routes(core, fleet))
+    server.routers += [runners.routes(core, fleet), ports.routes(core, fleet)]
 
 
 def _open_for_runs(server: Assembly, network: "Network") -> None:
+    from tilldawn.fleet.afar import Afar
     from tilldawn.fleet.depot import Depot
     from tilldawn.fleet.gateway import Gateway
 
     core, handlers = server.core, network.handlers
     gateway = Gateway(server.name, core.journal, server.dispatcher, core.settings, lambda: server.url)
     depot = Depot(core.home, core.journal, server.git)
+    afar = server.fleet.afar = Afar(network.end.paths, depot, server.fleet.deliver)
+    afar.follow(server.fleet.workspaces)
+    gateway.on_seen, handlers.on_path = afar.accept, afar.brief
     handlers.on_message, handlers.on_lost = gateway.receive, gateway.lose
     handlers.services |= {"lease": gateway.lease, "log": gateway.log, "tool": gateway.tool}
     handlers.services |= {"manifest": depot.manifest, "bundle": depot.bundle, "commits": depot.commits}
 
 
-def _keep_leases(server: Assembly, fleet: Fleet) -> None:
-    core, lease = server.core, server.core.settings.fleet.lease
+def _keep_leases(server: Assembly) -> None:
+    core, fleet, lease = server.core, server.fleet, server.core.settings.fleet.lease
     vigil = Vigil(core.journal, grace=lease, every=min(15, lease / 10))
 
     async def step() -> float | None:

@@ -5,6 +5,8 @@ import hashlib
 import os
 import tempfile
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tilldawn.git import bundle
@@ -53,7 +55,7 @@ class Mirrors:
             answer = await self._uplink.ask("manifest", wire.OfRun(run=order.run))
             manifest = wire.Manifest.model_validate_json(answer)
             await self._furnish(mirror, manifest)
-            wanted = list({source.base_commit, manifest.tip, *source.merges[1:]})
+            wanted = list({source.base_commit, manifest.tip, *source.merges} - {given_ref(order.folder)})
             if len(await bundle.present(mirror, wanted)) < len(wanted):
                 await self._download(mirror, order.run, wanted)
             refs = {given_ref(order.folder): manifest.tip, "refs/tilldawn/base": source.base_commit}
@@ -62,16 +64,21 @@ class Mirrors:
             )
 
     async def hand_in(self, order: Order, source: Source, head: str) -> None:
-        mirror = self.repository(source.repo)
-        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
-            await bundle.pack(mirror, Path(file.name), [head], [source.base_commit, *source.merges])
+        had = [source.base_commit, *source.merges]
+        async with self.packed(self.repository(source.repo), head, had) as file:
 
             async def talk(stream: Stream) -> None:
-                await wire.write_file(stream, Path(file.name))
+                await wire.write_file(stream, file)
                 stream.end()
                 await wire.read_all(stream)
 
             await self._uplink.call("commits", wire.HandIn(run=order.run, head=head), talk)
+
+    @asynccontextmanager
+    async def packed(self, mirror: Repository, head: str, had: list[str]) -> AsyncIterator[Path]:
+        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
+            await bundle.pack(mirror, Path(file.name), [head], had)
+            yield Path(file.name)
 
     async def _download(self, mirror: Repository, run: int, wanted: list[str]) -> None:
         newest = (f"--count={NEWEST_REFS}", "--sort=-committerdate", "--format=%(objectname)")

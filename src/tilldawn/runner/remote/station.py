@@ -4,7 +4,7 @@ import asyncio
 import json
 from contextlib import AsyncExitStack
 
-from tilldawn.clock import Clock
+from tilldawn.clock import HOUR, Clock
 from tilldawn.config import Settings
 from tilldawn.errors import Forbidden
 from tilldawn.git.process import Git
@@ -20,6 +20,7 @@ from tilldawn.runner.remote.carrier import Carrier
 from tilldawn.runner.remote.lease import Lease
 from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.remote.survey import Survey
+from tilldawn.runner.remote.tidying import Tidying
 from tilldawn.runner.remote.tools import serving_tools
 from tilldawn.runner.remote.uplink import Uplink
 from tilldawn.runner.runner import Runner
@@ -46,11 +47,14 @@ class Station:
         end.handlers.on_path = end.handlers.on_lost = self._uplink.notice
         end.handlers.on_message = self._receive
         end.handlers.services |= {"refresh": self._survey.refresh, "ports": self._serve_ports}
+        tidying = Tidying(self._runner, self._mirrors)
+        end.handlers.services |= {"save": tidying.save, "erase": tidying.erase}
 
         self._loops = Loops(clock)
         self._runner.wake = self._loops.add("runner", self._runner.report, every=15).wake
         self._survey.engine.wake = self._loops.add("snapshots", self._survey.engine.step, every=60).wake
         self._loops.add("look", self._look, every=LOOK_EVERY)
+        self._loops.add("logs", tidying.drop_old_logs, every=HOUR)
 
     async def run(self) -> None:
         """Raises `Forbidden` once the network does not want this runner, after stopping its runs."""

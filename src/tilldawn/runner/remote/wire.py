@@ -11,6 +11,7 @@ from tilldawn.fields import LARGEST_ID, Id, Line, Model
 from tilldawn.home import Home
 from tilldawn.messages import ToRunner, ToServer
 from tilldawn.relay.stream import CHUNK, Stream
+from tilldawn.runner.disposal import Spent
 from tilldawn.workspaces.snapshot import Snapshot
 
 LARGEST_BUNDLE = 16 << 30
@@ -73,6 +74,11 @@ class Lacking(OfRun):
 
 class HandIn(OfRun):
     head: Commit
+
+
+class Saving(Model):
+    spent: Spent
+    had: list[Commit]
 
 
 class ToolCall(Model):

@@ -1,0 +1,67 @@
+"""Removes what this runner no longer needs: folders when the server says so, and old logs."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilldawn.errors import Conflict
+from tilldawn.git import bundle
+from tilldawn.relay.path import Path
+from tilldawn.relay.stream import Stream
+from tilldawn.runner.disposal import DOUBTS, Disposal, Spent
+from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.mirror import Mirrors, given_ref
+from tilldawn.runner.runner import Runner
+
+
+class Tidying:
+    def __init__(self, runner: Runner, mirrors: Mirrors) -> None:
+        self._runner, self._machine, self._mirrors = runner, runner.machine, mirrors
+
+    async def save(self, path: Path, stream: Stream) -> None:
+        """Answers with nothing, or with the commit that holds the folder's work and then its bundle."""
+        asked = wire.Saving.model_validate_json(stream.argument)
+        spent = self._here(asked.spent)
+        with _doubts_as_refusals():
+            ref = await (await asyncio.to_thread(Disposal, self._machine)).save(spent)
+            if (
+                ref
+                and spent.repo
+                and (head := await (mirror := self._mirrors.repository(spent.repo)).resolve(ref))
+            ):
+                await stream.write(head.encode())
+                async with self._mirrors.packed(mirror, head, asked.had) as file:
+                    await wire.write_file(stream, file)
+
+    async def erase(self, path: Path, stream: Stream) -> None:
+        spent = self._here(Spent.model_validate_json(stream.argument))
+        with _doubts_as_refusals():
+            await (await asyncio.to_thread(Disposal, self._machine)).erase(spent)
+            if spent.repo and spent.saved_as:
+                refs = [f"refs/heads/{spent.branch}", given_ref(spent.folder), spent.ref]
+                await bundle.delete_refs(self._mirrors.repository(spent.repo), refs)
+
+    async def drop_old_logs(self) -> None:
+        before = time.time() - self._machine.settings.oversight.log_retention
+        needed = {held.execution.site.log_folder for held in self._runner.held.values()}
+        for log in set(self._machine.home.logs.glob("*")) - needed:
+            if log.stat().st_mtime < before:
+                await asyncio.to_thread(shutil.rmtree, log)
+
+    def _here(self, spent: Spent) -> Spent:
+        if any(
+            held.execution.order.folder == spent.folder and not held.ended
+            for held in self._runner.held.values()
+        ):
+            raise Conflict("kept", "a run is still ending in it")
+        return spent.model_copy(update={"repo": spent.repo and str(self._mirrors.place_of(spent.repo))})
+
+
+@contextmanager
+def _doubts_as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except DOUBTS as doubt:
+        raise Conflict("kept", str(doubt)) from None
