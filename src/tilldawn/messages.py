@@ -53,6 +53,8 @@ class Order(Model):
     folder: str
     recipe: Recipe
     confined: bool
+    may_run_free: bool = True
+    """Whether a remote runner's own `sandbox = false` may apply."""
     source: Source | None = None
     prompt: str
     """Everything that a new conversation needs."""

@@ -31,12 +31,15 @@ class Afar:
     ) -> None:
         self._paths, self._depot, self._deliver = paths, depot, deliver
         self._followed: dict[str, dict[int, wire.Followed]] = {}
+        self._bases: dict[int, str | None] = {}
 
     def follow(self, workspaces: Iterable[Workspace]) -> None:
         """Takes all that there are."""
         before, found = self._followed, defaultdict[str, dict[int, wire.Followed]](dict)
+        self._bases = {}
         for each in workspaces:
-            found[each.runner][each.id] = wire.Followed(path=each.path, git_dir=each.git_dir, base=each.base)
+            found[each.runner][each.id] = wire.Followed(path=each.path, git_dir=each.git_dir)
+            self._bases[each.id] = each.base
         self._followed = dict(found)
         for runner, path in self._paths.items():
             if before.get(runner) != self._followed.get(runner):
@@ -52,7 +55,10 @@ class Afar:
             and 0 < seen.snapshot.at < 1e11
             and len(seen.snapshot.model_dump_json()) <= LARGEST_SNAPSHOT
         ):
-            self._deliver(seen.workspace, seen.snapshot)
+            # The runner knows the base by a name of its own.
+            self._deliver(
+                seen.workspace, seen.snapshot.model_copy(update={"base": self._bases[seen.workspace]})
+            )
 
     def view(self, keys: Iterable[int]) -> None:
         for path, its_own in self._by_path(keys):

@@ -35,11 +35,12 @@ class Depot:
     async def manifest(self, path: Path, stream: Stream) -> None:
         run = wire.OfRun.model_validate_json(stream.argument).run
         with _git_refusals():
-            repository, _, tip = await self._start_of(path.peer, run)
+            repository, _, tip, base = await self._start_of(path.peer, run)
             config, names = await repository.write_config(), await repository.included_files()
             files = {name: repository.common_dir / name for name in _GIT_FILES}
             manifest = wire.Manifest(
                 tip=tip,
+                base=base,
                 identity={key: config[key] for key in ("user.name", "user.email")},
                 git_files={name: file.read_bytes() for name, file in files.items() if file.is_file()},
                 private=await asyncio.to_thread(_private_files, repository.root, names),
@@ -49,8 +50,8 @@ class Depot:
     async def bundle(self, path: Path, stream: Stream) -> None:
         asked = wire.Lacking.model_validate_json(stream.argument)
         with _git_refusals(), self._file() as file:
-            repository, source, tip = await self._start_of(path.peer, asked.run)
-            await bundle.pack(repository, file, [source.base_commit, tip, *source.merges], asked.had)
+            repository, source, tip, base = await self._start_of(path.peer, asked.run)
+            await bundle.pack(repository, file, [source.base_commit, tip, base, *source.merges], asked.had)
             await wire.write_file(stream, file)
 
     async def commits(self, path: Path, stream: Stream) -> None:
@@ -74,7 +75,9 @@ class Depot:
         await bundle.set_refs(repository, {ref: head})
         return repository
 
-    async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str]:
+    async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str, str]:
+        """With the commits at which the branch and the base stand."""
+
         def look(db: Connection) -> tuple[Card, Source]:
             card, run = own_run(db, runner, run_id)
             if run.ended_at or (source := source_of(card, parents_of(db, card.id))) is None:
@@ -84,7 +87,10 @@ class Depot:
         card, source = await self._journal.read(look)
         repository = await self._repository(card)
         tip = await repository.resolve(f"refs/heads/{source.branch}")
-        return repository, source, tip or card.head or source.base_commit
+        base = await repository.resolve(f"refs/heads/{card.base}") or await repository.resolve(
+            card.base or ""
+        )
+        return repository, source, tip or card.head or source.base_commit, base or source.base_commit
 
     async def _repository(self, card: Card) -> Repository:
         if card.repo is None:

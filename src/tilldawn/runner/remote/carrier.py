@@ -32,18 +32,25 @@ class Carrier:
         return int(await self._uplink.ask("log", wire.LogPart(run=run, since=since, until=until), data))
 
     async def _under_lease(self, execution: Execution) -> Ended:
+        order = execution.order
+        if not (execution.site.confined or order.may_run_free):
+            said = (
+                f"The agent {order.recipe.agent} has `sandbox = false` on this runner, but not on the server, "
+                "and the card was not added by the owner."
+            )
+            return Ended(run=order.run, at=time.time(), outcome=Outcome.FATAL, error=said)
         mark = execution.site.files / LAPSED
 
         async def fence() -> None:
             while not mark.exists() and not self._lease.has_lapsed():
                 await asyncio.sleep(LOOK_EVERY)
-            execution.stop(Stop(run=execution.order.run))
+            execution.stop(Stop(run=order.run))
             mark.touch()
 
         async with asyncio.TaskGroup() as tasks:
             fencing = tasks.create_task(fence())
             await asyncio.sleep(0)  # so that no command starts after a lapse
-            source = execution.order.source
+            source = order.source
             ended = await (self._with_commits(execution, source) if source else execution.carry_out())
             fencing.cancel()
         if ended.outcome is Outcome.STOPPED and mark.exists():

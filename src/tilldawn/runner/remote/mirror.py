@@ -28,6 +28,11 @@ def given_ref(folder: str) -> str:
     return f"refs/tilldawn/given/{folder}"
 
 
+def base_ref(folder: str) -> str:
+    """Where the card's base stood on the server when its latest run began."""
+    return f"refs/remotes/server/{folder}"
+
+
 class Mirrors:
     def __init__(self, home: Home, git: Git, uplink: Uplink) -> None:
         self._home, self._git, self._uplink = home, git, uplink
@@ -55,10 +60,13 @@ class Mirrors:
             answer = await self._uplink.ask("manifest", wire.OfRun(run=order.run))
             manifest = wire.Manifest.model_validate_json(answer)
             await self._furnish(mirror, manifest)
-            wanted = list({source.base_commit, manifest.tip, *source.merges} - {given_ref(order.folder)})
+            wanted = list(
+                {source.base_commit, manifest.tip, manifest.base, *source.merges} - {given_ref(order.folder)}
+            )
             if len(await bundle.present(mirror, wanted)) < len(wanted):
                 await self._download(mirror, order.run, wanted)
-            refs = {given_ref(order.folder): manifest.tip, "refs/tilldawn/base": source.base_commit}
+            refs = {given_ref(order.folder): manifest.tip, base_ref(order.folder): manifest.base}
+            refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
             await bundle.set_refs(
                 mirror, refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip})
             )

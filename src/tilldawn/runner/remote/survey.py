@@ -3,9 +3,11 @@
 import json
 import pathlib
 
+from tilldawn.git.facts import short_name
 from tilldawn.relay.path import Path
 from tilldawn.relay.stream import Stream
 from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.mirror import base_ref
 from tilldawn.workspaces.engine import Engine
 from tilldawn.workspaces.reader import Target
 from tilldawn.workspaces.snapshot import Snapshot
@@ -31,8 +33,9 @@ class Survey:
             self._latest.pop(key, None)
         for key, each in self._followed.items():
             if each != before.get(key):
+                folder = pathlib.Path(each.path)
                 self.engine.follow(
-                    key, Target(pathlib.Path(each.path), pathlib.Path(each.git_dir), each.base)
+                    key, Target(folder, pathlib.Path(each.git_dir), short_name(base_ref(folder.name)))
                 )
         for key in is_new & self._latest.keys():
             _tell(path, key, self._latest[key])

@@ -12,7 +12,7 @@ from tilldawn.relay.path import Path
 from tilldawn.relay.stream import Stream
 from tilldawn.runner.disposal import DOUBTS, Disposal, Spent
 from tilldawn.runner.remote import wire
-from tilldawn.runner.remote.mirror import Mirrors, given_ref
+from tilldawn.runner.remote.mirror import Mirrors, base_ref, given_ref
 from tilldawn.runner.runner import Runner
 
 
@@ -40,7 +40,12 @@ class Tidying:
         with _doubts_as_refusals():
             await (await asyncio.to_thread(Disposal, self._machine)).erase(spent)
             if spent.repo and spent.saved_as:
-                refs = [f"refs/heads/{spent.branch}", given_ref(spent.folder), spent.ref]
+                refs = [
+                    f"refs/heads/{spent.branch}",
+                    given_ref(spent.folder),
+                    base_ref(spent.folder),
+                    spent.ref,
+                ]
                 await bundle.delete_refs(self._mirrors.repository(spent.repo), refs)
 
     async def drop_old_logs(self) -> None:

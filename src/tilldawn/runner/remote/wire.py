@@ -30,7 +30,6 @@ class Greet(Model):
 class Followed(Model):
     path: Line
     git_dir: Line
-    base: str | None
 
 
 class Follow(Model):
@@ -100,6 +99,8 @@ class Manifest(Model):
 
     tip: Commit
     """Of the card's branch, or its base while it has none."""
+    base: Commit
+    """Where the base stands now."""
     identity: dict[str, str]
     git_files: dict[str, bytes]
     private: dict[str, PrivateFile]
