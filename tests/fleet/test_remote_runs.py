@@ -1,12 +1,22 @@
 """A real server and real runners: a card runs elsewhere as it would here."""
 
 import os
+import re
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
+from websockets.sync.client import connect
 
 from tests.fleet.crew import await_presence, commit, config, events, invite, log_of, runners, until_exists
-from tests.support import eventually
+from tests.support import eventually, need
+from tests.support.agents import says, shell, tool
 from tests.support.repos import Repo
+from tests.support.server import TILLDAWN
 
 
 @pytest.fixture
@@ -146,3 +156,72 @@ def test_a_pause_stops_a_remote_run_and_keeps_its_work(server, box, repo, tmp_pa
     found = server.settled(card)
     assert (found["state"], found["runs"][0]["outcome"]) == ("paused", "stopped")
     assert "half" in repo.git("ls-tree", "--name-only", found["branch"])
+
+
+def test_forward_opens_a_cards_own_server_and_no_other_port(server, box, tmp_path):
+    serve = f"head -c 3000000 /dev/urandom > big; exec {sys.executable} -m http.server -b 127.0.0.1 0"
+    card = server.add(run=serve, on=["box"])
+    [port] = eventually(lambda: runners(server)["box"]["ports"])
+
+    @contextmanager
+    def forwarded(port):
+        argv = [TILLDAWN, "forward", str(card), str(port), "--local", "0", "--json"]
+        with subprocess.Popen(argv, env=server.env, stdout=PIPE, stderr=PIPE, text=True) as process:
+            try:
+                yield (
+                    re.search(r"127[\d.:]+", next(filter(re.compile("http").search, process.stdout)))[0],
+                    process,
+                )
+            finally:
+                process.terminate()
+
+    def fetch(address):
+        with closing(HTTPConnection(address, timeout=60)) as connection:
+            connection.request("GET", "/big")
+            return connection.getresponse().read()
+
+    with forwarded(port) as (address, _):
+        assert fetch(address) == Path(server.card(card)["worktree"], "big").read_bytes()
+    with forwarded(server.url.rpartition(":")[2]) as (address, process):
+        with pytest.raises(ConnectionError):
+            fetch(address)
+        assert "yet" in process.stderr.readline()
+        assert f"It listens on: {port}" in process.stderr.readline()
+
+    tunnel = f"{server.url.replace('http', 'ws')}/api/cards/{card}/ports/{port}"
+    with connect(tunnel, proxy=None) as socket:
+        assert "valid token" in socket.recv()
+    server.cli("cancel", card)
+    eventually(lambda: runners(server)["box"]["ports"] == [])
+
+
+def test_a_slow_transfer_delays_no_heartbeat(new_server, start_runner, repo, tmp_path):
+    (slow := tmp_path / "bin/git").parent.mkdir()
+    wait = f"touch {tmp_path}/packing; {until_exists(tmp_path / 'go')}"
+    slow.write_text(f'#!/bin/sh\nif [ "$3" = bundle ]; then {wait}; fi\nexec {need("git")} "$@"\n')
+    slow.chmod(0o755)
+    server = new_server(config()).start("--slots", 0)
+    box = start_runner("--invite", invite(server, "box"), env={"PATH": f"{slow.parent}:/usr/bin:/bin"})
+    card = server.add(run="touch work", repo=repo)
+    eventually((tmp_path / "packing").exists)
+
+    assert server.settled(server.add(run="true"))["state"] == "done"
+    assert server.card(card)["state"] == "starting"
+    (tmp_path / "go").touch()
+    assert server.settled(card)["state"] == "review"
+    assert "Trying again" not in box.log
+
+
+def test_a_real_agent_has_its_tools_there(new_server, start_runner, model, repo):
+    server = new_server(config(), prefix=model.prefix).start("--slots", 0)
+    given = server.json("runner", "invite", "box")["invite"]
+    start_runner("--invite", given, env=model.env, prefix=model.prefix)
+    eventually(lambda: "claude" in server.cli("runner", "ls").stdout)
+    model.script([shell("echo 7 > value"), tool("score"), tool("finish", summary="Said from afar."), says()])
+
+    added = server.json("add", "Work", "--agent", "claude", "--score", "cat value", "--repo", repo)
+    card = server.settled(added["id"], 120)
+
+    assert (card["state"], card["summary"], card["best"]["value"]) == ("review", "Said from afar.", 7), card
+    assert any("The score is 7" in request for request in model.requests)
+    assert repo.show(card["best"]["commit"], "value") == "7"
