@@ -6,6 +6,7 @@ import fnmatch
 import json
 import re
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -108,9 +109,13 @@ class Disposal:
 
     async def _require_nothing_left(self, worktree: Worktree) -> None:
         """Ignored files may be secrets, so they are never put in a ref. They keep the worktree instead."""
+        tracked = await removal.tracked_folders(worktree)
 
         def is_precious(name: str) -> bool:
-            if name not in worktree.private and any(map(self._disposable.match, name.split("/"))):
+            # A folder of the project's own is not rebuilt, even if it is called `build`.
+            paths = accumulate(name.split("/"), "{}/{}".format)
+            parts = (path.rpartition("/")[2] for path in paths if path not in tracked)
+            if name not in worktree.private and any(map(self._disposable.match, parts)):
                 return False
             theirs, ours = worktree.repository.root / name, worktree.path / name
             return not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False))
