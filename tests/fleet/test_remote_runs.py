@@ -149,13 +149,19 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     assert events(server, "card.released")
 
 
-def test_a_pause_stops_a_remote_run_and_keeps_its_work(server, box, repo, tmp_path):
+def test_pause_and_down_stop_a_remote_run_and_keep_its_work(server, box, repo, tmp_path):
     card = server.add(run=f"touch half {tmp_path}/began; sleep 600", repo=repo, on=["box"])
     eventually((tmp_path / "began").exists)
     server.cli("pause", card)
     found = server.settled(card)
     assert (found["state"], found["runs"][0]["outcome"]) == ("paused", "stopped")
-    assert "half" in repo.git("ls-tree", "--name-only", found["branch"])
+    assert "half" in repo.files(found["branch"])
+
+    (tmp_path / "began").unlink()
+    server.cli("resume", card)
+    eventually((tmp_path / "began").exists)
+    server.cli("down")
+    assert not [process for process in box.processes() if process.name() == "sleep"]
 
 
 def test_forward_opens_a_cards_own_server_and_no_other_port(server, box, tmp_path):
@@ -225,3 +231,17 @@ def test_a_real_agent_has_its_tools_there(new_server, start_runner, model, repo)
     assert (card["state"], card["summary"], card["best"]["value"]) == ("review", "Said from afar.", 7), card
     assert any("The score is 7" in request for request in model.requests)
     assert repo.show(card["best"]["commit"], "value") == "7"
+
+
+def test_a_runners_own_setting_does_not_free_a_limited_tokens_card(server, start_runner, tmp_path):
+    free = f'[agents.free]\nkind = "command"\nprogram = "touch"\nargs = ["{tmp_path}/ran"]\nsandbox = false'
+    start_runner("--invite", invite(server, "box"), config=free)
+    eventually(lambda: runners(server)["box"]["agents"])
+
+    added = server.client("limited", projects=["default"]).post(
+        "/api/cards", {"prompt": "x", "agent": "free"}
+    )
+    assert "sandbox = false" in server.settled(added["id"])["why"]
+    assert not (tmp_path / "ran").exists()
+    server.settled(server.add(agent="free"))
+    assert (tmp_path / "ran").exists()

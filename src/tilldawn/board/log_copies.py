@@ -1,7 +1,8 @@
 """Logs in the database, for servers that do not have the files. Offsets are those of the original."""
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
+from tilldawn.board.records import Run
 from tilldawn.db.tables.board import runs
 from tilldawn.db.tables.fleet import log_parts as parts
 from tilldawn.errors import Invalid
@@ -38,6 +39,15 @@ def read(db: Connection, run: int, offset: int) -> tuple[bytes, int]:
             data += f"note {part.since - offset:,} bytes of output were left out\n".encode()
         data, offset = data + part.data[max(0, offset - part.since) :], part.until
     return data, offset
+
+
+def not_copied(db: Connection, runner: str, after: int, limit: int) -> list[Run]:
+    """Ended runs, such as those from before the board moved to PostgreSQL."""
+    has_parts = exists().where(parts.c.run == runs.c.id)
+    query = select(runs).where(
+        runs.c.runner == runner, runs.c.id > after, runs.c.ended_at.is_not(None), ~has_parts
+    )
+    return Run.fetch(db, query.order_by(runs.c.id).limit(limit))
 
 
 def drop_old(tx: Tx, before: float) -> None:

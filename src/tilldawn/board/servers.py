@@ -6,7 +6,7 @@ import re
 from sqlalchemy import select
 
 from tilldawn.board.presence import set_presence
-from tilldawn.board.records import BUILT_IN, KnownRunner
+from tilldawn.board.records import BUILT_IN, REMOTE, KnownRunner
 from tilldawn.db.tables.board import runners
 from tilldawn.db.time import database_time
 from tilldawn.errors import Conflict
@@ -52,6 +52,18 @@ def mark_the_silent(tx: Tx) -> None:
             )
             gone += [] if runner.draining else [Alert(GONE, runner.name, said)]
     reconcile_alerts(tx, GONE, gone)
+
+
+def stopping_with(tx: Tx, name: str) -> list[str]:
+    """The runners whose runs end when the server of this one is shut down: all, if it is the last."""
+    others = [each for each in _built_in(tx) if each.name != name and each.presence == "online"]
+    remote = select(runners.c.name).where(runners.c.kind == REMOTE)
+    return [name, *([] if others else tx.db.scalars(remote))]
+
+
+def leave(tx: Tx, name: str) -> None:
+    if runner := KnownRunner.get(tx.db, name):
+        _show(tx, runner, "offline")
 
 
 def is_gone(tx: Tx, name: str) -> bool:

@@ -83,6 +83,9 @@ class Dispatcher:
             for answer in link.asked.values():
                 answer.set_exception(_unreachable())
 
+    def is_linked(self, name: str) -> bool:
+        return name in self._links
+
     async def measure(self, name: str, run: int) -> str:
         """Has the run's runner score its folder, and returns what to tell the agent."""
         if (link := self._links.get(name)) is None:

@@ -116,6 +116,7 @@ class _Disposer:
             if not (head := await asyncio.wait_for(stream.read(), 10 * PATIENCE)):
                 return spent.saved_as
             await self._depot.receive(card, stream, _COMMIT.validate_python(head), spent.ref)
+            await self._depot.drop_run_refs(card, spent.ref)
         return spent.ref
 
     async def erase(self, spent: Spent) -> None:

@@ -25,6 +25,7 @@ from tilldawn.relay.stream import Stream
 from tilldawn.runner.remote import wire
 
 LARGEST_PRIVATE = 64 << 20
+_RUN_REFS = "refs/tilldawn/runs"
 _GIT_FILES = ("shallow", "info/exclude")
 
 
@@ -58,7 +59,7 @@ class Depot:
         """Each run has a ref of its own. Only an open run moves the branch, so a stale one loses nothing."""
         given = wire.HandIn.model_validate_json(stream.argument)
         card, _ = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
-        ref = f"refs/tilldawn/runs/{card.folder}/{given.run}"
+        ref = f"{_RUN_REFS}/{card.folder}/{given.run}"
         with _git_refusals():
             repository = await self.receive(card, stream, given.head, ref)
             _, run = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
@@ -74,6 +75,13 @@ class Depot:
             raise Invalid("not_a_commit", f"{head} is no commit.")
         await bundle.set_refs(repository, {ref: head})
         return repository
+
+    async def drop_run_refs(self, card: Card, saved_as: str) -> None:
+        """Those whose commits `saved_as` holds anyway."""
+        repository = await self._repository(card)
+        options = ("--format=%(refname)", f"--merged={saved_as}", f"{_RUN_REFS}/{card.folder}/")
+        held = await self._git.run(repository.root, "for-each-ref", *options)
+        await bundle.delete_refs(repository, held.text.split())
 
     async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str, str]:
         """With the commits at which the branch and the base stand."""

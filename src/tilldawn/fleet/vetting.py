@@ -18,6 +18,7 @@ N = TypeVar("N", int, float)
 
 LONGEST_TEXT = 20_000
 MOST_NAMES = 100
+MOST_RUNS = 10_000
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CONVERSATION = re.compile(r"\w[\w.-]{,200}", re.ASCII)
 
@@ -40,7 +41,7 @@ class Vetting(Trust):
             slots=_within(hello.slots, 0, 1000),
             labels=_names(hello.labels),
             agents=_names(hello.agents),
-            runs=hello.runs,
+            runs=hello.runs[:MOST_RUNS],
         )
 
     def report(self, tx: Tx, report: R) -> R:
@@ -75,7 +76,9 @@ def _ending(report: Ended, run: Run, now: float) -> dict[str, Any]:
         "summary": report.summary and _text(report.summary),
         "scores": [
             Score(
-                commit=_matching(_COMMIT, score.commit),
+                commit=_matching(_COMMIT, score.commit)
+                if score.of_base or score.commit == run.head
+                else None,
                 value=score.value,
                 error=score.error and _text(score.error),
                 of_base=score.of_base,

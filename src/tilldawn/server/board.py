@@ -3,7 +3,7 @@
 import asyncio
 
 from tilldawn.api.routes import agents, cards, events, logs, shifts, shutdown, status, tokens, tools
-from tilldawn.board import budgets, commands
+from tilldawn.board import budgets, commands, servers
 from tilldawn.board.shifts import tend
 from tilldawn.journal import Tx
 from tilldawn.scope import Scope
@@ -51,9 +51,17 @@ def _start_runner(server: Assembly) -> None:
 
 
 async def _shut_down(server: Assembly, asker: Scope) -> list[int]:
-    journal, name = server.core.journal, server.runner_name
-    server.dispatcher.resting.add(name)
-    stopped = await journal.write(lambda tx: commands.stop_all(tx, "server", name), asker)
-    await journal.until(lambda db: not commands.live_cards(db, name), SHUTDOWN_PATIENCE)
+    journal, dispatcher = server.core.journal, server.dispatcher
+    names = await journal.write(lambda tx: servers.stopping_with(tx, server.runner_name))
+    dispatcher.resting.update(names)
+    stopped = await journal.write(
+        lambda tx: [card for name in names for card in commands.stop_all(tx, "server", name)], asker
+    )
+    # A runner that is away stops its runs when its lease ends.
+    reached = [name for name in names if dispatcher.is_linked(name)]
+    await journal.until(
+        lambda db: not any(commands.live_cards(db, name) for name in reached), SHUTDOWN_PATIENCE
+    )
+    await journal.write(lambda tx: servers.leave(tx, server.runner_name))
     asyncio.get_running_loop().call_soon(server.stopping.set)
     return stopped

@@ -1,6 +1,8 @@
 """Wires what lets several servers share a PostgreSQL board: names, heartbeats and copies of logs."""
 
 from tilldawn.board import log_copies, servers
+from tilldawn.clock import HOUR, MINUTE
+from tilldawn.fleet.backlog import Backlog
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.journal import Tx
 from tilldawn.runner.spool import with_log_copied
@@ -32,4 +34,6 @@ async def install(server: Assembly) -> None:
 
     server.core.loops.add("heartbeat", lambda: journal.write(beat), every=presence.heartbeat)
     server.core.loops.add("siblings", lambda: vigil.keep(judge), every=vigil.every)
+    backlog = Backlog(journal, server.core.home.logs, server.runner_name)
+    server.core.loops.add("log_backlog", backlog.step, every=HOUR, patience=15 * MINUTE)
     server.runner.carry_out = lambda execution: with_log_copied(execution, execution.carry_out(), store)

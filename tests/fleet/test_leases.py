@@ -1,0 +1,141 @@
+"""Leases, and what a server believes of a remote runner, on a simulated clock."""
+
+import time
+
+import pytest
+
+from tests.support.night import Plan
+from tilldawn.board import leases, log_copies
+from tilldawn.errors import Conflict, Invalid, Unavailable
+from tilldawn.fleet.vetting import Vetting
+from tilldawn.fleet.vigil import Vigil
+from tilldawn.home import Home
+from tilldawn.messages import Ended, Hello, Outcome, Score, Usage
+from tilldawn.runner.remote.lease import LAPSED, Lease, Moment
+
+
+@pytest.fixture
+def night(begin_night):
+    """Its scripted runner is a remote one."""
+    night = begin_night(lambda order: Plan(seconds=1e6))
+    night.write(lambda tx: leases.take(tx, "scripted", night.server.name, night.settings))
+    return night
+
+
+def outcomes(night, card):
+    return [run["outcome"] for run in night.card(card)["runs"]]
+
+
+def test_a_lease_is_timed_by_the_database(night, db_url):
+    card = night.add(run="work")
+    night.clock.advance(659)
+    night.write(lambda tx: leases.expire(tx, night.settings))
+    assert outcomes(night, card) == [None]
+
+    night.clock.advance(2)  # on PostgreSQL, only this server's clock is fast
+    night.write(lambda tx: leases.expire(tx, night.settings))
+    assert outcomes(night, card) == (["lost"] if db_url.startswith("sqlite") else [None])
+
+
+def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):
+    night.write(lambda tx: leases.take(tx, "scripted", "another", night.settings))
+    assert outcomes(night, night.add(run="work")) == []
+    with pytest.raises(Conflict, match="no lease"):
+        night.write(lambda tx: leases.renew(tx, "scripted", night.server.name, night.settings))
+
+
+def test_a_hello_does_not_bring_back_a_runner_without_a_lease(night):
+    hello = Hello(slots=1, agents=[], runs=[])
+    with pytest.raises(Conflict, match="no lease"):
+        night.write(lambda tx: Vetting("revoked", night.server.name).greeting(tx, hello))
+
+
+@pytest.mark.parametrize("trouble", ["sleep", "outage"])
+def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
+    vigil, judged = Vigil(night.journal, grace=600, every=15), []
+
+    def keep(passes, judge=judged.append):
+        for _ in range(passes):
+            night.clock.advance(15)
+            night.do(vigil.keep(judge))
+
+    def fail(tx):
+        raise Unavailable("database_unavailable", "")
+
+    keep(41)
+    assert len(judged) == 1
+    if trouble == "sleep":
+        night.clock.sleep(3600)
+    else:
+        with pytest.raises(Unavailable):
+            keep(1, fail)
+    keep(40)
+    assert len(judged) == 1
+    keep(1)
+    assert len(judged) == 2
+
+
+def test_a_report_is_believed_only_within_bounds(night):
+    card = night.add(run="work")
+    said = Ended(
+        run=1,
+        at=0,
+        outcome=Outcome.FINISHED,
+        head="refs/heads/main",
+        worktree="/etc",
+        git_dir="/etc/.git",
+        conversation="--flag",
+        summary="a\0b",
+        exit_code=2**70,
+        usage=Usage(tokens=-5, cost_usd=-1000),
+        scores=[Score(commit="a" * 40, value=1)],
+    )
+
+    def vetted(runner):
+        return night.write(lambda tx: Vetting(runner, night.server.name).report(tx, said))
+
+    assert vetted("another").run == 0
+    report = vetted("scripted")
+    assert {report.head, report.worktree, report.git_dir, report.conversation, report.scores[0].commit} == {
+        None
+    }
+    assert report.usage == Usage(tokens=0, cost_usd=0)
+
+    async def send():
+        night.runner.send(report)
+
+    night.do(send())
+    assert outcomes(night, card) == ["finished"]
+
+
+def test_a_copied_log_ignores_repeats_and_keeps_its_start_and_end(night, monkeypatch):
+    monkeypatch.setattr(log_copies, "KEPT_START", 6)
+    monkeypatch.setattr(log_copies, "KEPT_END", 12)
+    night.add(run="work")
+
+    def append(number, data=None):
+        line = data or b"out %d\n" % number
+        return night.write(lambda tx: log_copies.append(tx, 1, 6 * number, 6 * number + 6, line))
+
+    assert [append(number) for number in (0, 0, 2, 1, 2, 3, 4)] == [6, 6, 6, 12, 18, 24, 30]
+    gap = b"note 12 bytes of output were left out\n"
+    assert night.read(lambda db: log_copies.read(db, 1, 0)) == (b"out 0\n" + gap + b"out 3\nout 4\n", 30)
+    assert night.read(lambda db: log_copies.read(db, 1, 30)) == (b"", 30)
+    with pytest.raises(Invalid):
+        append(5, b"longer than it says\n")
+
+
+@pytest.mark.parametrize("clock", ["clock_gettime", "time"])
+def test_a_runner_that_wakes_after_its_lease_is_fenced_before_it_renews(tmp_path, monkeypatch, clock):
+    home = Home(tmp_path)
+    (run := home.runs / "1").mkdir(parents=True)
+    lease = Lease(home)
+    lease.extend(Moment.now(), 600)
+    (run / LAPSED).unlink()  # it had no lease before
+    assert not lease.has_lapsed()
+
+    real = getattr(time, clock)
+    monkeypatch.setattr(time, clock, lambda *which: real(*which) + 601)
+    assert lease.has_lapsed()
+    lease.extend(Moment.now(), 600)
+    assert (run / LAPSED).exists()
