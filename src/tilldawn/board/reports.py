@@ -73,7 +73,8 @@ def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
     card.run, card.head = None, report.head or card.head
     card.has_work = report.has_work or (card.has_work and not report.changed)
     _keep_conversation(card, run, report)
-    for score in report.scores:
+    # The score command may have been taken off the card during the run.
+    for score in report.scores if card.recipe.get("score") else ():
         scores.record(tx, card, run, score)
     conclude(tx, card, run, report, settings)
     run.save(tx.db)
