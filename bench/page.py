@@ -84,15 +84,13 @@ def many_cards(server, page, count):
     for first in range(0, count, 1000):
         server.api.post("/api/cards", cards[first : first + 1000])
     go(page, "")
-    loads, thread_time = [], main_thread_clock(page)
-    used = thread_time()
+    loads = []
     for _ in range(TRIES):
         page.reload(wait_until="commit")
         loads.append(page.evaluate(_SHOWN, [".tile", "Chore"]))
     yield Figure(
         f"board of {count:,} cards, load to drawn, median", statistics.median(loads), "ms", at_most=1000
     )
-    yield Figure("the page's CPU for that", (thread_time() - used) / TRIES, "ms")
     began = page.evaluate("performance.now()")
     page.get_by_label("Search cards").fill(f"number {count - 1}")
     yield Figure("search among them", page.evaluate(_SHOWN, [".tile", f"number {count - 1}"]) - began, "ms")

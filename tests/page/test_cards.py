@@ -64,6 +64,25 @@ def test_a_card_is_added_watched_reviewed_and_merged(new_server, context, repo, 
     assert server.card(2)["repo"] == str(repo)
 
 
+def test_a_long_log_and_a_large_diff_are_read_to_their_ends(server, page, repo):
+    card = server.add(
+        run="seq -f 'line %.0f' 6000 > big.txt; seq -f 'step %.0f of the build' 30000", repo=repo
+    )
+    server.settled(card)
+    go(page, f"cards/{card}/transcript")
+    expect(region(page, "Transcript")).to_contain_text("step 30000 of")
+    region(page, "Transcript").press("Home")
+    expect(region(page, "Transcript")).to_contain_text("step 1 of")
+    button(page, "To the end").click()
+    expect(region(page, "Transcript")).to_contain_text("step 30000 of")
+
+    page.get_by_role("link", name="Diff").click()
+    button(page, "Show it").click()
+    button(page, "Comment on line 1 of big.txt").press("End")
+    expect(region(page, "Diff")).to_contain_text("line 6000")
+    assert page.locator(".line").count() < 200
+
+
 def test_an_empty_board_offers_the_demo(page):
     expect(page.get_by_text("No agent was found")).to_be_visible()
     button(page, "Start the demo").click()

@@ -67,6 +67,9 @@ def test_schedules_and_runners_are_managed_and_a_refusal_loses_nothing(server, p
 
     go(page, "runners")
     expect(page.get_by_role("row", name="local")).to_contain_text("online")
+    button(page, "Actions of local").click()
+    page.get_by_role("menuitem", name="Drain").click()
+    expect(page.get_by_role("row", name="local")).to_contain_text("draining")
     button(page, "Invite a runner").click()
     page.get_by_label("Name").fill("attic")
     button(page, "Invite").click()

@@ -11,7 +11,11 @@ export function FirstUse() {
     <div className="pane">
       <div className="welcome">
         <Sunrise className="logo" />
-        <h2>Give it work in the evening. Read the truth in the morning.</h2>
+        <h2>
+          Give it work in the evening.
+          <br />
+          Read the truth in the morning.
+        </h2>
         <ol className="steps panel">
           <li>
             <h3>Agents</h3>

@@ -1,4 +1,4 @@
-import { ChevronDown, ChevronRight, MessageSquarePlus } from "lucide-react";
+import { ChevronDown, ChevronRight } from "lucide-react";
 import { memo } from "react";
 import { Pill } from "../parts/basics";
 import { LineCounts } from "../parts/GitBadge";
@@ -35,7 +35,7 @@ export function FileHeading({
 
 type LineProps = Extract<Row, { kind: "line" }> & { comments: Comments; mayComment: boolean };
 
-export function CodeLine({ path, line, counterpart, comments, mayComment }: LineProps) {
+export const CodeLine = memo(({ path, line, counterpart, comments, mayComment }: LineProps) => {
   const place: Place = {
     path,
     side: line.new === null ? "old" : "new",
@@ -56,7 +56,6 @@ export function CodeLine({ path, line, counterpart, comments, mayComment }: Line
         >
           <span>{line.old}</span>
           <span>{line.new}</span>
-          <MessageSquarePlus />
         </button>
         <span className="sign">{SIGNS[line.kind]}</span>
         <Code path={path} text={line.text} other={counterpart?.text} />
@@ -77,7 +76,7 @@ export function CodeLine({ path, line, counterpart, comments, mayComment }: Line
       )}
     </>
   );
-}
+});
 
 const Code = memo(({ path, text, other }: { path: string; text: string; other?: string }) => {
   const all = tokens(path, text);

@@ -12,7 +12,7 @@ const TEXTS = ["title", "prompt", "run", "agent", "model", "setup", "check", "sc
 export function EditCard({ card: current, onClose }: { card: Card; onClose: () => void }) {
   const [card] = useState(current);
   const edit = useChange(CARD_READS, (form: Typed) => {
-    const changed = TEXTS.filter((name) => form.text(name) !== (card[name]?.trim() ?? null));
+    const changed = TEXTS.filter(form.isChanged);
     const body = Object.fromEntries(changed.map((name) => [name, form.text(name)]));
     const priority = form.number("priority") ?? 0;
     return answer(api.PATCH("/api/cards/{card_id}", { ...ofCard(card.id), body: { ...body, priority } }));

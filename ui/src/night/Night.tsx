@@ -28,11 +28,12 @@ export function Night() {
     queryKey: ["report", last],
     queryFn: () => answer(api.GET("/api/report", { params: { query: { last } } })),
   });
+  const query = last ? { last: Number(last) } : { shift: report.data?.shift };
   const timeline = useQuery({
     ...LIVE,
-    queryKey: ["timeline", last],
-    queryFn: () =>
-      answer(api.GET("/api/timeline", { params: { query: { last: Number(last) || undefined } } })),
+    queryKey: ["timeline", query],
+    queryFn: () => answer(api.GET("/api/timeline", { params: { query } })),
+    enabled: report.data !== undefined,
   });
   const isOpenEnded = !last && report.data?.shift === null;
 

@@ -79,8 +79,8 @@ function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
   const { name, labels, slots, agents, draining, invited_until } = runner;
   const presence = (link.use()?.state === "live" && runner.presence) || "unknown";
   const params = { path: { name } };
-  const revoke = useCommand(READS, () =>
-    answer(api.POST("/api/runners/{name}/revoke", { params, body: {} })),
+  const command = useCommand(READS, (action: "drain" | "resume" | "revoke") =>
+    answer<unknown>(api.POST(`/api/runners/{name}/${action}`, { params, body: {} })),
   );
   return (
     <tr>
@@ -110,7 +110,15 @@ function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
           <Menu
             label={`Actions of ${name}`}
             choices={[
-              { label: "Revoke", tone: "bad", act: () => confirm(`Revoke ${name}?`) && revoke.mutate() },
+              {
+                label: draining ? "Resume" : "Drain",
+                act: () => command.mutate(draining ? "resume" : "drain"),
+              },
+              {
+                label: "Revoke",
+                tone: "bad",
+                act: () => confirm(`Revoke ${name}?`) && command.mutate("revoke"),
+              },
             ]}
           />
         )}

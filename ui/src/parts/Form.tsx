@@ -8,6 +8,10 @@ export function typed(form: HTMLFormElement) {
   const text = (name: string) => String(data.get(name) ?? "").trim() || null;
   return {
     text,
+    isChanged: (name: string) => {
+      const field = form.elements.namedItem(name) as HTMLInputElement | null;
+      return field !== null && field.value !== field.defaultValue;
+    },
     ticked: (name: string) => data.has(name),
     number: (name: string) => (text(name) === null ? null : Number(text(name))),
     list: (name: string) =>
