@@ -98,7 +98,7 @@ def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     night, endings = quiet_night, set()
     for at in itertools.count():
         card, path = finished_card(night, repo)
-        cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name)
+        cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name, afar=None)
         if not crashes(night, at, cleaner.clean(OWNER, [card], "keep")):
             break
         night.do(night.server.core.loops.all["clean_up"].once())
@@ -120,7 +120,7 @@ def test_an_edit_between_a_crash_and_the_next_start_is_saved_too(quiet_night, re
 
     night = quiet_night
     card, path = finished_card(night, repo)
-    cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name)
+    cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name, afar=None)
     with monkeypatch.context() as patch:
         patch.setattr(type(path), "rename", crash)
         assert crashes(night, 1000, cleaner.clean(OWNER, [card], "keep"))

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, and_, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, or_, select
 
-from tilldawn.board.records import Card
+from tilldawn.board.records import REMOTE, Card
 from tilldawn.board.states import CLOSED
 from tilldawn.clock import DAY
 from tilldawn.db import Record
-from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.board import cards, runners
 from tilldawn.db.tables.review import removals
 from tilldawn.errors import Conflict
 from tilldawn.journal import Tx
@@ -33,31 +33,42 @@ class Removal(Record):
 
 @dataclass(frozen=True)
 class Place:
-    """Where one server's runner keeps its folders."""
+    """Where one server's runner keeps its folders. It also sees to those of the runners that work for it."""
 
     runner: str
     work: Path
 
     def finished(self, db: Connection, after: int, *where: ColumnElement[bool]) -> list[Card]:
         """A batch of the closed cards that have a folder here, and no process left."""
+        here = (cards.c.runner == self.runner) & cards.c.worktree.startswith(f"{self.work}/", autoescape=True)
+        afar = cards.c.runner.in_(self._remote_runners()) & cards.c.worktree.is_not(None)
         query = (
             select(cards)
             .outerjoin(removals, removals.c.card == cards.c.id)
-            .where(cards.c.state.in_(sorted(CLOSED)), cards.c.run.is_(None), cards.c.runner == self.runner)
-            .where(cards.c.worktree.startswith(f"{self.work}/", autoescape=True), cards.c.id > after, *where)
+            .where(cards.c.state.in_(sorted(CLOSED)), cards.c.run.is_(None))
+            .where(here | afar, cards.c.id > after, *where)
         )
         return Card.fetch(db, query.order_by(cards.c.id).limit(BATCH))
 
-    def require(self, card: Card) -> None:
+    def require(self, db: Connection, card: Card) -> None:
         if card.state not in CLOSED:
             problem = f"is {card.state}; only done and cancelled cards are cleaned"
         elif card.run:
             problem = "still has a live run"
-        elif card.worktree and (card.runner, Path(card.worktree).parent) != (self.runner, self.work):
-            problem = f"has its folder on the runner {card.runner}"
+        elif card.worktree and not self.finished(db, 0, cards.c.id == card.id):
+            problem = (
+                f"has its folder on the runner {card.runner}, which does not work for this server just now"
+            )
         else:
             return
         raise Conflict("not_cleanable", f"Card {card.id} {problem}.")
+
+    def _remote_runners(self) -> Select[tuple[str]]:
+        own = runners.alias("own")
+        server = select(own.c.server).where(own.c.name == self.runner).scalar_subquery()
+        return select(runners.c.name).where(
+            runners.c.kind == REMOTE, runners.c.presence == "online", runners.c.server == server
+        )
 
 
 def overdue(now: float, clean_after: float) -> ColumnElement[bool]:

@@ -5,40 +5,22 @@ folder is whole, so after a crash it is saved again; from then on the tombstone 
 """
 
 import asyncio
-import filecmp
-import fnmatch
-import json
-import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
-from typing import Literal
 
-import psutil
-from sqlalchemy import ColumnElement, or_
+from sqlalchemy import ColumnElement, Connection, or_
 
 from tilldawn.agents.program import words
 from tilldawn.board import removals
 from tilldawn.board.records import Card
 from tilldawn.board.removals import Place, Removal
 from tilldawn.db.tables.board import cards
-from tilldawn.errors import Invalid
 from tilldawn.fields import Model
-from tilldawn.git import removal
-from tilldawn.git.process import GitError
-from tilldawn.git.removal import Unsavable
-from tilldawn.git.repository import Repository
-from tilldawn.git.worktree import Worktree
 from tilldawn.journal import Journal, Tx
-from tilldawn.runner.folders import Facts, facts_file
+from tilldawn.runner.disposal import DOUBTS, Disposal, Disposer, Spent, Unsaved
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.trial import sweep
 from tilldawn.scope import SYSTEM, Scope
-
-Unsaved = Literal["keep", "discard"]
-"""What becomes of a folder with files that no ref can hold."""
 
 
 class Cleaned(Model):
@@ -51,10 +33,13 @@ class Cleaned(Model):
 
 
 class Cleaner:
-    def __init__(self, journal: Journal, machine: Machine, runner: str) -> None:
+    def __init__(
+        self, journal: Journal, machine: Machine, runner: str, afar: Callable[[Card], Disposer]
+    ) -> None:
+        """`afar` reaches a folder on a remote runner."""
         self._journal, self._machine, self._settings = journal, machine, machine.settings.review
         self._place = Place(runner, machine.home.work)
-        self._disposable = re.compile("|".join(map(fnmatch.translate, self._settings.disposable)) or "(?!)")
+        self._afar = afar
         self._turn = asyncio.Lock()
         self.beat: Callable[[], None] = lambda: None
         """Shows that a long pass is getting on."""
@@ -69,8 +54,12 @@ class Cleaner:
 
     async def clean(self, scope: Scope, card_ids: list[int] | None, unsaved: Unsaved) -> list[Cleaned]:
         """These cards, or all finished ones that the asker sees, whatever their age."""
-        for card in await self._journal.read(lambda db: [Card.find(db, scope, n) for n in card_ids or ()]):
-            self._place.require(card)
+
+        def check(db: Connection) -> None:
+            for card_id in card_ids or ():
+                self._place.require(db, Card.find(db, scope, card_id))
+
+        await self._journal.read(check)
         chosen = scope.filter(cards.c.project) if card_ids is None else cards.c.id.in_(card_ids)
         return [cleaned async for cleaned in self._clean_all(scope, unsaved, chosen)]
 
@@ -83,10 +72,10 @@ class Cleaner:
         async with self._turn:
             last = 0
             while batch := await after(last):
-                visited = await asyncio.to_thread(_visited_folders)
+                here = await asyncio.to_thread(Disposal, self._machine)
                 writes = []
                 for card in batch:
-                    cleaned = await self._clean(scope, card, unsaved, visited)
+                    cleaned = await self._clean(scope, card, unsaved, here)
                     # Not awaited one by one, so that many empty folders share a commit.
                     writes.append(self._journal.write(partial(_record, card, cleaned), scope))
                     self.beat()
@@ -94,83 +83,31 @@ class Cleaner:
                 await asyncio.gather(*writes)
                 last = batch[-1].id
 
-    async def _clean(self, scope: Scope, card: Card, unsaved: Unsaved, visited: dict[Path, int]) -> Cleaned:
-        folder = self._machine.home.work / card.folder
+    async def _clean(self, scope: Scope, card: Card, unsaved: Unsaved, here: Disposal) -> Cleaned:
+        folder = str(card.worktree)
         try:
-            if folder.is_symlink():
-                raise Unsavable("it has been replaced by a link")
-            if folder in visited:
-                raise Unsavable(f"process {visited[folder]} is working in it")
-            saved_as = await self._remove(scope, card, folder, unsaved)
-        except (Unsavable, GitError, Invalid, OSError) as doubt:
-            return Cleaned(card=card.id, folder=str(folder), removed=False, why=words(str(doubt)))
-        return Cleaned(card=card.id, folder=str(folder), removed=True, saved_as=saved_as)
+            disposer = here if card.runner == self._place.runner else self._afar(card)
+            saved_as = await self._remove(scope, card, unsaved, disposer)
+        except DOUBTS as doubt:
+            return Cleaned(card=card.id, folder=folder, removed=False, why=words(str(doubt)))
+        return Cleaned(card=card.id, folder=folder, removed=True, saved_as=saved_as)
 
-    async def _remove(self, scope: Scope, card: Card, folder: Path, unsaved: Unsaved) -> str | None:
+    async def _remove(self, scope: Scope, card: Card, unsaved: Unsaved, disposer: Disposer) -> str | None:
         """Returns the ref that holds the folder's work."""
-        saved_as = None
+        tombstone = await self._journal.read(lambda db: Removal.get(db, card.id)) if card.repo else None
+        spent = Spent(
+            folder=card.folder,
+            repo=card.repo,
+            git_dir=card.git_dir,
+            branch=card.branch,
+            unsaved=unsaved,
+            saved_as=tombstone.saved_as if tombstone else None,
+        )
+        saved_as = await disposer.save(spent)
         if card.repo:
-            saved_as = await self._remove_worktree(scope, card, folder, unsaved)
-        elif unsaved == "discard":
-            await removal.erase(folder)
-        elif folder.exists():
-            if any(folder.iterdir()):
-                raise Unsavable("it has no repository, so its files exist nowhere else")
-            folder.rmdir()
-        facts_file(self._machine.home, card.folder).unlink(missing_ok=True)
+            await self._journal.write(lambda tx: removals.begin(tx, card, saved_as), scope)
+        await disposer.erase(spent.model_copy(update={"saved_as": saved_as}))
         return saved_as
-
-    async def _remove_worktree(self, scope: Scope, card: Card, folder: Path, unsaved: Unsaved) -> str | None:
-        tombstone = await self._journal.read(lambda db: Removal.get(db, card.id))
-        worktree = saved_as = None
-        try:
-            worktree = await self._worktree(card, folder)
-            if tombstone and tombstone.saved_as and not folder.exists():
-                saved_as = tombstone.saved_as
-            elif folder.exists() or worktree.git_dir.exists():
-                await removal.preserve(worktree, ref := f"refs/tilldawn/saved/{card.folder}")
-                saved_as = ref
-            if folder.exists():
-                await self._require_nothing_left(worktree)
-        except (Unsavable, GitError, Invalid, OSError):
-            if unsaved == "keep":
-                raise
-        await self._journal.write(lambda tx: removals.begin(tx, card, saved_as), scope)
-        trash = folder.with_name(f".removing-{folder.name}")
-        with suppress(FileNotFoundError):
-            folder.rename(trash)
-        await removal.erase(trash)
-        if worktree:
-            await removal.unregister(worktree.repository, worktree.git_dir)
-        return saved_as
-
-    async def _worktree(self, card: Card, folder: Path) -> Worktree:
-        assert card.repo and card.git_dir and card.branch
-        repository = await Repository.discover(self._machine.git, Path(card.repo))
-        facts = Facts()
-        with suppress(FileNotFoundError):
-            facts = Facts(**json.loads(facts_file(self._machine.home, card.folder).read_bytes()))
-        return Worktree(repository, folder, Path(card.git_dir), card.branch, facts.private)
-
-    async def _require_nothing_left(self, worktree: Worktree) -> None:
-        """Ignored files may be secrets, so they are never put in a ref. They keep the worktree instead."""
-        tracked = await removal.tracked_folders(worktree)
-
-        def is_precious(name: str) -> bool:
-            # A folder of the project's own is not rebuilt, even if it is called `build`.
-            paths = accumulate(name.split("/"), "{}/{}".format)
-            parts = (path.rpartition("/")[2] for path in paths if path not in tracked)
-            if name not in worktree.private and any(map(self._disposable.match, parts)):
-                return False
-            theirs, ours = worktree.repository.root / name, worktree.path / name
-            return not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False))
-
-        names = await removal.left_out(worktree)
-        if precious := await asyncio.to_thread(lambda: [name for name in names if is_precious(name)]):
-            more = f" and {len(precious) - 3} more" if len(precious) > 3 else ""
-            raise Unsavable(
-                f"it holds ignored files that exist nowhere else: {', '.join(precious[:3])}{more}"
-            )
 
 
 def _record(card: Card, cleaned: Cleaned, tx: Tx) -> None:
@@ -178,9 +115,3 @@ def _record(card: Card, cleaned: Cleaned, tx: Tx) -> None:
         removals.finish(tx, card.id, cleaned.saved_as)
     else:
         removals.keep(tx, card, cleaned.why)
-
-
-def _visited_folders() -> dict[Path, int]:
-    """Each folder that a process, such as the user's shell, is in or below."""
-    places = {each.info["cwd"]: each.pid for each in psutil.process_iter(["cwd"]) if each.info["cwd"]}
-    return {folder: pid for place, pid in places.items() for folder in (Path(place), *Path(place).parents)}

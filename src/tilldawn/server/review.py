@@ -25,7 +25,7 @@ async def install(server: Assembly) -> None:
     server.on_commit(publisher.on_commit)
     server.stack.push_async_callback(publisher.crew.close)
 
-    cleaner = Cleaner(core.journal, machine, server.runner_name)
+    cleaner = Cleaner(core.journal, machine, server.runner_name, server.fleet.disposer)
     every = min(HOUR, max(core.settings.review.clean_after / 2, 1))
     cleaner.beat = core.loops.add("clean_up", cleaner.step, every=every, patience=15 * MINUTE).beat
 

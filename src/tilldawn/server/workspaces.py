@@ -11,9 +11,11 @@ from tilldawn.workspaces.store import Store
 async def install(server: Assembly) -> None:
     core = server.core
     engine = Engine(server.git, core.clock, core.settings.workspaces)
-    registry = Registry(core.journal, Store(core.feed.publish), engine, server.runner_name, core.home.work)
+    registry = Registry(
+        core.journal, Store(core.feed.publish), engine, server.fleet, server.runner_name, core.home.work
+    )
     registry.wake = core.loops.add("workspaces", registry.step, every=60).wake
-    engine.deliver = registry.accept
+    engine.deliver = server.fleet.deliver = registry.accept
     engine.wake = core.loops.add("snapshots", engine.step, every=60).wake
     server.stack.push_async_callback(engine.close)
     server.on_commit(registry.on_commit)

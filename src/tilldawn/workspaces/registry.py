@@ -1,8 +1,9 @@
 """Keeps the list of workspaces in memory, and has the engine follow those on this machine."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from sqlalchemy import Connection, select
 
@@ -31,9 +32,19 @@ class NewWorkspace(Model):
     """By default, the repository's name."""
 
 
+class Elsewhere(Protocol):
+    """Has other machines take the snapshots of their workspaces."""
+
+    def follow(self, workspaces: list[Workspace]) -> None: ...
+    def view(self, keys: Iterable[int]) -> None: ...
+    async def refresh(self, keys: Iterable[int]) -> None: ...
+
+
 class Registry:
-    def __init__(self, journal: Journal, store: Store, engine: Engine, runner: str, work: Path) -> None:
-        self.store, self.engine = store, engine
+    def __init__(
+        self, journal: Journal, store: Store, engine: Engine, elsewhere: Elsewhere, runner: str, work: Path
+    ) -> None:
+        self.store, self.engine, self.elsewhere = store, engine, elsewhere
         self.wake: Callable[[], None] = lambda: None
         self._journal, self._runner, self._work = journal, runner, work
         self._all: dict[int, Workspace] = {}
@@ -123,6 +134,7 @@ class Registry:
         for new in found:
             if new != before.get(new.id) and new.runner == self._runner:
                 self.engine.follow(new.id, Target(Path(new.path), Path(new.git_dir), new.base))
+        self.elsewhere.follow([each for each in found if each.runner != self._runner])
         self._mark_running()
 
     def _mark_running(self) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
@@ -60,8 +61,9 @@ def routes(registry: Registry) -> APIRouter:
         body = body or SnapshotsRequest()
         ids = [workspace.id for workspace in await registry.visible(asker, body.ids)]
         registry.engine.view(ids)
+        registry.elsewhere.view(ids)
         if body.fresh:
-            await registry.engine.refresh(ids)
+            await asyncio.gather(registry.engine.refresh(ids), registry.elsewhere.refresh(ids))
         return Response(registry.store.batch(ids), media_type="application/json")
 
     return router
