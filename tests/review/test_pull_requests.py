@@ -174,3 +174,20 @@ def test_reaching_the_remote_never_prompts_and_tells_no_secret(night, repo, gith
     assert night.card(card)["pr_url"] is None
     for said in (alerts(night)[0], str(refused.value)):
         assert "askpass=never" in said and "secret" not in said
+
+
+def test_a_card_that_is_marked_done_at_once_still_gets_its_pull_request(night, repo, github):
+    card = night.add(repo=str(repo), pr=True)
+    night.pass_time(MINUTE)
+    night.act(card, "done")
+    night.restart()
+    later(night, MINUTE)
+    assert [pull["url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
+
+
+def test_a_card_in_review_can_be_given_a_pull_request(night, repo, github):
+    card = night.add(repo=str(repo))
+    later(night, MINUTE)
+    night.request("PATCH", f"/api/cards/{card}", {"pr": True})
+    later(night, 1)
+    assert [pull["url"] for pull in github.pulls] == [night.card(card)["pr_url"]]

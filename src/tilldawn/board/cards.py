@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 from sqlalchemy import select
 
-from tilldawn.board import dependencies
+from tilldawn.board import dependencies, pull_requests
 from tilldawn.board.intake import Prepared
 from tilldawn.board.records import Card
 from tilldawn.board.states import State, require
@@ -89,4 +89,6 @@ def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> 
     card.save(tx.db)
     if changed:
         tx.emit("card.edited", card.project, card.id, fields=sorted(changed))
+    if "pr" in changed:
+        pull_requests.want(tx, card)
     return card

@@ -2,7 +2,7 @@
 
 import random
 
-from tilldawn.board import breaker, holds, shifts
+from tilldawn.board import breaker, holds, pull_requests, shifts
 from tilldawn.board.records import Card, Run
 from tilldawn.board.states import CLOSED, State, move
 from tilldawn.clock import MINUTE, backoff
@@ -81,6 +81,7 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
             _again(tx, card, "a follow-up came during the run")
         elif card.repo and card.has_work:
             move(tx, card, State.REVIEW)
+            pull_requests.want(tx, card)
         else:
             move(tx, card, State.DONE, "no change" if card.repo or not card.has_work else None)
     elif card.said > card.heard:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from tilldawn.board import commands
 from tilldawn.board.claims import Claimable
@@ -11,7 +11,6 @@ from tilldawn.board.merges import send_back
 from tilldawn.board.records import Card
 from tilldawn.board.states import CLOSED, State
 from tilldawn.clock import DAY, MINUTE, backoff
-from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.review import pull_requests as table
 from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
 from tilldawn.journal import Tx
@@ -23,12 +22,6 @@ FAILED = "pull_request_failed"
 
 PrState = Literal["draft", "open", "merged", "closed"]
 
-_UNPUBLISHED = (
-    select(cards.c.id, cards.c.head)
-    .outerjoin(table, table.c.card == cards.c.id)
-    .where(cards.c.state == State.REVIEW, cards.c.recipe["pr"].as_boolean(), cards.c.head.is_not(None))
-    .where(or_(table.c.card.is_(None), table.c.wanted != cards.c.head, table.c.due_at.is_(None)))
-)
 _NEXT_DUE = select(func.min(table.c.due_at))
 _DUE = select(table).where(table.c.due_at <= bindparam("now")).order_by(table.c.due_at, table.c.card)
 
@@ -54,16 +47,22 @@ class Seen:
     head: str
 
 
+def want(tx: Tx, card: Card) -> None:
+    """In the write that brings a card to review, so that closing it at once cannot lose its pull request."""
+    if card.state == State.REVIEW and card.head and card.options.pr:
+        request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
+        request.wanted, request.due_at = card.head, tx.now
+        request.save(tx.db)
+        tx.emit("pr.queued", card.project, card.id, commit=card.head)
+
+
 def next_due(db: Connection) -> float | None:
-    return 0 if db.execute(_UNPUBLISHED.limit(1)).first() else db.scalar(_NEXT_DUE)
+    due: float | None = db.scalar(_NEXT_DUE)
+    return due
 
 
 def claim(tx: Tx, server: str) -> list[PullRequest]:
     """The pull requests that `server` holds from now on."""
-    for card_id, head in tx.db.execute(_UNPUBLISHED).all():
-        request = PullRequest.get(tx.db, card_id) or PullRequest(card=card_id, wanted=head, due_at=None)
-        request.wanted, request.due_at = head, tx.now
-        request.save(tx.db)
     due = PullRequest.fetch(tx.db, _DUE, {"now": tx.now})
     free = [request for request in due if not request.is_held_by_another(server, tx.now)]
     ours = sorted(free, key=lambda request: request.holder != server)[:AT_ONCE]

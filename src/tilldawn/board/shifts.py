@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import breaker
+from tilldawn.board import breaker, pull_requests
 from tilldawn.board.commands import request_stop
 from tilldawn.board.records import Card, Run, Shift
 from tilldawn.board.states import LIVE, State, move
@@ -82,6 +82,7 @@ def hand_in(tx: Tx, card: Card, last: Run) -> None:
     why = "; ".join(filter(None, ("the shift ended", *notes, last.error)))
     if card.repo and card.has_work:
         move(tx, card, State.REVIEW, why)
+        pull_requests.want(tx, card)
     else:
         move(tx, card, State.DONE, why if card.has_work else f"no change; {why}")
 

@@ -31,23 +31,12 @@ class Publisher:
     def __init__(self, journal: Journal, machine: Machine, server: str) -> None:
         self._journal, self._machine, self._server = journal, machine, server
         self._settings = machine.settings.review
-        self._is_stirred, self._is_resting = False, True
         self.crew = Crew(self._tend)
 
-    def on_commit(self, kinds: frozenset[str]) -> None:
-        """However many cards move, the board is asked once in `LOOK_EVERY`."""
-        if "card.moved" in kinds or "card.edited" in kinds:
-            self._is_stirred = True
-            if self._is_resting:
-                self.crew.wake()
-
     async def step(self) -> float | None:
-        self._is_resting, self._is_stirred = not self._is_stirred, False
         due, now = await self._journal.read(pull_requests.next_due), self._journal.clock.now()
         if self.crew.is_busy or (due is not None and due <= now):
             await self.crew.muster(self._claim)
-            return LOOK_EVERY
-        if not self._is_resting:
             return LOOK_EVERY
         return None if due is None else due - now
 

@@ -22,7 +22,7 @@ async def install(server: Assembly) -> None:
 
     publisher = Publisher(core.journal, machine, identity)
     publisher.crew.wake = core.loops.add("pull_requests", publisher.step, every=MINUTE).wake
-    server.on_commit(publisher.on_commit)
+    server.on_commit(lambda kinds: publisher.crew.wake() if "pr.queued" in kinds else None)
     server.stack.push_async_callback(publisher.crew.close)
 
     cleaner = Cleaner(core.journal, machine, server.runner_name, server.fleet.disposer)
