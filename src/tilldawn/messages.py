@@ -38,6 +38,8 @@ class Source(Model):
     repo: str
     base_commit: str
     branch: str
+    fetch: str | None = None
+    """A remote's branch. If `branch` is new, it is cut from this as it is then, not from `base_commit`."""
     merges: list[str] = []
     """Commits that the branch must hold before the agent starts, such as those of its parents."""
 
@@ -121,6 +123,8 @@ class Report(Model):
     usage: Usage = Usage()
     worktree: str | None = None
     git_dir: str | None = None
+    fetched_base: str | None = None
+    """The commit that `Source.fetch` gave."""
 
 
 class Progress(Report):

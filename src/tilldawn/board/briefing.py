@@ -57,7 +57,10 @@ def source_of(card: Card, parents: list[Card]) -> Source | None:
         return None
     heads = [parent.head for parent in parents if parent.head and parent.repo == card.repo]
     merges = [*heads, *([card.absorb] if card.absorb else [])]
-    return Source(repo=card.repo, base_commit=card.base_commit, branch=card.branch, merges=merges)
+    fetch = card.base if card.options.pr else None
+    return Source(
+        repo=card.repo, base_commit=card.base_commit, branch=card.branch, fetch=fetch, merges=merges
+    )
 
 
 def _legacy(parent: Card) -> str:

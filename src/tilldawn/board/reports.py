@@ -115,6 +115,7 @@ def _take_in(card: Card, run: Run, report: Report) -> bool:
     run.working |= report.agent_seconds >= COMMAND_PROVES_ITSELF if is_plain else bool(report.tool_calls)
     if report.worktree:
         card.runner, card.worktree, card.git_dir = run.runner, report.worktree, report.git_dir
+        card.base_commit = report.fetched_base or card.base_commit
     before = run.tokens, run.cost_usd
     if report.usage.tokens is not None:
         run.tokens, run.cost_usd = report.usage.tokens, report.usage.cost_usd

@@ -58,6 +58,7 @@ class Vetting(Trust):
                 tokens=tokens and _within(tokens, 0, 10**12), cost_usd=cost and _within(cost, 0.0, 1e6)
             ),
             "worktree": report.worktree if is_its_folder else None,
+            "fetched_base": None,
             "git_dir": report.git_dir if card.repo and _is_path(report.git_dir) else None,
         }
         return report.model_copy(

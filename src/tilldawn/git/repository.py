@@ -12,6 +12,10 @@ from tilldawn.git.process import Git, GitError
 FETCH_PATIENCE = 120
 
 
+class FetchFailed(Invalid):
+    pass
+
+
 @dataclass(frozen=True)
 class Base:
     name: str
@@ -81,7 +85,7 @@ class Repository:
         try:
             await self.fetch(remote, branch)
         except GitError as error:
-            raise Invalid(
+            raise FetchFailed(
                 "fetch_failed", f"The base {branch} cannot be fetched from {remote}: {error}"
             ) from None
         return await self.base(f"refs/remotes/{remote}/{branch}")

@@ -15,6 +15,7 @@ from tilldawn.agents.program import Stream, Verdict, words
 from tilldawn.config.agents import AgentSettings, missing
 from tilldawn.errors import Refusal
 from tilldawn.git.process import GitError
+from tilldawn.git.repository import FetchFailed
 from tilldawn.messages import Ended, Order, Outcome, Progress, Score, Stop
 from tilldawn.runner import measure
 from tilldawn.runner.agent import Agent
@@ -121,13 +122,17 @@ class Execution:
             "usage": self.agent.stream.usage(self.order),
             "worktree": str(self._folder.path) if self._is_open else None,
             "git_dir": self._folder.facts.git_dir,
+            "fetched_base": self._folder.facts.fetched_base,
         }
 
     async def _steps(self) -> Verdict:
         site, folder, order = self.site, self._folder, self.order
         if not site.has_begun("*"):
             await self.agent.check_machine()
-        await folder.open()
+        try:
+            await folder.open()
+        except FetchFailed as error:
+            raise Ending(Outcome.TRANSIENT, words(str(error))) from None
         self._is_open = True
         if order.source and order.source.merges:
             await site.once("caught up", folder.catch_up)

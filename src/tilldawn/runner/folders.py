@@ -24,6 +24,7 @@ class Facts:
     """What the runner remembers of a folder, out of the agent's reach."""
 
     git_dir: str | None = None
+    fetched_base: str | None = None
     set_up: str | None = None
     """The setup command that has succeeded here."""
     began_as: str | None = None
@@ -139,6 +140,7 @@ class GitFolder(Folder):
         await super().open()
         repository, branch = await Repository.discover(self._git, Path(self.source.repo)), self.source.branch
         self.read_only = [repository.common_dir]
+        await self._fetch_base(repository)
         if self.facts.git_dir and self.path.is_dir():
             self.worktree = Worktree(
                 repository, self.path, Path(self.facts.git_dir), branch, self.facts.private
@@ -152,6 +154,14 @@ class GitFolder(Folder):
         await asyncio.to_thread(_copy_into, self.path, repository.root, self.facts.private)
         self.facts.git_dir, self.facts.set_up = str(self.worktree.git_dir), None
         self.remember()
+
+    async def _fetch_base(self, repository: Repository) -> None:
+        """Only before the branch is cut. A card that was given `--pr` later keeps its local base."""
+        source = self.source
+        is_uncut = source.fetch and await repository.resolve(f"refs/heads/{source.branch}") is None
+        if is_uncut and await repository.resolve(ref := f"refs/remotes/{source.fetch}"):
+            self.facts.fetched_base = (await repository.fetched_base(ref)).commit
+        self.source = source.model_copy(update={"base_commit": self.facts.fetched_base or source.base_commit})
 
     def secrets(self) -> list[str]:
         # From the user's own files: the copies may have been swapped for anything.
