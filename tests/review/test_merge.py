@@ -85,6 +85,7 @@ def test_a_conflict_goes_back_to_the_agent_and_then_merges(server, repo, reviewe
     assert "It conflicts with main in README.md" in repo.show(card["branch"], "told")
     landed(server, card)
     assert (repo.path / "README.md").read_text() == "both\n"
+    assert server.card(card["id"])["base_commit"] == theirs
 
 
 def test_two_cards_that_pass_alone_but_not_together(server, repo, reviewed):

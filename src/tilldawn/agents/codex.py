@@ -77,6 +77,7 @@ class CodexStream(Stream):
 
 class Codex(Program):
     kind = "codex"
+    hides_cost = True
     sandbox_needs = ("bwrap",)
     own_settings = (".codex",)
     progress = r'"type": ?"(?:item\.\w+|(?P<final>turn\.(?:completed|failed)))"'

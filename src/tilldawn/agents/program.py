@@ -119,6 +119,8 @@ class Stream:
 class Program(ABC):
     kind: str
     has_sandbox = True
+    hides_cost = False
+    """It spends money without saying how much."""
     sandbox_needs: tuple[str, ...] = ()
     """The programs that its sandbox needs on Linux."""
     own_settings: tuple[str, ...] = ()

@@ -156,6 +156,7 @@ def reject(tx: Tx, merge: Merge, onto: str, problem: str, details: str = "") -> 
             details,
             f"The newest {merge.target} has been merged into your folder. Make your work right on top of it.",
         )
+        card.base_commit = onto  # or the report would count what the base has gained as the card's work
         send_back(tx, card, onto, f"sent back by its merge: {problem}", "\n\n".join(filter(None, told)))
 
 

@@ -33,7 +33,6 @@ _API_KEYS = {
     "claude": {"ANTHROPIC_API_KEY": "will", "ANTHROPIC_AUTH_TOKEN": "will"},
     "codex": {"CODEX_API_KEY": "will", "OPENAI_API_KEY": "may"},
 }
-_NAME_NO_COST = ("codex",)
 
 
 class Finding(Model):
@@ -97,7 +96,11 @@ class Doctor:
 
     def _blind_budget(self, db: Connection) -> Iterator[Finding]:
         units = {budget.unit for budget in budgets(db, self.journal.clock.now(), self.machine.settings)}
-        unseen = [name for name, agent in self.machine.agents.items() if agent.kind in _NAME_NO_COST]
+        unseen = [
+            name
+            for name, agent in self.machine.agents.items()
+            if PROGRAMS[agent.kind or "command"].hides_cost
+        ]
         if units == {"usd"} and unseen:
             said = f"A budget in dollars does not count the runs of {', '.join(unseen)}, which name no cost. "
             yield warning("budget", f"{said}Bound them with --budget-tokens, or `daily_tokens` in [budget].")
