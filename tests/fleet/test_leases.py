@@ -105,6 +105,7 @@ def test_a_report_is_believed_only_within_bounds(night):
         night.runner.send(report)
 
     night.do(send())
+    night.write(lambda tx: None)
     assert outcomes(night, card) == ["finished"]
 
 

@@ -88,12 +88,15 @@ def test_what_a_person_commits_to_the_branch_is_kept(server, box, repo, tmp_path
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_a_shallow_clone_travels(server, box, repo, tmp_path):
+def test_a_shallow_clone_travels_and_a_pull_request_starts_from_the_newest_base(server, box, repo, tmp_path):
     repo.commit({"second": "2\n"})
-    repo.git("clone", "-q", "--depth=1", f"file://{repo}", tmp_path / "shallow")
-    card = server.settled(server.add(run="cp second third", repo=tmp_path / "shallow", on=["box"]))
-    assert card["state"] == "review", card
-    assert Repo(tmp_path / "shallow").git("show", f"{card['branch']}:third") == "2"
+    repo.git("clone", "-q", "--depth=1", f"file://{repo}", shallow := Repo(tmp_path / "shallow"))
+    card = server.add(run="cp newest copy", repo=shallow, on=["box"], pr=True, draft=True)
+    repo.commit({"newest": "3\n"})
+    server.api.post(f"/api/cards/{card}/resume")
+    found = server.ran(card)
+    assert found["runs"][0]["outcome"] == "finished", found
+    assert shallow.show(found["branch"], "copy") == "3"
 
 
 def test_a_result_outlasts_the_server_and_the_runner(server, box, start_runner, repo, tmp_path):
@@ -129,7 +132,7 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     server.cli("runner", "drain", "box")
     assert runners(server)["box"]["draining"]
     server.api.post(f"/api/cards/{done['id']}/say", {"text": "Again"})
-    assert server.card(done["id"])["state"] == "ready"
+    assert "drained: " in server.card(done["id"])["why"]
     server.cli("runner", "resume", "local")
     moved = server.ran(done["id"], 2)
     assert [run["runner"] for run in moved["runs"]] == ["box", "local"]

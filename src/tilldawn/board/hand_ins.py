@@ -1,7 +1,13 @@
-"""Records the commits that remote runs have handed in."""
+"""Records the commits that remote runs start from and hand in."""
 
-from tilldawn.board.records import Run
+from tilldawn.board.records import Card, Run
 from tilldawn.journal import Tx
+
+
+def start_from(tx: Tx, card_id: int, commit: str) -> None:
+    card = Card.find(tx.db, tx.scope, card_id)
+    card.base_commit = commit
+    card.save(tx.db)
 
 
 def record(tx: Tx, run_id: int, head: str, ref: str, displaced: str | None) -> None:

@@ -68,7 +68,9 @@ class Outlook:
         holder = self._bound_to(card)
         able = [runner for runner in among if holder in (None, runner.name) and _can_take(runner, card)]
         if not able:
-            return Obstacle(_no_runner(card, holder), no_runner=True)
+            drained = [each.name for each in self.runners.values() if each.draining and _suits(each, card)]
+            aside = f" (drained: {', '.join(drained[:5])})" if drained else ""
+            return Obstacle(_no_runner(card, holder) + aside, no_runner=True)
         held = {runner.name: self._held(card.agent, runner.name) for runner in able}
         if not (willing := [runner for runner in able if held[runner.name] is None]):
             return min(filter(None, held.values()), key=lambda obstacle: obstacle.until or 0)

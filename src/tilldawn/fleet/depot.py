@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from tilldawn.board import hand_ins
 from tilldawn.board.briefing import source_of
 from tilldawn.board.dependencies import parents_of
-from tilldawn.board.records import Card
+from tilldawn.board.records import Card, Run
 from tilldawn.errors import Conflict, Invalid, TooLarge
 from tilldawn.fleet.vetting import own_run
 from tilldawn.git import bundle, merge
@@ -36,6 +36,7 @@ class Depot:
     async def manifest(self, path: Path, stream: Stream) -> None:
         run = wire.OfRun.model_validate_json(stream.argument).run
         with _git_refusals():
+            await self._fetch_base(path.peer, run)
             repository, _, tip, base = await self._start_of(path.peer, run)
             config, names = await repository.write_config(), await repository.included_files()
             files = {name: repository.common_dir / name for name in _GIT_FILES}
@@ -63,7 +64,7 @@ class Depot:
         with _git_refusals():
             repository = await self.receive(card, stream, given.head, ref)
             _, run = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
-            displaced = None if run.ended_at else await _move_branch(repository, card, given.head)
+            displaced = None if run.ended_at else await _move_branch(repository, card, run, given.head)
         await self._journal.write(lambda tx: hand_ins.record(tx, given.run, given.head, ref, displaced))
 
     async def receive(self, card: Card, stream: Stream, head: str, ref: str) -> Repository:
@@ -82,6 +83,16 @@ class Depot:
         options = ("--format=%(refname)", f"--merged={saved_as}", f"{_RUN_REFS}/{card.folder}/")
         held = await self._git.run(repository.root, "for-each-ref", *options)
         await bundle.delete_refs(repository, held.text.split())
+
+    async def _fetch_base(self, runner: str, run_id: int) -> None:
+        """A pull request starts from its base as it is now, and only the server can fetch that."""
+        card, run = await self._journal.read(lambda db: own_run(db, runner, run_id))
+        if not card.options.pr or card.worktree or run.ended_at:
+            return
+        repository, ref = await self._repository(card), f"refs/remotes/{card.base}"
+        if await repository.resolve(f"refs/heads/{card.branch}") is None and await repository.resolve(ref):
+            base = await repository.fetched_base(ref)
+            await self._journal.write(lambda tx: hand_ins.start_from(tx, card.id, base.commit))
 
     async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str, str]:
         """With the commits at which the branch and the base stand."""
@@ -111,15 +122,15 @@ class Depot:
             yield pathlib.Path(file.name)
 
 
-async def _move_branch(repository: Repository, card: Card, head: str) -> str | None:
-    """Returns the ref that keeps the branch's old tip, if `head` does not hold it."""
+async def _move_branch(repository: Repository, card: Card, run: Run, head: str) -> str | None:
+    """Returns the ref that keeps the branch's old tip, if that is neither in `head` nor the run's own."""
     assert card.branch
     if (old := await repository.resolve(f"refs/heads/{card.branch}")) is None:
         await bundle.set_refs(repository, {f"refs/heads/{card.branch}": head})
     if old is None or old == head:
         return None
     displaced = None
-    if not await merge.holds(repository, head, old):
+    if old != run.head and not await merge.holds(repository, head, old):
         displaced = f"refs/tilldawn/displaced/{card.folder}/{old[:12]}"
         await bundle.set_refs(repository, {displaced: old})
     try:

@@ -87,7 +87,9 @@ class Carrier:
             site.note("fetched", True)
         except _FAILURES as error:
             said = words(f"The repository could not be brought to the runner: {error}")
-            return Ended(run=order.run, at=time.time(), outcome=Outcome.ERROR, error=said)
+            may_pass = isinstance(error, Refusal) and error.code == "fetch_failed"
+            outcome = Outcome.TRANSIENT if may_pass else Outcome.ERROR
+            return Ended(run=order.run, at=time.time(), outcome=outcome, error=said)
         finally:
             fetching.cancel()
         return None
