@@ -13,5 +13,5 @@ from tilldawn.db.schema import alembic_config
 number, message = sys.argv[1:]
 with create_engine("sqlite://").begin() as connection:
     config = alembic_config(connection)
-    command.upgrade(config, "heads")
+    command.upgrade(config, "head")
     command.revision(config, message, autogenerate=True, rev_id=number)

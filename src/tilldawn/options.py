@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import TooLarge
-from tilldawn.fields import LARGEST_LIST, Command, Id, Line, Model, Name, Period, storable
+from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Command, Id, Line, Model, Name, Period, storable
 
 LARGEST_PROMPT = 1 << 20
 
@@ -22,6 +22,8 @@ def _within_limit(text: str) -> str:
 Prompt = Annotated[str, StringConstraints(min_length=1), AfterValidator(_within_limit)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 Parents = Annotated[list[Id], Field(max_length=LARGEST_LIST)]
+Dollars = Annotated[float, Field(gt=0, le=1e9)]
+Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID)]
 # Never a leading dash, so that a program cannot take one for a flag.
 Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^\w[\w.:@/\[\]+-]*$")]
 

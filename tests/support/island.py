@@ -14,7 +14,8 @@ class Island:
         ip, is_root = need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin"), os.geteuid() == 0
         alone = [
             need("unshare"),
-            "-n" if is_root else "-rn",
+            "--net",
+            *(() if is_root else ("--map-current-user", "--keep-caps")),
             "sh",
             "-c",
             f'{ip} link set lo up && exec "$@"',

@@ -1,8 +1,7 @@
 """The `[shifts]` and `[budget]` settings."""
 
-from pydantic import Field
-
 from tilldawn.fields import Duration, Model
+from tilldawn.options import Dollars, Tokens
 
 
 class ShiftSettings(Model):
@@ -11,5 +10,5 @@ class ShiftSettings(Model):
 
 
 class BudgetSettings(Model):
-    daily_usd: float | None = Field(default=None, gt=0)
-    daily_tokens: int | None = Field(default=None, gt=0)
+    daily_usd: Dollars | None = None
+    daily_tokens: Tokens | None = None

@@ -38,7 +38,7 @@ def upgrade(dialect: Dialect) -> None:
         with dialect.writer.begin() as connection:
             connection.exec_driver_sql(dialect.begin_write)
             stored = _stored_revisions(connection)
-            if _is_current(connection, stored):
+            if _is_current(stored):
                 return
             if stored and dialect.file:
                 copy = dialect.file.with_name(f"{dialect.file.name}.schema-{max(stored)}")
@@ -46,7 +46,7 @@ def upgrade(dialect: Dialect) -> None:
                 log.warning("Upgrading the database. Its state before that is kept in %s", copy)
             from alembic import command
 
-            command.upgrade(alembic_config(connection), "heads")
+            command.upgrade(alembic_config(connection), "head")
     except DBAPIError as error:
         raise Unavailable("database_unavailable", f"The database cannot be opened: {error.orig}") from None
 
@@ -54,7 +54,7 @@ def upgrade(dialect: Dialect) -> None:
 def require_current(connection: Connection) -> None:
     if not (stored := _stored_revisions(connection)):
         raise Conflict("no_board", "That database holds no board.")
-    if not _is_current(connection, stored):
+    if not _is_current(stored):
         raise Conflict(
             "older_database",
             "The database was written by an older version of tilldawn. Back it up with that version "
@@ -62,7 +62,7 @@ def require_current(connection: Connection) -> None:
         )
 
 
-def _is_current(connection: Connection, stored: set[str]) -> bool:
+def _is_current(stored: set[str]) -> bool:
     known = revisions()
     if unknown := stored - set(known):
         raise Conflict(
@@ -70,11 +70,7 @@ def _is_current(connection: Connection, stored: set[str]) -> bool:
             f"The database was written by a newer version of tilldawn (schema {max(unknown)}; "
             f"this version knows up to {known[-1]}). Upgrade tilldawn to open it.",
         )
-    if stored == set(known[-1:]):
-        return True
-    from alembic.script import ScriptDirectory
-
-    return stored == set(ScriptDirectory.from_config(alembic_config(connection)).get_heads())
+    return stored == {known[-1]}
 
 
 def _stored_revisions(connection: Connection) -> set[str]:

@@ -3,18 +3,18 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from sqlalchemy import Connection
 
 from tilldawn.clock import parse_deadline
 from tilldawn.db import Record
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.errors import NotFound
-from tilldawn.fields import LARGEST_ID, Model, Name
-from tilldawn.options import NewCard
+from tilldawn.fields import Model, Name
+from tilldawn.options import Dollars, NewCard, Tokens
 from tilldawn.schedules.cron import Cron
 from tilldawn.scope import Scope
 
@@ -22,8 +22,8 @@ from tilldawn.scope import Scope
 class RecurringShift(Model):
     until: Name | float
     """A time of day in the schedule's zone, or a duration from the scheduled time."""
-    budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    budget_tokens: Annotated[int, Field(gt=0, le=LARGEST_ID)] | None = None
+    budget_usd: Dollars | None = None
+    budget_tokens: Tokens | None = None
 
     @model_validator(mode="after")
     def _recurs(self) -> Self:

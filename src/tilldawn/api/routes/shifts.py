@@ -1,7 +1,4 @@
-from typing import Annotated
-
 from fastapi import APIRouter
-from pydantic import Field
 from sqlalchemy import Connection
 
 from tilldawn.api.common import Asker, Core, Empty
@@ -9,15 +6,16 @@ from tilldawn.board import budgets, shifts
 from tilldawn.board.records import Shift
 from tilldawn.clock import parse_deadline
 from tilldawn.errors import Invalid
-from tilldawn.fields import LARGEST_ID, Model, Name, Time
+from tilldawn.fields import Model, Name, Time
 from tilldawn.journal import Tx
+from tilldawn.options import Dollars, Tokens
 
 
 class NewShift(Model):
     until: Name | float
     """A time of day, a duration, or a date and time. Without an offset, it is the server's local time."""
-    budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    budget_tokens: Annotated[int, Field(gt=0, le=LARGEST_ID)] | None = None
+    budget_usd: Dollars | None = None
+    budget_tokens: Tokens | None = None
 
 
 class ShiftView(Model):
