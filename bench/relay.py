@@ -1,66 +1,86 @@
 """Many simulated runners on one real relay: what each costs, a restart, and how fast presence arrives.
 
-The runners are the real `RunnerEnd`, all in this process and on loopback, so the time to reconnect
-includes their share of the work.
+The relay is the real command, with TLS, as always off loopback. The runners and the server are the real
+`RunnerEnd` and `ServerEnd`, on the same machine, so the time to reconnect includes their share of the work.
 """
 
 import asyncio
 import gc
 import json
+import multiprocessing
 import os
 import resource
 import sys
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import psutil
 
 from bench import Figure, p95
 from tilldawn.clock import Clock
-from tilldawn.config.fleet import FailoverSettings
+from tilldawn.config.fleet import FailoverSettings, FleetSettings
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import Lost, dial
-from tilldawn.relay.identity import Key, network_name, new_seed
+from tilldawn.relay.identity import Key, new_seed
+from tilldawn.relay.path import Handlers
 from tilldawn.relay.runner_end import RunnerEnd
+from tilldawn.relay.server_end import ServerEnd
 
 RUNNERS = 10_000
+CROWDS = 2
+"""The processes that the runners share."""
+ARRIVALS = 1000
+"""Per second, at first."""
 REST = 30
 """Two heartbeats."""
+CHANGES = 50
+"""In each crowd."""
+HASTE = 20
+"""How much faster time runs for the comparison with polling."""
 
 
 def measure(folder, scale):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    count = round(RUNNERS * scale)
-    small = asyncio.run(trial(folder / "small", count // 5, "ws", rest=0))
-    for scheme in ("ws", "wss"):
-        seen = asyncio.run(trial(folder / scheme, count, scheme, REST))
-        name = f"{count} runners, {scheme}"
-        yield Figure(f"{name}: memory for each", seen["memory"] / 1024, "KiB", at_most=50)
-        yield Figure(f"{name}: at rest", seen["rest"] * 100, "% core", at_most=10 * max(scale, 1))
-        yield Figure(f"{name}: a change reaches the subscriber, p95", seen["news"], "s", at_most=2)
-        yield Figure(f"{name}: all back after a restart", seen["back"], "s", at_most=30 * max(scale, 1))
-        if scheme == "ws":
-            growth = seen["cost"] / small["cost"]
-            yield Figure(
-                "CPU for one reconnection, against a fifth as many runners", growth, "x", at_most=1.5
-            )
-            polls = count * REST / 5
-            saved = polls / max(seen["frames"], 1)
-            yield Figure("a poll per runner each 5 s, against presence frames", saved, "x", at_least=10)
+    saved = asyncio.run(against_polling(folder / "six"))
+    yield Figure("6 runners, 5 minutes, one away: polls per presence frame", saved, "x", at_least=10)
+
+    count, larger = round(RUNNERS * scale), max(scale, 1)
+    with asyncio.Runner() as loop:
+        stack = AsyncExitStack()
+        try:
+            trial = loop.run(stack.enter_async_context(crowded(folder / "all", count)))
+            memory, busy, frames = loop.run(trial.rest())
+            yield Figure(f"{count} runners: memory for each", memory / 1024, "KiB", at_most=50)
+            yield Figure("at rest", busy * 100, "% core", at_most=10 * larger)
+            yield Figure("presence frames at rest", frames, "", at_most=0)
+            yield Figure("a change reaches the subscriber, p95", p95(loop.run(trial.news())), "s", at_most=2)
+            back, cost, others = loop.run(trial.restart())
+            yield Figure("all have a path again after a restart", back, "s", at_most=30 * larger)
+            yield Figure("CPU for one reconnection, in the relay", cost * 1000, "ms")
+            yield Figure("CPU for one reconnection, in the runner and the server", others * 1000, "ms")
+            loop.run(stack.aclose())
+            trial = loop.run(stack.enter_async_context(crowded(folder / "fifth", count // 5)))
+            growth = cost / loop.run(trial.restart())[1]
+            yield Figure("the relay's CPU for one, against a fifth as many runners", growth, "x", at_most=1.5)
+        finally:
+            loop.run(stack.aclose())
 
 
 class Relay:
-    """The real command, and a subscriber that stands for the server."""
-
-    def __init__(self, home, scheme, keys):
+    def __init__(self, home, settings=""):
         home.mkdir()
-        if scheme == "wss":
-            (home / "config.toml").write_text(f"relay.certificate = '{tls.generated(home / 'own.pem')}'")
-        self.home, self.keys, self.key, self.port = home, keys, Key(new_seed()), 0
-        self.pin = tls.serving(home / "own.pem", None)[1] if scheme == "wss" else ""
+        certificate = tls.generated(home / "own.pem")
+        (home / "config.toml").write_text(f"relay.certificate = '{certificate}'\n{settings}")
+        self.home, self.port, self.pin = home, 0, tls.serving(certificate, None)[1]
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *error):
+        await self.stop()
 
     async def start(self):
         argv = ["-m", "tilldawn", "relay", "up", "--host", "127.0.0.1", "--port", str(self.port), "--json"]
@@ -68,82 +88,148 @@ class Relay:
         self.child = await asyncio.create_subprocess_exec(sys.executable, *argv, env=env, stdout=-1)
         url = json.loads(await self.child.stdout.readline())["urls"][0]
         self.address, self.port = Address.parse(f"{url}#{self.pin}"), url.rpartition(":")[2]
-        self.process, self.online, self.heard_at, self.frames = psutil.Process(self.child.pid), {}, {}, 0
-        self.empty = self.process.memory_info().rss, self.cpu()
-        connection = None
-        while connection is None and self.child.returncode is None:
-            with suppress(Lost):  # as a server does, which is one in the crowd
-                connection = await dial(self.address, self.hello, 60)
-        members = {name: key.public for name, key in self.keys.items()}
-        connection.send(f.Roster(version=1, members=members, invites={}))
-        connection.send(f.Sub(network=network_name(self.key.public)))
-        self.subscriber = asyncio.create_task(connection.attend(self.hear))
+        self.process = psutil.Process(self.child.pid)
+        self.first_memory, self.first_cpu = self.process.memory_info().rss, cpu(self.process)
 
     async def stop(self):
-        self.child.terminate()
+        if self.child.returncode is None:
+            self.child.terminate()
         await self.child.wait()
-        await self.subscriber
 
-    def hello(self, nonce):
-        signature = self.key.sign("hello", nonce)
-        return f.Hello(role="server", key=self.key.public, signature=signature, token=self.address.token)
 
-    def hear(self, frame):
-        if isinstance(frame, f.Snap | f.Presence):
-            self.frames += 1
-            for host, entry in frame.hosts.items():
-                name = host.partition("/")[2]
-                self.online[name], self.heard_at[name] = entry, time.monotonic()
-
-    def cpu(self):
-        return sum(self.process.cpu_times()[:2])
+def cpu(*processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 async def until(holds):
-    async with asyncio.timeout(300):
+    async with asyncio.timeout(240):
         while not holds():
             await asyncio.sleep(0.05)
 
 
-async def trial(home, count, scheme, rest):
-    keys = {f"r{number}": Key(new_seed()) for number in range(count)}
-    relay, ends, tasks, seen = Relay(home, scheme, keys), [], [], {}
-    await relay.start()
+@asynccontextmanager
+async def server(key, relay, seeds, settings):
+    end = ServerEnd("server", key, Handlers(), settings, Clock())
+    members = {name: Key(seed).public for name, seed in seeds.items()}
+    end.update(f.Roster(version=1, members=members, invites={}), [relay.address], [relay.address])
     try:
-        for name, key in keys.items():
-            invite = Invite(name=name, network=relay.key.public, secret=new_seed(), relays=[relay.address])
-            ends.append(
-                RunnerEnd(invite, key, f.Entry(labels=["linux"], slots=4), FailoverSettings(), Clock())
-            )
-            tasks.append(asyncio.create_task(ends[-1].run()))
-            await until(lambda: len(ends) - len(relay.online) < 2000)
-        await until(lambda: len(relay.online) == count)
-        gc.freeze()  # real runners do not share one collector
-        if rest:
-            cpu, frames = relay.cpu(), relay.frames
-            await asyncio.sleep(rest)
-            seen["rest"], seen["frames"] = (relay.cpu() - cpu) / rest, relay.frames - frames
-            seen["memory"] = (relay.process.memory_info().rss - relay.empty[0]) / count
-            seen["news"] = p95(await delays(relay, ends[:100]))
-        began = time.monotonic()
-        await relay.stop()
-        await relay.start()
-        await until(lambda: len(relay.online) == count)
-        seen["back"], seen["cost"] = time.monotonic() - began, (relay.cpu() - relay.empty[1]) / count
-        return seen
+        await end.links[relay.address].has_tried.wait()
+        yield end
     finally:
-        gc.unfreeze()
+        await end.close()
+
+
+def runner(name, seed, network, address):
+    invite = Invite(name=name, network=network, secret=new_seed(), relays=[address.for_runners()])
+    return RunnerEnd(invite, Key(seed), f.Entry(labels=["linux"], slots=4), FailoverSettings(), Clock())
+
+
+async def against_polling(home):
+    """Of two servers, the second is refused a subscription and polls. The relay counts for both."""
+    times = {"heartbeat": 15, "grace": 10, "debounce": 30, "batch": 1}
+    settings = "".join(f"presence.{name} = {seconds / HASTE}\n" for name, seconds in times.items())
+    key, seeds = Key(new_seed()), {f"r{number}": new_seed() for number in range(6)}
+    fleet = FleetSettings(poll=5 / HASTE)
+    async with (
+        Relay(home, f"{settings}relay.max_subscriptions = 1") as relay,
+        server(key, relay, seeds, fleet),
+        server(key, relay, seeds, fleet) as poller,
+    ):
+        ends = [runner(name, seed, key.public, relay.address) for name, seed in seeds.items()]
+        tasks = [asyncio.create_task(end.run()) for end in ends]
+        await asyncio.sleep(100 / HASTE)
+        tasks[0].cancel()
+        await asyncio.sleep(100 / HASTE)
+        tasks[0] = asyncio.create_task(ends[0].run())
+        await asyncio.sleep(100 / HASTE)
+        counters = poller.links[relay.address].counters
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        return counters.status_hits / (counters.snaps + counters.pushed)
+
+
+def crowd(seeds, network, address, cue):
+    """On the cue, some runners change their label to the time. It lasts as long as the benchmark does."""
+
+    async def live():
+        ends, tasks = [runner(name, seed, network, address) for name, seed in seeds], []
+        for number, end in enumerate(ends):
+            tasks.append(asyncio.create_task(end.run()))
+            if number % 10 == 0:
+                await asyncio.sleep(10 * CROWDS / ARRIVALS)
+        await asyncio.to_thread(cue.recv)
+        for end in ends[:CHANGES]:
+            end.announce(f.Entry(labels=[str(time.monotonic())], ports=[3000]))
+            await asyncio.sleep(0.06)
+        await asyncio.to_thread(cue.recv)
+
+    # Real runners share neither one heap nor one collector.
+    tls.use_small_buffers()
+    gc.disable()
+    asyncio.run(live())
+
+
+@asynccontextmanager
+async def crowded(home, count):
+    key, seeds = Key(new_seed()), {f"r{number}": new_seed() for number in range(count)}
+    async with (
+        Relay(home) as relay,
+        server(key, relay, seeds, FleetSettings()) as end,
+        AsyncExitStack() as stack,
+    ):
+        trial, spawn = Trial(relay, end, count), multiprocessing.get_context("spawn")
+        for number in range(CROWDS):
+            heard, cue = spawn.Pipe(duplex=False)
+            share = list(seeds.items())[number::CROWDS]
+            child = spawn.Process(target=crowd, args=(share, key.public, relay.address, heard))
+            child.start()
+            stack.callback(child.join)
+            stack.callback(child.kill)
+            trial.cues.append(cue)
+            trial.others.append(psutil.Process(child.pid))
+        await until(trial.is_whole)
+        yield trial
+
+
+class Trial:
+    def __init__(self, relay, end, count):
+        self.relay, self.end, self.link, self.count = relay, end, end.links[relay.address], count
+        self.cues, self.others = [], [psutil.Process()]
+
+    def is_whole(self):
+        return len(self.link.online or ()) == len(self.end.paths) == self.count
+
+    async def rest(self):
+        """Bytes for each runner, the share of a core, and presence frames."""
+        relay = self.relay
+        used, frames, began = cpu(relay.process), self.link.counters.pushed, time.monotonic()
+        await asyncio.sleep(REST)
+        busy = (cpu(relay.process) - used) / (time.monotonic() - began)
+        memory = (relay.process.memory_info().rss - relay.first_memory) / self.count
+        return memory, busy, self.link.counters.pushed - frames
+
+    async def news(self):
+        """The seconds from each runner's change until the subscriber knows of it."""
+        delays = {}
+
+        def look():
+            for name, entry in (self.link.online or {}).items():
+                if entry.ports:
+                    delays.setdefault(name, time.monotonic() - float(entry.labels[0]))
+
+        self.end.on_change = look
+        for cue in self.cues:
+            cue.send("change")
+        await until(lambda: len(delays) == min(self.count, CROWDS * CHANGES))
+        self.end.on_change = lambda: None
+        return list(delays.values())
+
+    async def restart(self):
+        """Seconds from the signal until all are back, and the CPU for each: the relay's, and all other."""
+        relay, began, others = self.relay, time.monotonic(), cpu(*self.others)
         await relay.stop()
-
-
-async def delays(relay, ends):
-    said_at = {}
-    for end in ends:
-        said_at[end.name] = time.monotonic()
-        end.announce(f.Entry(ports=[3000]))
-        await asyncio.sleep(0.03)
-    await until(lambda: all(relay.online[name].ports for name in said_at))
-    return [relay.heard_at[name] - at for name, at in said_at.items()]
+        await until(lambda: not self.end.paths)
+        await relay.start()
+        await until(self.is_whole)
+        own, others = cpu(relay.process) - relay.first_cpu, cpu(*self.others) - others
+        return time.monotonic() - began, own / self.count, others / self.count

@@ -22,6 +22,8 @@ from tilldawn.relay.hub import Hub
 from tilldawn.relay.wire import CLOSE_PATIENCE, SocketWire
 
 DEFAULT_PORT = 7374
+ACCEPTED_AT_ONCE, QUEUED = 16, 4096
+"""A crowd waits in the kernel's queue, where it takes no memory and its time to authenticate does not run."""
 
 # Anyone can dial a relay and hang up, which the library logs as an error with a traceback.
 _log = logging.getLogger("tilldawn.relay.sockets")
@@ -46,6 +48,8 @@ async def listen(
         context, pin = tls.serving(settings.certificate, settings.key)
     elif not is_loopback(host):
         context, pin = tls.serving(tls.generated(state / "relay.pem"), None)
+    if context:
+        tls.use_small_buffers()
 
     async def attend(connection: ServerConnection) -> None:
         session = hub.connect(SocketWire(connection))
@@ -72,7 +76,7 @@ async def listen(
         attend,
         sock=bound,
         ssl=context,
-        backlog=4096,
+        backlog=ACCEPTED_AT_ONCE,
         origins=[None],  # no web page has any business here
         process_request=answer_status,
         compression=None,
@@ -83,6 +87,7 @@ async def listen(
         max_size=SMALL_FRAME,
         logger=_log,
     )
+    bound.listen(QUEUED)  # asyncio takes `backlog` for both numbers
     try:
         urls = [f"{scheme}://{name}:{port}" for name in own_hosts(host)]
         # The user's certificate will be renewed, so it is left to its authority and not pinned.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import ssl
+from asyncio.sslproto import SSLProtocol
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,11 @@ from tilldawn.relay.identity import to_text
 
 def pin_of(certificate: bytes) -> str:
     return to_text(hashlib.sha256(certificate).digest())
+
+
+def use_small_buffers() -> None:
+    """For the whole process: asyncio gives each TLS connection 256 KiB, and has no option for it."""
+    SSLProtocol.max_size = 4096
 
 
 def generated(path: Path) -> Path:
@@ -41,6 +47,7 @@ def generated(path: Path) -> Path:
 def serving(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
     """The context and its pin."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # no client resumes a session
     try:
         context.load_cert_chain(certificate.expanduser(), key and key.expanduser(), password="")
         leaf = x509.load_pem_x509_certificates(certificate.expanduser().read_bytes())[0]
@@ -59,4 +66,6 @@ def trusting_a_pin() -> ssl.SSLContext:
     """Whoever uses it must compare the pin before saying anything."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    # As strong as the default, X25519, which in some builds of OpenSSL costs a relay several times as much.
+    context.set_ecdh_curve("prime256v1")
     return context

@@ -3,7 +3,6 @@
 import gc
 import resource
 import secrets
-from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -19,8 +18,6 @@ async def serve(home: Home, settings: Settings, clock: Clock, announce: Callable
     """`announce` gets the URLs to give to servers."""
     relay = settings.relay
     _allow_files(relay.max_connections + 100)
-    # asyncio gives each TLS connection a buffer of this size, 256 KiB by default, and has no option for it.
-    SSLProtocol.max_size = 4096
     with home.occupied():
         token = read_or_create(home.state / "relay-token", lambda: secrets.token_urlsafe(24))
         hub, loops = Hub(relay, settings.presence, token, clock), Loops(clock)
