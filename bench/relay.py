@@ -20,18 +20,18 @@ from bench import Figure, p95
 from tilldawn.clock import Clock
 from tilldawn.config.fleet import FailoverSettings, FleetSettings
 from tilldawn.relay import frames as f
-from tilldawn.relay import tls
+from tilldawn.relay import runner_end, tls
 from tilldawn.relay.address import Address, Invite
+from tilldawn.relay.dial import dial
 from tilldawn.relay.identity import Key, new_seed
 from tilldawn.relay.path import Handlers
-from tilldawn.relay.runner_end import RunnerEnd
 from tilldawn.relay.server_end import ServerEnd
 
 RUNNERS = 10_000
 CROWDS = 2
 """The processes that the runners share."""
-ARRIVALS = 1000
-"""Per second, at first."""
+DIALLING = 250
+"""In each crowd at once. Real runners have a processor each, and never wait for it."""
 REST = 30
 """Two heartbeats."""
 CHANGES = 50
@@ -121,7 +121,8 @@ async def server(key, relay, seeds, settings):
 
 def runner(name, seed, network, address):
     invite = Invite(name=name, network=network, secret=new_seed(), relays=[address.for_runners()])
-    return RunnerEnd(invite, Key(seed), f.Entry(labels=["linux"], slots=4), FailoverSettings(), Clock())
+    entry = f.Entry(labels=["linux"], slots=4)
+    return runner_end.RunnerEnd(invite, Key(seed), entry, FailoverSettings(), Clock())
 
 
 async def against_polling(home):
@@ -130,13 +131,12 @@ async def against_polling(home):
     settings = "".join(f"presence.{name} = {seconds / HASTE}\n" for name, seconds in times.items())
     key, seeds = Key(new_seed()), {f"r{number}": new_seed() for number in range(6)}
     fleet = FleetSettings(poll=5 / HASTE)
-    async with (
-        Relay(home, f"{settings}relay.max_subscriptions = 1") as relay,
-        server(key, relay, seeds, fleet),
-        server(key, relay, seeds, fleet) as poller,
-    ):
+    async with Relay(home, f"{settings}relay.max_subscriptions = 1") as relay, AsyncExitStack() as stack:
         ends = [runner(name, seed, key.public, relay.address) for name, seed in seeds.items()]
         tasks = [asyncio.create_task(end.run()) for end in ends]
+        await asyncio.sleep(0.5)  # the jitter before their first attempt is not hastened
+        await stack.enter_async_context(server(key, relay, seeds, fleet))
+        poller = await stack.enter_async_context(server(key, relay, seeds, fleet))
         await asyncio.sleep(100 / HASTE)
         tasks[0].cancel()
         await asyncio.sleep(100 / HASTE)
@@ -151,18 +151,23 @@ async def against_polling(home):
 def crowd(seeds, network, address, cue):
     """On the cue, some runners change their label to the time. It lasts as long as the benchmark does."""
 
+    turns = asyncio.Semaphore(DIALLING)
+
+    async def dial_in_turn(*arguments):
+        async with turns:
+            return await dial(*arguments)
+
     async def live():
-        ends, tasks = [runner(name, seed, network, address) for name, seed in seeds], []
-        for number, end in enumerate(ends):
-            tasks.append(asyncio.create_task(end.run()))
-            if number % 10 == 0:
-                await asyncio.sleep(10 * CROWDS / ARRIVALS)
+        ends = [runner(name, seed, network, address) for name, seed in seeds]
+        running = asyncio.gather(*(end.run() for end in ends))
         await asyncio.to_thread(cue.recv)
         for end in ends[:CHANGES]:
             end.announce(f.Entry(labels=[str(time.monotonic())], ports=[3000]))
             await asyncio.sleep(0.06)
         await asyncio.to_thread(cue.recv)
+        running.cancel()
 
+    runner_end.dial = dial_in_turn
     # Real runners share neither one heap nor one collector.
     tls.use_small_buffers()
     gc.disable()

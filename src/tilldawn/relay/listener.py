@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -22,8 +23,10 @@ from tilldawn.relay.hub import Hub
 from tilldawn.relay.wire import CLOSE_PATIENCE, SocketWire
 
 DEFAULT_PORT = 7374
-ACCEPTED_AT_ONCE, QUEUED = 16, 4096
-"""A crowd waits in the kernel's queue, where it takes no memory and its time to authenticate does not run."""
+ACCEPTED_AT_ONCE, QUEUED = 16, 512
+"""Few handshakes hold memory at once. In a longer queue, clients would give up before their turn came."""
+OTHER_FILES = 1024
+"""Left for the server, when the relay is built in."""
 
 # Anyone can dial a relay and hang up, which the library logs as an error with a traceback.
 _log = logging.getLogger("tilldawn.relay.sockets")
@@ -70,6 +73,7 @@ async def listen(
             return connection.respond(401, "Only a network's servers may ask.\n")
         return connection.respond(200, status.model_dump_json())
 
+    _allow_files(settings.max_connections + OTHER_FILES)
     bound = _bind(host, port)
     port, scheme = bound.getsockname()[1], "wss" if context else "ws"
     server = await serve(
@@ -98,6 +102,13 @@ async def listen(
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_PATIENCE):
                 await server.wait_closed()
+
+
+def _allow_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has a lower limit than it states
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -1,10 +1,8 @@
 """`tilldawn relay up`: a relay with no database."""
 
 import gc
-import resource
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
@@ -17,7 +15,6 @@ from tilldawn.relay.listener import DEFAULT_PORT, listen
 async def serve(home: Home, settings: Settings, clock: Clock, announce: Callable[[list[str]], None]) -> None:
     """`announce` gets the URLs to give to servers."""
     relay = settings.relay
-    _allow_files(relay.max_connections + 100)
     with home.occupied():
         token = read_or_create(home.state / "relay-token", lambda: secrets.token_urlsafe(24))
         hub, loops = Hub(relay, settings.presence, token, clock), Loops(clock)
@@ -33,10 +30,3 @@ async def serve(home: Home, settings: Settings, clock: Clock, announce: Callable
             gc.freeze()
             announce(urls)
             await loops.run()
-
-
-def _allow_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS has a lower limit than it states
-        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
