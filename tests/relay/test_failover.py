@@ -36,9 +36,18 @@ def test_an_attempt_gets_twelve_seconds_and_the_switch_thirty():
 def test_a_failed_relay_cools_down(now, chosen):
     rules = failover(A, B, C)
     fail_at(rules, 1, 2, 3)
-    rules.connected()
+    rules.connected(4)
     rules.lost(now)
     assert fail_at(rules, now, now, now) == [B, B, chosen]
+
+
+def test_a_relay_that_lets_in_and_drops_at_once_is_left():
+    rules, chosen = failover(A, B), []
+    for now in (1, 2, 3):
+        rules.connected(now)
+        rules.lost(now + 0.1)
+        chosen.append(rules.next(now + 0.1).relay)
+    assert chosen == [A, A, B]
 
 
 def test_with_none_left_the_longest_rested_is_exempt_and_waits_grow():

@@ -42,11 +42,11 @@ def noting(handlers, notes):
 
 
 class Net:
-    async def open(self, stack, folder):
+    async def open(self, stack, folder, presence):
         self.stack, self.hubs, self.stops, self.relays = stack, [], [], []
         settings = RelaySettings(certificate=tls.generated(folder / "relay.pem"))
         for _ in range(2):
-            self.hubs.append(Hub(settings, PresenceSettings(), "token", Clock()))
+            self.hubs.append(Hub(settings, presence, "token", Clock()))
             self.stops.append(await stack.enter_async_context(AsyncExitStack()))
             opening = listen(self.hubs[-1], settings, "127.0.0.1", 0, folder, "token")
             self.relays.append((await self.stops[-1].enter_async_context(opening)).inner)
@@ -73,7 +73,7 @@ class Net:
 @pytest.fixture
 async def net(tmp_path):
     async with AsyncExitStack() as stack:
-        yield await Net().open(stack, tmp_path)
+        yield await Net().open(stack, tmp_path, PresenceSettings())
 
 
 async def test_messages_of_any_size_arrive_in_order_both_ways(net):
@@ -160,6 +160,15 @@ async def test_a_runner_moves_to_a_relay_that_it_learned_of_and_both_ends_are_to
     assert net.at_server == ["new", "lost", "new"]
     net.server.paths["box"].send(b"again")
     await until(lambda: net.at_runner[2:] == ["lost", "new", b"again"])
+
+
+async def test_a_runner_leaves_a_relay_that_no_server_reaches(tmp_path):
+    async with AsyncExitStack() as stack:
+        net = await Net().open(stack, tmp_path, PresenceSettings(heartbeat=1))
+        net.path.send(b"after the relays")
+        await until(lambda: b"after the relays" in net.at_runner)
+        net.server.update(net.server.roster, net.relays[1:], net.relays)
+        await until(lambda: net.at_server == ["new", "lost", "new"])
 
 
 async def test_a_superseded_connection_gets_the_path_back(net):

@@ -10,6 +10,8 @@ from tilldawn.config.fleet import FailoverSettings
 from tilldawn.relay.address import Address
 
 FIRST_WAIT, QUICK_WAIT, LONGEST_WAIT = 0.25, 1.0, 10.0
+STEADY = 2.0
+"""A connection that ends sooner counts as a failed attempt."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,32 @@ class Failover:
         self._failed_at: dict[Address, float] = {}
         self._quick_until = -math.inf
         self._spread = 0.0
-        self.lost(now)
+        self._connected_at = -math.inf
+        self._start_afresh(now)
 
-    def lost(self, now: float) -> None:
+    def _start_afresh(self, now: float) -> None:
         self._since, self._failures, self._waits = now, 0, 0
         self._switch_ends: float | None = None
+
+    def lost(self, now: float) -> None:
+        if now - self._connected_at < STEADY:
+            self.failed(now)
+        else:
+            self._start_afresh(now)
+
+    def abandon(self, now: float) -> None:
+        """The relay works, but is of no use."""
+        self._start_afresh(now)
+        self._switch(now)
 
     def restarting(self, now: float, spread: float) -> None:
         """The relay said that it will be back, so for a while its failures do not count."""
         self._quick_until = now + self._settings.restart_window
         self._spread = min(spread, self._settings.restart_window)
-        self.lost(self._quick_until)
+        self._start_afresh(self._quick_until)
 
-    def connected(self) -> None:
+    def connected(self, now: float) -> None:
+        self._connected_at = now
         self._failed_at.pop(self._current, None)
         self._quick_until = -math.inf
 
@@ -48,8 +63,11 @@ class Failover:
         settings = self._settings
         self._failures += 1
         is_spent = self._failures >= settings.attempts or now - self._since >= settings.after
-        if self._switch_ends is None and not is_spent:
-            return
+        if is_spent or self._switch_ends is not None:
+            self._switch(now)
+
+    def _switch(self, now: float) -> None:
+        settings = self._settings
         self._failed_at[self._current] = now
         if self._switch_ends is None or now >= self._switch_ends:
             self._switch_ends = now + settings.switch_timeout

@@ -15,6 +15,9 @@ from tilldawn.relay.path import RUNNER_STREAMS, Handlers, Path
 from tilldawn.relay.seal import Greeting, Handshake
 from tilldawn.relay.stream import Stream, splice
 
+LONELY_BEATS = 3
+"""After so many heartbeats with no server at its relay, a runner tries another."""
+
 
 class RunnerEnd:
     def __init__(
@@ -33,6 +36,7 @@ class RunnerEnd:
         self._connection: Connection | None = None
         self._offers: dict[int, Handshake] = {}
         self._paths: dict[int, Path] = {}
+        self._lonely_beats = 0
 
     @property
     def paths(self) -> list[Path]:
@@ -59,6 +63,8 @@ class RunnerEnd:
                 self._take_note(why)
                 if isinstance(why, Restarting):
                     self._failover.restarting(self._clock.awake(), why.spread)
+                elif why.code == "no_server":
+                    self._failover.abandon(self._clock.awake())
                 else:
                     self._failover.lost(self._clock.awake())
         finally:
@@ -76,7 +82,7 @@ class RunnerEnd:
                 self._take_note(why)
                 self._failover.failed(self._clock.awake())
             else:
-                self._failover.connected()
+                self._failover.connected(self._clock.awake())
                 return connection
 
     def _take_note(self, why: Lost) -> None:
@@ -110,6 +116,10 @@ class RunnerEnd:
                     self._receive(self._connection, frame)
                 except f.BadFrame as error:
                     raise Lost(error.reason, f"What came from a server is refused: {error}.") from None
+            case f.Pong():
+                self._lonely_beats = 0 if self._paths else self._lonely_beats + 1
+                if self._lonely_beats >= LONELY_BEATS and len(self._failover.relays) > 1:
+                    raise Lost("no_server", f"No server of this network is at {self._connection.url}.")
             case f.Refused():
                 raise Lost(frame.code, frame.detail)
 
@@ -136,6 +146,7 @@ class RunnerEnd:
 
     def _lose_paths(self) -> None:
         paths, self._paths, self._offers = self._paths, {}, {}
+        self._lonely_beats = 0
         for path in paths.values():
             path.lose()
 
