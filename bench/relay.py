@@ -12,6 +12,7 @@ import os
 import resource
 import sys
 import time
+from asyncio.sslproto import SSLProtocol
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import psutil
@@ -56,8 +57,9 @@ def measure(folder, scale):
             yield Figure("at rest", busy * 100, "% core", at_most=10 * larger)
             yield Figure("presence frames at rest", frames, "", at_most=0)
             yield Figure("a change reaches the subscriber, p95", p95(loop.run(trial.news())), "s", at_most=2)
-            back, cost, others = loop.run(trial.restart())
+            back, cost, others, turn = loop.run(trial.restart())
             yield Figure("all have a path again after a restart", back, "s", at_most=30 * larger)
+            yield Figure("CPU for the relay to stop and start", turn, "s")
             yield Figure("CPU for one reconnection, in the relay", cost * 1000, "ms")
             yield Figure("CPU for one reconnection, in the runner and the server", others * 1000, "ms")
             loop.run(stack.aclose())
@@ -169,7 +171,7 @@ def crowd(seeds, network, address, cue):
 
     runner_end.dial = dial_in_turn
     # Real runners share neither one heap nor one collector.
-    tls.use_small_buffers()
+    SSLProtocol.max_size = 4096  # asyncio's buffer for each connection, 256 KiB by default
     gc.disable()
     asyncio.run(live())
 
@@ -230,11 +232,13 @@ class Trial:
         return list(delays.values())
 
     async def restart(self):
-        """Seconds from the signal until all are back, and the CPU for each: the relay's, and all other."""
+        """Seconds until all are back; CPU for each, the relay's and all other; CPU to stop and start."""
         relay, began, others = self.relay, time.monotonic(), cpu(*self.others)
+        before = cpu(relay.process) + sum(os.times()[2:4])
         await relay.stop()
+        stopping = sum(os.times()[2:4]) - before
         await until(lambda: not self.end.paths)
         await relay.start()
         await until(self.is_whole)
         own, others = cpu(relay.process) - relay.first_cpu, cpu(*self.others) - others
-        return time.monotonic() - began, own / self.count, others / self.count
+        return time.monotonic() - began, own / self.count, others / self.count, stopping + relay.first_cpu

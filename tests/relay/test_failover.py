@@ -67,9 +67,11 @@ def test_a_planned_restart_buys_fifteen_seconds_of_quick_retries():
 
 
 def test_the_runners_of_a_large_relay_spread_their_return():
-    rules = failover(A)
-    rules.restarting(0, spread=10)
-    assert 5 < max(rules.next(0).wait for _ in range(100)) <= 11
+    crowd = [failover(A) for _ in range(100)]
+    for rules in crowd:
+        rules.restarting(0, spread=10)
+    assert 5 < max(rules.next(0).wait for rules in crowd) <= 11
+    assert max(rules.next(now).wait for rules in crowd for now in range(11, 17)) <= 1
 
 
 def test_a_cooldown_of_zero_is_refused():

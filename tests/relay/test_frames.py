@@ -21,11 +21,12 @@ SAMPLES = {
     10: f.Presence(incarnation="i", number=2, hosts={"n/box": None}),
     11: f.Announce(entry=ENTRY),
     12: f.Roster(version=1, members={"box": "k"}, invites={}),
-    13: f.Enrol(name="box", key="k", voucher="v"),
+    13: f.Enrol(name="box", key="k", voucher="v", connection=1),
     14: f.Peer(connection=1),
     15: f.Gone(connection=1),
     16: f.Counters(subs=1),
     17: f.Data(2**40, b"\0\xff"),
+    18: f.Dismiss(connection=1, signature="s"),
 }
 
 

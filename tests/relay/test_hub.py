@@ -5,14 +5,15 @@ import pytest
 from tests.support.night import SimulatedClock
 from tilldawn.config.fleet import PresenceSettings, RelaySettings
 from tilldawn.relay import frames as f
-from tilldawn.relay.hub import LARGEST_BACKLOG, Hub
-from tilldawn.relay.identity import Key, network_name, new_seed
+from tilldawn.relay.hub import CROWDED, LARGEST_BACKLOG, LARGEST_SHARE, Hub
+from tilldawn.relay.identity import Key, hello_text, network_name, new_seed
 
 
 class Client:
     def __init__(self, hub):
         self.hub, self.heard, self.closed, self.backlog, self.beats = hub, [], None, 0, False
         self.session = hub.connect(self)
+        hub.challenge(self.session)
 
     def send(self, data):
         self.heard.append(f.decode(data))
@@ -26,8 +27,9 @@ class Client:
     def say(self, frame):
         self.hub.receive(self.session, f.encode(frame))
 
-    def hello(self, key, **fields):
-        self.say(f.Hello(key=key.public, signature=key.sign("hello", self.heard[0].nonce), **fields))
+    def hello(self, key, relay="here", **fields):
+        signature = key.sign("hello", hello_text(self.heard[0].nonce, [relay]))
+        self.say(f.Hello(key=key.public, signature=signature, relay=[relay], **fields))
         self.beats = isinstance(self.heard[-1], f.Welcome | f.Peer)
         return self
 
@@ -39,6 +41,7 @@ class World:
     def __init__(self, **settings):
         self.clock, self.clients = SimulatedClock(), []
         self.hub = Hub(RelaySettings(**settings), PresenceSettings(), "token", self.clock)
+        self.hub.names = {"here"}
         self.key, self.keys = Key(new_seed()), {f"r{n}": Key(new_seed()) for n in range(100)}
         self.name = network_name(self.key.public)
         self.server = self.new_server(self.key)
@@ -169,7 +172,15 @@ def test_only_those_who_prove_themselves_are_let_in(world):
     impostor = world.runner("r0", world.keys["r1"])
     world.wait(10)
     reasons = [client.closed[1] for client in (idle, replayer, stranger, impostor)]
-    assert reasons == ["auth_timeout", "bad_signature", "bad_token", "not_a_member"]
+    assert reasons == ["auth_timeout", "bad_signature", "bad_token", "no_server"]
+
+
+def test_a_hello_for_another_relay_is_of_no_use_here(world):
+    assert world.runner(relay="there").closed == (1008, "wrong_relay")
+    between, key = world.client(), world.keys["r0"]
+    signature = key.sign("hello", hello_text(between.heard[0].nonce, ["there"]))
+    between.say(f.Hello(role="server", token="token", key=key.public, signature=signature, relay=["here"]))
+    assert between.closed == (1008, "bad_signature")
 
 
 def test_of_two_machines_with_one_invite_only_the_enrolled_one_gets_in(world):
@@ -181,7 +192,19 @@ def test_of_two_machines_with_one_invite_only_the_enrolled_one_gets_in(world):
     world.keys["new"] = keys[0]
     world.push()
     assert first.got(f.Welcome)
-    assert second.closed == (1008, "not_a_member")
+    dismissal = f.Dismiss(connection=second.session.id, signature="signed")
+    world.new_server(Key(new_seed())).say(dismissal)
+    assert not second.closed
+    world.server.say(dismissal)
+    assert (second.closed, second.heard[-1].signature) == ((1008, "not_a_member"), "signed")
+
+
+def test_a_stale_roster_turns_nobody_away(world):
+    world.hub.disconnect(world.server.session)
+    world.keys["new"], world.server = Key(new_seed()), world.new_server(world.key)
+    runner = world.runner("new")
+    world.push()
+    assert runner.got(f.Welcome)
 
 
 def test_a_runner_that_comes_before_any_server_waits_for_one(world):
@@ -203,7 +226,7 @@ def test_a_revocation_cuts_at_once_and_an_older_roster_cannot_undo_it(world):
     assert runner.closed == (1008, "not_a_member")
     world.keys["r0"] = key
     world.push(version=2)
-    assert world.runner().closed == (1008, "not_a_member")
+    assert not world.runner().got(f.Welcome)
     world.wait(1)
     assert world.pushed[-1] == {"r0": None}
 
@@ -221,6 +244,57 @@ def test_a_slow_reader_is_cut_and_its_peer_told(world):
     world.server.say(f.Data(runner.session.id, b"more"))
     assert runner.closed == (1008, "slow_reader")
     assert world.server.got(f.Gone) == [f.Gone(connection=runner.session.id)]
+
+
+def test_a_runner_that_floods_a_slow_server_is_cut_alone(world):
+    flooder, neighbour = world.runner(), world.runner("r1")
+    piece = f.Data(world.server.session.id, bytes(64 << 10))
+    for _ in range(2 * LARGEST_SHARE >> 16):
+        neighbour.say(piece)
+    while not flooder.closed:
+        flooder.say(piece)
+        world.server.backlog += len(piece.payload)
+    neighbour.say(piece)
+    assert world.server.backlog <= LARGEST_SHARE
+    assert (flooder.closed, neighbour.closed) == ((1008, "beyond_window"), None)
+    world.server.backlog = CROWDED + 1
+    neighbour.say(piece)
+    assert (neighbour.closed, world.server.closed) == ((1008, "slow_server"), None)
+
+
+def test_a_ping_that_is_stuck_behind_data_is_answered_all_the_same(world):
+    runner = world.runner()
+    runner.beats = False
+    for _ in range(10):
+        world.wait(10)
+        runner.say(f.Data(world.server.session.id, b"piece"))
+    assert (len(runner.got(f.Pong)), runner.closed) == (3, None)
+
+
+def test_large_entries_neither_burst_a_snap_nor_keep_ordinary_ones_out(world):
+    large = f.Entry(labels=["\N{ROCKET}" * 200] * 100)
+    world.keys |= {f"large{n}": world.key for n in range(450)}
+    world.push()
+    crowd = [world.runner(f"large{n}", entry=large) for n in range(450)]
+    assert (crowd[0].closed, crowd[-1].closed) == (None, (1008, "no_room"))
+    ordinary = world.runner()
+    assert ordinary.got(f.Welcome)
+    ordinary.say(f.Announce(entry=large))
+    assert ordinary.closed == (1008, "no_room")
+    world.server.say(f.Sub(network=world.name))
+    assert len(f.encode(world.server.got(f.Snap)[-1])) < f.LARGE_FRAME
+    del world.keys["large0"]
+    world.push()
+    assert world.runner(entry=large).got(f.Welcome)
+
+
+def test_a_network_is_forgotten_once_all_have_left(world):
+    for client in (world.runner(), world.server):
+        world.hub.disconnect(client.session)
+    world.wait(39)
+    assert world.hub._networks
+    world.wait(2)
+    assert not world.hub._networks
 
 
 def test_idle_strangers_cannot_keep_a_member_out():

@@ -2,25 +2,27 @@
 
 import asyncio
 import random
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 from websockets.asyncio.client import connect
+from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from tilldawn.clock import Clock
 from tilldawn.config.fleet import FailoverSettings, FleetSettings, PresenceSettings, RelaySettings
-from tilldawn.errors import NotFound
+from tilldawn.errors import Forbidden, NotFound
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
+from tilldawn.relay.accepted import LARGEST_REQUEST
 from tilldawn.relay.address import Address, Invite
 from tilldawn.relay.dial import Lost, dial, fetch_status
 from tilldawn.relay.hub import Hub
-from tilldawn.relay.identity import Key, new_seed
+from tilldawn.relay.identity import Key, dismissal_text, new_seed
 from tilldawn.relay.listener import listen
-from tilldawn.relay.path import Handlers
+from tilldawn.relay.path import LARGEST_MESSAGE, LARGEST_QUEUE, Handlers, Path
 from tilldawn.relay.runner_end import RunnerEnd
-from tilldawn.relay.seal import Greeting, Handshake
+from tilldawn.relay.seal import Greeting, Handshake, Seal
 from tilldawn.relay.server_end import ServerEnd
 from tilldawn.relay.stream import CHUNK, WINDOW, Stream
 
@@ -57,7 +59,7 @@ class Net:
         self.server.update(roster, self.relays, self.relays)
         await until(lambda: all(link.is_subscribed for link in self.server.links.values()))
         self.runner, self.running = self.start_runner(self.at_runner)
-        await until(lambda: self.runner.paths)
+        await until(lambda: self.server.paths)
         self.path = self.server.paths["box"]
         return self
 
@@ -172,8 +174,8 @@ async def test_a_runner_leaves_a_relay_that_no_server_reaches(tmp_path):
 
 
 async def test_a_superseded_connection_gets_the_path_back(net):
-    twin, running = net.start_runner([])
-    await until(lambda: twin.paths)
+    _, running = net.start_runner([])
+    await until(lambda: len(net.at_server) == 3)
     running.cancel()
     await until(lambda: net.at_runner == ["new", "lost", "new"])
     assert net.at_server == ["new", "lost", "new", "lost", "new"]
@@ -202,6 +204,141 @@ async def test_a_bad_frame_closes_the_socket(net, data, code, reason):
                 await socket.recv()
     assert closed.value.rcvd.code == code
     await until(lambda: net.hubs[0].counters.reasons == {reason: 1})
+
+
+async def test_a_challenge_that_is_passed_on_gets_a_useless_answer(net, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    context, pin = tls.serving(tls.generated(elsewhere / "relay.pem"), None)
+
+    async def pass_on(client):
+        async with connect(net.relays[0].urls[0], ssl=tls.trusting_a_pin(), proxy=None) as relay:
+            await client.send(await relay.recv())
+            await relay.send(await client.recv())
+            await client.send(await relay.recv())
+
+    async with serve(pass_on, "127.0.0.1", 0, ssl=context) as between:
+        url = f"wss://127.0.0.1:{between.sockets[0].getsockname()[1]}"
+        with pytest.raises(Lost) as lost:
+            await dial(Address(urls=(url,), pin=pin), net.runner._hello, 60)
+    assert lost.value.code == "wrong_relay"
+
+
+async def test_only_the_network_can_dismiss_a_runner(net):
+    troubles, link = [], net.server.links[net.relays[0]]
+    net.runner.on_trouble = lambda why: troubles.append(why.code)
+    nobody = f.Roster(version=2, members={}, invites={})
+
+    def forge(request):
+        text = dismissal_text(request.name, request.key, request.voucher)
+        link._send(f.Dismiss(connection=request.connection, signature=net.machine.sign("dismissal", text)))
+        link.push_roster()
+
+    net.server.on_enrol = forge
+    link._send(nobody)
+    await until(lambda: net.at_server == ["new", "lost", "new"])
+    assert troubles == ["not_a_member"] * 2
+
+    def update():
+        net.server.update(nobody, net.relays, net.relays)
+
+    net.server.on_enrol = lambda request: None
+    net.server.on_change = lambda: asyncio.get_running_loop().call_soon(update)
+    update()
+    assert (net.server.paths, net.server.carriers) == ({}, {})
+    with pytest.raises(Forbidden, match="revoked"):
+        await asyncio.wait_for(net.running, 60)
+    net.server.on_change = lambda: None
+
+
+async def test_a_server_that_is_behind_reads_again_before_it_dismisses(net):
+    asked, known = [], net.server.roster
+    net.running.cancel()
+    behind = f.Roster(version=2, members={}, invites={})
+    net.server.on_enrol = asked.append
+    net.server.update(behind, net.relays, net.relays)
+    await until(lambda: not any(n.roster.members for hub in net.hubs for n in hub._networks.values()))
+    runner, running = net.start_runner([])
+    await until(lambda: asked)
+    for roster in (behind, known):
+        net.server.update(roster, net.relays, net.relays)
+    await until(lambda: runner.paths or running.done())
+    assert not running.done()
+
+
+async def test_a_recorded_offer_displaces_nothing(net):
+    connection = await dial(net.relays[0], net.runner._hello, 60)
+    server = (await connection.receive()).connection
+    connection.send(f.Data(server, Handshake("box", net.machine).offer()))
+    assert isinstance(await connection.receive(), f.Data)
+    connection.send(f.Data(server, bytes(16)))
+    assert (await connection.receive()).code == "path_broken"
+    assert (net.at_server, net.path.is_open) == (["new"], True)
+    net.running.cancel()
+    await until(lambda: not net.server.paths)
+    assert not net.server.carriers
+
+
+async def test_an_entry_is_announced_only_if_it_has_changed_since_the_hello(net, monkeypatch):
+    kinds, receive = [], net.hubs[0].receive
+
+    def note(session, data):
+        kinds.append(type(f.decode(data)))
+        if kinds[-1] is f.Hello and kinds.count(f.Hello) == 2:
+            runner.announce(f.Entry(slots=7))
+        receive(session, data)
+
+    monkeypatch.setattr(net.hubs[0], "receive", note)
+    runner, _ = net.start_runner([])
+    await until(lambda: runner.paths)
+    assert f.Announce not in kinds
+    runner, _ = net.start_runner([])
+    await until(lambda: f.Announce in kinds)
+
+
+async def test_a_path_stays_within_its_window_and_is_cut_when_far_behind():
+    sent, notes = [], []
+    path = Path("box", Seal(bytes(32), bytes(32)), sent.append, noting(Handlers(), notes), 1)
+    path.send(bytes(LARGEST_MESSAGE))
+    assert f.PATH_WINDOW - CHUNK <= sum(map(len, sent)) <= f.PATH_WINDOW
+    for _ in range(LARGEST_QUEUE // LARGEST_MESSAGE):
+        path.send(bytes(LARGEST_MESSAGE))
+    await until(lambda: notes == ["lost"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "said", "reason"),
+    [
+        ({"max_connections": 1}, b"", "full"),
+        ({"auth_timeout": 0.05}, b"", "auth_timeout"),
+        (
+            {},
+            b"GET / HTTP/1.1\r\n" + b"A: %b\r\n" % (b"a" * 1024) * (LARGEST_REQUEST >> 10),
+            "request_too_large",
+        ),
+    ],
+    ids=["counted", "timed", "bounded"],
+)
+async def test_a_socket_is_limited_before_its_upgrade(tmp_path, settings, said, reason):
+    certificate = None if said else tls.generated(tmp_path / "relay.pem")
+    settings = RelaySettings(**{"auth_timeout": 600, "certificate": certificate, **settings})
+    hub = Hub(settings, PresenceSettings(), "token", Clock())
+    async with listen(hub, settings, "127.0.0.1", 0, tmp_path, "token") as listening:
+        (reader, first), (_, second) = [
+            await asyncio.open_connection("127.0.0.1", listening.port) for _ in "12"
+        ]
+        first.write(said)
+        await until(lambda: hub.tick() and reason in hub.counters.reasons)
+        with suppress(ConnectionResetError):
+            assert await reader.read() == b""
+        first.close()
+        second.close()
+
+
+async def test_a_relay_that_stops_says_that_it_will_be_back(net):
+    troubles = []
+    net.runner.on_trouble = lambda why: troubles.append(why.code)
+    await net.stops[0].aclose()
+    assert (await until(lambda: troubles))[0] == "restarting"
 
 
 def test_a_relay_can_neither_pose_as_a_server_nor_repeat_an_order():

@@ -32,8 +32,16 @@ class Restarting(Lost):
         self.spread = int(milliseconds) / 1000 if milliseconds.isdecimal() else 0.0
 
 
+class TurnedAway(Lost):
+    def __init__(self, refusal: f.Refused) -> None:
+        super().__init__(refusal.code, refusal.detail)
+        self.signature = refusal.signature
+
+
 class Connection:
-    def __init__(self, socket: ClientConnection, url: str) -> None:
+    def __init__(self, socket: ClientConnection, url: str, names: list[str]) -> None:
+        self.names = names
+        """What is proven of the relay at the other end."""
         self._socket, self._wire, self.url = socket, SocketWire(socket), url
         self.heartbeat = 0.0
 
@@ -75,17 +83,17 @@ class Connection:
             self.send(f.Ping())
 
 
-async def dial(relay: Address, hello: Callable[[str], f.Hello], timeout: float) -> Connection:
-    """`hello` answers the challenge's nonce."""
+async def dial(relay: Address, hello: Callable[[str, list[str]], f.Hello], timeout: float) -> Connection:
+    """`hello` answers the challenge's nonce, for the relay of those names."""
     connection = None
     try:
         async with asyncio.timeout(timeout):
             connection = await _first_to_answer(relay)
             if isinstance(frame := await connection.receive(), f.Challenge):
-                connection.send(hello(frame.nonce))
+                connection.send(hello(frame.nonce, connection.names))
                 frame = await connection.receive()
         if isinstance(frame, f.Refused):
-            raise Lost(frame.code, frame.detail)
+            raise TurnedAway(frame)
         if not isinstance(frame, f.Welcome):
             raise Lost("unexpected_frame", f"{connection.url} does not speak as a relay does.")
         connection.heartbeat = frame.heartbeat
@@ -131,10 +139,12 @@ async def _open(url: str, pin: str, delay: float) -> Connection | str:
         )
     except (OSError, WebSocketException, UnicodeError) as error:
         return f"{url}: {error}."
-    if not _is_pinned(socket.transport.get_extra_info("ssl_object"), pin):
+    seen = _pin_seen(socket.transport.get_extra_info("ssl_object"))
+    if pin and seen != pin:
         socket.transport.abort()
         return f"{url}: its certificate is not the pinned one."
-    return Connection(socket, url)
+    # A pin proves nothing of the URL. Without one the certificate may be a proxy's, and the URL counts too.
+    return Connection(socket, url, [pin] if pin else [url, seen] if seen else [url])
 
 
 def fetch_status(relay: Address, proof: str, timeout: float) -> f.Status | None:
@@ -149,7 +159,7 @@ def fetch_status(relay: Address, proof: str, timeout: float) -> f.Status | None:
         try:
             with closing(connection):
                 connection.connect()
-                if _is_pinned(connection.sock, relay.pin):
+                if not relay.pin or _pin_seen(connection.sock) == relay.pin:
                     path = f"{parts.path.rstrip('/')}/status"
                     connection.request("GET", path, headers={"Authorization": f"Bearer {proof}"})
                     return f.Status.model_validate_json(connection.getresponse().read(f.LARGE_FRAME))
@@ -164,7 +174,7 @@ def _context(url: str, pin: str) -> ssl.SSLContext | None:
     return tls.trusting_a_pin() if pin else tls.trusting_authorities()
 
 
-def _is_pinned(secured: object, pin: str) -> bool:
-    if pin and isinstance(secured, ssl.SSLObject | ssl.SSLSocket):
-        return tls.pin_of(secured.getpeercert(binary_form=True) or b"") == pin
-    return not pin
+def _pin_seen(secured: object) -> str:
+    if isinstance(secured, ssl.SSLObject | ssl.SSLSocket):
+        return tls.pin_of(secured.getpeercert(binary_form=True) or b"")
+    return ""

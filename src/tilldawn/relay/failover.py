@@ -79,11 +79,12 @@ class Failover:
             self._current = min(self.relays, key=self._failed_at.__getitem__)
 
     def next(self, now: float) -> Attempt:
-        self._waits += 1
-        longest = QUICK_WAIT if now < self._quick_until else LONGEST_WAIT
-        wait = backoff(self._waits, FIRST_WAIT, longest) * random.uniform(0.5, 1)
         if now < self._quick_until:
-            wait += random.uniform(0, self._spread)
+            wait = random.uniform(FIRST_WAIT, QUICK_WAIT) + random.uniform(0, self._spread)
+            self._spread = 0.0  # once spread, they stay so
+        else:
+            self._waits += 1
+            wait = backoff(self._waits, FIRST_WAIT, LONGEST_WAIT) * random.uniform(0.5, 1)
         timeout = self._settings.attempt_timeout
         left = (self._switch_ends or self._since + self._settings.after) - now - wait
         # Once all have failed there is nothing to hurry to, and a slow relay gets its whole time.

@@ -12,6 +12,8 @@ SMALL_FRAME = 128 << 10
 """The limit on what a runner, or a client that has not proved who it is, may send."""
 LARGE_FRAME = 32 << 20
 """The limit on frames that list a whole network."""
+PATH_WINDOW = 1 << 20
+"""How far one end of a path may be ahead of what the other has received."""
 POLICY_VIOLATION, RESTARTING = 1008, 1012
 
 # No space, slash or @, so that a name is safe in `network/host`, in a git ref and as an actor.
@@ -50,6 +52,8 @@ class Hello(Body):
     role: Literal["runner", "server"]
     key: Word
     signature: Word
+    relay: list[Annotated[str, StringConstraints(pattern=r"^\S+$")]] = Field(default=[], max_length=2)
+    """Whom the client has dialled. It is signed, so that one relay cannot pass a hello on to another."""
     network: Word = ""
     name: HostName = "server"
     voucher: Word = ""
@@ -64,6 +68,8 @@ class Welcome(Body):
 class Refused(Body):
     code: Word
     detail: str = Field(max_length=1000)
+    signature: Word = ""
+    """From a DISMISS."""
 
 
 class Ping(Body):
@@ -112,6 +118,14 @@ class Enrol(Body):
     name: HostName
     key: Word
     voucher: Word
+    connection: ConnectionId
+
+
+class Dismiss(Body):
+    """The network's word that it does not want a runner."""
+
+    connection: ConnectionId
+    signature: Word
 
 
 class Peer(Body):
@@ -166,6 +180,7 @@ KINDS: dict[int, type[Body]] = {
     14: Peer,
     15: Gone,
     16: Counters,
+    18: Dismiss,
 }
 DATA = 17
 _NUMBERS = {kind: number for number, kind in KINDS.items()}

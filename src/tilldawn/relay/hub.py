@@ -5,52 +5,23 @@ import math
 import secrets
 from collections import Counter, OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
 
 from tilldawn.clock import Clock
 from tilldawn.config.fleet import PresenceSettings, RelaySettings
 from tilldawn.relay import frames as f
-from tilldawn.relay.identity import is_signed, network_name
+from tilldawn.relay.identity import hello_text, is_signed, network_name
 from tilldawn.relay.presence import Hosts
+from tilldawn.relay.sessions import Network, Session, Shares, Wire
 
-LARGEST_BACKLOG = 64 << 20
+LARGEST_BACKLOG = 128 << 20
+CROWDED = LARGEST_BACKLOG // 2
+"""Past it a server's queue takes nothing from runners, so they cannot get the server cut."""
+LARGEST_SHARE = 4 * f.PATH_WINDOW
+OVERDUE_BEATS = 1.5
 STATUS_SKEW = 300
 _PING, _PONG = f.encode(f.Ping()), f.encode(f.Pong())
-_NOT_A_MEMBER = "This runner is revoked, or its invite is used up or has expired. Ask for a new invite."
-
-
-class Wire(Protocol):
-    def send(self, data: bytes) -> None: ...
-    def close(self, code: int, reason: str) -> None: ...
-    def allow_large_frames(self) -> None: ...
-    @property
-    def backlog(self) -> int: ...
-
-
-@dataclass(eq=False, slots=True)
-class Session:
-    id: int
-    wire: Wire
-    heard_at: float
-    nonce: str
-    network: "Network | None" = None
-    """Set once it is let in."""
-    name: str = ""
-    key: str = ""
-    waiting: f.Hello | None = None
-    """Of a runner that waits for a server's word."""
-
-
-@dataclass(eq=False)
-class Network:
-    name: str
-    hosts: Hosts
-    roster: f.Roster | None = None
-    servers: dict[int, Session] = field(default_factory=dict)
-    runners: dict[int, Session] = field(default_factory=dict)
-    subscribers: set[Session] = field(default_factory=set)
-    number: int = 0
+_NOT_A_MEMBER = "The relay's roster does not name this runner."
+_NO_ROOM = "The relay has no room for this runner's labels and ports. Give it fewer."
 
 
 class Hub:
@@ -62,8 +33,11 @@ class Hub:
         # Both are in the order in which they would expire.
         self._strangers = OrderedDict[Session, None]()
         self._admitted = OrderedDict[Session, None]()
+        self._by_id: dict[int, Session] = {}
         self._counts, self._rejected = Counter[str](), Counter[str]()
         self._due = math.inf
+        self.names: set[str] = set()
+        """Its URLs and the digest of its certificate."""
         self.wake: Callable[[], None] = lambda: None
         """Asks for `tick` sooner than it last said."""
 
@@ -78,24 +52,29 @@ class Hub:
         return min(len(self._admitted) / 1000, 10)
 
     def connect(self, wire: Wire) -> Session:
+        """As soon as a socket is accepted."""
         session = Session(next(self._ids), wire, self._clock.awake(), secrets.token_urlsafe(24))
-        self._strangers[session] = None
+        self._strangers[session], self._by_id[session.id] = None, session
         if len(self._strangers) + len(self._admitted) > self._settings.max_connections:
             # The oldest stranger goes, so idle sockets cannot keep members out.
             self._expel(next(iter(self._strangers)), "full", "The relay has all the connections it allows.")
-        if session in self._strangers:
-            self._send(session, f.Challenge(nonce=session.nonce))
-            self._look_at(session.heard_at + self._settings.auth_timeout)
+        self._look_at(session.heard_at + self._settings.auth_timeout)
         return session
+
+    def challenge(self, session: Session) -> None:
+        """As soon as it can carry frames."""
+        self._send(session, f.Challenge(nonce=session.nonce))
 
     def receive(self, session: Session, data: bytes | str) -> None:
         try:
             if network := session.network:
                 session.heard_at = self._clock.awake()
                 self._admitted.move_to_end(session)
-                if data == _PING and session.id in network.runners:
-                    self._write(session, _PONG)  # nearly all that a large relay does
-                else:
+                # A PING may be queued behind much else on a slow uplink, and is then answered ahead.
+                is_overdue = session.heard_at - session.answered_at > OVERDUE_BEATS * self._presence.heartbeat
+                if data == _PING or is_overdue:
+                    self._answer_ping(session)
+                if data != _PING and session.network:
                     self._serve(session, network, f.decode(data))
             elif session in self._strangers:
                 self._greet(session, f.decode(data))
@@ -104,6 +83,7 @@ class Hub:
 
     def disconnect(self, session: Session) -> None:
         self._strangers.pop(session, None)
+        self._by_id.pop(session.id, None)
         if (network := session.network) is None:
             return
         session.network = None
@@ -111,6 +91,7 @@ class Hub:
         network.subscribers.discard(session)
         if network.servers.pop(session.id, None):
             others = network.runners
+            self._look_at(self._clock.awake())
         else:
             others = network.servers
             del network.runners[session.id]
@@ -131,13 +112,15 @@ class Hub:
             self._expire(self._strangers, self._settings.auth_timeout, "auth_timeout", now),
             self._expire(self._admitted, self._presence.longest_silence, "silent", now),
         )
-        for network in self._networks.values():
+        for network in list(self._networks.values()):
             if changes := network.hosts.advance(now):
                 network.number += 1
                 frame = f.Presence(incarnation=self._incarnation, number=network.number, hosts=changes)
                 for subscriber in list(network.subscribers):
                     self._tell(subscriber, frame, "pushed")
             due = min(due, network.hosts.due)
+            if not (network.servers or network.runners or network.hosts.online):
+                del self._networks[network.name]
         self._due = due
         return due - now
 
@@ -160,8 +143,11 @@ class Hub:
         if not isinstance(hello, f.Hello) or session.key:
             raise f.BadFrame("unexpected_frame")
         session.name, session.key = hello.name, hello.key
-        if not is_signed(hello.key, "hello", session.nonce, hello.signature):
+        if not is_signed(hello.key, "hello", hello_text(session.nonce, hello.relay), hello.signature):
             self._expel(session, "bad_signature", "The answer to the challenge is wrong.")
+        elif self.names.isdisjoint(hello.relay):
+            said = "The relay does not know itself by that URL. Add it to `advertise` under [relay]."
+            self._expel(session, "wrong_relay", said)
         elif hello.role == "runner":
             self._consider(session, hello)
         elif not self._is_token(hello.token):
@@ -170,30 +156,33 @@ class Hub:
             name = network_name(hello.key)
             network = self._networks.setdefault(name, Network(name, Hosts(self._presence)))
             session.wire.allow_large_frames()
+            session.shares = Shares()
             self._admit(session, network, network.servers)
             for runner in list(network.runners.values()):
                 self._send(runner, f.Peer(connection=session.id))
 
     def _consider(self, session: Session, hello: f.Hello) -> None:
         network = self._networks.get(hello.network)
-        roster, session.waiting = network.roster if network else None, None
-        if network and roster and roster.members.get(hello.name) == hello.key:
-            network.hosts.connect(f"{network.name}/{hello.name}", hello.entry, self._clock.awake())
-            self._admit(session, network, network.runners)
-            for server in list(network.servers):
-                self._send(session, f.Peer(connection=server))
-        elif not network or not roster or not network.servers:
-            session.waiting = hello  # without a server the roster is missing, or may be out of date
-        elif is_signed(roster.invites.get(hello.name, ""), "voucher", hello.key, hello.voucher):
+        if not network or not network.roster:
             session.waiting = hello
-            for server_session in list(network.servers.values()):
-                self._send(server_session, f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher))
+        elif network.roster.members.get(hello.name) != hello.key:
+            # The roster may be out of date, so only a server can turn it away.
+            session.waiting = hello
+            request = f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher, connection=session.id)
+            for server in list(network.servers.values()):
+                self._send(server, request)
+        elif network.hosts.has_room(host := f"{network.name}/{hello.name}", hello.entry):
+            network.hosts.connect(host, hello.entry, self._clock.awake())
+            self._admit(session, network, network.runners)
+            for number in list(network.servers):
+                self._send(session, f.Peer(connection=number))
         else:
-            self._expel(session, "not_a_member", _NOT_A_MEMBER)
+            self._expel(session, "no_room", _NO_ROOM)
 
     def _admit(self, session: Session, network: Network, among: dict[int, Session]) -> None:
         del self._strangers[session]
-        session.network, session.heard_at = network, self._clock.awake()
+        session.network, session.waiting = network, None
+        session.heard_at = session.answered_at = self._clock.awake()
         among[session.id], self._admitted[session] = session, None
         self._send(session, f.Welcome(heartbeat=self._presence.heartbeat))
         self._look_at(min(network.hosts.due, session.heard_at + self._presence.longest_silence))
@@ -204,23 +193,42 @@ class Hub:
             case f.Data():
                 # A peer that has just gone is no fault of the sender, who is being told of it.
                 if peer := (network.runners if is_server else network.servers).get(frame.connection):
-                    self._send(peer, f.Data(session.id, frame.payload))
+                    self._pass_on(session, peer, f.encode(f.Data(session.id, frame.payload)))
             case f.Ping():
-                self._send(session, self.counters if is_server else f.Pong())
+                self._answer_ping(session)
             case f.Announce() if not is_server:
-                network.hosts.announce(f"{network.name}/{session.name}", frame.entry, session.heard_at)
-                self._look_at(network.hosts.due)
+                if network.hosts.has_room(host := f"{network.name}/{session.name}", frame.entry):
+                    network.hosts.announce(host, frame.entry, session.heard_at)
+                    self._look_at(network.hosts.due)
+                else:
+                    self._expel(session, "no_room", _NO_ROOM)
             case f.Sub():
                 self._subscribe(session, network, frame)
             case f.Unsub():
                 network.subscribers.discard(session)
             case f.Roster() if is_server:
                 self._take_roster(network, frame)
+            case f.Dismiss() if is_server:
+                stranger = self._by_id.get(frame.connection)
+                if stranger and stranger.waiting and stranger.waiting.network == network.name:
+                    self._expel(stranger, "not_a_member", _NOT_A_MEMBER, frame.signature)
             case f.Gone() if is_server:
                 if runner := network.runners.get(frame.connection):
                     self._expel(runner, "path_broken", "A server has given up this connection.")
             case _:
                 raise f.BadFrame("unexpected_frame")
+
+    def _answer_ping(self, session: Session) -> None:
+        session.answered_at = session.heard_at
+        self._write(session, f.encode(self.counters) if session.shares else _PONG)
+
+    def _pass_on(self, sender: Session, receiver: Session, data: bytes) -> None:
+        if receiver.shares and receiver.wire.backlog > CROWDED:
+            self._expel(sender, "slow_server", "A server has fallen too far behind its runners.")
+        elif receiver.shares and receiver.shares.add(sender.id, len(data), receiver) > LARGEST_SHARE:
+            self._expel(sender, "beyond_window", "This connection is too far ahead of a server.")
+        else:
+            self._write(receiver, data)
 
     def _subscribe(self, session: Session, network: Network, sub: f.Sub) -> None:
         if sub.network != network.name or session.id not in network.servers:
@@ -275,9 +283,9 @@ class Hub:
         self.count_rejection(code)
         self._send(session, f.Refused(code=code, detail=detail))
 
-    def _expel(self, session: Session, code: str, detail: str) -> None:
+    def _expel(self, session: Session, code: str, detail: str, signature: str = "") -> None:
         self.count_rejection(code)
-        session.wire.send(f.encode(f.Refused(code=code, detail=detail)))
+        session.wire.send(f.encode(f.Refused(code=code, detail=detail, signature=signature)))
         session.wire.close(f.POLICY_VIOLATION, code)
         self.disconnect(session)
 
@@ -286,6 +294,7 @@ class Hub:
 
     def _write(self, session: Session, data: bytes) -> None:
         if session.wire.backlog <= LARGEST_BACKLOG:
+            session.written += len(data)
             session.wire.send(data)
         elif session.network:
             # Dropping one frame would leave a gap that neither end could see.

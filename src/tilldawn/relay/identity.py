@@ -8,7 +8,7 @@ from typing import Literal
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-Purpose = Literal["hello", "voucher", "status", "offer", "answer"]
+Purpose = Literal["hello", "voucher", "status", "offer", "answer", "dismissal"]
 
 
 def to_text(data: bytes) -> str:
@@ -44,6 +44,15 @@ def is_signed(public: str, purpose: Purpose, text: str, signature: str) -> bool:
 def network_name(public: str) -> str:
     """A network is named after its key, so a relay needs no register of who owns a name."""
     return hashlib.sha256(public.encode()).hexdigest()[:32]
+
+
+def hello_text(nonce: str, relay: list[str]) -> str:
+    return " ".join([nonce, *relay])
+
+
+def dismissal_text(name: str, key: str, voucher: str) -> str:
+    """With the voucher, so that it does not hold against the same machine with a new invite."""
+    return f"{name} {key} {voucher}"
 
 
 def _statement(purpose: Purpose, text: str) -> bytes:

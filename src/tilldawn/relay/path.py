@@ -3,21 +3,24 @@
 import asyncio
 import itertools
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tilldawn.errors import Refusal, TooLarge
 from tilldawn.relay.address import Address
 from tilldawn.relay.dial import Lost
-from tilldawn.relay.frames import BadFrame
+from tilldawn.relay.frames import PATH_WINDOW, BadFrame
 from tilldawn.relay.seal import Seal
 from tilldawn.relay.stream import CHUNK, Part, Stream
 
 log = logging.getLogger(__name__)
 
 LARGEST_MESSAGE = 32 << 20
+LARGEST_QUEUE = 128 << 20
+"""Of what waits for the window. A path that falls further behind is cut."""
 MOST_STREAMS = 100
 RUNNER_STREAMS, SERVER_STREAMS = 1, 2
 """The first number of the streams that each end opens; they go up by two."""
@@ -45,11 +48,14 @@ class Path:
         """The proven name of the other end."""
         self.is_open = True
         self.on_relays: Callable[[list[Address]], None] = lambda relays: None
+        self.on_overflow: Callable[[], None] = self.lose
         self._seal, self._transmit, self._handlers = seal, send, handlers
         self._numbers, self._parity = itertools.count(first_stream, 2), first_stream % 2
         self._streams: dict[int, Stream] = {}
         self._serving: set[asyncio.Task[None]] = set()
         self._message = bytearray()
+        self._queue = deque[bytes]()
+        self._queued = self._under_way = self._unreported = 0
 
     def send(self, message: bytes) -> None:
         """Never waits. What is on its way when the path is lost may or may not have arrived."""
@@ -77,8 +83,12 @@ class Path:
         try:
             part, number, body = Part(int.from_bytes(plain[:1])), int.from_bytes(plain[1:9]), plain[9:]
             relays = _RELAYS.validate_json(body) if part == Part.RELAYS else None
-        except (ValueError, ValidationError):
+        except ValueError:
             raise BadFrame("unknown_part") from None
+        if part == Part.RECEIVED:
+            self._widen(int.from_bytes(body))
+            return
+        self._report(len(plain))
         if relays:
             self.on_relays(relays)
         elif part in (Part.MESSAGE, Part.MORE):
@@ -91,6 +101,7 @@ class Path:
     def lose(self) -> None:
         if self.is_open:
             self.is_open = False
+            self._queue.clear()
             for stream in list(self._streams.values()):
                 stream.fail(self._lost())
             for task in self._serving:
@@ -142,8 +153,39 @@ class Path:
         return self._streams[number]
 
     def _send(self, part: Part, number: int, body: bytes) -> None:
-        if self.is_open:
-            self._transmit(self._seal.wrap(part.to_bytes() + number.to_bytes(8) + body))
+        if not self.is_open or self._queued > LARGEST_QUEUE:
+            return
+        self._queue.append(plain := _pack(part, number, body))
+        self._queued += len(plain)
+        self._drain()
+        if self._queued > LARGEST_QUEUE:
+            # Later, as whoever sends does not expect to hear of the loss in the middle of it.
+            asyncio.get_running_loop().call_soon(self.on_overflow)
+
+    def _drain(self) -> None:
+        while self._queue and self._under_way + len(self._queue[0]) <= PATH_WINDOW:
+            plain = self._queue.popleft()
+            self._queued -= len(plain)
+            self._under_way += len(plain)
+            self._transmit(self._seal.wrap(plain))
+
+    def _widen(self, received: int) -> None:
+        if received > self._under_way:
+            raise BadFrame("beyond_window")
+        self._under_way -= received
+        if self._queued <= LARGEST_QUEUE:  # past it something has been dropped, and nothing may follow
+            self._drain()
+
+    def _report(self, received: int) -> None:
+        """Outside the window, or two full windows would wait for each other."""
+        self._unreported += received
+        if self._unreported >= PATH_WINDOW // 4:
+            self._transmit(self._seal.wrap(_pack(Part.RECEIVED, 0, self._unreported.to_bytes(4))))
+            self._unreported = 0
 
     def _lost(self) -> Lost:
         return Lost("path_lost", f"The connection to {self.peer} is lost.")
+
+
+def _pack(part: Part, number: int, body: bytes) -> bytes:
+    return part.to_bytes() + number.to_bytes(8) + body

@@ -5,18 +5,29 @@ import math
 from collections import Counter
 
 from tilldawn.config.fleet import PresenceSettings
-from tilldawn.relay.frames import Entry
+from tilldawn.relay.frames import LARGE_FRAME, Entry
+
+ROOM = LARGE_FRAME - (4 << 20)
+"""For the entries of one network. The rest of a frame is for the names of those that have left."""
+ORDINARY_ENTRY = 1 << 10
+"""Larger ones are taken only while half of the room is free, so they cannot keep ordinary ones out."""
 
 
 class Hosts:
     def __init__(self, settings: PresenceSettings) -> None:
         self._settings = settings
         self.online: dict[str, Entry] = {}
+        self._size = 0
         self._connections = Counter[str]()
         self._leaves_at: dict[str, float] = {}
         self._departures: list[tuple[float, str]] = []
         self._changed: set[str] = set()
         self._flush_at = math.inf
+
+    def has_room(self, host: str, entry: Entry) -> bool:
+        size, before = _size(host, entry), _size(host, self.online.get(host))
+        room = ROOM if size <= ORDINARY_ENTRY else ROOM // 2
+        return size <= before or self._size - before + size <= room
 
     def connect(self, host: str, entry: Entry, now: float) -> None:
         self._connections[host] += 1
@@ -25,6 +36,7 @@ class Hosts:
 
     def announce(self, host: str, entry: Entry, now: float) -> None:
         if self.online.get(host) != entry:
+            self._size += _size(host, entry) - _size(host, self.online.get(host))
             self.online[host] = entry
             self._note(host, now)
 
@@ -38,7 +50,8 @@ class Hosts:
     def remove(self, host: str, now: float) -> None:
         """Offline at once."""
         self._leaves_at.pop(host, None)
-        if self.online.pop(host, None) is not None:
+        if entry := self.online.pop(host, None):
+            self._size -= _size(host, entry)
             self._note(host, now)
 
     def advance(self, now: float) -> dict[str, Entry | None]:
@@ -60,3 +73,7 @@ class Hosts:
     def _note(self, host: str, now: float) -> None:
         self._changed.add(host)
         self._flush_at = min(self._flush_at, now + self._settings.batch)
+
+
+def _size(host: str, entry: Entry | None) -> int:
+    return len(f'"{host}":{entry.model_dump_json()},'.encode()) if entry else 0

@@ -8,15 +8,16 @@ from tilldawn.config.fleet import FailoverSettings
 from tilldawn.errors import Forbidden, Unavailable
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import Connection, Lost, Restarting, dial
+from tilldawn.relay.dial import Connection, Lost, Restarting, TurnedAway, dial
 from tilldawn.relay.failover import Failover
-from tilldawn.relay.identity import Key, network_name
+from tilldawn.relay.identity import Key, dismissal_text, hello_text, is_signed, network_name
 from tilldawn.relay.path import RUNNER_STREAMS, Handlers, Path
 from tilldawn.relay.seal import Greeting, Handshake
 from tilldawn.relay.stream import Stream, splice
 
 LONELY_BEATS = 3
 """After so many heartbeats with no server at its relay, a runner tries another."""
+_DISMISSED = "This runner is revoked, or its invite is used up or has expired. Ask for a new invite."
 
 
 class RunnerEnd:
@@ -37,6 +38,7 @@ class RunnerEnd:
         self._offers: dict[int, Handshake] = {}
         self._paths: dict[int, Path] = {}
         self._lonely_beats = 0
+        self._entry_in_hello = entry
 
     @property
     def paths(self) -> list[Path]:
@@ -56,11 +58,12 @@ class RunnerEnd:
                 old, self._connection = self._connection, await self._connect()
                 if old:
                     old.close()
-                self._connection.send(f.Announce(entry=self.entry))  # it may have changed since the hello
+                if self.entry != self._entry_in_hello:
+                    self._connection.send(f.Announce(entry=self.entry))
                 self.on_connected(self._connection.url)
                 why = await self._connection.attend(self._handle)
                 self._lose_paths()
-                self._take_note(why)
+                self.on_trouble(why)
                 if isinstance(why, Restarting):
                     self._failover.restarting(self._clock.awake(), why.spread)
                 elif why.code == "no_server":
@@ -79,24 +82,27 @@ class RunnerEnd:
             try:
                 connection = await dial(attempt.relay, self._hello, attempt.timeout)
             except Lost as why:
-                self._take_note(why)
+                if self._is_dismissal(why):
+                    raise Forbidden("not_a_member", _DISMISSED) from None
+                self.on_trouble(why)
                 self._failover.failed(self._clock.awake())
             else:
                 self._failover.connected(self._clock.awake())
                 return connection
 
-    def _take_note(self, why: Lost) -> None:
-        if why.code == "not_a_member":
-            raise Forbidden(why.code, why.detail)
-        self.on_trouble(why)
+    def _is_dismissal(self, why: Lost) -> bool:
+        text = dismissal_text(self.name, self._key.public, self._voucher)
+        return isinstance(why, TurnedAway) and is_signed(self._network, "dismissal", text, why.signature)
 
-    def _hello(self, nonce: str) -> f.Hello:
+    def _hello(self, nonce: str, relay: list[str]) -> f.Hello:
+        self._entry_in_hello = self.entry
         return f.Hello(
             role="runner",
             network=network_name(self._network),
             name=self.name,
             key=self._key.public,
-            signature=self._key.sign("hello", nonce),
+            signature=self._key.sign("hello", hello_text(nonce, relay)),
+            relay=relay,
             voucher=self._voucher,
             entry=self.entry,
         )
@@ -129,14 +135,16 @@ class RunnerEnd:
             path.receive(data.payload)
         elif handshake := self._offers.pop(server, None):
             answer = Greeting.read(data.payload)
+            seal = handshake.finish(answer, self._network)
+            connection.send(f.Data(server, seal.wrap(b"")))  # shows that the offer was no recording
             path = self._paths[server] = Path(
                 answer.name,
-                handshake.finish(answer, self._network),
+                seal,
                 lambda payload: connection.send(f.Data(server, payload)),
                 self.handlers,
                 RUNNER_STREAMS,
             )
-            path.on_relays = self._learn
+            path.on_relays, path.on_overflow = self._learn, connection.close
             self.handlers.on_path(path)
 
     def _learn(self, relays: list[Address]) -> None:

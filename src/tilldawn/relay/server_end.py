@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 from collections.abc import Callable, Iterable
 
@@ -9,11 +10,11 @@ from tilldawn.clock import Clock, backoff
 from tilldawn.config.fleet import FleetSettings
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address
-from tilldawn.relay.dial import Connection, Lost, dial, fetch_status
+from tilldawn.relay.dial import Connection, Lost, Restarting, dial, fetch_status
 from tilldawn.relay.failover import FIRST_WAIT
-from tilldawn.relay.identity import Key, network_name
+from tilldawn.relay.identity import Key, dismissal_text, hello_text, is_signed, network_name
 from tilldawn.relay.path import SERVER_STREAMS, Handlers, Path
-from tilldawn.relay.seal import Greeting, Handshake
+from tilldawn.relay.seal import Greeting, Handshake, Seal
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,10 @@ class ServerEnd:
         """Connections that live on although a newer one of the same runner has the path."""
         self.carriers: dict[str, tuple[Link, int]] = {}
         self.on_change: Callable[[], None] = lambda: None
-        """What a link knows has changed, or a runner has come that the roster does not name yet."""
+        """What a link knows has changed, or a runner has come that the roster does not name.
+
+        It should lead to an `update` with a roster that is read afresh.
+        """
         self.on_enrol: Callable[[f.Enrol], None] = lambda request: None
 
     def update(self, roster: f.Roster, relays: Iterable[Address], for_runners: list[Address]) -> None:
@@ -49,9 +53,13 @@ class ServerEnd:
         if (old.members, old.invites) != (roster.members, roster.invites):
             # Cut here too, since a revocation must not depend on the relay's good will.
             for name in [name for name in self.paths if roster.members.get(name) != old.members.get(name)]:
+                del self.carriers[name]
+                self.superseded.pop(name, None)
                 self.paths.pop(name).lose()
             for link in self.links.values():
                 link.push_roster()
+        for link in self.links.values():
+            link.judge()
         if for_runners != self.for_runners:
             self.for_runners = for_runners
             for path in self.paths.values():
@@ -79,6 +87,10 @@ class Link:
         self._connection: Connection | None = None
         self._subscription: tuple[str, int] | None = None
         self._offers: dict[int, Greeting] = {}
+        self._answered: dict[int, tuple[str, str, Seal]] = {}
+        """The name and key of each runner that has yet to show that its offer was no recording."""
+        self._asked: list[f.Enrol] = []
+        self._to_judge: list[f.Enrol] = []
         self._paths: dict[int, Path] = {}
         self.task = asyncio.create_task(self._run())
 
@@ -91,21 +103,35 @@ class Link:
         for number in list(self._offers):
             self._receive(f.Data(number, self._offers.pop(number).model_dump_json().encode()))
 
+    def judge(self) -> None:
+        """Dismisses at the second update after a request: the first roster may have been read before it."""
+        roster, key = self._end.roster, self._end.key
+        for asker in self._to_judge:
+            is_invited = is_signed(roster.invites.get(asker.name, ""), "voucher", asker.key, asker.voucher)
+            if not is_invited and roster.members.get(asker.name) != asker.key:
+                signature = key.sign("dismissal", dismissal_text(asker.name, asker.key, asker.voucher))
+                self._send(f.Dismiss(connection=asker.connection, signature=signature))
+        self._to_judge, self._asked = self._asked, []
+        if self._to_judge:
+            self._end.on_change()
+
     async def _run(self) -> None:
-        polling, failures = asyncio.create_task(self._poll()), 0
+        polling, failures, quick_until = asyncio.create_task(self._poll()), 0, -math.inf
+        settings, clock = self._end.settings.failover, self._end.clock
         try:
             while True:
                 try:
-                    timeout = self._end.settings.failover.attempt_timeout
-                    connection = await dial(self.address, self._hello, timeout)
-                    failures = 0
-                    self.problem = (await self._attend(connection)).detail
+                    connection = await dial(self.address, self._hello, settings.attempt_timeout)
+                    failures, ending = 0, await self._attend(connection)
+                    self.problem = ending.detail
+                    if isinstance(ending, Restarting):
+                        quick_until = clock.awake() + settings.restart_window
                 except Lost as why:
                     self.problem = why.detail
                 except Exception as error:
                     log.exception("The connection to %s failed", self.address.urls[0])
                     self.problem = f"{type(error).__name__}: {error}"
-                failures += 1
+                failures = 1 if clock.awake() < quick_until else failures + 1
                 self.has_tried.set()
                 await asyncio.sleep(backoff(failures, FIRST_WAIT, LONGEST_WAIT) * random.uniform(0.5, 1))
         finally:
@@ -120,6 +146,7 @@ class Link:
         finally:
             connection.close()
             self._connection, self._subscription, self._offers = None, None, {}
+            self._answered, self._asked, self._to_judge = {}, [], []
             self._know(None)
             for number in list(self._paths):
                 self._lose(number)
@@ -138,11 +165,10 @@ class Link:
                 self._know(status.hosts if status else None)
                 self._subscribe()
 
-    def _hello(self, nonce: str) -> f.Hello:
-        key = self._end.key
-        return f.Hello(
-            role="server", key=key.public, signature=key.sign("hello", nonce), token=self.address.token
-        )
+    def _hello(self, nonce: str, relay: list[str]) -> f.Hello:
+        key, token = self._end.key, self.address.token
+        signature = key.sign("hello", hello_text(nonce, relay))
+        return f.Hello(role="server", key=key.public, signature=signature, relay=relay, token=token)
 
     def _subscribe(self) -> None:
         self._subscription = None
@@ -164,7 +190,9 @@ class Link:
             case f.Counters():
                 self.counters = frame
             case f.Enrol():
+                self._asked.append(frame)
                 self._end.on_enrol(frame)
+                self._end.on_change()
             case f.Gone():
                 self._lose(frame.connection)
             case f.Refused():
@@ -191,12 +219,17 @@ class Link:
             if path := self._paths.get(data.connection):
                 if path.is_open:
                     path.receive(data.payload)
+            elif answered := self._answered.pop(data.connection, None):
+                self._confirm(data, *answered)
             else:
                 self._answer(data.connection, Greeting.read(data.payload))
         except f.BadFrame as error:
-            log.warning("A runner's connection is cut: %s", error.reason)
-            self._lose(data.connection)
-            self._send(f.Gone(connection=data.connection))
+            self._cut(data.connection, error.reason)
+
+    def _cut(self, number: int, reason: str) -> None:
+        log.warning("A runner's connection is cut: %s", reason)
+        self._lose(number)
+        self._send(f.Gone(connection=number))
 
     def _answer(self, number: int, offer: Greeting) -> None:
         end = self._end
@@ -204,30 +237,36 @@ class Link:
             self._offers[number] = offer  # another server has enrolled it a moment ago
             end.on_change()
             return
-        answer, seal = Handshake(end.name, end.key).answer(offer, end.roster.members[offer.name])
+        key = end.roster.members[offer.name]
+        answer, seal = Handshake(end.name, end.key).answer(offer, key)
+        self._answered[number] = (offer.name, key, seal)
         self._send(f.Data(number, answer))
-        if older := end.paths.pop(offer.name, None):
-            end.superseded.setdefault(offer.name, set()).add(end.carriers[offer.name])
+
+    def _confirm(self, first: f.Data, name: str, key: str, seal: Seal) -> None:
+        end, number = self._end, first.connection
+        seal.unwrap(first.payload)
+        if end.roster.members.get(name) != key:
+            raise f.BadFrame("not_a_member")
+        if older := end.paths.pop(name, None):
+            end.superseded.setdefault(name, set()).add(end.carriers[name])
             older.lose()
-        end.carriers[offer.name] = (self, number)
+        end.carriers[name] = (self, number)
         path = Path(
-            offer.name,
-            seal,
-            lambda payload: self._send(f.Data(number, payload)),
-            end.handlers,
-            SERVER_STREAMS,
+            name, seal, lambda payload: self._send(f.Data(number, payload)), end.handlers, SERVER_STREAMS
         )
-        self._paths[number] = end.paths[offer.name] = path
+        path.on_overflow = lambda: self._cut(number, "slow_reader")
+        self._paths[number] = end.paths[name] = path
         path.tell_relays(end.for_runners)
         end.handlers.on_path(path)
 
     def _lose(self, number: int) -> None:
         self._offers.pop(number, None)
+        self._answered.pop(number, None)
         if (path := self._paths.pop(number, None)) is None:
             return
         self._end.superseded.get(path.peer, set()).discard((self, number))
         if path.is_open:
-            del self._end.paths[path.peer]
+            del self._end.paths[path.peer], self._end.carriers[path.peer]
             path.lose()
             # Once cut, a runner that is still there dials again and gets a path.
             for link, older in self._end.superseded.pop(path.peer, ()):

@@ -23,6 +23,7 @@ class Part(IntEnum):
     CREDIT = 6
     END = 7
     RESET = 8
+    RECEIVED = 9
 
 
 class Stream:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import ssl
-from asyncio.sslproto import SSLProtocol
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -16,14 +16,35 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from tilldawn.errors import Invalid
 from tilldawn.relay.identity import to_text
 
+_RECORD = 16 << 10
+
 
 def pin_of(certificate: bytes) -> str:
     return to_text(hashlib.sha256(certificate).digest())
 
 
-def use_small_buffers() -> None:
-    """For the whole process: asyncio gives each TLS connection 256 KiB, and has no option for it."""
-    SSLProtocol.max_size = 4096
+class Tunnel:
+    """A relay's side of one connection. asyncio's own hides a socket until its handshake is over."""
+
+    __slots__ = ("_incoming", "_outgoing", "_tls")
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+
+    def unwrap(self, data: bytes) -> bytes:
+        """Also moves the handshake on, whose replies come out of the next `wrap`."""
+        self._incoming.write(data)
+        pieces = []
+        with suppress(ssl.SSLWantReadError):
+            while piece := self._tls.read(_RECORD):
+                pieces.append(piece)
+        return b"".join(pieces)
+
+    def wrap(self, plain: bytes) -> bytes:
+        if plain:
+            self._tls.write(plain)
+        return self._outgoing.read()
 
 
 def generated(path: Path) -> Path:

@@ -1,0 +1,131 @@
+"""A socket that a relay has accepted: TLS, the upgrade, then frames.
+
+The hub counts and times it from the first moment. It has no task, so thousands are cheap to hold and to end.
+"""
+
+import asyncio
+import ssl
+from contextlib import suppress
+from typing import cast
+
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.http11 import Request
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+
+from tilldawn.relay.frames import LARGE_FRAME, RESTARTING, SMALL_FRAME
+from tilldawn.relay.hub import Hub
+from tilldawn.relay.tls import Tunnel
+from tilldawn.relay.wire import CLOSE_PATIENCE
+
+LARGEST_REQUEST = 16 << 10
+
+
+class Accepted(asyncio.Protocol):
+    def __init__(self, hub: Hub, context: ssl.SSLContext | None, everyone: set["Accepted"]) -> None:
+        self._hub, self._everyone = hub, everyone
+        self._tunnel = Tunnel(context) if context else None
+        # No web page has any business here.
+        self._protocol = ServerProtocol(origins=[None], max_size=SMALL_FRAME)
+        self._request_size = 0
+        self._has_ended = False
+        self._message = bytearray()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._everyone.add(self)
+        self._session = self._hub.connect(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._everyone.discard(self)
+        self._hub.disconnect(self._session)
+
+    def data_received(self, data: bytes) -> None:
+        if self._has_ended:
+            return
+        try:
+            plain = self._tunnel.unwrap(data) if self._tunnel else data
+        except ssl.SSLError:
+            self.abort()
+            return
+        if self._protocol.state is State.CONNECTING:
+            self._request_size += len(plain)
+            if self._request_size > LARGEST_REQUEST:
+                self._hub.count_rejection("request_too_large")
+                self.abort()
+                return
+        self._protocol.receive_data(plain)
+        for event in self._protocol.events_received():
+            if isinstance(event, Request):
+                self._answer(event)
+            elif isinstance(event, Frame):
+                self._gather(event)
+        if (sent := self._protocol.close_sent) and sent.code == CloseCode.MESSAGE_TOO_BIG:
+            self._hub.count_rejection("frame_too_large")
+        self._flush()
+
+    @property
+    def backlog(self) -> int:
+        return self._transport.get_write_buffer_size()
+
+    def send(self, data: bytes) -> None:
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_binary(data)
+            self._flush()
+
+    def close(self, code: int, reason: str) -> None:
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_close(code, reason)
+            self._flush()
+            asyncio.get_running_loop().call_later(CLOSE_PATIENCE, self.abort)
+        else:
+            self.abort()
+
+    def allow_large_frames(self) -> None:
+        self._protocol.max_message_size = LARGE_FRAME
+
+    def announce_restart(self, milliseconds: str) -> None:
+        """Waits for no reply."""
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_close(RESTARTING, milliseconds)
+            self._flush()
+        self._transport.close()
+
+    def abort(self) -> None:
+        if self in self._everyone:
+            self._transport.abort()
+
+    def _answer(self, request: Request) -> None:
+        protocol = self._protocol
+        if request.path.endswith("/status"):
+            proof = "".join(request.headers.get_all("Authorization")).removeprefix("Bearer ")
+            if status := self._hub.status(proof):
+                protocol.send_response(protocol.reject(200, status.model_dump_json()))
+            else:
+                protocol.send_response(protocol.reject(401, "Only a network's servers may ask.\n"))
+        else:
+            protocol.send_response(protocol.accept(request))
+            self._hub.challenge(self._session)
+
+    def _gather(self, frame: Frame) -> None:
+        if frame.opcode is Opcode.TEXT:
+            self._hub.receive(self._session, "")
+        elif frame.opcode in (Opcode.BINARY, Opcode.CONT):
+            self._message += frame.data
+            if frame.fin:
+                message, self._message = bytes(self._message), bytearray()
+                self._hub.receive(self._session, message)
+
+    def _flush(self) -> None:
+        pieces = self._protocol.data_to_send()
+        if self._has_ended or self._transport.is_closing():
+            return
+        data = b"".join(pieces)
+        self._transport.write(self._tunnel.wrap(data) if self._tunnel else data)
+        if b"" in pieces:  # the library's word for the end
+            self._has_ended = True
+            # Only this direction, as a full close could wipe out the last words before they are read.
+            with suppress(OSError):
+                self._transport.write_eof()
+            if self._session.network:  # a stranger has its time limit already
+                asyncio.get_running_loop().call_later(CLOSE_PATIENCE, self.abort)
