@@ -53,8 +53,8 @@ def live_through(folder, db, now):
     failing = night.add("Rehearse the orders migration", agent="codex", project="shop")
     for title in CHORES:
         night.add(title, agent="codex" if title.startswith(("Triage", "List")) else "claude", project="shop")
-        night.pass_time(55 * MINUTE, stride=2 * MINUTE)
+        night.pass_time(55 * MINUTE)
         if title.startswith(("List", "Triage")):
             night.act(failing, "reset")
-    night.pass_time(now - night.clock.now() - MINUTE, stride=2 * MINUTE)
+    night.pass_time(now - night.clock.now() - MINUTE)
     night.close()

@@ -5,6 +5,7 @@ import os
 from playwright.sync_api import expect
 
 from tests.page.browser import button, go, region, sign_in
+from tests.support import eventually
 
 
 def test_a_card_is_added_watched_reviewed_and_merged(new_server, context, repo, tmp_path, check_access):
@@ -37,11 +38,14 @@ def test_a_card_is_added_watched_reviewed_and_merged(new_server, context, repo, 
     for line, words in ((2, "Drop this"), (1, "Print two")):
         button(page, f"Comment on line {line} of greet.py").click()
         page.keyboard.type(words)
-    page.reload()
-    expect(page.get_by_label("Your comment on line 2")).to_have_value("Drop this")
+    other_tab = context.new_page()
+    other_tab.goto(page.url)
+    expect(other_tab.get_by_label("Your comment on line 2")).to_have_value("Drop this")
     check_access(page)
     button(page, "Send 2 comments").click()
     expect(region(page, "Diff")).to_contain_text("print(2)")
+    expect(button(other_tab, "Send")).to_be_disabled()
+    other_tab.close()
     assert (
         "greet.py:1\n> print(1)\nPrint two\n\ngreet.py:2\n> print(3)\nDrop this"
         in (tmp_path / "heard").read_text()
@@ -78,7 +82,10 @@ def test_a_long_log_and_a_large_diff_are_read_to_their_ends(server, page, repo):
 
     page.get_by_role("link", name="Diff").click()
     button(page, "Show it").click()
-    button(page, "Comment on line 1 of big.txt").press("End")
+    first = button(page, "Comment on line 1 of big.txt")
+    first.press("j")
+    page.wait_for_function("() => document.querySelector('.diff').scrollTop > 0")
+    first.press("End")
     expect(region(page, "Diff")).to_contain_text("line 6000")
     assert page.locator(".line").count() < 200
 
@@ -90,6 +97,7 @@ def test_an_empty_board_offers_the_demo(page):
 
 
 def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, page, errors, check_access):
+    server.api.post("/api/shift/start", {"until": "8h"})
     card = server.add("Deploy", run="no-such-tool")
     expect(region(page, "Needs you")).to_contain_text("no-such-tool: not found")
     page.get_by_role("link", name="Deploy").click()
@@ -109,7 +117,12 @@ def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, p
     button(page, "Save").click()
     button(page, "Reset").click()
     server.until(card, lambda found: found["state"] == "done")
+    server.api.post("/api/shift/end")
+    eventually(lambda: server.api.get("/api/report")["is_final"])
+    server.settled(server.add(run=":"))
     go(page, "night")
+    expect(page.get_by_text("1 start since the shift ended")).to_be_visible()
+    expect(page.locator("details", has_text="Trouble that is over")).to_contain_text("no-such-tool")
     expect(page.locator("[data-mark='card.reset']")).to_have_count(3)
     expect(page.locator(".track [data-tone=bad]")).to_have_count(3)
     expect(page.locator(".figures")).to_contain_text("Costunknown")

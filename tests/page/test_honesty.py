@@ -13,8 +13,9 @@ from tests.page.browser import go, region, sign_in
 from tests.page.doorway import Doorway
 from tests.support import eventually
 from tilldawn.client import Client
-from tilldawn.clock import Clock
+from tilldawn.clock import HOUR, Clock
 from tilldawn.config import Settings
+from tilldawn.health.alerts import Alert, raise_alert
 from tilldawn.home import Home
 from tilldawn.server.main import assemble, run
 
@@ -49,12 +50,18 @@ def test_a_frozen_server_is_noticed_by_its_silence(server, page):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_a_stale_heartbeat_is_announced(tmp_path, context):
+def test_loops_in_trouble_are_announced(tmp_path, context):
     servers, finished = [], threading.Event()
+    alert = Alert("low_disk", "attic", "No room")
+
+    async def crash():
+        raise OSError("no way")
 
     async def serve_with_a_stuck_loop():
         async with assemble(Home(tmp_path), Settings(port=0, slots=0), Clock()) as server:
             server.core.loops.add("stuck", server.stopping.wait, every=0.01, patience=0)
+            server.core.loops.add("broken", crash, every=HOUR)
+            await server.core.journal.write(lambda tx: raise_alert(tx, alert))
             servers.append(server)
             serving = asyncio.create_task(run(server))
             await asyncio.to_thread(finished.wait)
@@ -66,6 +73,10 @@ def test_a_stale_heartbeat_is_announced(tmp_path, context):
     try:
         page = sign_in(context, Client(eventually(lambda: servers and servers[0].url), servers[0].token))
         expect(page.get_by_role("alert")).to_contain_text("No heartbeat from: stuck")
+        go(page, "alerts")
+        expect(region(page, "Heartbeats").locator("li", has_text="no way")).to_contain_text("failing")
+        go(page, "night")
+        expect(region(page, "Open alerts")).to_contain_text("No room")
         page.close()
     finally:
         finished.set()

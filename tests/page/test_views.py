@@ -135,10 +135,13 @@ def test_a_reader_is_offered_no_changes_and_is_signed_out_with_its_token(server,
     expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
     server.api.request("DELETE", "/api/tokens/reader")
     expect(page.get_by_text("no longer good")).to_be_visible()
-    errors[:] = [error for error in errors if "401" not in error]
 
     link = server.json("open")["url"]
     page.goto(link)
+    page.get_by_role("heading", name="Board").wait_for()
+    page.goto(f"{server.url}/?from=history#key=00")
+    expect(page.get_by_text("Live · owner")).to_be_visible()
+    errors[:] = [error for error in errors if "401" not in error]
     button(page, "Settings").click()
     page.get_by_role("menuitem", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

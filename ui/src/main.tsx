@@ -7,11 +7,10 @@ import { App } from "./shell/App";
 import { SignedOut } from "./shell/SignedOut";
 import "./styles/index.css";
 
-const linkWasSpent = arrive();
-const key = storedKey();
-
 // First the font, which would otherwise take a connection of its own beside the page's three.
 await Promise.allSettled([document.fonts.load("1em Inter")]);
+const linkWasSpent = await arrive();
+const key = storedKey();
 if (key) connect(key);
 
 createRoot(document.getElementById("root") as HTMLElement).render(

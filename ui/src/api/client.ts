@@ -18,7 +18,7 @@ let free = AT_ONCE;
 const waiting: (() => void)[] = [];
 
 async function inTurn(request: Request): Promise<Response> {
-  const reads = request.method === "GET";
+  const reads = request.method === "GET" || request.url.endsWith("/api/snapshots");
   if (free > 0) free--;
   // What a person asked for goes ahead of what the page reads by itself.
   else await new Promise<void>((start) => (reads ? waiting.push(start) : waiting.unshift(start)));

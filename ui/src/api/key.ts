@@ -7,10 +7,18 @@ export const storedKey = () => localStorage.getItem(STORED);
 export const forgetKey = () => localStorage.removeItem(STORED);
 
 /** Takes what a sign-in link left in the address. Returns whether that link was no good any more. */
-export function arrive(): boolean {
+export async function arrive(): Promise<boolean> {
   const left = new URLSearchParams(location.hash.slice(1));
   const key = left.get("key");
-  if (key && /^[0-9a-f]+$/.test(key)) localStorage.setItem(STORED, key);
   if (key || left.has("spent")) history.replaceState(null, "", "#/");
+  if (key && (await fitsCookie(key))) localStorage.setItem(STORED, key);
   return left.has("spent");
+}
+
+/** An old address from the history, or one that another site made up, must not replace a good key. */
+async function fitsCookie(key: string): Promise<boolean> {
+  if (!/^[0-9a-f]+$/.test(key)) return false;
+  const response = await fetch("/api/viewer", { headers: { [KEY_HEADER]: key }, cache: "no-store" });
+  await response.arrayBuffer(); // frees the connection
+  return response.status !== 401;
 }

@@ -2,7 +2,7 @@
 
 import { type UseMutationOptions, useMutation, useQuery } from "@tanstack/react-query";
 import { toast } from "../parts/Toasts";
-import { answer, api } from "./client";
+import { answer, api, everyItem, type Schemas } from "./client";
 import { cache, onKinds } from "./live";
 
 export const BOARD_NEWS = onKinds(
@@ -42,6 +42,15 @@ export const useChoices = () =>
     queryFn: () => answer(api.GET("/api/board/choices")),
     meta: onKinds("card.added"),
   });
+
+export const RUNNERS = {
+  queryKey: ["runners"],
+  queryFn: () =>
+    everyItem<Schemas["RunnerView"], string>((query) =>
+      answer(api.GET("/api/runners", { params: { query } })),
+    ),
+  meta: onKinds("runner."),
+};
 
 export const useShift = () =>
   useQuery({

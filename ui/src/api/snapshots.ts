@@ -5,6 +5,7 @@ import { useEffect, useSyncExternalStore } from "react";
 import { store } from "../lib/store";
 import { answer, api, everyItem, type Schemas } from "./client";
 import { link, noticeListeners, onKinds } from "./live";
+import { RUNNERS } from "./queries";
 
 type Snapshot = Schemas["Snapshot"];
 
@@ -55,8 +56,15 @@ noticeListeners.add(({ kind, data }) => {
   changes.set(changes.get() + 1);
 });
 
-/** Undefined while it is pending. */
-export function useSnapshot(id: number | undefined) {
+const OUT_OF_REACH = new Error("Its runner is offline.");
+
+/** Undefined while it is pending. What a runner said before it went offline is not shown as if it still held. */
+export function useSnapshot(id: number | undefined, runner: string | null) {
+  const isOffline = useQuery({
+    ...RUNNERS,
+    refetchInterval: false,
+    select: (all) => all.some(({ name, presence }) => name === runner && presence === "offline"),
+  }).data;
   useEffect(() => {
     if (id === undefined) return;
     onScreen.set(id, (onScreen.get(id) ?? 0) + 1);
@@ -67,7 +75,10 @@ export function useSnapshot(id: number | undefined) {
       else onScreen.delete(id);
     };
   }, [id]);
-  return useSyncExternalStore(changes.subscribe, () => (id === undefined ? undefined : known.get(id)));
+  const latest = useSyncExternalStore(changes.subscribe, () =>
+    id === undefined ? undefined : known.get(id),
+  );
+  return isOffline ? OUT_OF_REACH : latest;
 }
 
 export const WORKSPACES = {

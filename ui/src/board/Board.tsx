@@ -11,7 +11,7 @@ import { Button, Header, Loaded } from "../parts/basics";
 import { adding } from "./AddCard";
 import { FILTERS, Filters } from "./Filters";
 import { FirstUse } from "./FirstUse";
-import { moveFocus, resumeFocus } from "./focus";
+import { moveFocus } from "./focus";
 import { Holds } from "./Holds";
 import { Tile } from "./Tile";
 
@@ -42,7 +42,7 @@ export function Board() {
     meta: BOARD_NEWS,
   });
   const mayWrite = useMayWrite();
-  useEffect(() => boardAddress.set(location.hash || "#/"));
+  useEffect(() => boardAddress.set(address.size > 0 ? `#/?${address}` : "#/"));
   useKeys(moveFocus);
   const isFiltered = Object.values(filters).some(Boolean) || board.isPlaceholderData;
 
@@ -60,7 +60,7 @@ export function Board() {
       <Loaded query={board}>
         {({ columns }) =>
           isFiltered || columns.some((column) => column.total > 0) ? (
-            <div ref={resumeFocus} className="board" aria-busy={board.isPlaceholderData}>
+            <div className="board" aria-busy={board.isPlaceholderData}>
               {columns.map((column) => (
                 <Lane
                   key={column.name}

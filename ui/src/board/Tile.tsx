@@ -8,6 +8,7 @@ import { Ago } from "../parts/basics";
 import { CardGit } from "../parts/GitBadge";
 import { Menu } from "../parts/overlays";
 import { StateBadge, Totals } from "../parts/states";
+import { keepFocus } from "./focus";
 
 export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
   const { choices } = useActions(card);
@@ -22,7 +23,9 @@ export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
         <Menu label={`Actions of card ${card.id}`} choices={choices} />
       </header>
       <h3>
-        <a href={cardLink(card.id)}>{card.title}</a>
+        <a ref={keepFocus} href={cardLink(card.id)}>
+          {card.title}
+        </a>
       </h3>
       {card.why && <p className="why">{card.why}</p>}
       {card.branch && card.runner && <CardGit card={card} />}

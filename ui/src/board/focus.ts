@@ -1,13 +1,16 @@
 // Moves the focus between the board's tiles.
 
-let lastOpened = "";
-addEventListener("hashchange", () => {
-  lastOpened = location.hash.match(/^#\/cards\/\d+/)?.[0] ?? lastOpened;
-});
+let owed = "";
 
-/** Back from a card, the keys go on from its tile. */
-export function resumeFocus(board: HTMLElement | null) {
-  board?.querySelector<HTMLElement>(`.tile a[href="${lastOpened}"]`)?.focus();
+/** For a tile's link. Its focus comes back when it does: in another column, or after the card was open. */
+export function keepFocus(link: HTMLAnchorElement) {
+  if (link.hash === owed) {
+    owed = "";
+    if (document.activeElement === document.body) link.focus();
+  }
+  return () => {
+    if (document.activeElement === link) owed = link.hash;
+  };
 }
 
 function step(across: number, down: number) {

@@ -11,6 +11,7 @@ import { Menu } from "../parts/overlays";
 import { StateBadge } from "../parts/states";
 import { ofCard, useActions } from "./actions";
 import { Composer } from "./Composer";
+import type { Take } from "./changes";
 import { useComments } from "./comments";
 import { Diff } from "./Diff";
 import { EditCard } from "./EditCard";
@@ -25,6 +26,9 @@ export type Card = Schemas["CardView"];
 
 const TABS = { transcript: "Transcript", diff: "Diff", runs: "Runs", events: "Events", details: "Details" };
 const AS_BUTTONS = ["resume", "pause"];
+const STEP = 120;
+
+const scrollPane = (pixels: number) => document.querySelector(".work .pane")?.scrollBy(0, pixels);
 
 export function CardView({ id, tab }: { id: number; tab?: string }) {
   const card = useQuery({
@@ -41,12 +45,14 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
   const { allows, choices, isBusy } = useActions(card);
   const comments = useComments(card.id);
   const [isEditing, setEditing] = useState(false);
+  const [take, setTake] = useState<Take>();
   // Chosen once, so that the view does not change under the reader when the card moves on.
   const [first] = useState(card.actions.includes("merge") ? "diff" : "transcript");
   const tab = asked ?? first;
   const tabs = Object.entries(TABS).filter(([name]) => name !== "diff" || card.repo);
   const show = (name: string) => () => location.replace(cardLink(card.id, name));
   useKeys({ t: show("transcript"), d: show(card.repo ? "diff" : tab), r: show("runs"), e: show("events") });
+  useKeys({ j: () => scrollPane(STEP), k: () => scrollPane(-STEP) });
 
   return (
     <>
@@ -58,7 +64,7 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
           <span className="dim">#{card.id}</span> {card.title}
         </h1>
         <StateBadge state={card.state} />
-        {allows("merge") && <Merge card={card.id} />}
+        {allows("merge") && <Merge card={card.id} take={take} />}
         {choices
           .filter(({ action }) => AS_BUTTONS.includes(action))
           .map(({ action, label, act }) => (
@@ -95,7 +101,9 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
             ))}
           </nav>
           {tab === "transcript" && <Transcript card={card} />}
-          {tab === "diff" && <Diff card={card} comments={comments} mayComment={allows("say")} />}
+          {tab === "diff" && (
+            <Diff card={card} take={take} onTake={setTake} comments={comments} mayComment={allows("say")} />
+          )}
           {tab === "runs" && <Runs card={card} />}
           {tab === "events" && <Events card={card.id} />}
           {tab === "details" && <Facts card={card} />}

@@ -56,6 +56,7 @@ export function Composer({ card, comments }: { card: Card; comments: Comments })
           rows={1}
           aria-label={isAnswer ? "Answer" : "Follow-up"}
           placeholder={isAnswer ? "Answer the agent…" : "Write a follow-up to the agent…"}
+          readOnly={say.isPending}
           value={words}
           onChange={(event) => setWords(event.target.value)}
           onKeyDown={(event) => (event.key === "Escape" ? event.currentTarget.blur() : sendOnEnter(event))}

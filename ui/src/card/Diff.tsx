@@ -4,25 +4,26 @@ import { FileCheck } from "lucide-react";
 import { useMemo, useRef, useState } from "react";
 import type { Schemas } from "../api/client";
 import { count, figure, plural } from "../lib/format";
-import { setQuery } from "../lib/route";
+import { jumpToEnds } from "../lib/keys";
 import { Button, Empty, Failure, Loaded } from "../parts/basics";
 import { LineCounts } from "../parts/GitBadge";
 import type { Card } from "./CardView";
-import { diffQuery, rowsOf, useTake } from "./changes";
+import { diffQuery, rowsOf, type Take } from "./changes";
 import type { Comments } from "./comments";
 import { CodeLine, FileHeading } from "./DiffRows";
 
 type Props = { card: Card; comments: Comments; mayComment: boolean };
+type Choice = { take?: Take; onTake: (take: Take) => void };
 type CardDiff = Schemas["CardDiff"];
 
 const HEIGHTS = { file: 36, omitted: 54, hunk: 26, line: 20 };
 
-export function Diff(props: Props) {
+export function Diff({ take, onTake, ...props }: Props & Choice) {
   return (
-    <Loaded query={useQuery(diffQuery(props.card.id, useTake()))}>
+    <Loaded query={useQuery(diffQuery(props.card.id, take))}>
       {(diff) => (
         <>
-          <Summary diff={diff} isUnderWay={props.card.open_run !== null} />
+          <Summary diff={diff} isUnderWay={props.card.open_run !== null} onTake={onTake} />
           {diff.files.length > 0 ? (
             <Files {...props} diff={diff} />
           ) : (
@@ -34,7 +35,7 @@ export function Diff(props: Props) {
   );
 }
 
-function Summary({ diff, isUnderWay }: { diff: CardDiff; isUnderWay: boolean }) {
+function Summary({ diff, isUnderWay, onTake }: Choice & { diff: CardDiff; isUnderWay: boolean }) {
   const unlisted = diff.files_changed - diff.files.length;
   return (
     <div className="strip">
@@ -42,7 +43,7 @@ function Summary({ diff, isUnderWay }: { diff: CardDiff; isUnderWay: boolean }) 
         <select
           aria-label="Commit"
           value={diff.taken}
-          onChange={(event) => setQuery("take", event.target.value)}
+          onChange={(event) => onTake(event.target.value as Take)}
         >
           <option value="best">Best commit ({figure(diff.best.value)})</option>
           <option value="latest">Latest commit</option>
@@ -97,7 +98,7 @@ function Files({ diff, comments, mayComment }: Props & { diff: CardDiff }) {
   return (
     <div className="frame">
       <FileList files={diff.files} current={top?.kind === "file" ? top.file.path : ""} onPick={jumpTo} />
-      <section ref={scroller} className="pane flush diff" aria-label="Diff">
+      <section ref={scroller} className="pane flush diff" aria-label="Diff" onKeyDown={jumpToEnds}>
         <div className="virtual" style={{ height: virtual.getTotalSize() }}>
           {virtual.getVirtualItems().map(({ index, start }) => {
             const row = rows[index];

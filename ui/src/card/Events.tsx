@@ -12,6 +12,14 @@ export const useEvents = (card: number) =>
     meta: onCard(card),
   });
 
+/** Events hold times as seconds since 1970. */
+const TIMES = /(^|_)(at|since|until|not_before)$/;
+
+function told(name: string, value: unknown): string {
+  if (typeof value === "number" && TIMES.test(name)) return moment(value * 1000);
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
 export function Events({ card }: { card: number }) {
   const events = useEvents(card);
   return (
@@ -29,8 +37,7 @@ export function Events({ card }: { card: number }) {
                       .filter(([, value]) => value !== null && value !== false)
                       .map(([name, value]) => (
                         <span key={name}>
-                          <span className="dim">{name}</span>{" "}
-                          {typeof value === "string" ? value : JSON.stringify(value)}
+                          <span className="dim">{name}</span> {told(name, value)}
                         </span>
                       ))}
                   </p>

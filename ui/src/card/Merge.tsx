@@ -5,12 +5,11 @@ import { cache, onKinds } from "../api/live";
 import { useCommand } from "../api/queries";
 import { Button } from "../parts/basics";
 import { CARD_READS, ofCard } from "./actions";
-import { diffQuery, useTake } from "./changes";
+import { diffQuery, type Take } from "./changes";
 
 const READS = [...CARD_READS, "merges", "diff"];
 
-export function Merge({ card }: { card: number }) {
-  const take = useTake();
+export function Merge({ card, take }: { card: number; take?: Take }) {
   const queue = useQuery({
     queryKey: ["merges"],
     queryFn: () => everyItem((query) => answer(api.GET("/api/merges", { params: { query } }))),

@@ -3,6 +3,7 @@ import { ArrowDown, ChevronRight } from "lucide-react";
 import { memo, useLayoutEffect, useRef, useState } from "react";
 import type { Schemas } from "../api/client";
 import { duration, moment, plural } from "../lib/format";
+import { jumpToEnds } from "../lib/keys";
 import { setQuery, useRoute } from "../lib/route";
 import { Button, Failure, Scrolling } from "../parts/basics";
 import { OutcomePill, outcomeTone } from "../parts/states";
@@ -61,7 +62,7 @@ function followUpsFor(run: number, events: Schemas["Event"][]): string[] {
 }
 
 function RunLog({ run, told }: { run: Schemas["RunView"]; told: string[] }) {
-  const log = useLog(run.id);
+  const log = useLog(run);
   const blocks = log.data?.blocks ?? [];
   const scroller = useRef<HTMLDivElement>(null);
   const lastTop = useRef(0);
@@ -84,7 +85,17 @@ function RunLog({ run, told }: { run: Schemas["RunView"]; told: string[] }) {
 
   return (
     <div className="frame">
-      <Scrolling ref={scroller} className="pane log" label="Transcript" onScroll={onScroll}>
+      <Scrolling
+        ref={scroller}
+        className="pane log"
+        label="Transcript"
+        onScroll={onScroll}
+        onKeyDown={(event) => {
+          jumpToEnds(event);
+          // At once, or a piece of the log that arrives before the scroll event would undo the jump.
+          if (event.defaultPrevented) onScroll();
+        }}
+      >
         {Boolean(blocks[0]?.id) && (
           <p className="dim">The beginning is left out here; tilldawn logs has it.</p>
         )}

@@ -3,7 +3,6 @@
 import { keepPreviousData, queryOptions } from "@tanstack/react-query";
 import { answer, api, type Schemas } from "../api/client";
 import { onCard } from "../api/live";
-import { useRoute } from "../lib/route";
 
 export type File = Schemas["FileDiff"];
 type Line = Schemas["DiffLine"];
@@ -12,8 +11,6 @@ export type Row =
   | { kind: "file" | "omitted"; file: File }
   | { kind: "hunk"; header: string }
   | { kind: "line"; path: string; line: Line; counterpart?: Line };
-
-export const useTake = () => (useRoute().query.get("take") ?? undefined) as Take | undefined;
 
 export const diffQuery = (card_id: number, take?: Take, file?: string) =>
   queryOptions({

@@ -30,7 +30,7 @@ function extend(before: Block[], entries: Schemas["Entry"][]): Block[] {
   return blocks.slice(-MOST_BLOCKS);
 }
 
-export function useLog(run_id: number) {
+export function useLog({ id: run_id, ended_at }: Schemas["RunView"]) {
   const queryKey = ["log", run_id];
   return useQuery({
     queryKey,
@@ -46,8 +46,10 @@ export function useLog(run_id: number) {
         isBehind: offset - after > FULL_PIECE,
       };
     },
-    refetchInterval: ({ state }) =>
-      state.data?.isComplete ? false : state.data?.isBehind && !state.error ? 1 : FOLLOW_EVERY,
+    refetchInterval: ({ state: { data, error } }) => {
+      if (data?.isComplete) return false;
+      return (ended_at || data?.isBehind) && !error ? 1 : FOLLOW_EVERY;
+    },
     structuralSharing: false,
     gcTime: 30_000,
   });

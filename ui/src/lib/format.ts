@@ -33,6 +33,9 @@ export function duration(seconds: number): string {
   return parts.join(" ").trim();
 }
 
+export const between = (since: string, until: string) =>
+  duration((Date.parse(until) - Date.parse(since)) / 1000);
+
 const TIME = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 

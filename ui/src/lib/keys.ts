@@ -18,6 +18,14 @@ export function useKeys(keys: Record<string, () => void>) {
   }, []);
 }
 
+/** For a virtual list. The browser would glide there, and stop short when a row is measured on the way. */
+export function jumpToEnds(event: ReactKeyboardEvent<HTMLElement>) {
+  const top = { Home: 0, End: event.currentTarget.scrollHeight }[event.key];
+  if (top === undefined || (event.target as Element).closest(OWNS_KEYS)) return;
+  event.preventDefault();
+  event.currentTarget.scrollTo({ top });
+}
+
 /** For a textarea: Enter sends its form, and Shift+Enter begins a new line. */
 export function sendOnEnter(event: ReactKeyboardEvent<HTMLTextAreaElement>) {
   if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;

@@ -1,4 +1,4 @@
-import { useState, useSyncExternalStore } from "react";
+import { useMemo, useSyncExternalStore } from "react";
 
 /** A value outside React that components can follow. */
 export function store<T>(value: T) {
@@ -19,13 +19,19 @@ export function store<T>(value: T) {
   };
 }
 
-/** State that outlives the tab, such as words that were typed and not yet sent. */
+const writes = store(0);
+const noteWrite = () => writes.set(writes.get() + 1);
+addEventListener("storage", noteWrite);
+
+/** State that all tabs share and that outlives them, such as words that were typed and not yet sent. */
 export function useKept<T>(name: string, empty: T): [T, (value: T) => void] {
-  const [value, setValue] = useState<T>(() => JSON.parse(localStorage.getItem(name) ?? "null") ?? empty);
+  const blank = JSON.stringify(empty);
+  const kept = useSyncExternalStore(writes.subscribe, () => localStorage.getItem(name) ?? blank);
   const keep = (next: T) => {
-    setValue(next);
-    if (JSON.stringify(next) === JSON.stringify(empty)) localStorage.removeItem(name);
-    else localStorage.setItem(name, JSON.stringify(next));
+    const text = JSON.stringify(next);
+    if (text === blank) localStorage.removeItem(name);
+    else localStorage.setItem(name, text);
+    noteWrite();
   };
-  return [value, keep];
+  return [useMemo(() => JSON.parse(kept), [kept]), keep];
 }

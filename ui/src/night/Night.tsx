@@ -1,7 +1,7 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { answer, api } from "../api/client";
 import { onKinds } from "../api/live";
-import { moment } from "../lib/format";
+import { moment, plural } from "../lib/format";
 import { setQuery, useRoute } from "../lib/route";
 import { Header, Loaded } from "../parts/basics";
 import { Figures, Findings } from "./Report";
@@ -16,7 +16,7 @@ const PERIODS = {
   "Last week": "604800",
 };
 const LIVE = {
-  meta: onKinds("run.", "card.", "shift.", "agent.", "board.", "server."),
+  meta: onKinds("run.", "card.", "shift.", "agent.", "board.", "server.", "alert."),
   placeholderData: keepPreviousData,
   refetchInterval: 15_000,
 };
@@ -57,13 +57,25 @@ export function Night() {
       </Header>
       <div className="pane stack">
         <Shift />
-        <Loaded query={report}>{(found) => <Figures report={found} />}</Loaded>
-        <Loaded query={timeline}>
-          {(found) => (
-            <Timeline timeline={found} from={(isOpenEnded && found.busy[0]?.since) || found.since} />
+        <Loaded query={report}>
+          {(told) => (
+            <>
+              <Figures report={told} />
+              {told.starts_since > 0 && (
+                <p className="note" data-tone="quiet">
+                  Left out here: {plural(told.starts_since, "start")} since the shift ended.{" "}
+                  <a href={`#/night?last=${PERIODS["Last day"]}`}>See the last day</a>
+                </p>
+              )}
+              <Loaded query={timeline}>
+                {(found) => (
+                  <Timeline timeline={found} from={(isOpenEnded && found.busy[0]?.since) || found.since} />
+                )}
+              </Loaded>
+              <Findings report={told} />
+            </>
           )}
         </Loaded>
-        {report.data && <Findings report={report.data} />}
       </div>
     </>
   );

@@ -2,21 +2,29 @@ import type { ReactNode } from "react";
 import type { Schemas } from "../api/client";
 import { compact, count, dollars, duration, figure, plural, UNKNOWN } from "../lib/format";
 import { cardLink } from "../lib/route";
+import { AlertItem } from "../parts/AlertItem";
 import { CardLinks, type Tone } from "../parts/basics";
 import { LineCounts } from "../parts/GitBadge";
 import { StateBadge } from "../parts/states";
 
 type Props = { report: Schemas["Report"] };
 
+/** An alert on cards that are listed would say the same again. */
+function otherAlerts({ alerts, needs_you }: Schemas["Report"]) {
+  const isListed = (id: number) => needs_you.first.some(({ card }) => card === id);
+  return alerts.filter(({ cards }) => cards.length === 0 || !cards.every(isListed));
+}
+
 export function Figures({ report }: Props) {
   const { needs_you, trips, resets, wasted_seconds, runs_without_cost, tokens } = report;
+  const alerts = otherAlerts(report).length;
   const away = report.gap_seconds > 0 ? `, ${duration(report.gap_seconds)} away` : "";
   const figures: [string, string, string, (Tone | false)?][] = [
     [
       "Needs you",
       count(needs_you.total),
-      `${count(report.not_done.total)} not done yet`,
-      needs_you.total > 0 && "ask",
+      alerts > 0 ? `and ${plural(alerts, "alert")}` : `${count(report.not_done.total)} not done yet`,
+      alerts > 0 ? "bad" : needs_you.total > 0 && "ask",
     ],
     ["Done", count(report.done.total), `in ${plural(report.starts, "start")}`],
     ["Productive", duration(report.productive_seconds), `${duration(report.undecided_seconds)} under way`],
@@ -32,7 +40,7 @@ export function Figures({ report }: Props) {
       "Cost",
       dollars(report.cost_usd),
       runs_without_cost > 0
-        ? `without ${plural(runs_without_cost, "run")}`
+        ? `unknown for ${plural(runs_without_cost, "run")}`
         : tokens === null
           ? "no run named one"
           : `${compact(tokens)} tokens`,
@@ -56,6 +64,11 @@ export function Findings({ report }: Props) {
   return (
     <div className="findings">
       <Lines title="Needs you" lines={report.needs_you} />
+      <List title="Open alerts">
+        {otherAlerts(report).map((alert) => (
+          <AlertItem key={alert.id} {...alert} />
+        ))}
+      </List>
       <Lines title="Done" lines={report.done} />
       <List title="Why runs failed">
         {report.causes.map(({ project, error, failures, seconds, cards }) => (
@@ -87,6 +100,16 @@ export function Findings({ report }: Props) {
         ))}
       </List>
       <Lines title="Not done yet" lines={report.not_done} />
+      {report.past_alerts.length > 0 && (
+        <details className="panel">
+          <summary>Trouble that is over</summary>
+          <ul className="list">
+            {report.past_alerts.map((alert) => (
+              <AlertItem key={alert.id} {...alert} />
+            ))}
+          </ul>
+        </details>
+      )}
     </div>
   );
 }
@@ -94,7 +117,7 @@ export function Findings({ report }: Props) {
 function List({ title, rest = 0, children }: { title: string; rest?: number; children: ReactNode[] }) {
   if (children.length === 0) return null;
   return (
-    <section className="panel">
+    <section className="panel" aria-label={title}>
       <h2 className="clip">{title}</h2>
       <ul className="list">
         {children}

@@ -1,6 +1,6 @@
 import { MoonStar, RotateCcw, ZapOff } from "lucide-react";
 import type { Schemas } from "../api/client";
-import { day, duration, moment, plural, timeOfDay } from "../lib/format";
+import { between, day, moment, plural, timeOfDay } from "../lib/format";
 import { cardLink, go } from "../lib/route";
 import { Empty } from "../parts/basics";
 import { outcomeTone } from "../parts/states";
@@ -10,6 +10,8 @@ type Stretch = Schemas["Stretch"];
 const MINUTE = 60_000;
 const STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440].map((minutes) => minutes * MINUTE);
 const MOST_TICKS = 10;
+/** Of the width: a later tick has no room for its label. */
+const LAST_TICK = 0.95;
 const LEGEND = {
   good: "finished",
   ask: "unfinished",
@@ -28,8 +30,7 @@ function ticks(start: number, end: number): number[] {
   return Array.from({ length: Math.ceil((end - first) / step) }, (_, index) => first + index * step);
 }
 
-const when = ({ since, until }: Stretch) =>
-  `${moment(since)}, for ${duration((Date.parse(until) - Date.parse(since)) / 1000)}`;
+const when = ({ since, until }: Stretch) => `${moment(since)}, for ${between(since, until)}`;
 
 export function Timeline({ timeline, from }: { timeline: Schemas["Timeline"]; from: string }) {
   const start = Date.parse(from);
@@ -41,7 +42,7 @@ export function Timeline({ timeline, from }: { timeline: Schemas["Timeline"]; fr
     ...point(since),
     width: `${(share(until) - share(since)) * 100}%`,
   });
-  const times = ticks(start, end);
+  const times = ticks(start, end).filter((at) => share(at) < LAST_TICK);
   const held = timeline.held.filter(({ until }) => share(until) > 0);
   const gaps = timeline.gaps.filter(({ until }) => share(until) > 0);
 

@@ -1,11 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
 import { BellOff } from "lucide-react";
 import { useState } from "react";
-import { answer, api, everyItem } from "../api/client";
+import { answer, api, everyItem, type Schemas } from "../api/client";
 import { link, onKinds } from "../api/live";
 import { useStatus } from "../api/queries";
 import { plural } from "../lib/format";
-import { Ago, CardLinks, Empty, Header, Loaded, Pill, Tick } from "../parts/basics";
+import { AlertItem } from "../parts/AlertItem";
+import { Ago, Empty, Header, Loaded, Pill, Tick } from "../parts/basics";
 
 const useAlerts = (all: boolean) =>
   useQuery({
@@ -31,19 +32,8 @@ export function Alerts() {
             <section className="panel">
               {alerts.length === 0 && <Empty icon={BellOff} title="No alert is open" />}
               <ul className="list">
-                {alerts.toReversed().map(({ id, kind, message, cards, raised_at, resolved_at }) => (
-                  <li key={id}>
-                    <div className="row">
-                      <Pill tone={resolved_at ? "quiet" : "bad"}>{kind.replaceAll("_", " ")}</Pill>
-                      <span className="grow">
-                        <CardLinks ids={cards} />
-                      </span>
-                      <small>
-                        {resolved_at ? "resolved" : "raised"} <Ago at={resolved_at ?? raised_at} />
-                      </small>
-                    </div>
-                    <p className="text">{message}</p>
-                  </li>
+                {alerts.toReversed().map((alert) => (
+                  <AlertItem key={alert.id} {...alert} />
                 ))}
               </ul>
             </section>
@@ -55,6 +45,11 @@ export function Alerts() {
   );
 }
 
+function Health({ stale, error, last_beat }: Schemas["Status"]["loops"][string]) {
+  if (stale || error) return <Pill tone="bad">{stale ? "stale" : "failing"}</Pill>;
+  return last_beat ? <Pill tone="good">fresh</Pill> : <Pill>starting</Pill>;
+}
+
 function Loops() {
   const status = useStatus();
   const isKnown = link.use()?.state === "live" && !status.error;
@@ -64,25 +59,21 @@ function Loops() {
       <Loaded query={status}>
         {({ loops }) => (
           <ul className="loops">
-            {Object.entries(loops).map(([name, { last_beat, stale, crashes, error }]) => (
+            {Object.entries(loops).map(([name, loop]) => (
               <li key={name}>
                 <span className="grow">
                   <strong>{name}</strong>
                   <small>
-                    {last_beat ? <Ago at={last_beat} /> : "no beat yet"}
-                    {crashes > 0 && `, failed ${plural(crashes, "time")}`}
+                    {loop.last_beat ? <Ago at={loop.last_beat} /> : "no beat yet"}
+                    {loop.crashes > 0 && `, failed ${plural(loop.crashes, "time")}`}
                   </small>
-                  {error && (
+                  {loop.error && (
                     <small className="text" data-tone="bad">
-                      {error}
+                      {loop.error}
                     </small>
-                  )}{" "}
+                  )}
                 </span>
-                {isKnown ? (
-                  <Pill tone={stale ? "bad" : "good"}>{stale ? "stale" : "fresh"}</Pill>
-                ) : (
-                  <Pill>unknown</Pill>
-                )}
+                {isKnown ? <Health {...loop} /> : <Pill>unknown</Pill>}
               </li>
             ))}
           </ul>

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
-import { answer, api, everyItem, type Schemas } from "../api/client";
+import { answer, api, type Schemas } from "../api/client";
 import { link, onKinds } from "../api/live";
-import { useChange, useCommand, useViewer } from "../api/queries";
+import { RUNNERS, useChange, useCommand, useViewer } from "../api/queries";
 import { moment } from "../lib/format";
 import { Adder } from "../parts/Adder";
 import { CardLinks, Copyable, Field, Header, Loaded, Pill, Table } from "../parts/basics";
@@ -14,12 +14,7 @@ const READS = ["runners"];
 const PRESENCE = { online: "good", offline: "bad", unknown: "warn" } as const;
 
 export function Runners() {
-  const runners = useQuery({
-    queryKey: READS,
-    queryFn: () =>
-      everyItem<Runner, string>((query) => answer(api.GET("/api/runners", { params: { query } }))),
-    meta: onKinds("runner."),
-  });
+  const runners = useQuery(RUNNERS);
   const load = useQuery({
     queryKey: ["load"],
     queryFn: () => answer(api.GET("/api/board/load")),

@@ -66,7 +66,7 @@ function NewWorkspace({ onDone }: { onDone: () => void }) {
 
 const Row = memo(
   ({ workspace: { id, path, project, runner, card } }: { workspace: Schemas["WorkspaceView"] }) => {
-    const latest = useSnapshot(id);
+    const latest = useSnapshot(id, runner);
     const snapshot = latest instanceof Error ? undefined : latest;
     const isOwner = useViewer()?.is_owner;
     const remove = useCommand(["workspaces"], () =>

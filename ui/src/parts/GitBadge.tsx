@@ -37,9 +37,9 @@ export function GitCounts({ snapshot }: { snapshot: Snapshot | Error | undefined
   );
 }
 
-export function CardGit({ card }: { card: { id: number; branch: string | null } }) {
+export function CardGit({ card }: { card: { id: number; branch: string | null; runner: string | null } }) {
   const workspace = useWorkspaceOf(card.id);
-  const snapshot = useSnapshot(workspace ?? undefined);
+  const snapshot = useSnapshot(workspace ?? undefined, card.runner);
   return (
     <p className="git">
       <GitBranch />

@@ -6,6 +6,7 @@ const KEYS = [
   ["h j k l", "Move between cards; so do the arrow keys"],
   ["Enter", "Open the card"],
   ["t d r e", "In a card: transcript, diff, runs, events"],
+  ["j k", "In a card: scroll"],
   ["f", "In a card: write a follow-up"],
   ["Esc", "Back to the board"],
   ["1 … 7", "Go to a view"],

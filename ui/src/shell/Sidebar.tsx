@@ -16,7 +16,8 @@ const THEMES = { light: "Light theme", dark: "Dark theme", system: "The system's
 export function Sidebar({ current, onKeys }: { current: string; onKeys: () => void }) {
   const viewer = useViewer();
   const shift = useShift().data?.shift;
-  const alerts = useOpenAlerts().data?.length;
+  const open = useOpenAlerts();
+  const alerts = open.error ? "?" : open.data?.length;
   const isLive = link.use()?.state === "live";
   const [theme, setTheme] = useKept("theme", "system");
   useLayoutEffect(() => {
