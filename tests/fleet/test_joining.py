@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+from tests.fleet.crew import await_presence, events, invite, runners
 from tests.support import eventually, need
 from tilldawn.client import Refused
 
@@ -24,24 +25,8 @@ host = "127.0.0.1"
 """
 
 
-def invite(server, name, **fields):
-    return server.api.post("/api/runners/invites", {"name": name, **fields})["invite"]
-
-
-def runners(server):
-    return {runner["name"]: runner for runner in server.api.each("/api/runners")}
-
-
-def await_presence(server, presence, *names):
-    eventually(lambda: all(runners(server)[name]["presence"] == presence for name in names))
-
-
 def counters(server):
     return server.api.get("/api/status")["relay"]
-
-
-def events(server, kind):
-    return [event["data"] for event in server.api.each("/api/events") if event["kind"] == kind]
 
 
 def alerts(server, kind):
@@ -63,13 +48,18 @@ def test_presence_of_six_runners_is_pushed(new_server, start_runner):
         start_runner("--invite", invite(server, name, labels=["gpu"]), "--slots", 3) for name in names
     ]
     await_presence(server, "online", "local", *names)
-    eventually(lambda: all(runners(server)[name]["slots"] == 3 for name in names))
-    assert runners(server)["box0"]["labels"] == ["gpu"]
+    assert [(runners(server)[name]["slots"], runners(server)[name]["labels"]) for name in names] == [
+        (3, ["gpu"])
+    ] * 6
     assert listening(machines[0]) == []
 
-    at_rest = counters(server)
-    time.sleep(4)  # two heartbeats, in which nothing may happen
-    assert counters(server) == at_rest
+    def quiet():
+        """The last arrival's frame may still be on its way."""
+        before = counters(server)
+        time.sleep(4)  # two heartbeats
+        return counters(server) == before and before
+
+    at_rest = eventually(quiet)
     assert (at_rest["subs"], at_rest["snaps"], at_rest["status_hits"]) == (1, 1, 0)
 
     cut_at = time.monotonic()
@@ -81,8 +71,10 @@ def test_presence_of_six_runners_is_pushed(new_server, start_runner):
 
     start_runner(machine=machines[0])
     eventually(lambda: runners(server)["box0"]["slots"] == 4)
-    assert counters(server)["pushed"] == at_rest["pushed"] + 2
-    assert alerts(server, "runner_gone") == []
+    eventually(lambda: counters(server)["pushed"] == at_rest["pushed"] + 2)
+    eventually(lambda: alerts(server, "runner_gone") == [])
+    changes = [each["presence"] for each in events(server, "runner.presence") if each["runner"] == "box0"]
+    assert changes == ["online", "offline", "online"]
     assert len([a for a in events(server, "alert.raised") if a["kind"] == "runner_gone"]) == 1
 
     server.kill()
@@ -182,6 +174,7 @@ def test_no_port_opens_before_an_invite_and_bad_input_is_explained(server, start
     assert server.json("runner", "ls")["items"][0]["name"] == "local"
     assert listening(server) == ["127.0.0.1"]
     assert counters(server)["pushed"] == 0
+    assert "runner drain local" in server.cli("runner", "revoke", "local", status=1).stderr
     for flags, words in (((), "has not joined yet"), (("--invite", "tdi_abc"), "not a whole invite")):
         runner = start_runner(*flags)
         assert runner.process.wait(60) == 1

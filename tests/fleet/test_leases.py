@@ -4,9 +4,12 @@ import time
 
 import pytest
 
-from tests.support.night import Plan
+from tests.support.night import Plan, ScriptedRunner
+from tilldawn.api.routes import runners as runner_routes
 from tilldawn.board import leases, log_copies
+from tilldawn.board.records import KnownRunner
 from tilldawn.errors import Conflict, Invalid, Unavailable
+from tilldawn.fleet import members, sightings
 from tilldawn.fleet.vetting import Vetting
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.home import Home
@@ -35,6 +38,38 @@ def test_a_lease_is_timed_by_the_database(night, db_url):
     night.clock.advance(2)  # on PostgreSQL, only this server's clock is fast
     night.write(lambda tx: leases.expire(tx, night.settings))
     assert outcomes(night, card) == (["lost"] if db_url.startswith("sqlite") else [None])
+
+
+def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(night, monkeypatch):
+    monkeypatch.setattr(runner_routes, "RECALL_PATIENCE", 0.01)
+    card = night.add(run="work")
+    night.frozen.add("fleet")  # which would open a port
+    night.write(lambda tx: members.invite(tx, "scripted", [], "key", 60))
+    night.server.dispatcher.unlink("scripted")
+    night.runner = ScriptedRunner(night.clock, "other", 1, lambda order: Plan())
+
+    async def join():
+        night.runner.connect(night.server.dispatcher)
+
+    night.do(join())
+    night.post("/api/runners/scripted/revoke")
+    night.pass_time(590, stride=590)
+    assert outcomes(night, card) == ["lost"]
+    assert "until its lease ends" in night.card(card)["why"]
+    night.pass_time(200, stride=200)
+    assert outcomes(night, card) == ["lost", "finished"]
+
+
+def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
+    def sight(tx):
+        members.invite(tx, "box", [], "invite", 60)
+        members.enrol(tx, "box", "invite", "key")
+        leases.take(tx, "box", night.server.name, night.settings)
+        sightings.record(tx, sightings.Sightings({"box"}, is_blind=False, is_settled=True))
+        return KnownRunner.get(tx.db, "box").presence
+
+    night.frozen.add("fleet")
+    assert night.write(sight) == "unknown"
 
 
 def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):

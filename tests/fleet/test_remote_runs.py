@@ -125,9 +125,10 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     server.cli("runner", "drain", "local")
     done = server.settled(server.add(run="echo more >> work", repo=repo))
     beats = tmp_path / "beats"
-    run = f"test -e first && exit; {commit('first')}; echo $$ > {beats}; sleep 600"
+    run = f"test -e first && exit; {commit('first')}; touch second; echo $$ > {beats}; sleep 600"
     live = server.add(run=run, repo=repo)
     eventually(lambda: repo.git("show", f"{server.card(live)['branch']}:first", check=False))
+    eventually(beats.exists)
 
     server.cli("runner", "drain", "box")
     assert runners(server)["box"]["draining"]
@@ -140,14 +141,15 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     assert server.card(live)["open_run"]
 
     server.cli("runner", "revoke", "box")
-    assert box.process.wait(60) == 1
     assert not os.path.exists(f"/proc/{beats.read_text().strip()}")
+    assert box.process.wait(60) == 1
     found = server.settled(live)
     assert [(run["runner"], run["outcome"]) for run in found["runs"]] == [
-        ("box", "lost"),
+        ("box", "stopped"),
         ("local", "finished"),
     ]
     assert found["state"] == "review"
+    assert "second" in repo.files(found["branch"])
     assert "box" not in runners(server)
     assert events(server, "card.released")
 
@@ -236,15 +238,15 @@ def test_a_real_agent_has_its_tools_there(new_server, start_runner, model, repo)
     assert repo.show(card["best"]["commit"], "value") == "7"
 
 
-def test_a_runners_own_setting_does_not_free_a_limited_tokens_card(server, start_runner, tmp_path):
+@pytest.mark.parametrize("agrees", [False, True])
+def test_a_runners_own_setting_frees_no_card_that_is_shown_as_confined(
+    new_server, start_runner, tmp_path, agrees
+):
     free = f'[agents.free]\nkind = "command"\nprogram = "touch"\nargs = ["{tmp_path}/ran"]\nsandbox = false'
+    server = new_server(config() + (free if agrees else "")).start("--slots", 0)
     start_runner("--invite", invite(server, "box"), config=free)
-    eventually(lambda: runners(server)["box"]["agents"])
+    await_presence(server, "online", "box")
 
-    added = server.client("limited", projects=["default"]).post(
-        "/api/cards", {"prompt": "x", "agent": "free"}
-    )
-    assert "sandbox = false" in server.settled(added["id"])["why"]
-    assert not (tmp_path / "ran").exists()
-    server.settled(server.add(agent="free"))
-    assert (tmp_path / "ran").exists()
+    card = server.settled(server.add(agent="free"))
+    assert (card["confined"], (tmp_path / "ran").exists()) == (not agrees, agrees)
+    assert agrees or "[agents.free] on both" in card["why"]

@@ -4,11 +4,12 @@ import itertools
 import os
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
-from tests.fleet.crew import await_presence, config, events, invite, log_of, runners
+from tests.fleet.crew import await_presence, config, events, invite, log_of, runners, until_exists
 from tests.support import eventually
 from tests.support.postgres import Postgres
 from tilldawn.client import NoServer, Refused
@@ -33,14 +34,46 @@ def test_each_server_has_its_own_runner_and_shows_every_log(new_server, postgres
         assert log_of(maker, card["runs"][0]["id"])[1:] == [str(home)]
     assert eventually(lambda: log_of(second, held["runs"][0]["id"]))[1:] == ["more"]
 
+    first.cli("runner", "drain", "local")
+    card = first.add(run=f'[ "$TILLDAWN_HOME" = {first.home} ] || sleep 600')
+    first.until(card, lambda found: found["worktree"])
+    first.cli("runner", "resume", "local")
     second.kill()
     await_presence(first, "offline", "local-2")
     eventually(lambda: [a for a in events(first, "alert.raised") if a["kind"] == "server_gone"])
+    assert first.card(card)["open_run"]
+    first.cli("runner", "revoke", "local-2")
+    ran = [(run["runner"], run["outcome"]) for run in first.ran(card, 2)["runs"]]
+    assert ran == [("local-2", "lost"), ("local", "finished")]
+    assert list(runners(first)) == ["local"]
+
     second.start()
+    eventually(lambda: not any(second.home.glob("state/runs/*")))
     await_presence(first, "online", "local-2")
     assert sorted(runners(first)) == ["local", "local-2"]
     with pytest.raises(Refused, match="own runner"):
         invite(first, "local-2")
+    assert "Traceback" not in first.log + second.log
+
+
+def test_two_servers_make_one_probe(new_server, postgres, tmp_path):
+    url, mended = postgres.new_database(), tmp_path / "mended"
+    first, second = (new_server(config()).start("--db", url) for _ in range(2))
+    wait = until_exists(tmp_path / "go")
+    cards = [first.add(run=f"test -e {mended} || exec no-such-program; {wait}") for _ in range(6)]
+    assert {first.settled(card)["state"] for card in cards} == {"tripped"}
+    before = len(events(first, "run.started"))
+
+    mended.touch()
+    with ThreadPoolExecutor(len(cards)) as pool:
+        pairs = zip(itertools.cycle((first, second)), cards)
+        list(pool.map(lambda pair: pair[0].api.post(f"/api/cards/{pair[1]}/reset"), pairs))
+    # Each server's dispatch has been past the reset cards once it has run a later one.
+    for name in ("local", "local-2"):
+        first.settled(first.add(run="true", on=[name]))
+    assert len(events(first, "run.started")) == before + 2 + 1
+    (tmp_path / "go").touch()
+    eventually(lambda: all(first.card(card)["state"] == "done" for card in cards))
     assert "Traceback" not in first.log + second.log
 
 

@@ -13,7 +13,7 @@ from tilldawn.db.tables.board import attachments, follow_ups
 from tilldawn.journal import Tx
 from tilldawn.messages import Order, Source, Usage
 from tilldawn.options import Recipe
-from tilldawn.scope import OWNER, RUN_TOKEN, digest
+from tilldawn.scope import RUN_TOKEN, digest
 
 
 def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
@@ -37,7 +37,7 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
         folder=card.folder,
         recipe=recipe,
         confined=card.confined,
-        may_run_free=card.created_by == OWNER.actor or not card.runs_confined(settings),
+        may_run_free=not card.runs_confined(settings),
         source=source_of(card, parents),
         prompt="\n\n".join([card.prompt, *map(_legacy, parents), *said, *news, *rules]),
         follow_up="\n\n".join([*said[card.heard :], *news]) or "You were interrupted. Go on with the task.",

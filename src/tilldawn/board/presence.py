@@ -1,30 +1,25 @@
-"""Keeps the runners' rows as the relays see them, and as the owner wants them."""
+"""Keeps the runners' rows as they were last heard of, and as the owner wants them."""
 
-from sqlalchemy import select
-
-from tilldawn.board import reports
-from tilldawn.board.records import Card, KnownRunner
-from tilldawn.board.states import CLOSED
-from tilldawn.config import Settings
-from tilldawn.db.tables.board import cards
+from tilldawn.board.records import KnownRunner
 from tilldawn.errors import NotFound
 from tilldawn.journal import Tx
+from tilldawn.messages import Hello
 
 
-def set_presence(tx: Tx, name: str, presence: str) -> None:
-    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
+def arrive(tx: Tx, name: str, hello: Hello) -> None:
+    """What a runner offers is taken from its own word alone, never from a relay's."""
+    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name, presence="online")
+    runner.slots, runner.labels, runner.agents = hello.slots, hello.labels, hello.agents
+    runner.save(tx.db)
+    tx.emit("runner.connected", runner=name, slots=hello.slots)
+    set_presence(tx, runner, "online")
+
+
+def set_presence(tx: Tx, runner: KnownRunner, presence: str) -> None:
     if runner.presence != presence:
-        tx.emit("runner.presence", runner=name, presence=presence, was=runner.presence)
-    runner.presence = presence
-    runner.save(tx.db)
-
-
-def set_offer(tx: Tx, name: str, labels: list[str], slots: int) -> None:
-    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
-    if (runner.labels, runner.slots) != (labels, slots):
-        tx.emit("runner.changed", runner=name, labels=labels, slots=slots)
-    runner.labels, runner.slots = labels, slots
-    runner.save(tx.db)
+        tx.emit("runner.presence", runner=runner.name, presence=presence, was=runner.presence)
+        runner.presence = presence
+        runner.save(tx.db)
 
 
 def set_draining(tx: Tx, name: str, draining: bool) -> KnownRunner:
@@ -37,17 +32,3 @@ def set_draining(tx: Tx, name: str, draining: bool) -> KnownRunner:
     runner.draining = draining
     runner.save(tx.db)
     return runner
-
-
-def forget(tx: Tx, name: str, settings: Settings) -> None:
-    """Its runs end, and its cards are free to start elsewhere."""
-    for run in reports.open_runs(tx, name):
-        reports.abandon(tx, run, f"its runner {name} was revoked", settings)
-    for card in Card.fetch(tx.db, select(cards).where(cards.c.runner == name)):
-        if card.worktree:
-            tx.emit("card.released", card.project, card.id, runner=name, worktree=card.worktree)
-        card.runner = card.worktree = card.git_dir = None
-        card.has_work &= bool(card.repo) or card.state in CLOSED
-        card.save(tx.db)
-    if runner := KnownRunner.get(tx.db, name):
-        runner.delete(tx.db)

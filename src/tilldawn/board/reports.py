@@ -2,10 +2,10 @@
 
 from sqlalchemy import select
 
-from tilldawn.board import breaker, budgets, holds, scores
+from tilldawn.board import breaker, budgets, holds, presence, scores
 from tilldawn.board.briefing import order_for
 from tilldawn.board.endings import conclude
-from tilldawn.board.records import Card, KnownRunner, Run
+from tilldawn.board.records import Card, Run
 from tilldawn.board.states import State, move
 from tilldawn.clock import MINUTE
 from tilldawn.config import Settings
@@ -18,11 +18,7 @@ COMMAND_PROVES_ITSELF = 2 * MINUTE
 
 def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | Receipt]:
     """Squares the runs that a runner holds with those that are open."""
-    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
-    runner.slots, runner.labels, runner.agents = hello.slots, hello.labels, hello.agents
-    runner.presence = "online"
-    runner.save(tx.db)
-    tx.emit("runner.connected", runner=name, slots=hello.slots)
+    presence.arrive(tx, name, hello)
     its_own = open_runs(tx, name)
     replies: list[Order | Receipt] = [
         Receipt(run=run) for run in set(hello.runs) - {run.id for run in its_own}

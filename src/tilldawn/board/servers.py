@@ -37,7 +37,7 @@ def beat(tx: Tx, name: str, server: str, lasts: float) -> None:
         raise Conflict("server_revoked", f"This server's runner {name} was revoked. Restart the server.")
     runner.lease_until = database_time(tx.db, tx.now) + lasts
     runner.save(tx.db)
-    _show(tx, runner, "online")
+    set_presence(tx, runner, "online")
 
 
 def mark_the_silent(tx: Tx) -> None:
@@ -45,7 +45,7 @@ def mark_the_silent(tx: Tx) -> None:
     now, gone = database_time(tx.db, tx.now), []
     for runner in _built_in(tx):
         if (runner.lease_until or 0) < now:
-            _show(tx, runner, "offline")
+            set_presence(tx, runner, "offline")
             said = (
                 f"The server of the runner {runner.name} is gone, and its runs wait for it. Start it again, "
                 f"or give its cards to others with `tilldawn runner revoke {runner.name}`."
@@ -63,24 +63,14 @@ def stopping_with(tx: Tx, name: str) -> list[str]:
 
 def leave(tx: Tx, name: str) -> None:
     if runner := KnownRunner.get(tx.db, name):
-        _show(tx, runner, "offline")
-
-
-def is_gone(tx: Tx, name: str) -> bool:
-    runner = KnownRunner.get(tx.db, name)
-    return runner is not None and runner.kind == BUILT_IN and runner.presence == "offline"
+        set_presence(tx, runner, "offline")
 
 
 def _enter(tx: Tx, name: str, server: str) -> str:
-    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
+    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name, presence="online")
     runner.kind, runner.server = BUILT_IN, server
     runner.save(tx.db)
     return name
-
-
-def _show(tx: Tx, runner: KnownRunner, presence: str) -> None:
-    if runner.presence != presence:
-        set_presence(tx, runner.name, presence)
 
 
 def _built_in(tx: Tx) -> list[KnownRunner]:

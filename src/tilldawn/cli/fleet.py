@@ -92,7 +92,7 @@ def resume(name: str, as_json: AsJson = False) -> None:
 
 @runner.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
-    """Cut a runner off at once, or end its invite."""
+    """Stop a runner's runs and cut it off, or end its invite."""
     revoked = Client().post(f"/api/runners/{quote(name, safe='')}/revoke")
     print_json(revoked) if as_json else say(f"The runner {name} is revoked.")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import presence, servers
+from tilldawn.board import revocation, servers
+from tilldawn.board.records import KnownRunner
 from tilldawn.clock import DAY
 from tilldawn.config import Settings
 from tilldawn.db import Record
@@ -86,12 +87,20 @@ def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
 def revoke(tx: Tx, name: str, settings: Settings) -> None:
     if member := Member.get(tx.db, name):
         member.delete(tx.db)
-    elif not servers.is_gone(tx, name):
-        raise NotFound("no_such_runner", f"No runner named {name} has been invited.")
-    presence.forget(tx, name, settings)
+    else:
+        _require_gone_server(tx, name)
+    revocation.forget(tx, name, settings)
     resolve_alert(tx, servers.GONE, name)
     resolve_alert(tx, GONE, name)
     tx.emit("runner.revoked", runner=name)
+
+
+def _require_gone_server(tx: Tx, name: str) -> None:
+    if (runner := KnownRunner.get(tx.db, name)) is None:
+        raise NotFound("no_such_runner", f"No runner named {name} has been invited.")
+    if runner.presence != "offline":
+        said = f"{name} is the runner of a server that is up."
+        raise Conflict("server_is_up", f"{said} To give it no more cards: `tilldawn runner drain {name}`.")
 
 
 def register_relays(tx: Tx, server: str, addresses: list[dict[str, Any]]) -> None:

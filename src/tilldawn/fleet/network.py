@@ -75,7 +75,7 @@ class Network:
         calm_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
         left = calm_at - self._clock.awake()
         is_blind = self.is_blind
-        seen = sightings.Sightings(self.online, set(self.end.paths), is_blind, is_settled=left <= 0)
+        seen = sightings.Sightings({*self.online, *self.end.paths}, is_blind, is_settled=left <= 0)
         # A server that sees nothing says so once, and then leaves the word to servers that see.
         is_news, self._was_blind = not (is_blind and self._was_blind), is_blind
         unreachable = [

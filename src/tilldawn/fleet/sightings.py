@@ -1,6 +1,6 @@
 """From what each relay says to one presence for each runner, and the alert for one that is gone."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -10,21 +10,19 @@ from tilldawn.board.records import KnownRunner
 from tilldawn.fleet.members import GONE, everyone
 from tilldawn.health.alerts import Alert, open_alerts, reconcile_alerts
 from tilldawn.journal import Tx
-from tilldawn.relay.frames import Entry
 
 
 @dataclass(frozen=True)
 class Sightings:
-    online: Mapping[str, Entry]
-    reached: Container[str]
-    """Those to which a path is open, which a relay says only with its next batch."""
+    online: Container[str]
+    """Also those to which a path is open, which a relay says only with its next batch."""
     is_blind: bool
     """No relay tells anything."""
     is_settled: bool
     """No relay has come or gone so lately that runners may still be on their way to another."""
 
     def presence(self, name: str, before: str) -> str:
-        if name in self.online or name in self.reached:
+        if name in self.online:
             return "online"
         if self.is_blind:
             return "unknown"
@@ -35,15 +33,13 @@ def record(tx: Tx, seen: Sightings) -> None:
     known = {runner.name: runner for runner in KnownRunner.fetch(tx.db, select(KnownRunner.table))}
     alerted = {alert.subject for alert in open_alerts(tx.db, GONE)}
     gone = []
-    for member in [member for member in everyone(tx.db, tx.now) if member.key]:
-        name = member.name
-        if name not in known and name not in seen.online:
+    for name in [member.name for member in everyone(tx.db, tx.now) if member.key]:
+        if (runner := known.get(name)) is None:
             continue  # it is joining this very moment
-        runner = known.get(name) or KnownRunner(name=name)
-        if (entry := seen.online.get(name)) and (entry.labels, entry.slots) != (runner.labels, runner.slots):
-            presence.set_offer(tx, name, entry.labels, entry.slots)
-        if (now := seen.presence(name, runner.presence)) != runner.presence:
-            presence.set_presence(tx, name, now)
+        now = seen.presence(name, runner.presence)
+        # A newcomer goes online with its hello, so that it is never shown without its slots and labels.
+        if now != "online" or runner.slots:
+            presence.set_presence(tx, runner, now)
         if not runner.draining and (now == "offline" or (now == "unknown" and name in alerted)):
             message = (
                 f"The runner {name} is offline. Start it with `tilldawn runner up` on its machine, "

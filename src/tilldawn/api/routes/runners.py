@@ -5,12 +5,17 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, Asker, Core, Empty, Limit
+from tilldawn.board.commands import live_cards
 from tilldawn.board.presence import set_draining
 from tilldawn.board.records import KnownRunner
+from tilldawn.board.revocation import recall
 from tilldawn.fields import Model, Name, Time
 from tilldawn.fleet import members
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.relay.frames import HostName
+
+RECALL_PATIENCE = 15.0
+"""For the runs of a runner that is being revoked to stop and hand in their work."""
 
 
 class RunnerView(Model):
@@ -94,6 +99,8 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
     @router.post("/{name}/revoke")
     async def revoke_runner(asker: Asker, name: HostName, body: Empty) -> Revoked:
         asker.require_owner("revoke runners")
+        if await core.journal.write(lambda tx: recall(tx, name), asker):
+            await core.journal.until(lambda db: not live_cards(db, name), RECALL_PATIENCE)
         await core.journal.write(lambda tx: members.revoke(tx, name, core.settings), asker)
         if fleet.network:
             await fleet.network.refresh()

@@ -35,8 +35,8 @@ class Carrier:
         order = execution.order
         if not (execution.site.confined or order.may_run_free):
             said = (
-                f"The agent {order.recipe.agent} has `sandbox = false` on this runner, "
-                "but not on the server, and the card was not added by the owner."
+                f"The agent {order.recipe.agent} has `sandbox = false` on this runner but not on the server, "
+                f"which shows the card as confined. Set the same under [agents.{order.recipe.agent}] on both."
             )
             return Ended(run=order.run, at=time.time(), outcome=Outcome.FATAL, error=said)
         mark = execution.site.files / LAPSED
