@@ -52,7 +52,7 @@ def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(n
         night.runner.connect(night.server.dispatcher)
 
     night.do(join())
-    night.post("/api/runners/scripted/revoke")
+    assert night.request("POST", "/api/runners/scripted/revoke").status_code == 200
     night.pass_time(590, stride=590)
     assert outcomes(night, card) == ["lost"]
     assert "until its lease ends" in night.card(card)["why"]

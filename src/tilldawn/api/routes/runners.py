@@ -84,20 +84,20 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
         return CreatedInvite(name=body.name, invite=invite.text(), expires_at=expires_at, relays=urls)
 
     @router.post("/{name}/drain")
-    async def drain_runner(asker: Asker, name: HostName, body: Empty) -> RunnerView:
+    async def drain_runner(asker: Asker, name: HostName, body: Empty | None = None) -> RunnerView:
         """Its runs go on, and it gets no more."""
         asker.require_owner("drain runners")
         runner = await core.journal.write(lambda tx: set_draining(tx, name, True), asker)
         return RunnerView.model_validate(runner, from_attributes=True)
 
     @router.post("/{name}/resume")
-    async def resume_runner(asker: Asker, name: HostName, body: Empty) -> RunnerView:
+    async def resume_runner(asker: Asker, name: HostName, body: Empty | None = None) -> RunnerView:
         asker.require_owner("resume runners")
         runner = await core.journal.write(lambda tx: set_draining(tx, name, False), asker)
         return RunnerView.model_validate(runner, from_attributes=True)
 
     @router.post("/{name}/revoke")
-    async def revoke_runner(asker: Asker, name: HostName, body: Empty) -> Revoked:
+    async def revoke_runner(asker: Asker, name: HostName, body: Empty | None = None) -> Revoked:
         asker.require_owner("revoke runners")
         if await core.journal.write(lambda tx: recall(tx, name), asker):
             await core.journal.until(lambda db: not live_cards(db, name), RECALL_PATIENCE)
