@@ -8,8 +8,8 @@ run: $(READY)  ## start the server
 	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
 	$(BIN)/tilldawn up $(ARGS)
 
-test: $(READY)  ## run all tests
-	$(BIN)/pytest -q -n auto $(ARGS)
+test: $(READY)  ## run all tests; many of them wait for processes, so two cores can carry four workers
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY)  ## check style, types and the order of imports
 	$(BIN)/ruff check .

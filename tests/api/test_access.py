@@ -87,12 +87,12 @@ def test_a_runs_token_ends_with_its_run_and_the_cards_it_adds_are_bounded(begin_
 
     def add_cards():
         token = night.runner.orders[-1].token
-        answers = [night.request("POST", "/api/run/add_card", {"prompt": "More"}, token) for _ in range(11)]
+        answers = [night.request("POST", "/api/run/add_card", {"prompt": p}, token) for p in "aabcdefghijk"]
         night.pass_time(61)
         assert night.request("POST", "/api/run/note", {"text": "x"}, token).status_code == 401
         return [answer.status_code for answer in answers].count(200)
 
-    assert [add_cards() for _ in range(12)] == [10] * 11 + [0]
+    assert [add_cards() for _ in range(12)] == [11] * 11 + [0], "ten cards each, and one repeat"
     added = night.card(2)
     assert (added["after"], added["check"], added["confined"], added["created_by"]) == (
         [1],

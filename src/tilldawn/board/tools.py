@@ -9,6 +9,7 @@ from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.journal import events
 from tilldawn.errors import Conflict, Forbidden
 from tilldawn.journal import Tx
+from tilldawn.scope import digest
 
 MOST_ADDED = 10
 """By one card, over all its runs."""
@@ -42,13 +43,15 @@ def note(tx: Tx, text: str) -> None:
 
 def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
     """The new card runs as its author's does, after it, and can do nothing that its author cannot."""
-    author, _ = caller(tx)
+    author, run = caller(tx)
     if (tx.db.scalar(select(func.count()).where(cards.c.added_by_card == author.id)) or 0) >= MOST_ADDED:
         raise Conflict("too_many_cards", f"A card can add at most {MOST_ADDED} cards.")
     if _depth(tx, author) >= DEEPEST_ADDED:
         raise Conflict("too_deep", f"Cards that agents add can be at most {DEEPEST_ADDED} generations deep.")
     card = Card(
         project=author.project,
+        # A call whose answer was lost is sent again.
+        key=f"run {run.id} {digest(prompt)[:16]}",
         title=title or title_of(prompt),
         prompt=prompt,
         recipe={name: value for name, value in author.recipe.items() if name not in _NOT_INHERITED},
