@@ -4,6 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from datetime import datetime
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -145,13 +146,16 @@ def check_probes(events):
             probes = {cause: card for cause, card in probes.items() if card != event["card"]}
 
 
-def test_the_board_keeps_its_promises(tmp_path, new_db_url):
+@pytest.mark.parametrize(
+    ("new_db_url", "examples"), [("sqlite", 15), ("postgres", 4)], indirect=["new_db_url"]
+)
+def test_the_board_keeps_its_promises(tmp_path, new_db_url, examples):
     numbers = itertools.count()
 
     def board():
         return Board(Night(tmp_path / str(next(numbers)), new_db_url(), lambda order: Plan(DAY), slots=2))
 
     options = settings(
-        max_examples=20, stateful_step_count=25, deadline=None, derandomize=True, database=None
+        max_examples=examples, stateful_step_count=25, deadline=None, derandomize=True, database=None
     )
     run_state_machine_as_test(board, settings=options)

@@ -1,8 +1,10 @@
 """The real Claude Code and Codex against the scripted model server."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 
+import psutil
 import pytest
 
 from tests.support.agents import KEY, says, shell, tool
@@ -93,7 +95,7 @@ def test_a_hang_ends_as_stalled_with_its_whole_tree(agent_server, model, add):
     agent_server.cli("cancel", card["id"])
 
     assert (card["runs"][0]["outcome"], card["totals"]["failures"]) == ("stalled", 1)
-    assert not [process for process in agent_server.processes() if "TILLDAWN_RUN" in process.environ()]
+    assert agent_server.processes("TILLDAWN_RUN") == []
 
 
 def test_all_done_without_work_is_revived_and_then_asks(agent_server, model, add):
@@ -184,9 +186,10 @@ def test_a_killed_agent_leaves_only_its_work_on_the_branch(agent_server, model, 
     agent_server.until(
         card["id"], lambda _: (agent_server.home / "work" / card["worktree"] / "begun").exists()
     )
-    for process in agent_server.processes():
-        if "TILLDAWN_RUN" in process.environ() and process.name().startswith(("claude", "codex")):
-            process.kill()
+    for process in agent_server.processes("TILLDAWN_RUN"):
+        with suppress(psutil.Error):
+            if process.name().startswith(("claude", "codex")):
+                process.kill()
     card = agent_server.ran(card["id"])
     agent_server.cli("cancel", card["id"])
 

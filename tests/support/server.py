@@ -53,12 +53,17 @@ class Server:
     def kill(self):
         self.stop(signal.SIGKILL)
 
-    def processes(self):
-        """All that this server started and that still lives, known by its home."""
+    def processes(self, variable="TILLDAWN_HOME"):
+        """All that this server started and that still lives, known by its home, and that has this variable."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.pid != os.getpid() and process.environ().get("TILLDAWN_HOME") == str(self.home):
+                env = process.environ()
+                if (
+                    process.pid != os.getpid()
+                    and env.get("TILLDAWN_HOME") == str(self.home)
+                    and variable in env
+                ):
                     found.append(process)
         return found
 

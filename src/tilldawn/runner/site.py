@@ -22,7 +22,6 @@ from tilldawn.agents.program import Stream, Verdict
 from tilldawn.agents.walls import Walls, confine
 from tilldawn.clock import format_duration
 from tilldawn.config.agents import AgentSettings
-from tilldawn.home import write_json
 from tilldawn.messages import Order, Outcome
 from tilldawn.runner import environment
 from tilldawn.runner.folders import Folder
@@ -74,7 +73,9 @@ class Site:
         self._live: dict[str, Step] = {}
         self._memo: dict[str, Any] = {}
         with suppress(FileNotFoundError):
-            self._memo = json.loads((files / "memo").read_bytes())
+            for line in (files / "memo").read_bytes().splitlines():
+                with suppress(ValueError):  # a crash cut it short, so what it notes is done again
+                    self._memo |= json.loads(line)
 
     @property
     def seconds(self) -> float:
@@ -94,7 +95,9 @@ class Site:
 
     def note(self, name: str, value: T) -> T:
         self._memo[name] = value
-        write_json(self.files / "memo", self._memo)
+        # Not synced: it has to outlive this process, and no command outlives the machine.
+        with open(f"{self.files}/memo", "ab", buffering=0) as memo:
+            memo.write(b"\n" + json.dumps({name: value}).encode())
         return value
 
     async def once(self, name: str, action: Callable[[], Awaitable[T]]) -> T:

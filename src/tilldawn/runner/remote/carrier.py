@@ -54,6 +54,8 @@ class Carrier:
             ended = await (self._with_commits(execution, source) if source else execution.carry_out())
             fencing.cancel()
         if ended.outcome is Outcome.STOPPED and mark.exists():
+            # Told sooner, the server would fill the slot again, and each new run would be lost at once.
+            await self._uplink.renewed()
             how = "its runner heard from no server until its lease ended, and stopped it"
             return ended.model_copy(update={"outcome": Outcome.LOST, "ending": how})
         return ended

@@ -62,6 +62,13 @@ class Uplink:
             self.on_leaving()
             await self._rest(backoff(failures, 0.05, min(5, self._patience / 3)))
 
+    async def renewed(self) -> None:
+        """Asks at once, since after a sleep the next renewal may still be seconds away."""
+        while self._lease.has_lapsed() and not self._is_closed:
+            if self._has_lease.is_set():
+                self._news.set()
+            await asyncio.sleep(0.1)
+
     def close(self) -> None:
         """Whatever waits for a server is refused."""
         self._is_closed = True
