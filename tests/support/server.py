@@ -54,7 +54,7 @@ class Server:
         self.stop(signal.SIGKILL)
 
     def processes(self, variable="TILLDAWN_HOME"):
-        """All that this server started and that still lives, known by its home, and that has this variable."""
+        """The living processes that this server started, known by its home, which have this variable."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
