@@ -38,3 +38,11 @@ async def test_a_loop_that_crashes_is_started_again():
     await recovered.wait()
     running.cancel()
     assert (loop.crashes, loop.error, loop.last_crash.error) == (1, None, "ValueError: once")
+
+
+def test_one_loop_cannot_take_the_place_of_another():
+    loops = Loops(SimulatedClock())
+    first = loops.add("idle", idle, every=10)
+    with pytest.raises(ValueError, match="Two loops are named idle"):
+        loops.add("idle", idle, every=10)
+    assert loops.all == {"idle": first}

@@ -37,7 +37,7 @@ def test_notifications_outlast_a_failing_channel_and_a_restart(sqlite_night, rec
 
 def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel]})
-    night.frozen = {"notify-1"}
+    night.frozen = {"notify_1"}
     night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(25)])
 
     async def race():
@@ -84,7 +84,7 @@ def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_nig
 
 def test_the_daily_report_spans_downtime_and_recalls_open_alerts(sqlite_night, receiver):
     night = sqlite_night(notify={"urls": [receiver.channel]})
-    night.frozen = {"notify-1"}
+    night.frozen = {"notify_1"}
     night.add("Before the weekend")
     night.pass_time(2 * MINUTE)
     night.restart(after=3 * DAY)

@@ -38,6 +38,11 @@ def test_freezing_any_loop_turns_status_red_and_stops_the_pings(sqlite_night, re
         assert open_alerts(night) == {}
 
 
+def test_pings_go_out_on_either_database(begin_night, receiver):
+    begin_night(notify={"heartbeat_url": receiver.url}).pass_time(MINUTE + 1)
+    assert receiver.pings == 2
+
+
 def test_a_frozen_server_answers_no_status(new_server, receiver):
     server = new_server(f'[notify]\nheartbeat_url = "{receiver.url}"').start()
     eventually(lambda: receiver.pings)

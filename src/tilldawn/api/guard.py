@@ -16,18 +16,18 @@ from tilldawn.api.tokens import Access
 from tilldawn.config import Settings
 from tilldawn.errors import Forbidden, Refusal, TooLarge
 from tilldawn.scope import Scope
+from tilldawn.sockets import EVERY_ADDRESS
 
 LARGEST_BODY = 16 << 20
 RUN_ROUTES = "/api/run/"
 _OPEN = {"/healthz", "/", LINK_PATH}
 _READING_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
-_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 class Guard:
     def __init__(self, app: ASGIApp, access: Access, settings: Settings) -> None:
         self._app, self._access = app, access
-        self._any_address = settings.host in _EVERY_ADDRESS
+        self._any_address = settings.host in EVERY_ADDRESS
         names = {"localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts}
         self._names = {
             name.lower() for name in (*names, *([socket.gethostname()] if self._any_address else []))

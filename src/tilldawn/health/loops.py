@@ -90,6 +90,8 @@ class Loops:
         self.all: dict[str, Loop] = {}
 
     def add(self, name: str, step: Step, every: float, patience: float = 30) -> Loop:
+        if name in self.all:
+            raise ValueError(f"Two loops are named {name}.")
         self.all[name] = Loop(name, step, every, patience, self._clock)
         return self.all[name]
 

@@ -13,8 +13,8 @@ from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 from tilldawn.errors import Invalid
 from tilldawn.fields import Name, describe
 from tilldawn.relay.frames import Body, HostName, Word
+from tilldawn.sockets import EVERY_ADDRESS
 
-EVERY_ADDRESS = ("0.0.0.0", "::")
 MOST_URLS = 16
 _INVITE = "tdi_"
 _Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{43}$")]

@@ -12,9 +12,10 @@ from tilldawn.config.fleet import RelaySettings
 from tilldawn.errors import Conflict
 from tilldawn.relay import tls
 from tilldawn.relay.accepted import Accepted
-from tilldawn.relay.address import EVERY_ADDRESS, Address, is_loopback, own_hosts
+from tilldawn.relay.address import Address, is_loopback, own_hosts
 from tilldawn.relay.hub import Hub
 from tilldawn.relay.wire import CLOSE_PATIENCE
+from tilldawn.sockets import listening_socket
 
 DEFAULT_PORT = 7374
 ACCEPTED_AT_ONCE, QUEUED = 16, 512
@@ -80,11 +81,7 @@ def _allow_files(wanted: int) -> None:
 
 def _bind(host: str, port: int) -> socket.socket:
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        both = family == socket.AF_INET6 and host in EVERY_ADDRESS
-        bound = socket.create_server(address[:2], family=family, dualstack_ipv6=both)
+        return listening_socket(host, port, QUEUED)
     except OSError as error:
         said = f"The relay cannot listen on {host}:{port}: {error.strerror}."
         raise Conflict("cannot_listen", f"{said} Free the port, or set `port` under [relay].") from None
-    # asyncio turns Nagle's delay off only on sockets that name their protocol.
-    return socket.socket(family, kind, protocol, bound.detach())

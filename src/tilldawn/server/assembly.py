@@ -11,8 +11,8 @@ from pathlib import Path
 from fastapi import APIRouter
 
 from tilldawn.api.common import Core
-from tilldawn.api.routes.logs import ReadLog, local_logs
 from tilldawn.api.tokens import Access, new_secret
+from tilldawn.board import servers
 from tilldawn.board.intake import Intake
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
@@ -22,7 +22,7 @@ from tilldawn.db.location import require_same_board
 from tilldawn.dispatch.dispatcher import Dispatcher
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.git.process import Git
-from tilldawn.health.loops import Loops
+from tilldawn.health.loops import Loop, Loops
 from tilldawn.home import Home, read_or_create
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
@@ -38,13 +38,12 @@ class Assembly:
     dispatcher: Dispatcher
     runner: Runner
     token: str
-    read_log: ReadLog
     stack: AsyncExitStack
     """Closed, newest first, when the server ends."""
     name: str
     """Among the servers of one database; the same at every start."""
     fleet: Fleet
-    runner_name: str = "local"
+    runner_name: str = servers.FIRST
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
     announcements: list[Callable[[], str]] = field(default_factory=list)
@@ -53,6 +52,9 @@ class Assembly:
 
     def on_commit(self, listener: Listener) -> None:
         self.stack.enter_context(self.core.journal.listening(listener))
+
+    def wake_on(self, loop: Loop, *kinds: str) -> None:
+        self.on_commit(lambda committed: None if committed.isdisjoint(kinds) else loop.wake())
 
 
 def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clock) -> Assembly:
@@ -69,9 +71,7 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
     name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
     fleet = Fleet(home, settings, journal, stack, name)
-    return Assembly(
-        core, git, Dispatcher(journal, settings, name), runner, token, local_logs(home), stack, name, fleet
-    )
+    return Assembly(core, git, Dispatcher(journal, settings, name), runner, token, stack, name, fleet)
 
 
 def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:

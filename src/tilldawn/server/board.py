@@ -21,7 +21,7 @@ async def install(server: Assembly) -> None:
     server.routers += [area.routes(core) for area in (cards, agents, events, shifts, tokens, status)]
     server.routers.append(tools.routes(core, dispatcher))
     server.routers += [
-        logs.routes(core, server.read_log),
+        logs.routes(core, server.runner_name),
         shutdown.routes(lambda asker: _shut_down(server, asker)),
     ]
 
@@ -35,7 +35,7 @@ def _keep_time(server: Assembly) -> None:
         return None if due is None else due - tx.now
 
     loop = core.loops.add("shifts", lambda: core.journal.write(look), every=15)
-    server.on_commit(lambda kinds: loop.wake() if any(kind.startswith("shift.") for kind in kinds) else None)
+    server.wake_on(loop, "shift.started", "shift.closing", "shift.ended")
 
 
 def _start_runner(server: Assembly) -> None:

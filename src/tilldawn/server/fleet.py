@@ -2,27 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from tilldawn.api.routes import logs, ports, runners
+from tilldawn.api.routes import ports, runners
 from tilldawn.board import leases, log_copies
 from tilldawn.clock import HOUR
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.scope import Scope
-from tilldawn.server import siblings
 from tilldawn.server.assembly import Assembly
 
 if TYPE_CHECKING:
     from tilldawn.fleet.network import Network
 
-_NEWS = frozenset({"runner.invited", "runner.joined", "runner.revoked", "relay.registered"})
-
 
 async def install(server: Assembly) -> None:
     core, fleet = server.core, server.fleet
-    await siblings.install(server)
-    server.read_log = logs.logs_anywhere(core, server.runner_name)
-    fleet.wake = core.loops.add("fleet", fleet.step, every=60).wake
+    loop = core.loops.add("fleet", fleet.step, every=60)
+    fleet.wake = loop.wake
+    server.wake_on(loop, "runner.invited", "runner.joined", "runner.revoked", "relay.registered")
     relay_loop = core.loops.add("relay", fleet.tick, every=60)
-    server.on_commit(lambda kinds: None if _NEWS.isdisjoint(kinds) else fleet.wake())
 
     def prepare(network: "Network") -> None:
         network.hub.wake = relay_loop.wake

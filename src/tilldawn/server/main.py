@@ -13,13 +13,15 @@ import uvicorn
 from tilldawn.api.app import create_app
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
+from tilldawn.db.location import remember
 from tilldawn.errors import Conflict
 from tilldawn.home import Home, write_json
-from tilldawn.server import board, fleet, oversight, page, review, schedules, upkeep, watches, workspaces
+from tilldawn.server import board, fleet, oversight, page, review, schedules, siblings, watches, workspaces
 from tilldawn.server.assembly import Assembly, foundation
+from tilldawn.sockets import listening_socket
 
-# The fleet names the local runner, so it comes first; the page takes every path left, so it comes last.
-PARTS = (fleet, board, oversight, workspaces, review, watches, schedules, upkeep, page)
+# The first gives the local runner its name.
+PARTS = (siblings, fleet, board, oversight, workspaces, review, watches, schedules, page)
 
 
 @asynccontextmanager
@@ -29,6 +31,7 @@ async def assemble(home: Home, settings: Settings, clock: Clock) -> AsyncIterato
         server = foundation(stack, home, settings, clock)
         for part in PARTS:
             await part.install(server)
+        remember(home, server.core.journal.database.dialect)
         yield server
 
 
@@ -89,13 +92,10 @@ class _Http(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family, backlog=4096)
+        return listening_socket(host, port, backlog=4096)
     except OSError as error:
         said = f"Cannot listen on {host}:{port}: {error.strerror}."
         raise Conflict("cannot_listen", f"{said} Choose another with --port; 0 picks a free one.") from None
-    # asyncio turns Nagle's delay off only on sockets that name their protocol.
-    return socket.socket(family, kind, protocol, listener.detach())
 
 
 def _url(listener: socket.socket) -> str:

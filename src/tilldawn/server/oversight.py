@@ -6,7 +6,6 @@ from tilldawn.api.routes import alerts, audit, demo, doctor, metrics, report
 from tilldawn.board.shifts import current_shift
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import Unavailable
-from tilldawn.health.loops import Loop
 from tilldawn.oversight import bulletins, outbox
 from tilldawn.oversight.audit import Auditor
 from tilldawn.oversight.awake import KeepAwake, inhibitor
@@ -18,18 +17,17 @@ from tilldawn.oversight.report import Reporter
 from tilldawn.oversight.retention import Retention
 from tilldawn.oversight.summary import summary
 from tilldawn.oversight.vitals import PULSE_EVERY, LoopWatch, Vitals
-from tilldawn.scope import Scope, digest
+from tilldawn.scope import Scope
 from tilldawn.server.assembly import Assembly
 
 
 async def install(server: Assembly) -> None:
     core = server.core
-    own_id = digest(f"{core.home.root} {server.token}")[:12]
-    vitals = Vitals(core.journal, core.settings, core.home.work, own_id)
+    vitals = Vitals(core.journal, core.settings, core.home.work, server.name)
     reporter = Reporter(core.journal, server.git, core.settings, vitals)
     figures = Metrics(core.journal, core.loops)
     await _notify(server, reporter)
-    await _watch(server, vitals, own_id)
+    await _keep_a_lookout(server, vitals)
     _keep_books(server)
     _keep_awake(server)
     core.metrics += [figures.of_events, figures.of_board, figures.of_loops]
@@ -39,9 +37,9 @@ async def install(server: Assembly) -> None:
     server.routers += [doctor.routes(core, Doctor(machine, core.journal)), demo.routes(core, machine)]
 
 
-async def _watch(server: Assembly, vitals: Vitals, own_id: str) -> None:
+async def _keep_a_lookout(server: Assembly, vitals: Vitals) -> None:
     core, journal = server.core, server.core.journal
-    loop_watch, lookout = LoopWatch(journal, core.loops, own_id), Lookout(journal, core.settings)
+    loop_watch, lookout = LoopWatch(journal, core.loops, server.name), Lookout(journal, core.settings)
 
     async def pulse() -> float | None:
         await vitals.step()
@@ -61,7 +59,7 @@ async def _watch(server: Assembly, vitals: Vitals, own_id: str) -> None:
     lookout.wake = core.loops.add("alerts", look, every=MINUTE).wake
     server.on_commit(lookout.on_commit)
     if url := core.settings.notify.heartbeat_url:
-        core.loops.add("heartbeat", Pinger(journal, core.loops, url, own_id).step, every=MINUTE)
+        core.loops.add("heartbeat", Pinger(journal, core.loops, url, server.name).step, every=MINUTE)
 
 
 async def _notify(server: Assembly, reporter: Reporter) -> None:
@@ -73,10 +71,10 @@ async def _notify(server: Assembly, reporter: Reporter) -> None:
     # A loop each, so that a channel that hangs delays no other.
     for number, url in enumerate(settings.urls, 1):
         step = outbox.Outbox(journal, number, url, kinds).step
-        _wake_on(server, core.loops.add(f"notify-{number}", step, every=MINUTE, patience=outbox.CLAIM), kinds)
+        server.wake_on(core.loops.add(f"notify_{number}", step, every=MINUTE, patience=outbox.CLAIM), *kinds)
     await journal.write(bulletins.begin)
     loop = core.loops.add("reports", bulletins.Bulletins(journal, reporter, settings).step, every=MINUTE)
-    _wake_on(server, loop, frozenset({"shift.ended"}))
+    server.wake_on(loop, "shift.ended")
 
 
 def _keep_books(server: Assembly) -> None:
@@ -104,10 +102,4 @@ def _keep_awake(server: Assembly) -> None:
     awake = KeepAwake(argv, has_work)
     server.stack.push_async_callback(awake.release)
     core.status["sleep"] = state
-    _wake_on(
-        server, core.loops.add("awake", awake.step, every=30), frozenset({"shift.started", "shift.ended"})
-    )
-
-
-def _wake_on(server: Assembly, loop: Loop, wanted: frozenset[str]) -> None:
-    server.on_commit(lambda kinds: None if wanted.isdisjoint(kinds) else loop.wake())
+    server.wake_on(core.loops.add("awake", awake.step, every=30), "shift.started", "shift.ended")

@@ -1,19 +1,29 @@
-"""Wires what lets several servers share a PostgreSQL board: names, heartbeats and copies of logs."""
+"""Wires what lets several servers share a PostgreSQL board: names, signs of life, hints and logs."""
 
 from tilldawn.board import log_copies, servers
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.fleet.backlog import Backlog
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.journal import Tx
+from tilldawn.journal.events import last_event_id
 from tilldawn.runner.spool import with_log_copied
 from tilldawn.server.assembly import Assembly
 
+FALLBACK_POLL = 10.0
+
 
 async def install(server: Assembly) -> None:
-    journal, presence = server.core.journal, server.core.settings.presence
+    journal = server.core.journal
     if journal.database.dialect.file:
         server.runner_name = await journal.write(lambda tx: servers.enter_alone(tx, server.name))
-        return
+    else:
+        await _show_life(server)
+        await _exchange_hints(server)
+        _share_logs(server)
+
+
+async def _show_life(server: Assembly) -> None:
+    journal, loops, presence = server.core.journal, server.core.loops, server.core.settings.presence
 
     def beat(tx: Tx) -> None:
         servers.beat(tx, server.runner_name, server.name, presence.longest_silence)
@@ -22,18 +32,33 @@ async def install(server: Assembly) -> None:
         server.runner_name = servers.enter(tx, server.name)
         beat(tx)
 
-    await journal.write(enter)
-    vigil = Vigil(journal, presence.longest_silence, presence.heartbeat)
-
     def judge(tx: Tx) -> None:
         beat(tx)
         servers.mark_the_silent(tx)
 
+    await journal.write(enter)
+    vigil = Vigil(journal, presence.longest_silence, presence.heartbeat)
+    loops.add("presence", lambda: journal.write(beat), every=presence.heartbeat)
+    loops.add("siblings", lambda: vigil.keep(judge), every=vigil.every)
+
+
+async def _exchange_hints(server: Assembly) -> None:
+    from tilldawn.journal.hints import Hints  # a server on SQLite need not load psycopg
+
+    core = server.core
+    hints = Hints(core.journal, await core.journal.read(last_event_id))
+    hints.wake = core.loops.add("hints", hints.exchange, every=60).wake
+    core.loops.add("hints_poll", hints.poll, every=FALLBACK_POLL)
+    server.stack.push_async_callback(hints.close)
+    server.on_commit(hints.on_commit)
+
+
+def _share_logs(server: Assembly) -> None:
+    journal = server.core.journal
+
     async def store(run: int, since: int, until: int, data: bytes) -> int:
         return await journal.write(lambda tx: log_copies.append(tx, run, since, until, data))
 
-    server.core.loops.add("heartbeat", lambda: journal.write(beat), every=presence.heartbeat)
-    server.core.loops.add("siblings", lambda: vigil.keep(judge), every=vigil.every)
     backlog = Backlog(journal, server.core.home.logs, server.runner_name)
     server.core.loops.add("log_backlog", backlog.step, every=HOUR, patience=15 * MINUTE)
     server.runner.carry_out = lambda execution: with_log_copied(execution, execution.carry_out(), store)

@@ -1,13 +1,12 @@
 """Wires the watches."""
 
-import socket
 from collections.abc import Iterable
 
 from prometheus_client import Metric
 
 from tilldawn.api.routes.watches import routes
 from tilldawn.clock import HOUR, MINUTE
-from tilldawn.scope import Scope, digest
+from tilldawn.scope import Scope
 from tilldawn.server.assembly import Assembly
 from tilldawn.watches.figures import as_metrics, watch_figures
 from tilldawn.watches.poller import Poller
@@ -19,9 +18,7 @@ async def install(server: Assembly) -> None:
     core, settings = server.core, server.core.settings.watches
     scout = Scout(core.journal, core.intake, settings)
     server.stack.push_async_callback(scout.close)
-    # The same after a restart, and different for each server that shares the database.
-    identity = digest(f"{socket.gethostname()} {core.home.root}")[:16]
-    poller = Poller(core.journal, scout, settings, identity)
+    poller = Poller(core.journal, scout, settings, server.name)
     await poller.open()
     server.stack.push_async_callback(poller.close)
     poller.wake_loop = core.loops.add("watches", poller.step, MINUTE, settings.pass_budget + 30).wake
@@ -35,5 +32,5 @@ async def install(server: Assembly) -> None:
         )
 
     core.metrics.append(metrics)
-    core.loops.add("watch-history", forget_old_polls, every=min(HOUR, max(settings.retention, 1)))
+    core.loops.add("watch_history", forget_old_polls, every=min(HOUR, max(settings.retention, 1)))
     server.routers.append(routes(core, scout, poller))

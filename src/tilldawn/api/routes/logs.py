@@ -1,5 +1,4 @@
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter
 from sqlalchemy import Connection
@@ -11,11 +10,7 @@ from tilldawn.board import log_copies
 from tilldawn.board.records import Card, Run
 from tilldawn.errors import NotFound
 from tilldawn.fields import Model
-from tilldawn.home import Home
 from tilldawn.runner.log import Log, log_name, split_lines
-
-ReadLog = Callable[[Card, Run, int], Awaitable[tuple[bytes, int]]]
-"""`Log.read`, wherever that run's log is."""
 
 
 class LogPart(Model):
@@ -26,27 +21,14 @@ class LogPart(Model):
     """The run has ended, and nothing follows."""
 
 
-def local_logs(home: Home) -> ReadLog:
-    async def read(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
-        return await asyncio.to_thread(Log(home.logs / log_name(card.folder, run.id)).read, offset)
-
-    return read
-
-
-def logs_anywhere(core: Core, runner: str) -> ReadLog:
-    """Those of this server's own runner are files; all others have been copied to the database."""
-    here = local_logs(core.home)
-
-    async def read(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
-        if run.runner == runner:
-            return await here(card, run, offset)
-        return await core.journal.read(lambda db: log_copies.read(db, run.id, offset))
-
-    return read
-
-
-def routes(core: Core, read_log: ReadLog) -> APIRouter:
+def routes(core: Core, own_runner: str) -> APIRouter:
     router = APIRouter(prefix="/api/runs", tags=["runs"])
+
+    async def read_log(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
+        """Those of this server's own runner are files; all others have been copied to the database."""
+        if run.runner == own_runner:
+            return await asyncio.to_thread(Log(core.home.logs / log_name(card.folder, run.id)).read, offset)
+        return await core.journal.read(lambda db: log_copies.read(db, run.id, offset))
 
     @router.get("/{run_id}/log")
     async def get_log(asker: Asker, run_id: PathId, after: After = 0) -> LogPart:

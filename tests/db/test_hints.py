@@ -14,7 +14,7 @@ from tilldawn.errors import Unavailable
 from tilldawn.health.loops import Loop
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
-from tilldawn.journal.peers import Peers
+from tilldawn.journal.hints import Hints
 from tilldawn.scope import OWNER
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)]
@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("new_db_url", ["postgre
 @dataclass
 class Side:
     journal: Journal
-    peers: Peers
+    hints: Hints
     heard: list
     woken: asyncio.Event
 
@@ -37,7 +37,7 @@ class Side:
             while len(self.heard) == count:
                 await self.woken.wait()
                 self.woken.clear()
-                await self.peers.exchange()
+                await self.hints.exchange()
         return self.heard[count:]
 
 
@@ -47,13 +47,13 @@ async def sides(db_url):
         sides = []
         for _ in range(2):
             journal = Journal(Database(db_url), Clock())
-            side = Side(journal, Peers(journal, 0), [], asyncio.Event())
+            side = Side(journal, Hints(journal, 0), [], asyncio.Event())
             stack.callback(journal.database.close)
-            stack.push_async_callback(side.peers.close)
-            side.peers.wake = side.woken.set
-            stack.enter_context(journal.listening(side.peers.on_commit))
+            stack.push_async_callback(side.hints.close)
+            side.hints.wake = side.woken.set
+            stack.enter_context(journal.listening(side.hints.on_commit))
             stack.enter_context(journal.listening(side.heard.append))
-            await side.peers.exchange()
+            await side.hints.exchange()
             sides.append(side)
         yield sides
 
@@ -62,11 +62,11 @@ async def test_a_hint_carries_the_kinds_and_is_not_echoed(sides):
     a, b = sides
     await a.emit("one")
     await a.emit("two")
-    await a.peers.exchange()
+    await a.hints.exchange()
     assert await b.hear() == [{"one", "two"}]
 
     await b.emit("three")
-    await b.peers.exchange()
+    await b.hints.exchange()
     assert await a.hear() == [{"three"}]
     assert a.heard == [{"one"}, {"two"}, {"three"}]
 
@@ -74,8 +74,8 @@ async def test_a_hint_carries_the_kinds_and_is_not_echoed(sides):
 async def test_the_poll_finds_what_no_hint_told_of(sides):
     a, b = sides
     await a.emit("unsent")
-    await b.peers.poll()
-    await b.peers.poll()
+    await b.hints.poll()
+    await b.hints.poll()
     assert b.heard == [{"unsent"}]
 
 
@@ -89,12 +89,12 @@ async def test_after_a_restart_it_listens_again_and_catches_up(sides, postgres):
     finally:
         postgres.start()
     await a.emit("meanwhile")
-    await a.peers.exchange()
+    await a.hints.exchange()
 
-    await b.peers.exchange()
+    await b.hints.exchange()
     assert b.heard == [{"meanwhile"}]
     await a.emit("later")
-    await a.peers.exchange()
+    await a.hints.exchange()
     assert await b.hear() == [{"later"}]
 
 
@@ -103,9 +103,9 @@ async def test_hints_alone_carry_a_reader_through_writes_on_both_servers(sides):
         for _ in range(100):
             await side.emit("tick")
 
-    loops = [Loop("peers", side.peers.exchange, 3600, 30, Clock()) for side in sides]
+    loops = [Loop("hints", side.hints.exchange, 3600, 30, Clock()) for side in sides]
     for side, loop in zip(sides, loops, strict=True):
-        side.peers.wake = loop.wake
+        side.hints.wake = loop.wake
     ids = []
     async with asyncio.timeout(120), asyncio.TaskGroup() as tasks:
         running = [tasks.create_task(loop.run()) for loop in loops]
@@ -143,4 +143,4 @@ def test_a_stream_on_one_server_misses_nothing_written_through_another(db_url, n
 
     assert sum(event["kind"] == "card.added" for event in seen) == 40
     assert seen == list(writing.api.each("/api/events"))[: len(seen)]
-    assert {"peers", "peers_poll"} <= reading.api.get("/api/status")["loops"].keys()
+    assert {"hints", "hints_poll"} <= reading.api.get("/api/status")["loops"].keys()

@@ -9,7 +9,7 @@ from tilldawn.db.tables.journal import events
 from tilldawn.journal.journal import Journal
 
 
-class Peers:
+class Hints:
     """Hints are fast and can be lost; the poll is slow and misses nothing."""
 
     def __init__(self, journal: Journal, cursor: int) -> None:
