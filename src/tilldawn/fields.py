@@ -1,7 +1,8 @@
 """Field types for everything that people type: requests and settings."""
 
+import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -11,13 +12,16 @@ from pydantic import (
     Field,
     PlainSerializer,
     StringConstraints,
+    ValidationError,
     WithJsonSchema,
 )
 
 from tilldawn.clock import parse_duration, rfc3339
+from tilldawn.errors import Invalid
 
 LARGEST_ID = 2**53
 LARGEST_LIST = 1000
+COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Model(BaseModel):
@@ -25,11 +29,24 @@ class Model(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @classmethod
+    def from_input(cls, given: object) -> Self:
+        """For what a person sent, where the API does not validate it by itself."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise Invalid("invalid", describe(error.errors())) from None
+
 
 def storable(text: str) -> str:
     if "\0" in text:
         raise ValueError("text cannot hold a NUL character")
     return text
+
+
+def encodable(text: str) -> str:
+    """File names and JSON can hold halves of characters, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
 
 
 def _seconds(value: object) -> float:

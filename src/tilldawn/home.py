@@ -63,14 +63,18 @@ class Home:
         return False
 
 
-def write_json(path: Path, value: object) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     """Readers, and the next start after a crash, see the old file or the new one, never a part."""
     draft = f"{path}.new"
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(json.dumps(value).encode())
+        file.write(data)
         file.flush()
         os.fsync(file.fileno())
     os.replace(draft, path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(path, json.dumps(value).encode())
 
 
 def read_or_create(path: Path, make: Callable[[], str]) -> str:

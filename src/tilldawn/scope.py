@@ -1,6 +1,8 @@
 """Who is asking, and which projects they may see."""
 
 import hashlib
+import re
+import secrets
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +40,6 @@ class Scope:
             raise Forbidden("owner_only", f"Only a token without limits may {to}.")
 
 
-RUN_TOKEN = "tdr_"
-"""How a run's token begins; the run's id follows."""
 OWNER = Scope("owner")
 SYSTEM = Scope("tilldawn")
 
@@ -47,3 +47,13 @@ SYSTEM = Scope("tilldawn")
 def digest(token: str) -> str:
     """What is stored in place of a token. Tokens are long and random, so a fast hash is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def run_token(run: int) -> str:
+    return f"tdr_{run}_{secrets.token_urlsafe(24)}"
+
+
+def run_of(token: str) -> int | None:
+    """The run whose token this claims to be."""
+    found = re.match(r"tdr_([0-9]{1,15})_", token)
+    return int(found[1]) if found else None

@@ -104,19 +104,8 @@ class Claude(Program):
     sandbox_needs = ("bwrap", "socat")
     own_settings = (".claude",)
     placeholders = (
-        *(
-            [
-                ".bashrc",
-                ".bash_profile",
-                ".zshrc",
-                ".zprofile",
-                ".profile",
-                ".gitconfig",
-                ".gitmodules",
-                ".ripgreprc",
-            ]
-        ),
-        *(".mcp.json", ".idea", ".vscode", ".claude", ".claude/*"),
+        *(".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".gitconfig", ".gitmodules"),
+        *(".ripgreprc", ".mcp.json", ".idea", ".vscode", ".claude", ".claude/*"),
     )
     progress = r'"type": ?"(?:assistant|user|(?P<final>result))"'
     stop_signal = signal.SIGINT  # after SIGTERM it does not say what the run cost

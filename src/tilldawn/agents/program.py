@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from tilldawn.agents.walls import Walls
 from tilldawn.config.agents import AgentSettings
+from tilldawn.fields import encodable
 from tilldawn.messages import Order, Outcome, Usage
 
 Json = dict[str, Any]
@@ -51,8 +52,7 @@ class Entry:
     text: str
 
     def __post_init__(self) -> None:
-        # JSON can spell half of a character, which UTF-8 cannot.
-        self.text = self.text.encode(errors="replace").decode()
+        self.text = encodable(self.text)
 
 
 def parse_event(text: str) -> Json | None:
@@ -65,7 +65,7 @@ def parse_event(text: str) -> Json | None:
 
 def words(text: str) -> str:
     """The end of a program's text, fit to be stored."""
-    return text.replace("\0", "").strip()[-LONGEST_WORDS:].encode(errors="replace").decode()
+    return encodable(text.replace("\0", "").strip()[-LONGEST_WORDS:])
 
 
 class Stream:

@@ -4,10 +4,10 @@ import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from tilldawn.clock import MINUTE
+from tilldawn.clock import DAY, HOUR, MINUTE
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
 _EPOCH = re.compile(r"\|(\d{10})\b")
 _PART = r"(\d{1,6}(?:\.\d+)?) ?([dhms])[a-z]*"
 _SPAN = re.compile(rf"(?:resets?|try again) (?:after|in) ((?:{_PART},? ?(?:and )?)+)", re.I)

@@ -8,7 +8,7 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
 from tilldawn.errors import Refusal
-from tilldawn.fields import Model, describe
+from tilldawn.fields import Model, describe, encodable
 
 MEDIA_TYPE = "application/problem+json"
 _PLUMBING = ("body", "query", "path", "(one)", "(list)")
@@ -23,8 +23,7 @@ class Problem(Model):
 
 
 def problem(status: int, code: str, detail: str) -> Response:
-    detail = detail.encode(errors="replace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=encodable(detail))
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
     return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
 

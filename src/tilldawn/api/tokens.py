@@ -1,7 +1,6 @@
 """Tokens: the owner's, named ones, and those of open runs."""
 
 import hmac
-import re
 import secrets
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from tilldawn.db import Record
 from tilldawn.db.tables.access import tokens
 from tilldawn.errors import Conflict, NotFound, Unauthorized
 from tilldawn.journal import Journal, Tx
-from tilldawn.scope import OWNER, RUN_TOKEN, SYSTEM, Scope, digest
+from tilldawn.scope import OWNER, SYSTEM, Scope, digest, run_of
 
 
 @dataclass(kw_only=True)
@@ -69,8 +68,8 @@ class Access:
 
 
 def _stored_scope(db: Connection, secret: str) -> Scope | None:
-    if found := re.match(rf"{RUN_TOKEN}([0-9]{{1,15}})_", secret):
-        run = Run.get(db, int(found[1]))
+    if run_id := run_of(secret):
+        run = Run.get(db, run_id)
         if run and run.ended_at is None and hmac.compare_digest(run.token_digest or "", digest(secret)):
             return Scope(f"run {run.id}", frozenset({run.project}), run=run.id)
     for token in Token.fetch(db, select(tokens).where(tokens.c.digest == digest(secret))):

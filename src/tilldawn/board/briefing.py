@@ -1,7 +1,5 @@
 """What a runner, and through it the agent, is told about a run."""
 
-import secrets
-
 from sqlalchemy import select
 
 from tilldawn.board import budgets, scores
@@ -13,18 +11,18 @@ from tilldawn.db.tables.board import attachments, follow_ups
 from tilldawn.journal import Tx
 from tilldawn.messages import Order, Source, Usage
 from tilldawn.options import Recipe
-from tilldawn.scope import RUN_TOKEN, digest
+from tilldawn.scope import digest, run_token
 
 
 def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
     """Gives the run a new token, so it is for a run that no runner holds yet."""
     recipe = card.options
-    parents = parents_of(tx.db, card.id) if card.has_parents else []
+    parents = parents_of(tx.db, card)
     said = _follow_ups(tx, card, run)
     news = [text for text in (card.feedback, scores.standing(tx.db, card) if recipe.score else None) if text]
     token = None
     if recipe.agent:
-        token = f"{RUN_TOKEN}{run.id}_{secrets.token_urlsafe(24)}"
+        token = run_token(run.id)
         run.token_digest = digest(token)
         run.save(tx.db)
     is_known = recipe.agent and getattr(settings.agents.get(recipe.agent), "kind", None) != "command"

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from pydantic import ValidationError
 from sqlalchemy import select
 
 from tilldawn.board import dependencies, pull_requests
@@ -11,7 +10,6 @@ from tilldawn.board.records import Card
 from tilldawn.board.states import State, require
 from tilldawn.db.tables.board import attachments, cards
 from tilldawn.errors import Conflict, Invalid
-from tilldawn.fields import describe
 from tilldawn.journal import Tx
 from tilldawn.options import CardEdit, Recipe
 
@@ -52,10 +50,7 @@ def edited_recipe(card: Card, edit: CardEdit) -> Recipe:
     changes = edit.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
     if edit.agent or edit.run:
         changes |= {"agent": edit.agent, "run": edit.run}
-    try:
-        return Recipe.model_validate(card.recipe | changes)
-    except ValidationError as error:
-        raise Invalid("invalid", describe(error.errors())) from None
+    return Recipe.from_input(card.recipe | changes)
 
 
 def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> Card:

@@ -17,9 +17,11 @@ class Parent(NamedTuple):
     state: str
 
 
-def parents_of(db: Connection, card_id: int) -> list[Card]:
+def parents_of(db: Connection, card: Card) -> list[Card]:
+    if not card.has_parents:
+        return []
     query = select(cards).join(dependencies, dependencies.c.parent == cards.c.id)
-    return Card.fetch(db, query.where(dependencies.c.card == card_id).order_by(cards.c.id))
+    return Card.fetch(db, query.where(dependencies.c.card == card.id).order_by(cards.c.id))
 
 
 def parent_states(db: Connection, card_ids: Collection[int]) -> dict[int, list[Parent]]:

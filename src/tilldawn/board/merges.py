@@ -11,6 +11,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.states import CLOSED, State, move, require
 from tilldawn.db.tables.review import merges
 from tilldawn.errors import Conflict
+from tilldawn.fields import encodable
 from tilldawn.health.alerts import Alert, open_alerts, raise_alert, resolve_alert
 from tilldawn.journal import Tx
 
@@ -84,7 +85,7 @@ def claim(tx: Tx, server: str) -> list[Merge]:
     _resolve_alerts(tx)
     turns: dict[str, Merge] = {}
     for merge in queued(tx.db):
-        card = _card(tx, merge)
+        card = Card.find(tx.db, tx.scope, merge.card)
         if not merge.stands_for(card):
             merge.delete(tx.db)
         elif merge.holder:
@@ -101,7 +102,7 @@ def claim(tx: Tx, server: str) -> list[Merge]:
 
 def still_held(tx: Tx, merge: Merge) -> tuple[Merge, Card] | None:
     """The merge as it is stored, and its card, unless it was withdrawn or taken over."""
-    stored, card = Merge.get(tx.db, merge.id), _card(tx, merge)
+    stored, card = Merge.get(tx.db, merge.id), Card.find(tx.db, tx.scope, merge.card)
     return (stored, card) if stored and stored.holder == merge.holder and merge.stands_for(card) else None
 
 
@@ -127,7 +128,7 @@ def wait(tx: Tx, merge: Merge, why: str) -> None:
 
 def landed(tx: Tx, merge: Merge, tip: str) -> None:
     """The branch has moved, so this is recorded whatever was done to the card in the last moment."""
-    card = _card(tx, merge)
+    card = Card.find(tx.db, tx.scope, merge.card)
     if card.state == State.DONE and Merge.get(tx.db, merge.id) is None:
         return
     merge.delete(tx.db)
@@ -162,25 +163,20 @@ def reject(tx: Tx, merge: Merge, onto: str, problem: str, details: str = "") -> 
 
 def send_back(tx: Tx, card: Card, absorb: str, why: str, feedback: str) -> None:
     """Returns a card from review to its agent, with a commit to build on."""
-    card.absorb, card.feedback = absorb, _storable(feedback)
-    move(tx, card, State.READY, _storable(why)[:LONGEST_WHY])
+    card.absorb, card.feedback = absorb, encodable(feedback)
+    move(tx, card, State.READY, encodable(why)[:LONGEST_WHY])
     card.save(tx.db)
 
 
 def _tell(tx: Tx, card: Card, event: str, why: str) -> None:
-    if card.why != (why := _storable(why)[:LONGEST_WHY]):
+    if card.why != (why := encodable(why)[:LONGEST_WHY]):
         move(tx, card, State.REVIEW, why)
         card.save(tx.db)
         tx.emit(event, card.project, card.id, why=why)
 
 
-def _storable(text: str) -> str:
-    """File names need not be UTF-8."""
-    return text.encode(errors="replace").decode()
-
-
 def _unmerged_parent(tx: Tx, card: Card) -> Card | None:
-    parents = parents_of(tx.db, card.id) if card.has_parents else []
+    parents = parents_of(tx.db, card)
     return next((each for each in parents if each.repo == card.repo and each.state not in CLOSED), None)
 
 
@@ -192,7 +188,3 @@ def _resolve_alerts(tx: Tx) -> None:
 
 def _of_card(tx: Tx, card: Card) -> list[Merge]:
     return Merge.fetch(tx.db, _ALL.where(merges.c.card == card.id))
-
-
-def _card(tx: Tx, merge: Merge) -> Card:
-    return Card.find(tx.db, tx.scope, merge.card)

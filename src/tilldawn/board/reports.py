@@ -30,14 +30,14 @@ def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | R
             abandon(tx, run, "its runner no longer knew of it", settings)
         else:
             # The order never arrived, so nothing has started.
-            replies.append(order_for(tx, _card(tx, run), run, settings))
+            replies.append(order_for(tx, Card.find(tx.db, tx.scope, run.card), run, settings))
     return replies
 
 
 def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
     if (run := _open_run(tx, runner, report)) is None:
         return
-    card = _card(tx, run)
+    card = Card.find(tx.db, tx.scope, run.card)
     was_working, place = run.working, (card.runner, card.worktree)
     spent = _take_in(card, run, report)
     if card.worktree and place != (card.runner, card.worktree):
@@ -56,7 +56,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
 def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
     if (run := _open_run(tx, runner, report)) is None:
         return
-    card = _card(tx, run)
+    card = Card.find(tx.db, tx.scope, run.card)
     spent = _take_in(card, run, report)
     # A runner's clock may differ from ours.
     run.ended_at = min(max(report.at, run.started_at), max(tx.now, run.started_at))
@@ -95,12 +95,6 @@ def open_runs(tx: Tx, runner: str) -> list[Run]:
 def _open_run(tx: Tx, runner: str, report: Report) -> Run | None:
     run = Run.get(tx.db, report.run)
     return run if run and run.ended_at is None and run.runner == runner else None
-
-
-def _card(tx: Tx, run: Run) -> Card:
-    card = Card.get(tx.db, run.card)
-    assert card
-    return card
 
 
 def _take_in(card: Card, run: Run, report: Report) -> bool:

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import sys
 import time
 from typing import Annotated
 
 import typer
 
+from tilldawn import itself
 from tilldawn.cli.output import AsJson, print_json, say
 from tilldawn.client import Client
 from tilldawn.errors import Refusal
@@ -73,7 +73,7 @@ def start_in_background(*flags: str) -> bool:
     home.address.unlink(missing_ok=True)
     log = home.state / "server.log"
     with log.open("wb") as output:
-        argv = [sys.executable, "-P", "-m", "tilldawn", "up", "--port", "0", *flags]
+        argv = itself.command("tilldawn", "up", "--port", "0", *flags)
         env = os.environ | {"TILLDAWN_HOME": str(home.root)}
         server = subprocess.Popen(
             argv,

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from tilldawn import itself
 from tilldawn.cli.output import AsJson, print_json, say, warn
 from tilldawn.errors import Conflict, Invalid, NotFound
 from tilldawn.home import Home
@@ -118,7 +119,7 @@ def _service(home: Home, name: str) -> Service:
     if odd := [text for text in (sys.executable, *env.values()) if not text.isprintable()]:
         raise Invalid("bad_path", f"A service's file cannot hold {odd[0]!a}.")
     write = launchd if sys.platform == "darwin" else systemd
-    return write(name, [sys.executable, "-P", "-m", "tilldawn", "up"], env)
+    return write(name, itself.command("tilldawn", "up"), env)
 
 
 def _report(path: Path, sentence: str, commands: list[str], as_json: bool) -> None:

@@ -74,7 +74,7 @@ class Depot:
             await bundle.unpack(repository, file, [head])
         if await repository.resolve(head) != head:
             raise Invalid("not_a_commit", f"{head} is no commit.")
-        await bundle.set_refs(repository, {ref: head})
+        await repository.set_refs({ref: head})
         return repository
 
     async def drop_run_refs(self, card: Card, saved_as: str) -> None:
@@ -82,24 +82,22 @@ class Depot:
         repository = await self._repository(card)
         options = ("--format=%(refname)", f"--merged={saved_as}", f"{_RUN_REFS}/{card.folder}/")
         held = await self._git.run(repository.root, "for-each-ref", *options)
-        await bundle.delete_refs(repository, held.text.split())
+        await repository.delete_refs(held.text.split())
 
     async def _fetch_base(self, runner: str, run_id: int) -> None:
         """A pull request starts from its base as it is now, and only the server can fetch that."""
         card, run = await self._journal.read(lambda db: own_run(db, runner, run_id))
         if not card.options.pr or card.worktree or run.ended_at:
             return
-        repository, ref = await self._repository(card), f"refs/remotes/{card.base}"
-        if await repository.resolve(f"refs/heads/{card.branch}") is None and await repository.resolve(ref):
-            base = await repository.fetched_base(ref)
-            await self._journal.write(lambda tx: hand_ins.start_from(tx, card.id, base.commit))
+        if start := await (await self._repository(card)).fresh_start(str(card.branch), str(card.base)):
+            await self._journal.write(lambda tx: hand_ins.start_from(tx, card.id, start))
 
     async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str, str]:
         """With the commits at which the branch and the base stand."""
 
         def look(db: Connection) -> tuple[Card, Source]:
             card, run = own_run(db, runner, run_id)
-            if run.ended_at or (source := source_of(card, parents_of(db, card.id))) is None:
+            if run.ended_at or (source := source_of(card, parents_of(db, card))) is None:
                 raise Conflict("run_over", f"Run {run_id} is over, or has no repository.")
             return card, source
 
@@ -126,13 +124,13 @@ async def _move_branch(repository: Repository, card: Card, run: Run, head: str) 
     """Returns the ref that keeps the branch's old tip, if that is neither in `head` nor the run's own."""
     assert card.branch
     if (old := await repository.resolve(f"refs/heads/{card.branch}")) is None:
-        await bundle.set_refs(repository, {f"refs/heads/{card.branch}": head})
+        await repository.set_refs({f"refs/heads/{card.branch}": head})
     if old is None or old == head:
         return None
     displaced = None
-    if old != run.head and not await merge.holds(repository, head, old):
+    if old != run.head and not await repository.holds(head, old):
         displaced = f"refs/tilldawn/displaced/{card.folder}/{old[:12]}"
-        await bundle.set_refs(repository, {displaced: old})
+        await repository.set_refs({displaced: old})
     try:
         await merge.advance(repository, card.branch, old, head)
     except (merge.InUse, merge.Moved) as why:

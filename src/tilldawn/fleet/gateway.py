@@ -1,6 +1,5 @@
 """The server's side of each path: leases, reports, logs and tool calls."""
 
-import re
 from collections.abc import Callable
 
 import aiohttp
@@ -16,7 +15,7 @@ from tilldawn.messages import ToRunner
 from tilldawn.relay.path import Path
 from tilldawn.relay.stream import Stream
 from tilldawn.runner.remote import wire
-from tilldawn.scope import RUN_TOKEN
+from tilldawn.scope import run_of
 
 LARGEST_PART = 32 << 20
 
@@ -76,9 +75,9 @@ class Gateway:
     async def tool(self, path: Path, stream: Stream) -> None:
         """Through the API, so that a remote agent's call meets the same checks as any other."""
         call = wire.ToolCall.model_validate_json(stream.argument)
-        if (found := re.match(rf"{RUN_TOKEN}([0-9]{{1,15}})_", call.token)) is None:
+        if (run := run_of(call.token)) is None:
             raise Forbidden("not_a_run_token", "A runner passes on only the tool calls of its own runs.")
-        await self._journal.read(lambda db: own_run(db, path.peer, int(found[1])))
+        await self._journal.read(lambda db: own_run(db, path.peer, run))
         body = await wire.read_all(stream, LARGEST_PART)
         headers = {"Authorization": f"Bearer {call.token}", "Content-Type": "application/json"}
         url = f"{self._api()}/api/run/{call.tool}"

@@ -10,6 +10,7 @@ from tilldawn.board.records import Card, Run
 from tilldawn.clock import LONGEST_DURATION
 from tilldawn.dispatch.dispatcher import Trust
 from tilldawn.errors import Forbidden
+from tilldawn.fields import COMMIT, LARGEST_ID
 from tilldawn.journal import Tx
 from tilldawn.messages import Ended, Hello, Report, Score, Usage
 
@@ -19,13 +20,12 @@ N = TypeVar("N", int, float)
 LONGEST_TEXT = 20_000
 MOST_NAMES = 100
 MOST_RUNS = 10_000
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CONVERSATION = re.compile(r"\w[\w.-]{,200}", re.ASCII)
 
 
 def own_run(db: Connection, runner: str, run_id: int) -> tuple[Card, Run]:
     """Open or closed."""
-    run = Run.get(db, run_id) if 0 < run_id < 1 << 53 else None
+    run = Run.get(db, run_id) if 0 < run_id <= LARGEST_ID else None
     if run is None or run.runner != runner or (card := Card.get(db, run.card)) is None:
         raise Forbidden("not_its_run", f"Run {run_id} was not given to {runner}.")
     return card, run
@@ -77,9 +77,7 @@ def _ending(report: Ended, run: Run, now: float) -> dict[str, Any]:
         "summary": report.summary and _text(report.summary),
         "scores": [
             Score(
-                commit=_matching(_COMMIT, score.commit)
-                if score.of_base or score.commit == run.head
-                else None,
+                commit=_matching(COMMIT, score.commit) if score.of_base or score.commit == run.head else None,
                 value=score.value,
                 error=score.error and _text(score.error),
                 of_base=score.of_base,

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from tilldawn.fields import Model
-from tilldawn.git import listing
+from tilldawn.git import listing, process
 from tilldawn.git.listing import Entry
 from tilldawn.git.process import Result, as_text
 from tilldawn.git.repository import Repository
@@ -91,7 +91,7 @@ async def _diff_tree(repository: Repository, *args: str) -> Result:
 async def _fitting(repository: Repository, entries: list[Entry], most_of_one: int) -> list[Entry]:
     texts = [entry for entry in entries if not entry.is_binary]
     blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
-    asked = "".join(f"{blob}\n" for blob in blobs).encode()
+    asked = process.lines(blobs)
     found = await _read(repository, "cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=asked)
     sizes = {blob: int(size) for blob, size in map(str.split, found.text.splitlines()) if size.isdigit()}
     fitting, lines_left, bytes_left = [], MOST_LINES, MOST_BYTES

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from tilldawn.fields import COMMIT
 from tilldawn.git.checkout import Checkout, Stamp, stamp
 from tilldawn.git.config import Config, has_own_config
 from tilldawn.git.lane import Urgency
@@ -18,7 +18,6 @@ T = TypeVar("T")
 READ_TIMEOUT = 120
 LARGEST_MEMO = 512
 DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SYMBOLIC = "ref: "
 # Many reads run side by side already, and threads within each only add to the cost.
 _THRIFTY = {"core.preloadIndex": "false", "index.threads": "1"}
@@ -87,14 +86,14 @@ class Facts:
 
     async def base(self, look: Look, name: str | None) -> Ref | None:
         """The branch or commit of that name; without one, the default branch."""
-        if name and _COMMIT.fullmatch(name):
+        if name and COMMIT.fullmatch(name):
             return Ref(name, name)
         for ref in (f"refs/heads/{name}", f"refs/remotes/{name}") if name else DEFAULT_BRANCHES:
             value = await self._value(look, ref)
             if value.startswith(_SYMBOLIC):
                 ref = value.removeprefix(_SYMBOLIC)
                 value = await self._value(look, ref)
-            if _COMMIT.fullmatch(value):
+            if COMMIT.fullmatch(value):
                 return Ref(short_name(ref), value)
         return None
 

@@ -33,11 +33,6 @@ async def fork_point(repository: Repository, one: str, *others: str) -> str | No
     return (await repository.git.run(repository.root, "merge-base", one, *others, ok=(0, 1))).text or None
 
 
-async def holds(repository: Repository, tip: str, commit: str) -> bool:
-    found = await repository.git.run(repository.root, "merge-base", "--is-ancestor", commit, tip, ok=(0, 1))
-    return found.code == 0
-
-
 async def local_branch(repository: Repository, base: str) -> str | None:
     """`base` itself if it is a local branch, or else the local branch of its name that tracks it."""
     columns = "--format=%(refname:lstrip=2) %(upstream:lstrip=2)"

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +67,11 @@ class Result:
 def as_text(name: str) -> str:
     """Git's names are bytes, and JSON holds only text."""
     return os.fsencode(name).decode(errors="replace")
+
+
+def lines(texts: Iterable[str]) -> bytes:
+    """For `--stdin`."""
+    return "".join(f"{text}\n" for text in texts).encode()
 
 
 class Git:

@@ -1,7 +1,6 @@
 """Pushing a card's branch. Nothing is ever forced."""
 
 from tilldawn.git.config import identity
-from tilldawn.git.merge import holds
 from tilldawn.git.repository import Repository
 
 PATIENCE = 300
@@ -30,9 +29,9 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
     if theirs := listed.text.partition("\t")[0]:
         if await repository.resolve(theirs) is None:
             await repository.fetch(remote, branch)
-        if await holds(repository, theirs, commit):
+        if await repository.holds(theirs, commit):
             return
-        if not await holds(repository, commit, theirs):
+        if not await repository.holds(commit, theirs):
             raise Diverged(theirs)
     options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--")
     await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=PATIENCE)

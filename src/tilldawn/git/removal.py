@@ -111,12 +111,6 @@ async def unregister(repository: Repository, git_dir: Path) -> None:
         await erase(repository.common_dir / "worktrees" / git_dir.name)
 
 
-async def delete_branch(repository: Repository, branch: str) -> None:
-    async with repository.git.gate(repository.common_dir):
-        config = await repository.write_config()
-        await repository.git.run(repository.root, "update-ref", "-d", f"refs/heads/{branch}", config=config)
-
-
 async def erase(folder: Path) -> None:
     """Deletes a folder if it is there, also where a tool has made parts of it read-only."""
 

@@ -1,5 +1,6 @@
 """A repository: finding it, and resolving names in it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 from tilldawn.errors import Invalid
 from tilldawn.git.checkout import repository_name
 from tilldawn.git.config import hooks_off
-from tilldawn.git.process import Git, GitError
+from tilldawn.git.process import Git, GitError, lines
 
 FETCH_PATIENCE = 120
 
@@ -54,6 +55,21 @@ class Repository:
         found = await self.git.run(self.root, *args, ok=(0, 1, 128))
         return found.text if found.code == 0 and found.text.isalnum() else None
 
+    async def holds(self, tip: str, commit: str) -> bool:
+        found = await self.git.run(self.root, "merge-base", "--is-ancestor", commit, tip, ok=(0, 1))
+        return found.code == 0
+
+    async def set_refs(self, refs: Mapping[str, str]) -> None:
+        await self._update_refs(f"update {ref} {commit}" for ref, commit in refs.items())
+
+    async def delete_refs(self, refs: Iterable[str]) -> None:
+        await self._update_refs(f"delete {ref}" for ref in refs)
+
+    async def _update_refs(self, commands: Iterable[str]) -> None:
+        async with self.git.gate(self.common_dir):
+            config = await self.write_config()
+            await self.git.run(self.root, "update-ref", "--stdin", stdin=lines(commands), config=config)
+
     async def base(self, revision: str | None) -> Base:
         """What a card starts from; by default, what is checked out."""
         commit = await self.resolve(revision or "HEAD")
@@ -89,6 +105,13 @@ class Repository:
                 "fetch_failed", f"The base {branch} cannot be fetched from {remote}: {error}"
             ) from None
         return await self.base(f"refs/remotes/{remote}/{branch}")
+
+    async def fresh_start(self, branch: str, base: str) -> str | None:
+        """Where a pull request's branch is to be cut; None if it is cut, or `base` is not a remote's."""
+        is_uncut = await self.resolve(f"refs/heads/{branch}") is None
+        if is_uncut and await self.resolve(ref := f"refs/remotes/{base}"):
+            return (await self.fetched_base(ref)).commit
+        return None
 
     async def fetch(self, remote: str, branch: str) -> None:
         """Moves one remote-tracking ref. Git fails one of two that do so at once, so they take turns."""

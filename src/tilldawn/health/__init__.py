@@ -1,1 +1,1 @@
-"""Heartbeats and alerts, for every loop to use."""
+"""Heartbeats, chores and alerts, for every loop to use."""

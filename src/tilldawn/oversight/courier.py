@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from urllib.parse import unquote
 
+from tilldawn import itself
+
 PATIENCE = 30.0
 SHORTEST_SECRET = 4
 
@@ -33,7 +35,7 @@ async def deliver(url: str, message: Message | None) -> str | None:
     """Returns what went wrong, if anything. Without a message, it only tries whether the URL is valid."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+        *itself.command(__name__), stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
     )
     try:
         async with asyncio.timeout(PATIENCE):

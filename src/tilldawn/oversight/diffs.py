@@ -5,6 +5,7 @@ import re
 from collections import defaultdict, deque
 from pathlib import Path
 
+from tilldawn.git import process
 from tilldawn.git.process import Git, GitError
 from tilldawn.oversight.views import CardLine, DiffStat
 
@@ -25,7 +26,7 @@ async def with_diffs(git: Git, lines: list[CardLine]) -> list[CardLine]:
 async def _diffs(git: Git, repository: Path, lines: list[CardLine]) -> dict[int, DiffStat]:
     """By card. One whose repository or commit is gone is left out: its diff is unknown."""
     # Git takes the second commit on a line for the parent of the first, and skips a line it cannot find.
-    asked = "".join(f"{line.head} {line.base_commit}\n" for line in lines).encode()
+    asked = process.lines(f"{line.head} {line.base_commit}" for line in lines)
     args = ("diff-tree", "--stdin", "--always", "-r", "-M", "--shortstat")
     try:
         said = await git.run(repository, *args, stdin=asked, timeout=PATIENCE)

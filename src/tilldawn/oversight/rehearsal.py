@@ -2,7 +2,6 @@
 
 from tilldawn.board.intake import Intake
 from tilldawn.board.records import Card
-from tilldawn.config.agents import AgentSettings
 from tilldawn.errors import Invalid
 from tilldawn.fields import Command, Line, Model, Name
 from tilldawn.git.process import GitError
@@ -42,8 +41,7 @@ async def rehearse(machine: Machine, intake: Intake, asked: Rehearsal) -> list[F
     if failure and failure.step == "machine":
         return [problem("repository", str(failure))]
 
-    is_confined = card.confined and machine.agents.get(recipe.agent or "", AgentSettings()).sandbox
-    where = f"on {card.base}, {'confined' if is_confined else 'not confined'}"
+    where = f"on {card.base}, {'confined' if card.runs_confined(machine.settings) else 'not confined'}"
     findings: list[Finding] = []
     for name, command in steps.items():
         if failure and failure.step == name:

@@ -1,7 +1,6 @@
 """A relay's certificate: the user's own, or a generated one that clients know by its digest."""
 
 import hashlib
-import os
 import ssl
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tilldawn.errors import Invalid
+from tilldawn.home import write_whole
 from tilldawn.relay.identity import to_text
 
 _RECORD = 16 << 10
@@ -55,13 +55,8 @@ def generated(path: Path) -> Path:
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "tilldawn relay")])
     valid = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *valid)
-    draft = f"{path}.new"
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM))
-        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, path)
+    certificate = builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+    write_whole(path, certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
     return path
 
 

@@ -31,10 +31,10 @@ class MergeQueue:
         self.crew = Crew(self._carry_out)
 
     async def step(self) -> float | None:
-        if not (self.crew.is_busy or await self._journal.read(merges.has_business)):
+        if not (self.crew or await self._journal.read(merges.has_business)):
             return None
         await self.crew.muster(self._claim)
-        if self.crew.is_busy:
+        if self.crew:
             return LOOK_EVERY
         return merges.LOOK_AGAIN if await self._journal.read(merges.queued) else None
 
@@ -71,7 +71,7 @@ class MergeQueue:
             raise GitError(f"The branch {merge.target} is gone.")
         tip = onto
         # It is there already if a person merged it, or if the server ended just after the landing.
-        if not await git_merge.holds(repository, onto, merge.commit):
+        if not await repository.holds(onto, merge.commit):
             earlier = await repository.resolve(merge.tested) if merge.tested and merge.onto == onto else None
             if (tested := earlier or await self._test(merge, card, onto)) is None:
                 return

@@ -56,7 +56,7 @@ class Offer:
         repository = await Repository.discover(git, Path(card.repo))
         if take is None and best and best.commit and card.absorb:
             # It was sent back since, and an older best would be sent back for the same reason.
-            take = "best" if await merge.holds(repository, best.commit, card.absorb) else "latest"
+            take = "best" if await repository.holds(best.commit, card.absorb) else "latest"
         taken = take or ("best" if best else "latest")
         return cls(card, repository, await _latest(repository, card), best, taken)
 
@@ -124,4 +124,4 @@ async def _latest(repository: Repository, card: Card) -> str:
     if (head := await repository.resolve(card.head or card.base_commit or "")) is None:
         raise Conflict("commit_missing", f"The work of card {card.id} is not in {card.repo}.")
     tip = await repository.resolve(f"refs/heads/{card.branch}")
-    return tip if tip and (tip == head or await merge.holds(repository, tip, head)) else head
+    return tip if tip and (tip == head or await repository.holds(tip, head)) else head

@@ -35,7 +35,7 @@ class Publisher:
 
     async def step(self) -> float | None:
         due, now = await self._journal.read(pull_requests.next_due), self._journal.clock.now()
-        if self.crew.is_busy or (due is not None and due <= now):
+        if self.crew or (due is not None and due <= now):
             await self.crew.muster(self._claim)
             return LOOK_EVERY
         return None if due is None else due - now
@@ -86,5 +86,5 @@ def _description(db: Connection, card: Card) -> str:
         facts.append(f"Its check {'passed' if last.passed else 'has not passed'}.")
     if best := scores.best(card, scores.history(db, card)):
         facts.append(f"Its best score is {best.value}, at {best.commit if best.run else 'the base'}.")
-    facts += [f"It builds on {each.pr_url or f'card {each.id}'}." for each in parents_of(db, card.id)]
+    facts += [f"It builds on {each.pr_url or f'card {each.id}'}." for each in parents_of(db, card)]
     return "\n\n".join([(card.summary or card.title)[:LONGEST_PART], "---", " ".join(facts)[:LONGEST_PART]])

@@ -1,11 +1,11 @@
 """The agent's part of a run: what is checked before it starts, what it is told, and following it."""
 
 import shutil
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
+from tilldawn import itself
 from tilldawn.agents import PROGRAMS
 from tilldawn.agents.program import Launch, Verdict, parse_event
 from tilldawn.config.agents import AgentSettings
@@ -31,12 +31,7 @@ class Agent:
         if self._order.recipe.agent and not (program and shutil.which(program, path=path)):
             remedy = f"Install it, or set `program` under [agents.{self.name}]."
             raise Ending(Outcome.DENIED, f"The program {program or self.name!r} was not found. {remedy}")
-        if self._site.confined:
-            if problem := await self._site.machine.why_no_sandbox(self.program.sandbox_needs, path):
-                raise Ending(Outcome.DENIED, problem)
-            for granted in map(Path, (*self._order.recipe.writable, *self._order.recipe.devices)):
-                if not granted.exists():
-                    raise Ending(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
+        await self._site.require_walls(self.program.sandbox_needs, path)
 
     async def find_skills(self) -> list[str]:
         """Says where each skill is. The programs would take an unknown one for ordinary words."""
@@ -107,8 +102,7 @@ class Agent:
         env = dict(self._settings.env)
         if order.token and program.progress:
             tools_env = {"TILLDAWN_HOME": str(site.machine.home.root), "TILLDAWN_TOKEN": order.token}
-            # With -P, a module that the agent writes into its folder is not imported.
-            tools = [sys.executable, "-P", "-m", "tilldawn", "mcp"]
+            tools = itself.command("tilldawn", "mcp")
             launch = replace(launch, tools=tools, tools_env=(*tools_env, "TILLDAWN_RUN"))
             env |= tools_env
         if order.attachments:

@@ -3,7 +3,6 @@
 import asyncio
 import filecmp
 import fnmatch
-import json
 import re
 from contextlib import suppress
 from itertools import accumulate
@@ -100,9 +99,7 @@ class Disposal:
     async def _worktree(self, spent: Spent) -> Worktree:
         assert spent.repo and spent.git_dir and spent.branch
         home, repository = self._machine.home, await Repository.discover(self._machine.git, Path(spent.repo))
-        facts = Facts()
-        with suppress(FileNotFoundError):
-            facts = Facts(**json.loads(facts_file(home, spent.folder).read_bytes()))
+        facts = Facts.read(home, spent.folder)
         return Worktree(
             repository, home.work / spent.folder, Path(spent.git_dir), spent.branch, facts.private
         )

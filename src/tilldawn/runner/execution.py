@@ -182,7 +182,7 @@ class Execution:
             path = self.site.temp / Path(name).name
             if not self.site.recall("before"):
                 path.unlink(missing_ok=True)
-                path.write_text(text)
+                path.write_bytes(text.encode())
             notes.append(f"Attached file: {path}")
         return notes
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Self
 
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
@@ -31,6 +32,13 @@ class Facts:
     conflicts: list[str] = field(default_factory=list)
     private: list[str] = field(default_factory=list)
 
+    @classmethod
+    def read(cls, home: Home, folder: str) -> Self:
+        try:
+            return cls(**json.loads(facts_file(home, folder).read_bytes()))
+        except FileNotFoundError:
+            return cls()
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -48,17 +56,17 @@ class Folder(ABC):
         self.order = order
         self.path = home.work / order.folder
         self.read_only: list[Path] = []
-        self._file = facts_file(home, order.folder)
+        self._home = home
         self.facts = Facts()
 
     async def open(self) -> None:
         """Makes the folder if it is not there. Safe beside a live process."""
-        with suppress(FileNotFoundError):
-            self.facts = Facts(**json.loads(self._file.read_bytes()))
+        self.facts = Facts.read(self._home, self.order.folder)
 
     def remember(self) -> None:
-        self._file.parent.mkdir(exist_ok=True)
-        write_json(self._file, asdict(self.facts))
+        file = facts_file(self._home, self.order.folder)
+        file.parent.mkdir(exist_ok=True)
+        write_json(file, asdict(self.facts))
 
     @abstractmethod
     async def save(self, message: str) -> Saved: ...
@@ -156,11 +164,9 @@ class GitFolder(Folder):
         self.remember()
 
     async def _fetch_base(self, repository: Repository) -> None:
-        """Only before the branch is cut. A card that was given `--pr` later keeps its local base."""
         source = self.source
-        is_uncut = source.fetch and await repository.resolve(f"refs/heads/{source.branch}") is None
-        if is_uncut and await repository.resolve(ref := f"refs/remotes/{source.fetch}"):
-            self.facts.fetched_base = (await repository.fetched_base(ref)).commit
+        if source.fetch and (start := await repository.fresh_start(source.branch, source.fetch)):
+            self.facts.fetched_base = start
         self.source = source.model_copy(update={"base_commit": self.facts.fetched_base or source.base_commit})
 
     def secrets(self) -> list[str]:

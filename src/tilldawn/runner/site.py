@@ -127,6 +127,16 @@ class Site:
             *environment.spellings([self.order.token or "", *self.folder.secrets()]),
         ]
 
+    async def require_walls(self, needs: tuple[str, ...], path: str | None) -> None:
+        """Ends the run unless they can be built here, with the programs in `needs` from that PATH."""
+        if not self.confined:
+            return
+        if problem := await self.machine.why_no_sandbox(needs, path):
+            raise Ending(Outcome.DENIED, problem)
+        for granted in map(Path, (*self.order.recipe.writable, *self.order.recipe.devices)):
+            if not granted.exists():
+                raise Ending(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
+
     def walls(self) -> Walls | None:
         if not self.confined:
             return None

@@ -7,7 +7,6 @@ import secrets
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tilldawn import itself
 from tilldawn.runner.keeper import MARK, RUN_TIMERS, tree
 
 
@@ -78,9 +78,8 @@ class Nursery:
         self.close()
         self._socket, theirs = socket.socketpair()
         with theirs, self._errors.open("ab") as errors:
-            argv = [sys.executable, "-P", "-m", "tilldawn.runner.keeper"]
             self._process = subprocess.Popen(
-                argv,
+                itself.command("tilldawn.runner.keeper"),
                 stdin=theirs.fileno(),
                 stdout=errors,
                 stderr=errors,

@@ -60,24 +60,16 @@ class Trial:
     async def run(self) -> Failure | None:
         """None if the setup and the check, where there are any, both pass."""
         site, recipe = self._site, self._order.recipe
-        if (recipe.setup or recipe.check) and (problem := await self._why_unfit()):
-            return Failure("machine", problem)
         try:
+            if recipe.setup or recipe.check:
+                await site.require_walls((), self._machine.env.get("PATH"))
             if recipe.setup and not (done := await site.shell("setup", recipe.setup)).exit.ok:
                 return _failure("setup", done)
             if recipe.check and not (done := await measure.check(site, recipe.check)).exit.ok:
                 return _failure("check", done)
         except Ending as ending:
-            return Failure("machine", f"{ending.how.capitalize()}.")
+            return Failure("machine", ending.verdict.error or f"{ending.how.capitalize()}.")
         return None
-
-    async def _why_unfit(self) -> str | None:
-        if not self._site.confined:
-            return None
-        for granted in map(Path, (*self._order.recipe.writable, *self._order.recipe.devices)):
-            if not granted.exists():
-                return f"The granted path {granted} does not exist on this machine."
-        return await self._machine.why_no_sandbox((), self._machine.env.get("PATH"))
 
     async def discard(self) -> None:
         """Its record goes last, so that a crash in here leaves the rest for the next sweep."""
@@ -86,7 +78,7 @@ class Trial:
         with suppress(Invalid):  # a repository that is gone has nothing to forget
             repository = await Repository.discover(self._machine.git, Path(self._source.repo))
             await removal.unregister(repository, Path(self._order.folder))
-            await removal.delete_branch(repository, self._source.branch)
+            await repository.delete_refs([f"refs/heads/{self._source.branch}"])
         await removal.erase(self._site.log_folder)
         facts_file(self._machine.home, self._order.folder).unlink(missing_ok=True)
         self._site.clear()

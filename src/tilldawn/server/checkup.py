@@ -3,23 +3,17 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
-from pydantic import ValidationError
-
 from tilldawn import config
 from tilldawn.api.routes.doctor import Examination, diagnose
 from tilldawn.clock import Clock
-from tilldawn.errors import Invalid, Refusal
-from tilldawn.fields import describe
+from tilldawn.errors import Refusal
 from tilldawn.home import Home
 from tilldawn.oversight.doctor import Diagnosis, Doctor, problem
 from tilldawn.server.assembly import foundation
 
 
 async def examine(home: Home, request: dict[str, Any]) -> Diagnosis:
-    try:
-        asked = Examination.model_validate(request)
-    except ValidationError as error:
-        raise Invalid("invalid", describe(error.errors())) from None
+    asked = Examination.from_input(request)
     async with AsyncExitStack() as stack:
         try:
             server = foundation(stack, home, config.load(home), Clock())

@@ -3,14 +3,12 @@
 import secrets
 from typing import Any
 
-from pydantic import ValidationError
 from sqlalchemy import bindparam, or_, select
 
 from tilldawn.board import dependencies
 from tilldawn.board.sponsors import sponsor
 from tilldawn.db.tables.watches import baselines, watches
 from tilldawn.errors import Conflict, Invalid
-from tilldawn.fields import describe
 from tilldawn.health.alerts import resolve_alert
 from tilldawn.journal import Tx
 from tilldawn.watches.options import NewWatch, WatchEdit
@@ -46,12 +44,7 @@ def edited(watch: Watch, edit: WatchEdit) -> NewWatch:
     if card.get("agent") or card.get("run"):
         card = {"agent": None, "run": None} | card
     fields = _patched(_definition(watch), edit.changes | {"new_baseline": None})
-    try:
-        return NewWatch.model_validate(
-            fields | {"project": watch.project, "card": _patched(watch.card, card)}
-        )
-    except ValidationError as error:
-        raise Invalid("invalid", describe(error.errors())) from None
+    return NewWatch.from_input(fields | {"project": watch.project, "card": _patched(watch.card, card)})
 
 
 def edit(tx: Tx, seen: Watch, draft: Watch, asked: WatchEdit) -> Watch:

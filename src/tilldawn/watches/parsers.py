@@ -3,11 +3,11 @@
 import asyncio
 import pickle
 import signal
-import sys
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from typing import Any, cast
 
+from tilldawn import itself
 from tilldawn.clock import format_duration
 from tilldawn.watches.content import Body, Lens, Preview, Reading
 from tilldawn.watches.failure import Failure, Reason
@@ -80,7 +80,7 @@ class Parsers:
             retirement.cancel()
             if process.returncode is None:
                 return process
-        program = (sys.executable, "-P", "-m", "tilldawn.watches.parser", str(self._budget))
+        program = itself.command("tilldawn.watches.parser", str(self._budget))
         return await asyncio.create_subprocess_exec(
             *program, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
         )

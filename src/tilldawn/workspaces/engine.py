@@ -13,7 +13,7 @@ from tilldawn.git.facts import Facts
 from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
 from tilldawn.git.watcher import Watcher
-from tilldawn.workspaces.chores import Chores
+from tilldawn.health.chores import Chores
 from tilldawn.workspaces.fetcher import Fetcher
 from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, Changes, Polling
 from tilldawn.workspaces.reader import Reader, Shared, Target

@@ -8,7 +8,7 @@ from tilldawn.config.workspaces import WorkspacesSettings
 from tilldawn.git.fetch import fetch, refspecs
 from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git, GitError, GitTimeout
-from tilldawn.workspaces.chores import Chores
+from tilldawn.health.chores import Chores
 from tilldawn.workspaces.pace import FIRST_FETCH, Fetching
 from tilldawn.workspaces.tracking import Origin, Tracked
 

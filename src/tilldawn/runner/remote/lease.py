@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldawn import itself
 from tilldawn.home import Home, write_json
 from tilldawn.runner.keeper import STOP
 
@@ -60,7 +61,7 @@ class Lease:
 
     @contextmanager
     def warded(self) -> Iterator[None]:
-        argv = [sys.executable, "-P", "-m", __name__, str(self._home.root)]
+        argv = itself.command(__name__, str(self._home.root))
         with (self._home.state / "keepers.log").open("ab") as errors:
             warden = subprocess.Popen(
                 argv, stdin=subprocess.PIPE, stdout=errors, stderr=errors, cwd="/", start_new_session=True

@@ -67,9 +67,7 @@ class Mirrors:
                 await self._download(mirror, order.run, wanted)
             refs = {given_ref(order.folder): manifest.tip, base_ref(order.folder): manifest.base}
             refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
-            await bundle.set_refs(
-                mirror, refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip})
-            )
+            await mirror.set_refs(refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip}))
 
     async def hand_in(self, order: Order, source: Source, head: str) -> None:
         had = [source.base_commit, *source.merges]

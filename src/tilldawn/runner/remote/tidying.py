@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilldawn.errors import Conflict
-from tilldawn.git import bundle
 from tilldawn.relay.path import Path
 from tilldawn.relay.stream import Stream
 from tilldawn.runner.disposal import DOUBTS, Disposal, Spent
@@ -46,7 +45,7 @@ class Tidying:
                     base_ref(spent.folder),
                     spent.ref,
                 ]
-                await bundle.delete_refs(self._mirrors.repository(spent.repo), refs)
+                await self._mirrors.repository(spent.repo).delete_refs(refs)
 
     async def drop_old_logs(self) -> None:
         before = time.time() - self._machine.settings.oversight.log_retention

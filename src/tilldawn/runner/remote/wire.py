@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter
 
 from tilldawn.errors import TooLarge
-from tilldawn.fields import LARGEST_ID, Id, Line, Model
+from tilldawn.fields import COMMIT, LARGEST_ID, Id, Line, Model
 from tilldawn.home import Home
 from tilldawn.messages import ToRunner, ToServer
 from tilldawn.relay.stream import CHUNK, Stream
@@ -17,7 +17,7 @@ from tilldawn.workspaces.snapshot import Snapshot
 LARGEST_BUNDLE = 16 << 30
 LARGEST_BODY = 128 << 20
 
-Commit = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+Commit = Annotated[str, StringConstraints(pattern=f"^({COMMIT.pattern})$")]
 Offset = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 
 

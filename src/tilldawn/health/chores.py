@@ -1,7 +1,7 @@
 """Tasks that a loop starts and does not wait for."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -18,6 +18,9 @@ class Chores(Generic[T]):
     def __len__(self) -> int:
         return len(self._tasks)
 
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._tasks)
+
     def __contains__(self, subject: T) -> bool:
         return subject in self._tasks
 
@@ -26,7 +29,8 @@ class Chores(Generic[T]):
         self._tasks[subject].add_done_callback(lambda _: self._ended(subject))
 
     def cancel(self, subject: T) -> None:
-        if task := self._tasks.get(subject):
+        """Only once, as a second time would cut its cleaning up short."""
+        if (task := self._tasks.get(subject)) and not task.cancelling():
             task.cancel()
 
     def raise_crash(self) -> None:
@@ -35,9 +39,8 @@ class Chores(Generic[T]):
             raise crash
 
     async def close(self) -> None:
-        for task in self._tasks.values():
-            if not task.cancelling():
-                task.cancel()
+        for subject in self:
+            self.cancel(subject)
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     def _ended(self, subject: T) -> None:
