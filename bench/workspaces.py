@@ -45,7 +45,7 @@ def measure(folder, scale):
     trees = make_worktrees(folder, max(10, int(200 * scale)))
     busy = trees[::10]
     # At any scale, more than half of the trees are past the budget and polled.
-    server = Server(folder / "server", f"[workspaces]\nwatch_budget = {250 * len(trees)}").start()
+    server = Server(folder / "server", f"[workspaces]\ninotify_budget = {250 * len(trees)}").start()
     try:
         with Writer(busy) as writer:
             reader = Reader(server)

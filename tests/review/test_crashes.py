@@ -12,7 +12,7 @@ from tests.support import eventually
 from tests.support.night import Night
 from tests.support.repos import Repo
 from tilldawn.board import commands, merges
-from tilldawn.board.claims import LEASE
+from tilldawn.board.claims import CLAIM_LASTS
 from tilldawn.board.records import Card
 from tilldawn.clock import DAY
 from tilldawn.git.process import Git
@@ -208,7 +208,7 @@ def test_a_dead_servers_merge_is_taken_over_when_its_lease_ends(night, repo, cra
         repo.git("merge", "-q", card.branch)
     night.frozen.clear()
 
-    night.pass_time(LEASE - 10)
+    night.pass_time(CLAIM_LASTS - 10)
     assert night.read(merges.queued)[0].holder == "another server"
     night.pass_time(20)
     assert night.do(night.journal.until(lambda db: not merges.queued(db), 60))

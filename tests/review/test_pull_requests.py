@@ -7,7 +7,7 @@ import pytest
 from tests.review.github import GitHub
 from tests.support.night import Plan
 from tilldawn.board import pull_requests
-from tilldawn.board.claims import LEASE
+from tilldawn.board.claims import CLAIM_LASTS
 from tilldawn.board.pull_requests import PullRequest
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import Invalid
@@ -144,7 +144,7 @@ def test_another_servers_claim_is_left_alone_until_its_lease_ends(night, repo, g
     night.pass_time(MINUTE)
     night.write(lambda tx: pull_requests.claim(tx, "another server"))
 
-    night.pass_time(LEASE - 1)
+    night.pass_time(CLAIM_LASTS - 1)
     make_a_pass(night)
     assert night.read(holders) == ["another server"]
     later(night, 2)

@@ -237,7 +237,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
     watching = begin_watching(retention=10)
     night, gone, kept = watching.night, watching.add("a"), watching.add()
     looks = [
-        polls.Look(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
+        polls.Poll(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
         for watch in (gone, kept)
     ]
     watching.act(gone, "end")

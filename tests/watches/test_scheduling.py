@@ -62,7 +62,7 @@ def test_claims_come_in_batches_never_overlap_and_lapse(watching):
     assert [len(batch) for batch in batches] == [50, 20, 0]
     assert sorted(watch.id for batch in batches for watch in batch) == ids
     night.frozen.clear()
-    watching.wait(claims.LEASE - 1)
+    watching.wait(claims.CLAIM_LASTS - 1)
     assert watching.site.requests == []
     watching.wait(61)
     assert len(watching.site.requests) == 70

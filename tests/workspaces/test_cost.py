@@ -136,20 +136,20 @@ def test_ignored_folders_get_no_watch_and_ignored_files_start_no_git(bay, repo):
     repo.commit({".gitignore": "node_modules\n*.log\n"})
     repo.write({"build.log": ""})
     bay.read(repo)
-    watches = bay.engine.effort().watches
+    watches = bay.engine.effort().inotify_watches
     repo.write({f"node_modules/{number}/index.js": "" for number in range(20)})
     bay.settle()
-    assert bay.engine.effort().watches == watches
+    assert bay.engine.effort().inotify_watches == watches
     repo.write({"node_modules/1/index.js": "1\n", "build.log": "1\n"})
     assert bay.settle() == []
 
 
 def test_past_the_budget_a_workspace_is_polled_ever_less_often(open_bay, repo):
     repo.commit({f"folder{number}/file": "" for number in range(30)})
-    bay = open_bay(watch_budget=20, fetch=False)
+    bay = open_bay(inotify_budget=20, fetch=False)
     key = bay.follow(repo)
     bay.settle()
-    assert (bay.engine.effort().polled, bay.engine.effort().watches < 10) == (1, True)
+    assert (bay.engine.effort().polled, bay.engine.effort().inotify_watches < 10) == (1, True)
     polls = [second for second in range(120) if bay.settle(after=1 - QUIET)]
     assert len(polls) <= 8
     repo.write({"folder7/file": "1\n"})
@@ -162,7 +162,7 @@ def test_past_the_budget_a_workspace_is_polled_ever_less_often(open_bay, repo):
 
 def test_the_last_of_the_budget_goes_to_a_tree_that_changes(open_bay, repo):
     repo.commit({f"folder{number}/file": "" for number in range(75)})
-    bay = open_bay(watch_budget=100, fetch=False)
+    bay = open_bay(inotify_budget=100, fetch=False)
     bay.read(repo)
     assert bay.engine.effort().polled == 1
     repo.write({"folder7/file": "1\n"})
@@ -171,25 +171,25 @@ def test_the_last_of_the_budget_goes_to_a_tree_that_changes(open_bay, repo):
 
 
 def test_most_of_the_users_inotify_limit_is_left_to_others(open_bay):
-    assert open_bay(watch_budget=10**9).engine.effort().watch_budget == inotify.user_limit() // 4
+    assert open_bay(inotify_budget=10**9).engine.effort().inotify_budget == inotify.user_limit() // 4
 
 
 def test_a_tree_is_watched_only_while_in_use_and_swept_otherwise(bay, repo):
     repo.commit({f"folder{number}/file": "" for number in range(5)})
     key = bay.follow(repo)
     bay.settle()
-    viewed = bay.engine.effort().watches
+    viewed = bay.engine.effort().inotify_watches
     bay.settle(after=VIEW_LASTS + SWEEP_GAP)
-    assert bay.engine.effort().watches == viewed - 6
+    assert bay.engine.effort().inotify_watches == viewed - 6
     repo.write({"new": "1\n"})
     assert bay.settle() == []
     bay.settle(after=SWEEP_AGE)
     assert bay.store.get(key).additions == 1
     repo.write({"new": "1\n2\n"})
     bay.engine.set_running({key})
-    assert (bay.shown(key).additions, bay.engine.effort().watches) == (2, viewed)
+    assert (bay.shown(key).additions, bay.engine.effort().inotify_watches) == (2, viewed)
     bay.engine.forget(key)
-    assert bay.engine.effort().watches == 0
+    assert bay.engine.effort().inotify_watches == 0
 
 
 def test_events_that_the_kernel_dropped_are_made_up_for(bay, repo):

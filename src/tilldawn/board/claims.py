@@ -6,7 +6,7 @@ from tilldawn.clock import MINUTE
 from tilldawn.db import Record
 from tilldawn.journal import Tx
 
-LEASE = 2 * MINUTE
+CLAIM_LASTS = 2 * MINUTE
 
 
 @dataclass(kw_only=True)
@@ -18,12 +18,12 @@ class Claimable(Record):
     held_until: float = 0
 
     def is_held_by_another(self, server: str, now: float) -> bool:
-        """A server takes its own claims back at once after a restart; others wait for the lease to end."""
+        """A server takes its own claims back at once after a restart; others wait until they end."""
         return self.holder not in (None, server) and self.held_until > now
 
     def hold(self, tx: Tx, server: str) -> None:
-        if self.holder != server or self.held_until < tx.now + LEASE * 0.75:
-            self.holder, self.held_until = server, tx.now + LEASE
+        if self.holder != server or self.held_until < tx.now + CLAIM_LASTS * 0.75:
+            self.holder, self.held_until = server, tx.now + CLAIM_LASTS
             self.save(tx.db)
 
     def release(self, tx: Tx, due_at: float | None) -> None:

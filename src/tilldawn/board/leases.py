@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from tilldawn.board import reports
+from tilldawn.board import runs
 from tilldawn.board.records import REMOTE, KnownRunner
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import runners
@@ -36,8 +36,8 @@ def expire(tx: Tx, settings: Settings) -> None:
         runner.lease_until = None
         runner.save(tx.db)
         tx.emit("runner.lapsed", runner=runner.name)
-        for run in reports.open_runs(tx, runner.name):
-            reports.abandon(
+        for run in runs.open_runs(tx, runner.name):
+            runs.abandon(
                 tx, run, f"its runner {runner.name} was not heard from until its lease ended", settings
             )
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from tilldawn.board import commands, presence, reports
+from tilldawn.board import commands, presence, runs
 from tilldawn.board.records import REMOTE, Card, KnownRunner, Run
 from tilldawn.board.states import CLOSED, State
 from tilldawn.config import Settings
@@ -25,7 +25,7 @@ def forget(tx: Tx, name: str, settings: Settings) -> None:
     if (runner := KnownRunner.get(tx.db, name)) is None:
         return
     lease_left = (runner.lease_until or 0) - database_time(tx.db, tx.now)
-    for run in reports.open_runs(tx, name):
+    for run in runs.open_runs(tx, name):
         _lose(tx, run, lease_left, settings)
     for card in Card.fetch(tx.db, select(cards).where(cards.c.runner == name)):
         if card.worktree:
@@ -41,7 +41,7 @@ def _lose(tx: Tx, run: Run, lease_left: float, settings: Settings) -> None:
     if run.stop == "person":
         run.stop = None
         run.save(tx.db)
-    reports.abandon(tx, run, f"its runner {run.runner} was revoked", settings)
+    runs.abandon(tx, run, f"its runner {run.runner} was revoked", settings)
     card = Card.find(tx.db, tx.scope, run.card)
     if lease_left > 0 and card.state not in CLOSED:
         card.not_before = max(card.not_before or 0, tx.now + lease_left)

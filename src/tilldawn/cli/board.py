@@ -14,6 +14,7 @@ from tilldawn.cli.output import (
     one_line,
     print_facts,
     print_json,
+    print_list,
     print_table,
     say,
     styled,
@@ -60,7 +61,7 @@ def ls(
     """List cards, with what needs you first."""
     cards = list(Client().each("/api/cards", state=state, project=project, brief=not as_json))
     if as_json:
-        print_json({"items": cards, "next": None})
+        print_list(cards)
         return
     shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
     closed = sorted(

@@ -6,8 +6,17 @@ from urllib.parse import quote
 
 import typer
 
-from tilldawn.cli.options import FIXED, CardId, CardIds, Fields, PromptText, card_options, read_prompt
-from tilldawn.cli.output import AsJson, one_line, print_json, say, warn
+from tilldawn.cli.options import (
+    FIXED,
+    CardId,
+    CardIds,
+    Fields,
+    PromptText,
+    card_options,
+    cleared,
+    read_prompt,
+)
+from tilldawn.cli.output import AsJson, one_line, print_json, say, tell, warn
 from tilldawn.client import Client, Refused
 
 app = typer.Typer()
@@ -57,9 +66,7 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a card. An empty value clears a command, model or list, and `--after 0` its parents."""
-    changes: Fields = {
-        name: None if value == "" else [] if value in ([""], [0]) else value for name, value in card.items()
-    }
+    changes = cleared(card)
     if prompt is not None:
         changes["prompt"] = read_prompt(prompt)
     if not changes:
@@ -107,7 +114,7 @@ def resume(
     if ids:
         act(ids, "resume", as_json)
     holds = Client().post(f"/api/agents/{quote(agent or '', safe='')}/resume")
-    print_json(holds) if as_json else say(f"One card tries {agent} now. If that works, the others follow.")
+    tell(holds, as_json, f"One card tries {agent} now. If that works, the others follow.")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import typer
 
-from tilldawn.cli.output import AsJson, moment, print_json, print_table, say, warn
+from tilldawn.cli.output import AsJson, moment, print_json, print_list, print_table, say, tell, warn
 from tilldawn.client import Client
 from tilldawn.home import Home
 
@@ -59,7 +59,7 @@ def ls(as_json: AsJson = False) -> None:
     """List the runners."""
     found = list(Client().each("/api/runners"))
     if as_json:
-        print_json({"items": found, "next": None})
+        print_list(found)
         return
     rows = [
         (
@@ -80,21 +80,21 @@ def drain(name: str, as_json: AsJson = False) -> None:
     """Give a runner no more cards. Its runs go on."""
     drained = Client().post(f"/api/runners/{quote(name, safe='')}/drain")
     said = f"The runner {name} gets no more cards, until `tilldawn runner resume {name}`."
-    print_json(drained) if as_json else say(said)
+    tell(drained, as_json, said)
 
 
 @runner.command()
 def resume(name: str, as_json: AsJson = False) -> None:
     """Give a drained runner cards again."""
     resumed = Client().post(f"/api/runners/{quote(name, safe='')}/resume")
-    print_json(resumed) if as_json else say(f"The runner {name} gets cards again.")
+    tell(resumed, as_json, f"The runner {name} gets cards again.")
 
 
 @runner.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
     """Stop a runner's runs and cut it off, or end its invite."""
     revoked = Client().post(f"/api/runners/{quote(name, safe='')}/revoke")
-    print_json(revoked) if as_json else say(f"The runner {name} is revoked.")
+    tell(revoked, as_json, f"The runner {name} is revoked.")
 
 
 @app.command(rich_help_panel="Fleet")
@@ -118,7 +118,7 @@ def forward(
 
     def announce(here: int) -> None:
         url = f"http://127.0.0.1:{here}"
-        print_json({"url": url}) if as_json else say(f"{url} leads to port {port} on {found['runner']}.")
+        tell({"url": url}, as_json, f"{url} leads to port {port} on {found['runner']}.")
         if port not in found["ports"]:
             warn(f"No process in the folder of card {card} listens on port {port} yet.")
 
@@ -149,7 +149,7 @@ def relay_up(
         words = (
             f"The relay is up. Give servers a URL that their runners can reach too; it is a secret.{lines}"
         )
-        print_json({"urls": urls}) if as_json else say(words)
+        tell({"urls": urls}, as_json, words)
 
     home = Home.locate()
     settings = config.load(home)

@@ -10,7 +10,19 @@ import typer
 from tilldawn.cli.board import cards_table, print_card
 from tilldawn.cli.cards import PANEL, add_card, state_line
 from tilldawn.cli.options import CardId, CardIds, Fields, PromptText, card_options
-from tilldawn.cli.output import AsJson, clean, console, moment, one_line, print_json, say, text, warn
+from tilldawn.cli.output import (
+    AsJson,
+    clean,
+    console,
+    moment,
+    one_line,
+    print_json,
+    print_list,
+    say,
+    tell,
+    text,
+    warn,
+)
 from tilldawn.cli.server import start_in_background
 from tilldawn.client import Client
 from tilldawn.clock import parse_duration
@@ -67,7 +79,7 @@ def logs(
     """Show what a card's runs said and did."""
     entries = (each for each in _transcript(Client(), card_id, follow) if run_id in (None, each["run"]))
     if as_json and not follow:
-        print_json({"items": list(entries), "next": None})
+        print_list(entries)
     for entry in entries:
         print_json(entry) if as_json else _print_entry(entry, None if full else RESULT_LINES)
 
@@ -163,10 +175,10 @@ def events(
     client = Client()
     found = client.stream(after) if follow else client.each("/api/events", card=card, after=after)
     if as_json and not follow:
-        print_json({"items": list(found), "next": None})
+        print_list(found)
     for event in found:
         if event and card in (None, event["card"]):
-            print_json(event) if as_json else say(_event_line(event))
+            tell(event, as_json, _event_line(event))
 
 
 def _event_line(event: Fields) -> str:

@@ -102,6 +102,11 @@ def _expanded(path: str) -> str:
     return str(Path(path).expanduser().absolute())
 
 
+def cleared(edit: Fields) -> Fields:
+    """On the command line, an empty value clears an option, and `--after 0` the parents."""
+    return {name: None if v == "" else [] if v in ([""], [0]) else v for name, v in edit.items()}
+
+
 def read_prompt(text: str) -> str:
     """`-` stands for standard input. A file from a Windows editor reads like any other."""
     if text == "-":

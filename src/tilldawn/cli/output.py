@@ -51,6 +51,18 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
+def print_list(items: Iterable[object]) -> None:
+    """All pages of a list, in the form of one."""
+    print_json({"items": list(items), "next": None})
+
+
+def tell(value: object, as_json: bool, words: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(words)
+
+
 def moment(stamp: str | None) -> str:
     """An API's time in local time, with the date unless it is today."""
     if stamp is None:

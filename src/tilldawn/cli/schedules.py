@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tilldawn.cli.options import Fields, PromptText, card_options, read_prompt
-from tilldawn.cli.output import AsJson, moment, one_line, print_json, print_table, say
+from tilldawn.cli.output import AsJson, moment, one_line, print_list, print_table, say, tell
 from tilldawn.client import Client
 from tilldawn.errors import Conflict, NotFound
 from tilldawn.schedules.cron import local_zone
@@ -34,7 +34,7 @@ def add(
 ) -> None:
     """Make a card at each time, unless the last one is still being worked on."""
     added = _add(cron, name, zone, card=card | {"prompt": read_prompt(prompt)})
-    print_json(added) if as_json else say(_summary(added))
+    tell(added, as_json, _summary(added))
 
 
 @schedule.command()
@@ -50,7 +50,7 @@ def shift(
     """Start a shift at each time."""
     wanted = {"until": until, "budget_usd": budget_usd, "budget_tokens": budget_tokens}
     added = _add(cron, name, zone, shift=wanted)
-    print_json(added) if as_json else say(_summary(added))
+    tell(added, as_json, _summary(added))
 
 
 @schedule.command()
@@ -58,7 +58,7 @@ def ls(as_json: AsJson = False) -> None:
     """List the schedules, each with its next time and what became of its last."""
     found = list(Client().each(PATH))
     if as_json:
-        print_json({"items": found, "next": None})
+        print_list(found)
     elif found:
         print_table(("ID", "NAME", "MAKES", "WHEN", "NEXT", "LAST"), map(_row, found))
     else:
@@ -69,21 +69,21 @@ def ls(as_json: AsJson = False) -> None:
 def pause(which: Which, as_json: AsJson = False) -> None:
     """Make nothing until it is resumed."""
     paused = Client().post(f"{_path(which)}/pause")
-    print_json(paused) if as_json else say(f"Schedule {paused['id']} is paused.")
+    tell(paused, as_json, f"Schedule {paused['id']} is paused.")
 
 
 @schedule.command()
 def resume(which: Which, as_json: AsJson = False) -> None:
     """Go on from the next time."""
     resumed = Client().post(f"{_path(which)}/resume")
-    print_json(resumed) if as_json else say(_summary(resumed))
+    tell(resumed, as_json, _summary(resumed))
 
 
 @schedule.command()
 def rm(which: Which, as_json: AsJson = False) -> None:
     """Remove a schedule. The cards that it made stay."""
     removed = Client().request("DELETE", _path(which))
-    print_json(removed) if as_json else say(f"Schedule {removed['id']} is removed.")
+    tell(removed, as_json, f"Schedule {removed['id']} is removed.")
 
 
 def _add(cron: str, name: str | None, zone: str | None, **what: Fields) -> Fields:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilldawn import itself
-from tilldawn.cli.output import AsJson, print_json, say
+from tilldawn.cli.output import AsJson, tell
 from tilldawn.client import Client
 from tilldawn.errors import Refusal
 from tilldawn.home import Home
@@ -61,13 +61,13 @@ def down(as_json: AsJson = False) -> None:
         time.sleep(0.02)
     stopped = ", ".join(map(str, answer["stopped"]))
     resumed = f" These cards go on at the next `up`: {stopped}." if stopped else ""
-    print_json(answer) if as_json else say(f"The server is down.{resumed}")
+    tell(answer, as_json, f"The server is down.{resumed}")
 
 
 def start_in_background(*flags: str) -> bool:
     """Starts a server unless there is one. Returns whether it did."""
     home = Home.locate()
-    if not _is_local() or home.is_occupied():
+    if has_server():
         return False
     home.create()
     home.address.unlink(missing_ok=True)
@@ -91,6 +91,10 @@ def start_in_background(*flags: str) -> bool:
         said = log.read_text(errors="replace").removeprefix("tilldawn: ").strip()
         raise Refusal("cannot_start", f"The server did not start: {said}")
     return server.poll() is None
+
+
+def has_server() -> bool:
+    return not _is_local() or Home.locate().is_occupied()
 
 
 def _is_local() -> bool:

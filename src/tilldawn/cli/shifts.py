@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tilldawn.cli.output import AsJson, print_json, say, warn
+from tilldawn.cli.output import AsJson, print_json, say, tell, warn
 from tilldawn.client import Client
 from tilldawn.clock import format_duration, local_time, parse_deadline, rfc3339
 
@@ -57,6 +57,4 @@ def end(as_json: AsJson = False) -> None:
     """End the shift now. Keep-going cards are stopped, checked, scored and handed in."""
     ended = Client().post("/api/shift/end")
     state = "has ended" if ended["ended_at"] else "is ending; its cards are being checked"
-    print_json(ended) if as_json else say(
-        f"Shift {ended['id']} {state}. `tilldawn report` tells how it went."
-    )
+    tell(ended, as_json, f"Shift {ended['id']} {state}. `tilldawn report` tells how it went.")

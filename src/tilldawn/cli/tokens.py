@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import typer
 
-from tilldawn.cli.output import AsJson, moment, print_json, print_table, say, warn
+from tilldawn.cli.output import AsJson, moment, print_json, print_list, print_table, say, tell, warn
 from tilldawn.client import Client
 
 app = typer.Typer()
@@ -34,7 +34,7 @@ def ls(as_json: AsJson = False) -> None:
     """List the named tokens."""
     found = list(Client().each("/api/tokens"))
     if as_json:
-        print_json({"items": found, "next": None})
+        print_list(found)
         return
     rows = [
         (
@@ -52,4 +52,4 @@ def ls(as_json: AsJson = False) -> None:
 def revoke(name: str, as_json: AsJson = False) -> None:
     """End a token at once."""
     revoked = Client().request("DELETE", f"/api/tokens/{quote(name, safe='')}")
-    print_json(revoked) if as_json else say(f"The token {name} is revoked.")
+    tell(revoked, as_json, f"The token {name} is revoked.")

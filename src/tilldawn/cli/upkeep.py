@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilldawn.cli.output import AsJson, print_json, say, warn
+from tilldawn.cli.output import AsJson, print_json, say, tell, warn
 from tilldawn.cli.server import PANEL
 from tilldawn.cli.service import service
 from tilldawn.errors import Conflict, Refusal
@@ -66,7 +66,7 @@ def restore(
     home = Home.locate()
     with _files_as_refusal("Nothing was restored"):
         backup.restore(home, path)
-    print_json({"home": str(home.root)}) if as_json else say(f"Restored the board to {home.database}.")
+    tell({"home": str(home.root)}, as_json, f"Restored the board to {home.database}.")
     if config.load(home).db:
         warn(
             "The settings name another database. Remove `db` from them, "

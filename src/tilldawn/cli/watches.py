@@ -5,20 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from tilldawn.cli.options import Fields, PromptText, card_options, read_prompt
+from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt
 from tilldawn.cli.output import (
     AsJson,
-    Cell,
-    console,
-    moment,
-    one_line,
-    print_facts,
     print_json,
+    print_list,
     print_table,
     say,
-    text,
+    tell,
     warn,
 )
+from tilldawn.cli.watch_output import print_diff, print_history, print_polls, print_watch, watch_row
 from tilldawn.client import Client
 from tilldawn.clock import format_duration
 from tilldawn.errors import Invalid, NotFound
@@ -26,10 +23,6 @@ from tilldawn.errors import Invalid, NotFound
 app = typer.Typer()
 watch = typer.Typer(no_args_is_help=True, help="Make a card when a page, feed or API changes.")
 app.add_typer(watch, name="watch", rich_help_panel="Cards")
-
-_STYLES = {"changed": "green", "failed": "red", "changed_cooldown": "yellow", "changed_capped": "yellow"}
-_DIFF_STYLES = {"+": "green", "-": "red"}
-_RECENT_POLLS = 10
 
 
 def _option(flags: str, metavar: str | None, about: str) -> Any:
@@ -105,14 +98,14 @@ def edit(
 ) -> None:
     """Change a watch; an empty value clears an option. Changing what is compared starts a new baseline."""
     changes = _given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=anew)
-    changes = _cleared(changes | _target(url, select, links, ignore, headers, fetch_timeout))
-    if card := _cleared(card) | _given(prompt=prompt and read_prompt(prompt)):
+    changes = cleared(changes | _target(url, select, links, ignore, headers, fetch_timeout))
+    if card := cleared(card) | _given(prompt=prompt and read_prompt(prompt)):
         changes["card"] = card
     if not changes:
         raise typer.BadParameter("name what to change, such as --every or --prompt")
     client = Client()
     edited = client.request("PATCH", _path(client, which), changes)
-    print_json(edited) if as_json else _describe(edited)
+    print_json(edited) if as_json else print_watch(edited)
 
 
 @watch.command(name="try")
@@ -139,7 +132,7 @@ def try_out(
         say(f"\nRead as {trial['kind']}: {trial['characters']:,} characters{shown}.")
         if trial["moved"]:
             say("This moved between two fetches, and would make a card. Use --ignore or --select on it:")
-            _print_diff(trial["moved"])
+            print_diff(trial["moved"])
         else:
             say("Nothing moved between two fetches.")
     raise typer.Exit(bool(trial["reason"]))
@@ -155,9 +148,11 @@ def ls(
     states = None if everything else ("active", "paused")
     found = list(Client().each("/api/watches", state=states, project=project))
     if as_json:
-        print_json({"items": found, "next": None})
+        print_list(found)
     elif found:
-        print_table(("ID", "NAME", "PROJECT", "STATE", "EVERY", "POLLED", "RESULT", "CARD"), map(_row, found))
+        print_table(
+            ("ID", "NAME", "PROJECT", "STATE", "EVERY", "POLLED", "RESULT", "CARD"), map(watch_row, found)
+        )
     else:
         say("There are no watches. Add one with `tilldawn watch add URL PROMPT`.")
 
@@ -175,11 +170,11 @@ def show(
     if as_json:
         print_json(found)
     elif poll is None:
-        _describe(found)
-        _print_history(client, path)
+        print_watch(found)
+        print_history(client, path)
     else:
-        _print_polls([found])
-        _print_diff(found["diff"] or "")
+        print_polls([found])
+        print_diff(found["diff"] or "")
 
 
 @watch.command()
@@ -191,10 +186,10 @@ def poll(
     client = Client()
     if which is None:
         made_due = client.post("/api/watches/poll")
-        print_json(made_due) if as_json else say("Every active watch is due now.")
+        tell(made_due, as_json, "Every active watch is due now.")
         return
     result = client.post(f"{_path(client, which)}/poll")
-    print_json(result) if as_json else _print_polls([result])
+    print_json(result) if as_json else print_polls([result])
     raise typer.Exit(result["status"] == "failed")
 
 
@@ -202,7 +197,7 @@ def _action(name: str) -> Callable[..., None]:
     def act(which: Which, as_json: AsJson = False) -> None:
         client = Client()
         found = client.post(f"{_path(client, which)}/{name}")
-        print_json(found) if as_json else say(f"Watch {found['id']}, {found['name']}, is {found['state']}.")
+        tell(found, as_json, f"Watch {found['id']}, {found['name']}, is {found['state']}.")
 
     return act
 
@@ -214,10 +209,6 @@ watch.command("end", help="Stop for good. Its cards and its history stay.")(_act
 
 def _given(**values: object) -> Fields:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _cleared(fields: Fields) -> Fields:
-    return {name: None if v == "" else [] if v in ([""], [0]) else v for name, v in fields.items()}
 
 
 def _target(
@@ -262,56 +253,3 @@ def _path(client: Client, which: str) -> str:
             "ambiguous", f"Several projects have a watch named {which!r}. Give one of the ids {ids}."
         )
     return f"/api/watches/{ids[0]}"
-
-
-def _result(poll: Fields) -> Cell:
-    return ": ".join(filter(None, (poll["status"], poll["reason"]))), _STYLES.get(poll["status"], "")
-
-
-def _row(found: Fields) -> tuple[Cell, ...]:
-    last = found["last_poll"]
-    about = (found["id"], one_line(found["name"], 60), found["project"], found["state"])
-    polled = (moment(last["at"]), _result(last)) if last else ("not yet", "")
-    return *about, format_duration(found["every"]), *polled, found["last_card"]
-
-
-def _describe(found: Fields) -> None:
-    options = {name: value for name, value in found["card"].items() if name not in ("prompt", "project")}
-    say(f"Watch {found['id']}, {found['name']}, is {found['state']}.")
-    print_facts(
-        [
-            ("url", found["url"]),
-            ("project", found["project"]),
-            ("every", format_duration(found["every"])),
-            ("next poll", moment(found["due_at"])),
-            ("select", found["select"]),
-            ("links", found["links"] and "compared too"),
-            ("ignore", "\n".join(found["ignore"])),
-            ("require", found["require"]),
-            ("follow-ups", found["follow_up"] and "go to its open card"),
-            ("headers", ", ".join(found["header_names"])),
-            ("rights", found["limited"] and "those of a limited token"),
-            ("cards today", found["cards_today"]),
-            ("prompt", one_line(found["card"]["prompt"], 300)),
-            *options.items(),
-        ]
-    )
-
-
-def _print_history(client: Client, path: str) -> None:
-    if recent := client.get(f"{path}/polls", order="newest", limit=_RECENT_POLLS)["items"]:
-        say()
-        _print_polls(recent[::-1])
-    for latest in client.get(f"{path}/polls", order="newest", limit=1, status="changed")["items"]:
-        say(f"\nThe latest change, at {moment(latest['at'])}, went to card {latest['card']}:")
-        _print_diff(client.get(f"{path}/polls/{latest['id']}")["diff"])
-
-
-def _print_polls(polls: list[Fields]) -> None:
-    rows = [(each["id"], moment(each["at"]), _result(each), each["card"], each["detail"]) for each in polls]
-    print_table(("POLL", "AT", "RESULT", "CARD", "DETAIL"), rows)
-
-
-def _print_diff(diff: str) -> None:
-    for line in diff.splitlines():
-        console().print(text((line, _DIFF_STYLES.get(line[:1], ""))), soft_wrap=True)

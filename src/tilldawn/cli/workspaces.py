@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tilldawn.cli.output import AsJson, Cell, one_line, print_json, print_table, say, warn
+from tilldawn.cli.output import AsJson, Cell, one_line, print_json, print_list, print_table, say, warn
 from tilldawn.client import Client
 from tilldawn.errors import NotFound
 
@@ -39,7 +39,7 @@ def ls(as_json: AsJson = False) -> None:
     client = Client()
     found = list(client.each("/api/workspaces"))
     if as_json:
-        print_json({"items": found, "next": None})
+        print_list(found)
         return
     if not found:
         say("There are no workspaces. Add one with `tilldawn workspace add PATH`.")

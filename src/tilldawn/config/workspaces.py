@@ -9,4 +9,4 @@ class WorkspacesSettings(Model):
     fetch: bool = True
     fetch_every: Period = 180
     fetch_timeout: Period = 30
-    watch_budget: int = Field(default=50_000, ge=0)
+    inotify_budget: int = Field(default=50_000, ge=0)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tilldawn.board import queue, reports
+from tilldawn.board import queue, runs
 from tilldawn.config import Settings
 from tilldawn.errors import Refusal, Unavailable
 from tilldawn.journal import Journal, Tx
@@ -109,14 +109,14 @@ class Dispatcher:
                 link.greeted = False
                 greeting = self._write(
                     link,
-                    lambda tx: reports.greet(tx, name, trust.greeting(tx, message), settings),
+                    lambda tx: runs.greet(tx, name, trust.greeting(tx, message), settings),
                     self._greeted,
                 )
                 greeting.add_done_callback(lambda _: setattr(link, "is_greeting", False))
             case Progress():
                 self._write(
                     link,
-                    lambda tx: reports.progress(tx, name, trust.report(tx, message), settings),
+                    lambda tx: runs.progress(tx, name, trust.report(tx, message), settings),
                     lambda *_: None,
                 )
             case Measured() if message.request in link.asked:
@@ -125,7 +125,7 @@ class Dispatcher:
                 receipt = Receipt(run=message.run)
                 self._write(
                     link,
-                    lambda tx: reports.end(tx, name, trust.report(tx, message), settings),
+                    lambda tx: runs.end(tx, name, trust.report(tx, message), settings),
                     lambda *_: link.send(receipt),
                 )
                 # Woken now, the next claim shares a commit with this ending.

@@ -8,7 +8,7 @@ import urllib.request
 from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.health.loops import Loops
 from tilldawn.journal import Journal
-from tilldawn.oversight.vitals import SECOND_LOOK
+from tilldawn.oversight.loop_alerts import SECOND_LOOK
 
 PATIENCE = 10.0
 FAILURES_TO_ALERT = 3

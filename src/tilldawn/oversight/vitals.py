@@ -1,4 +1,4 @@
-"""A server's own health: its loops, its disk, and the times when it was not there."""
+"""A server's pulse: the times when it was not there, and whether its disk has room."""
 
 import shutil
 from dataclasses import dataclass
@@ -6,24 +6,19 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from tilldawn.board.causes import key_of, mask
 from tilldawn.board.holds import set_halt
-from tilldawn.clock import MINUTE, local_time
+from tilldawn.clock import MINUTE
 from tilldawn.config import Settings
 from tilldawn.db import Record
 from tilldawn.db.tables.journal import events
 from tilldawn.db.tables.oversight import pulses
 from tilldawn.health.alerts import Alert, reconcile_alerts
-from tilldawn.health.loops import Loop, Loops
 from tilldawn.journal import Journal, Tx
-from tilldawn.oversight.telling import quote
 
 PULSE_EVERY = 30.0
 SILENT_AFTER = 3 * PULSE_EVERY
 GONE_AFTER = 10 * MINUTE
 SHORTEST_GAP = 5.0
-SECOND_LOOK = 5.0
-CRASH_IS_NEWS_FOR = 10 * MINUTE
 ROOM_TO_GO_ON = 1.2
 """Starts go on only with some room to spare, so that a disk at the limit does not alert over and over."""
 
@@ -41,51 +36,6 @@ class Pulse(Record):
 
 def free_mb(folder: Path) -> int:
     return shutil.disk_usage(folder).free // 10**6
-
-
-class LoopWatch:
-    """Two loops call it, so that each can tell of the other."""
-
-    def __init__(self, journal: Journal, loops: Loops, server: str) -> None:
-        self._journal, self._loops, self._server = journal, loops, server
-        self._stale_since: dict[str, float] = {}
-        self._told: dict[str, list[tuple[str, str]]] = {}
-
-    async def step(self) -> float | None:
-        clock, loops = self._journal.clock, self._loops.all
-        now = clock.awake()
-        self._stale_since = {name: self._stale_since.get(name, now) for name in loops if loops[name].stale}
-        # When the whole server thaws, every loop is stale until its next pass; a second look sorts that out.
-        stale = [loops[name] for name, since in self._stale_since.items() if now - since >= SECOND_LOOK]
-        await self._tell("stale_loop", [*map(self._stale_alert, stale)])
-        await self._tell("loop_crashed", self._crash_alerts(clock.now()))
-        return SECOND_LOOK if len(stale) < len(self._stale_since) else None
-
-    async def _tell(self, kind: str, wanted: list[Alert]) -> None:
-        if (telling := [(alert.subject, alert.message) for alert in wanted]) != self._told.get(kind):
-            await self._journal.write(lambda tx: reconcile_alerts(tx, kind, wanted, self._server))
-            self._told[kind] = telling
-
-    def _stale_alert(self, loop: Loop) -> Alert:
-        since = local_time(loop.last_beat) if loop.last_beat else "the server started"
-        said = f"The {loop.name} loop has made no pass since {since}.\n"
-        said += "Read the server's log, and restart it with `tilldawn up`; runs go on meanwhile."
-        return Alert("stale_loop", f"{self._server} {loop.name}", said)
-
-    def _crash_alerts(self, now: float) -> list[Alert]:
-        by_error: dict[str, tuple[str, list[str]]] = {}
-        for loop in self._loops.all.values():
-            if (crash := loop.last_crash) and now - crash.at < CRASH_IS_NEWS_FOR:
-                error = quote(crash.error)
-                by_error.setdefault(key_of(mask(error)), (error, []))[1].append(loop.name)
-        return [
-            Alert(
-                "loop_crashed",
-                f"{self._server} {cause}",
-                f"A loop crashed and was restarted ({', '.join(names)}): {error}\nThe server's log has more.",
-            )
-            for cause, (error, names) in by_error.items()
-        ]
 
 
 class Vitals:

@@ -31,7 +31,7 @@ class MergeQueue:
         self.crew = Crew(self._carry_out)
 
     async def step(self) -> float | None:
-        if not (self.crew or await self._journal.read(merges.has_business)):
+        if not self.crew and not await self._journal.read(merges.has_business):
             return None
         await self.crew.muster(self._claim)
         if self.crew:

@@ -11,12 +11,13 @@ from tilldawn.oversight.audit import Auditor
 from tilldawn.oversight.awake import KeepAwake, inhibitor
 from tilldawn.oversight.doctor import Doctor
 from tilldawn.oversight.lookout import Lookout
+from tilldawn.oversight.loop_alerts import LoopAlerts
 from tilldawn.oversight.metrics import Metrics
 from tilldawn.oversight.ping import Pinger
 from tilldawn.oversight.report import Reporter
 from tilldawn.oversight.retention import Retention
 from tilldawn.oversight.summary import summary
-from tilldawn.oversight.vitals import PULSE_EVERY, LoopWatch, Vitals
+from tilldawn.oversight.vitals import PULSE_EVERY, Vitals
 from tilldawn.scope import Scope
 from tilldawn.server.assembly import Assembly
 
@@ -39,14 +40,14 @@ async def install(server: Assembly) -> None:
 
 async def _keep_a_lookout(server: Assembly, vitals: Vitals) -> None:
     core, journal = server.core, server.core.journal
-    loop_watch, lookout = LoopWatch(journal, core.loops, server.name), Lookout(journal, core.settings)
+    loop_alerts, lookout = LoopAlerts(journal, core.loops, server.name), Lookout(journal, core.settings)
 
     async def pulse() -> float | None:
         await vitals.step()
-        return await loop_watch.step()
+        return await loop_alerts.step()
 
     async def look() -> float | None:
-        rests = await loop_watch.step(), await lookout.step()
+        rests = await loop_alerts.step(), await lookout.step()
         return min((rest for rest in rests if rest is not None), default=None)
 
     async def leave() -> None:

@@ -12,7 +12,7 @@ from tilldawn.watches import lifecycle
 from tilldawn.watches.records import Watch, WatchState
 
 LARGEST_BATCH = 50
-LEASE = 5 * MINUTE
+CLAIM_LASTS = 5 * MINUTE
 """After this long, the poll of a server that vanished is made by another."""
 
 _NOW, _ACTIVE = bindparam("now", type_=Double), watches.c.state == WatchState.ACTIVE
@@ -70,7 +70,7 @@ def rest(tx: Tx, hosts: Mapping[str, float]) -> None:
 def _claimed(tx: Tx, server: str, chosen: list[Watch], gap: float) -> list[Watch]:
     if not chosen:
         return []
-    claim = {"claim": f"{server}:{secrets.token_hex(8)}", "claimed_until": tx.now + LEASE}
+    claim = {"claim": f"{server}:{secrets.token_hex(8)}", "claimed_until": tx.now + CLAIM_LASTS}
     tx.db.execute(_CLAIM, {"ids": [watch.id for watch in chosen], **claim})
     for watch in chosen:
         vars(watch).update(claim)

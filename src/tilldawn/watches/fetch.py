@@ -5,9 +5,7 @@ import os
 import socket
 import ssl
 import time
-import zlib
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http.client import responses
@@ -16,54 +14,19 @@ from typing import Any
 from urllib import request as environment
 
 import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from tilldawn.clock import DAY, Clock, format_duration
 from tilldawn.config.watches import WatchesSettings
-from tilldawn.watches.content import Body
+from tilldawn.watches.answers import read_answer
 from tilldawn.watches.failure import Failure, Reason, Throttled
 from tilldawn.watches.guard import Guard, host_of, literal, parse_url
 from tilldawn.watches.records import Answer, Source, Validators
+from tilldawn.watches.resolver import GuardedResolver
 
-LARGEST_BODY = 10 << 20
 MOST_REDIRECTS = 10
 LONGEST_PAUSE = DAY
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PACKED = ("gzip", "x-gzip", "deflate")
-_UNASKED = ("br", "zstd", "compress")
-_LOOKUPS_AT_ONCE = 500
-
-
-class GuardedResolver(AbstractResolver):
-    """The connection goes to the very addresses that were checked, so a second answer cannot differ."""
-
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
-        # A lookup cannot be cancelled, and slow ones must not fill the threads that the server shares.
-        self._threads = ThreadPoolExecutor(_LOOKUPS_AT_ONCE, "dns")
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
-    ) -> list[ResolveResult]:
-        lookup = self._threads.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
-        try:
-            found = await asyncio.wrap_future(lookup)
-        except socket.gaierror as error:
-            raise Failure(Reason.DNS, f"{host} cannot be looked up: {error.strerror}.") from None
-        except UnicodeError:
-            raise Failure(Reason.INVALID_URL, "The URL's host is no valid name.") from None
-        addresses = [(kind, str(address[0])) for kind, *_, address in found]
-        self._guard.check_addresses(host, [ip_address(address) for _, address in addresses])
-        return [
-            ResolveResult(
-                hostname=host, host=address, port=port, family=kind, proto=0, flags=socket.AI_NUMERICHOST
-            )
-            for kind, address in addresses
-        ]
-
-    async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 class Fetcher:
@@ -116,7 +79,7 @@ class Fetcher:
                 response = await self._request(url, {**secrets, **conditions})
             async with response:
                 if response.status == 200:
-                    return await _answer(url, response)
+                    return await read_answer(url, response)
                 if response.status == 304 and conditions:
                     return None
                 if response.status not in _REDIRECTS:
@@ -204,47 +167,6 @@ def _proxies(setting: str) -> dict[str, str]:
     chosen = {kind: found.get(kind) if setting == "env" else setting for kind in ("http", "https")}
     named = {kind: url if "://" in url else f"http://{url}" for kind, url in chosen.items() if url}
     return named | {"no": found.get("no", "")}
-
-
-async def _answer(url: URL, response: aiohttp.ClientResponse) -> Answer:
-    data = await _body(response)
-    headers = response.headers
-    modified = _plain(headers.get("Last-Modified"))
-    # A page can change again within the second that it was served in, and keep its date.
-    trusted = None if modified == headers.get("Date") else modified
-    validators = Validators(str(url), _plain(headers.get("ETag")), trusted)
-    return Answer(Body(data, headers.get("Content-Type"), validators.url), validators)
-
-
-async def _body(response: aiohttp.ClientResponse) -> bytes:
-    packing = response.headers.get("Content-Encoding", "").lower()
-    if packing in _UNASKED:
-        raise Failure(Reason.NETWORK, f"The answer is compressed with {packing}, which was not asked for.")
-    parts, size = [], 0
-    while size <= LARGEST_BODY and (part := await response.content.readany()):
-        parts.append(part)
-        size += len(part)
-    data = b"".join(parts)
-    if size <= LARGEST_BODY and packing in _PACKED:
-        data = _inflated(data)
-    if len(data) > LARGEST_BODY:
-        raise Failure(Reason.TOO_LARGE, f"The answer is larger than {LARGEST_BODY >> 20} MiB.")
-    return data
-
-
-def _inflated(data: bytes) -> bytes:
-    """Up to one byte past the limit. aiohttp would take a stream that was cut short for the whole."""
-    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    with suppress(zlib.error):
-        plain = stream.decompress(data, LARGEST_BODY + 1)
-        if len(plain) > LARGEST_BODY or (stream.eof and not stream.unused_data):
-            return plain
-    raise Failure(Reason.NETWORK, "The compressed answer is damaged, or was cut short.")
-
-
-def _plain(value: str | None) -> str | None:
-    """A header's value, if it is fit to be stored and sent back."""
-    return value if value and len(value) <= 1000 and value.isascii() and value.isprintable() else None
 
 
 def _wait(retry_after: str, now: float) -> float | None:

@@ -11,7 +11,7 @@ from tilldawn.clock import local_time
 from tilldawn.db.tables.watches import baselines, polls, watches
 from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
 from tilldawn.journal import Tx
-from tilldawn.watches import claims, reports, rules
+from tilldawn.watches import claims, delivery, rules
 from tilldawn.watches.content import Change
 from tilldawn.watches.failure import Failure, Throttled
 from tilldawn.watches.records import FAILING, PollStatus, Validators, Watch
@@ -38,7 +38,7 @@ class Look:
     """The body's digest and validators, only if the baseline now stands for that body."""
     baseline: bytes | None = None
     change: Change | None = None
-    hold: rules.Hold | None = None
+    delay: rules.Delay | None = None
     card: Prepared | None = None
     failure: Failure | None = None
 
@@ -77,7 +77,7 @@ def prune(tx: Tx, retention: float) -> bool:
 
 def _apply(tx: Tx, watch: Watch, look: Look) -> dict[str, Any]:
     """Brings `watch` up to date, and returns the poll's row."""
-    card = _report(tx, watch, look.change, look.card) if look.change and look.card else None
+    card = _deliver(tx, watch, look.change, look.card) if look.change and look.card else None
     reason, detail = look.failure and look.failure.reason, _detail(look)
     if _is_news(watch.status, look.status):
         tx.emit("watch.polled", watch.project, card, watch=watch.id, status=look.status, detail=detail)
@@ -91,7 +91,7 @@ def _apply(tx: Tx, watch: Watch, look: Look) -> dict[str, Any]:
     watch.polled_at, watch.status, watch.due_at = (
         tx.now,
         look.status,
-        rules.next_due(watch, look.hold, tx.now),
+        rules.next_due(watch, look.delay, tx.now),
     )
     if isinstance(look.failure, Throttled):
         claims.rest(tx, {look.failure.host: look.failure.until})
@@ -101,8 +101,8 @@ def _apply(tx: Tx, watch: Watch, look: Look) -> dict[str, Any]:
     return row | {"reason": reason, "detail": detail, "diff": _kept_diff(look)}
 
 
-def _report(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> int:
-    card = reports.report(tx, watch, change, replace(prepared, card=replace(prepared.card)))
+def _deliver(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> int:
+    card = delivery.deliver(tx, watch, change, replace(prepared, card=replace(prepared.card)))
     count = rules.reports_today(watch, tx.now) + 1
     tx.db.execute(
         _UPDATE, {"watch": watch.id, "reported_at": tx.now, "reports_that_day": count, "last_card": card.id}
@@ -134,8 +134,8 @@ def _detail(look: Look) -> str | None:
         return look.failure.detail
     if not look.change:
         return None
-    if look.hold:
-        return f"{look.change.summary} Held until {local_time(look.hold.until)}."
+    if look.delay:
+        return f"{look.change.summary} Held until {local_time(look.delay.until)}."
     return look.change.summary + ("" if look.change.wanted else " The required pattern is not in them.")
 
 

@@ -13,7 +13,7 @@ MOST_TRUSTED = 9
 
 
 @dataclass(frozen=True)
-class Hold:
+class Delay:
     status: PollStatus
     until: float
 
@@ -23,20 +23,20 @@ def reports_today(watch: Watch, now: float) -> int:
     return watch.reports_that_day if is_today else 0
 
 
-def hold(watch: Watch, settings: WatchesSettings, now: float) -> Hold | None:
+def delay(watch: Watch, settings: WatchesSettings, now: float) -> Delay | None:
     if watch.reported_at is None:
         return None
     cooled = watch.reported_at + settings.cooldown
     if reports_today(watch, now) >= settings.daily_cap:
-        return Hold(PollStatus.CAPPED, max(cooled, (now // DAY + 1) * DAY))
-    return Hold(PollStatus.COOLDOWN, cooled) if now < cooled else None
+        return Delay(PollStatus.CAPPED, max(cooled, (now // DAY + 1) * DAY))
+    return Delay(PollStatus.COOLDOWN, cooled) if now < cooled else None
 
 
-def next_due(watch: Watch, held: Hold | None, now: float) -> float:
+def next_due(watch: Watch, delayed: Delay | None, now: float) -> float:
     """A held change is reported as soon as it may be, and a failure is soon confirmed or cleared."""
     if 0 < watch.failures < FAILURES_TO_ALERT:
         return now + min(watch.every, SECOND_TRY)
-    return min(now + watch.every, held.until) if held else now + watch.every
+    return min(now + watch.every, delayed.until) if delayed else now + watch.every
 
 
 def trusted_validators(watch: Watch, now: float) -> Validators | None:

@@ -114,8 +114,8 @@ class Scout:
         if not change.wanted:
             return Look(watch, PollStatus.UNMATCHED, accepted, reading.baseline, change)
         # The claim keeps other polls out, so the limits can only loosen before this one commits.
-        if hold := rules.hold(watch, self._settings, clock.now()):
-            return Look(watch, hold.status, change=change, hold=hold)
+        if delay := rules.delay(watch, self._settings, clock.now()):
+            return Look(watch, delay.status, change=change, delay=delay)
         [card] = await self._intake.prepare(watch.scope, [NewCard.model_validate(watch.card)])
         return Look(watch, PollStatus.CHANGED, accepted, reading.baseline, change, card=card)
 

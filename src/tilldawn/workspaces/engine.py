@@ -31,8 +31,8 @@ HEAD_START = 30.0
 class Effort(Model):
     followed: int
     polled: int
-    watches: int
-    watch_budget: int
+    inotify_watches: int
+    inotify_budget: int
     readings: int
     git_processes: int
 
@@ -43,7 +43,7 @@ class Engine:
         self.wake: Callable[[], None] = lambda: None
         """Asks for `step` to be called before the time that it last gave."""
         self._git, self._clock = git, clock
-        self._watcher = Watcher(settings.watch_budget)
+        self._watcher = Watcher(settings.inotify_budget)
         self._fetcher = Fetcher(git, clock, settings, self._show, lambda: self.wake())
         self._readings: Chores[Tracked] = Chores(self._carry_on)
         self._tracked: dict[int, Tracked] = {}
@@ -121,8 +121,8 @@ class Engine:
         return Effort(
             followed=len(self._tracked),
             polled=sum(each.is_in_use(now) and not each.is_watched for each in self._tracked.values()),
-            watches=len(self._watcher),
-            watch_budget=self._watcher.budget,
+            inotify_watches=len(self._watcher),
+            inotify_budget=self._watcher.budget,
             readings=self._count,
             git_processes=self._git.started,
         )

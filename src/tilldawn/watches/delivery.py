@@ -17,11 +17,11 @@ from tilldawn.watches.records import Watch
 MOST_ATTACHED = 5_000_000
 """Characters on one card. Each of its runs is sent all its diffs, in one message."""
 MOST_FOLLOW_UPS = 100
-# Agent programs read `@path` in a prompt as an order to attach that file.
+# Claude Code, when a plain command starts it, reads `@path` in a prompt as an order to attach that file.
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@")
 
 
-def report(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> Card:
+def deliver(tx: Tx, watch: Watch, change: Change, prepared: Prepared) -> Card:
     """`prepared` is the watch's card as its maker wrote it, so the title holds nothing of the page."""
     if (card := _listening(tx, watch, prepared)) and _has_room(tx, card, change):
         name = f"change-{card.said + 2}.diff"
