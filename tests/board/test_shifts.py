@@ -133,4 +133,16 @@ def test_a_card_that_is_handed_in_unchecked_says_so(begin_night, repo):
     card = night.add(agent="claude", keep_going=True, check="false", repo=str(repo))
     night.pass_time(HOUR)
 
-    assert night.card(card)["why"] == "the shift ended; its last run was not checked; Limit"
+    assert night.card(card)["why"] == "the shift ended; its latest work was not checked; Limit"
+
+
+@pytest.mark.parametrize(("passed", "note"), [(True, ""), (False, "its work fails the check; ")])
+def test_runs_that_change_nothing_leave_the_last_checks_word_standing(begin_night, passed, note):
+    plans = iter([Plan(outcome=Outcome.LIMIT, error="Limit", ending={"passed": passed})])
+    night = begin_night(lambda order: next(plans, fails("Limit", outcome=Outcome.LIMIT)))
+    start(night, "1h")
+    card = night.add(agent="claude", keep_going=True, check="true")
+    night.pass_time(2 * HOUR)
+
+    assert night.card(card)["totals"]["starts"] > 1
+    assert night.card(card)["why"] == f"the shift ended; {note}Limit"

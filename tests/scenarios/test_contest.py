@@ -78,3 +78,20 @@ def test_claude_stops_at_a_dollar_budget_also_in_a_resumed_conversation(agent_se
     assert found["runs"][1]["outcome"] == "stopped"
     assert 0.02 <= found["runs"][1]["cost_usd"] < 0.03
     assert "0" in repo.files(found["branch"])
+
+
+def test_work_that_an_outage_cut_short_is_checked_and_scored_all_the_same(server, repo):
+    repo.commit({"speed": "1\n"})
+    server.cli("shift", "start", "--until", "1h")
+    run = "echo 2 > speed; echo overloaded >&2; exit 75"
+    card = server.add(repo=repo, keep_going=True, run=run, check="test -s speed", score="cat speed")
+    server.ran(card)
+    server.cli("shift", "end")
+    found = server.settled(card)
+
+    assert (found["runs"][0]["outcome"], found["runs"][0]["passed"]) == ("transient", True)
+    assert (found["state"], found["why"], found["best"]["value"]) == (
+        "review",
+        "the shift ended; overloaded",
+        2,
+    )

@@ -66,6 +66,17 @@ def test_the_check_decides_and_setup_runs_once(server, repo):
     assert "not yet" in repo.show(card["branch"], "told")
 
 
+def test_what_a_setup_builds_stays_off_the_branch(server, repo):
+    setup = "mkdir -p .venv/lib node_modules app && touch .venv/lib/a node_modules/b app/made"
+    run = "touch .venv/lib/later app/mine"
+    card = server.settled(server.add(repo=repo, setup=setup, run=run, check="test -e .venv/lib/later"))
+
+    assert card["state"] == "review"
+    assert repo.files(card["branch"]) == ["README.md", "app/made", "app/mine"]
+    server.cli("done", card["id"])
+    assert server.json("clean", card["id"])["items"][0]["removed"]
+
+
 def test_a_failed_setup_is_an_error_in_its_own_words_and_the_agent_never_starts(server, repo):
     card = server.ran(server.add(repo=repo, setup="echo no such package >&2; exit 127", run="touch ran"))
 

@@ -13,7 +13,7 @@ from tests.watches.watching import sqlite_only
 from tilldawn.clock import DAY, HOUR
 from tilldawn.errors import Unavailable
 from tilldawn.messages import Outcome
-from tilldawn.watches import claims, polls, reports
+from tilldawn.watches import claims, delivery, polls
 from tilldawn.watches.fetch import LARGEST_BODY
 
 
@@ -237,7 +237,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
     watching = begin_watching(retention=10)
     night, gone, kept = watching.night, watching.add("a"), watching.add()
     looks = [
-        polls.Poll(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
+        polls.Look(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
         for watch in (gone, kept)
     ]
     watching.act(gone, "end")
@@ -249,7 +249,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
 
 
 def test_diffs_do_not_pile_up_on_one_card(begin_watching, monkeypatch):
-    monkeypatch.setattr(reports, "MOST_ATTACHED", 15)
+    monkeypatch.setattr(delivery, "MOST_ATTACHED", 15)
     watching = begin_watching(cooldown=0)
     watch = watching.add("1", follow_up=True, card={"draft": True})
     assert [watching.poll(watch, page)["card"] for page in "2345"] == [1, 1, 2, 2]

@@ -109,7 +109,8 @@ def _keep_going(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
         breaker.succeed(tx, card)
     shift = shifts.current_shift(tx.db)
     if card.state != State.PAUSED and not (shift and shift.is_open(tx.now)):
-        shifts.hand_in(tx, card, run)
+        run.save(tx.db)
+        shifts.hand_in(tx, card)
         return
     card.revivals += 1
     card.idle_revivals = 0 if run.changed else card.idle_revivals + 1

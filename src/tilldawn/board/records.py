@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection, select
 
 from tilldawn.config import Settings
 from tilldawn.config.agents import AgentSettings
@@ -141,6 +141,11 @@ class Card(Probed, Record):
         """Its folder holds no work that another runner could not get."""
         return bool(self.repo) or not self.has_work
 
+    def passes_check(self, db: Connection) -> bool | None:
+        """Of its work as it stands; None if that has not been checked."""
+        telling = Run.latest(db, self, tables.runs.c.changed | tables.runs.c.passed.is_not(None))
+        return telling.passed if telling else None
+
     def runs_confined(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
 
@@ -189,6 +194,11 @@ class Run(Record):
     declared: str | None = None
     """The summary that its agent gave to `finish`."""
     question: str | None = None
+
+    @classmethod
+    def latest(cls, db: Connection, card: Card, *where: ColumnElement[bool]) -> "Run | None":
+        query = select(cls.table).where(cls.table.c.card == card.id, *where)
+        return next(iter(cls.fetch(db, query.order_by(cls.table.c.id.desc()).limit(1))), None)
 
 
 @dataclass(kw_only=True)

@@ -15,6 +15,7 @@ LONGEST_SHIFT = 31 * DAY
 LONGEST_WRAP_UP = 30 * MINUTE
 """After this the shift ends, and its report goes out, even if a check is still running."""
 
+_CHECKS = {True: "", False: "its work fails the check", None: "its latest work was not checked"}
 _LATEST = select(shifts).order_by(shifts.c.id.desc()).limit(1)
 
 
@@ -72,13 +73,16 @@ def tend(tx: Tx) -> float | None:
     return shift.deadline if shift.closing_at is None else tx.now + 1
 
 
-def hand_in(tx: Tx, card: Card, last: Run) -> None:
+def hand_in(tx: Tx, card: Card) -> None:
     """Where a keep-going card goes when its shift is over."""
     card.not_before, card.revivals, card.idle_revivals = None, 0, 0
     breaker.withdraw(tx, card)
-    unchecked = card.has_work and card.recipe.get("check") and last.passed is None
-    notes = ["its last run was not checked"] if unchecked else []
-    notes += ["a follow-up went unanswered"] if card.said > card.heard else []
+    last, notes = Run.latest(tx.db, card), []
+    assert last
+    if card.has_work and card.recipe.get("check"):
+        notes.append(_CHECKS[card.passes_check(tx.db)])
+    if card.said > card.heard:
+        notes.append("a follow-up went unanswered")
     why = "; ".join(filter(None, ("the shift ended", *notes, last.error)))
     if card.repo and card.has_work:
         move(tx, card, State.REVIEW, why)
@@ -95,8 +99,7 @@ def _close(tx: Tx, shift: Shift) -> None:
             if card.keeps_going and card.run:
                 request_stop(tx, card, "shift")
             elif card.keeps_going and (card.has_work or card.revivals):
-                last = select(runs).where(runs.c.card == card.id).order_by(runs.c.id.desc()).limit(1)
-                hand_in(tx, card, Run.fetch(tx.db, last)[0])
+                hand_in(tx, card)
                 card.save(tx.db)
     wrapping_up = tx.db.scalar(
         select(runs.c.id).where(runs.c.ended_at.is_(None), runs.c.stop == "shift").limit(1)

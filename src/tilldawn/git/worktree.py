@@ -121,6 +121,13 @@ class Worktree:
         listed = await self.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
         return [path for path in listed.paths if path not in self.private]
 
+    async def new_folders(self) -> list[Path]:
+        """The outermost ones that hold files, none of which is tracked."""
+        options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
+        return [
+            self.path / name for name in (await self.run("ls-files", "-z", *options)).paths if name[-1] == "/"
+        ]
+
     async def _unsaved(self, paths: Sequence[str] = ()) -> list[str]:
         listed = await self.run(
             "ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *paths

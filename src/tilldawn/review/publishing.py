@@ -9,8 +9,7 @@ from tilldawn.agents.program import words
 from tilldawn.board import pull_requests, scores
 from tilldawn.board.dependencies import parents_of
 from tilldawn.board.pull_requests import PullRequest, Seen
-from tilldawn.board.records import Card, Run
-from tilldawn.db.tables.board import runs
+from tilldawn.board.records import Card
 from tilldawn.errors import Refusal
 from tilldawn.git import push
 from tilldawn.git.process import GitError
@@ -81,9 +80,7 @@ class Publisher:
 def _description(db: Connection, card: Card) -> str:
     facts = [f"Opened by tilldawn for card {card.id}."]
     if card.options.check:
-        ended = runs.select().where(runs.c.card == card.id, runs.c.ended_at.is_not(None))
-        last = Run.fetch(db, ended.order_by(runs.c.id.desc()).limit(1))[0]
-        facts.append(f"Its check {'passed' if last.passed else 'has not passed'}.")
+        facts.append(f"Its check {'passed' if card.passes_check(db) else 'has not passed'}.")
     if best := scores.best(card, scores.history(db, card)):
         facts.append(f"Its best score is {best.value}, at {best.commit if best.run else 'the base'}.")
     facts += [f"It builds on {each.pr_url or f'card {each.id}'}." for each in parents_of(db, card)]

@@ -2,8 +2,6 @@
 
 import asyncio
 import filecmp
-import fnmatch
-import re
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -54,8 +52,6 @@ class Disposal:
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._visited = machine, _visited_folders()
-        patterns = map(fnmatch.translate, machine.settings.review.disposable)
-        self._disposable = re.compile("|".join(patterns) or "(?!)")
 
     async def save(self, spent: Spent) -> str | None:
         folder, saved_as = self._machine.home.work / spent.folder, None
@@ -112,7 +108,7 @@ class Disposal:
             # A folder of the project's own is not rebuilt, even if it is called `build`.
             paths = accumulate(name.split("/"), "{}/{}".format)
             parts = (path.rpartition("/")[2] for path in paths if path not in tracked)
-            if name not in worktree.private and any(map(self._disposable.match, parts)):
+            if name not in worktree.private and any(map(self._machine.is_disposable, parts)):
                 return False
             theirs, ours = worktree.repository.root / name, worktree.path / name
             return not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False))

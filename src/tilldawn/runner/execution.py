@@ -27,6 +27,8 @@ from tilldawn.runner.site import Ending, Site
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_CUT_OFF = (Outcome.STOPPED, Outcome.LOST)
+
 
 class Execution:
     def __init__(self, machine: Machine, order: Order, files: Path) -> None:
@@ -155,6 +157,8 @@ class Execution:
         at_its_limit = verdict.outcome is Outcome.TIMEOUT and order.recipe.keep_going
         if verdict.outcome is Outcome.FINISHED or wrapping_up or at_its_limit:
             return Verdict(verdict.outcome, await self._judge(after))
+        if order.recipe.keep_going and self._found["changed"] and verdict.outcome not in _CUT_OFF:
+            await self._judge(after)  # the shift may end before it has another run
         return verdict
 
     async def _set_up(self) -> None:
@@ -166,6 +170,7 @@ class Execution:
             outcome = Outcome(done.exit.reason or Outcome.ERROR)
             said = done.read(Stream()).last_words() if outcome is Outcome.ERROR else None
             raise Ending(outcome, said and f"The setup failed: {said}", f"the setup {done.how}")
+        await self.site.once("left out", lambda: self._folder.leave_out(self.site.machine.is_disposable))
         self._folder.facts.set_up = command
         self._folder.remember()
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -81,6 +81,9 @@ class Folder(ABC):
     async def touched(self, paths: Sequence[str]) -> list[str]:
         """The files under `paths` that the card's runs have changed."""
         return []
+
+    async def leave_out(self, is_disposable: Callable[[str], bool]) -> None:
+        """Keeps what a setup has built, such as `node_modules`, out of the card's work."""
 
     async def begin(self) -> Saved:
         """Saves what a setup or a person left, so that it is not taken for the agent's work."""
@@ -196,6 +199,13 @@ class GitFolder(Folder):
 
     async def touched(self, paths: Sequence[str]) -> list[str]:
         return await self.worktree.touched(self.facts.began_as or "HEAD", paths) if paths else []
+
+    async def leave_out(self, is_disposable: Callable[[str], bool]) -> None:
+        for folder in await self.worktree.new_folders():
+            if is_disposable(folder.name):
+                # Only a new file: one that is there could be a link out of the folder.
+                with suppress(FileExistsError), (folder / ".gitignore").open("x") as rules:
+                    rules.write("*\n")
 
     async def begin(self) -> Saved:
         saved = await super().begin()

@@ -1,6 +1,8 @@
 """What all runs on one machine share."""
 
+import fnmatch
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,6 +39,11 @@ class Machine:
         self.lines: defaultdict[str, list[object]] = defaultdict(list)
         """Who waits for each named lock, first come first."""
         self._usable: set[tuple[str, ...]] = set()
+        self._disposable = re.compile("|".join(map(fnmatch.translate, settings.review.disposable)) or "(?!)")
+
+    def is_disposable(self, name: str) -> bool:
+        """Whether tools make a file or folder of that name again by themselves."""
+        return bool(self._disposable.match(name))
 
     async def why_no_sandbox(self, needs: tuple[str, ...], path: str | None) -> str | None:
         """Only success is remembered, so a remedy takes effect at the next try."""
