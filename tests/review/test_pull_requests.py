@@ -9,7 +9,7 @@ from tests.support.night import Plan
 from tilldawn.board import pull_requests
 from tilldawn.board.claims import CLAIM_LASTS
 from tilldawn.board.pull_requests import PullRequest
-from tilldawn.clock import HOUR, MINUTE
+from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.errors import Invalid
 from tilldawn.git.repository import Repository
 
@@ -191,3 +191,18 @@ def test_a_card_in_review_can_be_given_a_pull_request(night, repo, github):
     night.request("PATCH", f"/api/cards/{card}", {"pr": True})
     later(night, 1)
     assert [pull["url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
+
+
+@pytest.mark.parametrize(("outage", "pulls"), [(HOUR, 1), (DAY, 0)])
+def test_a_done_cards_pull_request_is_tried_for_a_day(night, repo, github, outage, pulls):
+    card = night.add(repo=str(repo), pr=True)
+    night.pass_time(MINUTE)
+    night.act(card, "done")
+    github.fault("refuse")
+    later(night, MINUTE)
+    assert "Bad credentials" in alerts(night)[0]
+
+    later(night, outage)
+    github.fault("")
+    later(night, HOUR)
+    assert (len(github.pulls), len(night.events("pr.abandoned")), alerts(night)) == (pulls, 1 - pulls, [])

@@ -18,6 +18,8 @@ from tilldawn.journal import Tx
 AT_ONCE = 2
 FOLLOWED_FOR = 30 * DAY
 """How long an open pull request is still looked at after its card was closed."""
+PUSHED_FOR = DAY
+"""How long a push is still tried after its card was marked done."""
 FAILED = "pull_request_failed"
 
 PrState = Literal["draft", "open", "merged", "closed"]
@@ -110,12 +112,17 @@ def fail(tx: Tx, claimed: PullRequest, problem: str) -> None:
     if (request := _still_held(tx, claimed)) is None:
         return
     card = Card.find(tx.db, tx.scope, request.card)
-    if card.state in CLOSED or not card.options.pr:
+    is_owed = request.is_to_push(card)
+    if not card.options.pr or (
+        card.state in CLOSED and not (is_owed and tx.now < card.moved_at + PUSHED_FOR)
+    ):
+        if is_owed:
+            tx.emit("pr.abandoned", card.project, card.id, commit=request.wanted, why=problem)
         resolve_alert(tx, FAILED, str(card.id))
-        request.release(tx, tx.now + DAY if _is_followed(card, tx.now) else None)
+        request.release(tx, tx.now + DAY if _is_followed(card, tx.now) and not is_owed else None)
         return
     request.failures += 1
-    verb = "opened" if card.pr_url is None else "updated" if request.is_to_push(card) else "read"
+    verb = "opened" if card.pr_url is None else "updated" if is_owed else "read"
     message = f"The pull request of card {card.id} cannot be {verb}, and is tried again: {problem}"
     raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
     request.release(tx, tx.now + backoff(request.failures, 10, 15 * MINUTE))
