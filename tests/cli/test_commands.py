@@ -87,3 +87,13 @@ def test_waiting_ends_when_only_a_person_can_help(server):
 
     assert "waiting for card 2" in server.cli("wait", grandchild, status=1).stdout
     assert server.json("edit", grandchild, "--writable", "")["writable"] == []
+
+
+def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):
+    cards = [server.add(f"Chore {number}.", run="true", draft=True) for number in range(14)]
+    server.cli("cancel", *reversed(cards[1:]))
+    shown = server.cli("ls").stdout
+
+    assert [int(line.split()[0]) for line in shown.splitlines()[1:-1]] == [cards[0], *reversed(cards[1:11])]
+    assert "3 older closed cards are left out" in shown
+    assert "Chore 13." in server.cli("ls", "--all").stdout

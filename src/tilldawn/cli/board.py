@@ -1,5 +1,6 @@
 """Commands that show cards."""
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,21 +60,33 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List cards, with what needs you first."""
-    cards = list(Client().each("/api/cards", state=state, project=project, brief=not as_json))
+    client, left_out = Client(), 0
     if as_json:
-        print_list(cards)
+        print_list(client.each("/api/cards", state=state, project=project))
         return
+    if everything or state:
+        cards = list(client.each("/api/cards", state=state, project=project, brief=True))
+    else:
+        cards, left_out = _open_and_lately_closed(client, project)
     shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
-    closed = sorted(
-        (card for card in cards if card["state"] not in OPEN_STATES), key=lambda card: card["moved_at"]
-    )
-    shown += closed if everything or state else closed[-CLOSED_SHOWN:]
+    shown += sorted((card for card in cards if card["state"] not in OPEN_STATES), key=itemgetter("moved_at"))
     if not shown:
         say('No cards. Add one with `tilldawn add "What to do"`.')
         return
     console().print(cards_table(shown))
-    if len(shown) < len(cards):
-        say(f"{len(cards) - len(shown)} older closed cards are left out; --all shows them.")
+    if left_out:
+        say(f"{left_out:,} older closed cards are left out; --all shows them.")
+
+
+def _open_and_lately_closed(client: Client, project: str | None) -> tuple[list[Fields], int]:
+    """Also returns how many were left out. A long history costs nothing."""
+    cards = {
+        card["id"]: card for card in client.each("/api/cards", state=OPEN_STATES, project=project, brief=True)
+    }
+    columns = client.get("/api/board", project=project, closed=CLOSED_SHOWN)["columns"]
+    closed = next(column for column in columns if column["name"] == "closed")
+    cards |= {card["id"]: card for card in closed["cards"]}
+    return list(cards.values()), closed["total"] - len(closed["cards"])
 
 
 @app.command(rich_help_panel=PANEL)
