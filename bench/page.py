@@ -8,6 +8,7 @@ from tests.page.browser import DESKTOP, chromium, go, sign_in
 from tests.page.doorway import Doorway
 from tests.support.repos import Repo
 from tests.support.server import Server
+from tilldawn.git import diff
 
 TRIES = 5
 FRAMES = 200
@@ -18,7 +19,9 @@ SMOOTH = 34
 _SHOWN = """async ([selector, text]) => {
     const frame = () => new Promise(requestAnimationFrame)
     const holds = element => element.textContent.includes(text)
-    while (![...document.querySelectorAll(selector)].some(holds)) await frame()
+    for (const end = performance.now() + 60_000; ![...document.querySelectorAll(selector)].some(holds); ) {
+        if (await frame() > end) throw new Error(`${selector} never showed ${text}`)
+    }
     await frame()
     return performance.now()
 }"""
@@ -61,7 +64,7 @@ def main_thread_clock(page):
 
 
 def long_texts(server, page, repo, scale):
-    logged, changed = int(100_000 * scale), int(2500 * scale)
+    logged, changed = int(100_000 * scale), min(int(2500 * scale), diff.MOST_LINES // 4)
     log = f"seq -f 'step %.0f: compiled a module, and found nothing to complain of' {logged}"
     write = f"for n in 1 2 3 4; do seq -f 'total = add(total, %.0f, \"cents\")' {changed} > $n.py; done"
     card = server.settled(server.add(run=f"{write}; {log}", repo=repo))["id"]
