@@ -15,8 +15,9 @@ from tests.support.night import EVENING, SimulatedClock
 from tests.watches.site import Reply, redirect
 from tests.watches.watching import SETTINGS
 from tilldawn.config.watches import WatchesSettings
+from tilldawn.watches.answers import LARGEST_BODY
 from tilldawn.watches.failure import Failure
-from tilldawn.watches.fetch import LARGEST_BODY, Fetcher
+from tilldawn.watches.fetch import Fetcher
 from tilldawn.watches.guard import Guard
 from tilldawn.watches.options import Target
 

@@ -14,7 +14,7 @@ from tilldawn.clock import DAY, HOUR
 from tilldawn.errors import Unavailable
 from tilldawn.messages import Outcome
 from tilldawn.watches import claims, delivery, polls
-from tilldawn.watches.fetch import LARGEST_BODY
+from tilldawn.watches.answers import LARGEST_BODY
 
 
 def tagged(text, tag):
