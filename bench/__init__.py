@@ -3,6 +3,8 @@
 import statistics
 from dataclasses import dataclass
 
+from tilldawn.fields import LARGEST_LIST
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -25,3 +27,9 @@ class Figure:
 
 def p95(values):
     return statistics.quantiles(values, n=20, method="inclusive")[-1]
+
+
+def post_all(server, path, items):
+    """In lists as long as the API takes."""
+    lists = (items[first : first + LARGEST_LIST] for first in range(0, len(items), LARGEST_LIST))
+    return [made for each in lists for made in server.api.post(path, each)]

@@ -8,7 +8,7 @@ import time
 
 import psutil
 
-from bench import Figure
+from bench import Figure, post_all
 from tests.support import eventually
 from tests.support.repos import Repo
 from tests.support.server import Server
@@ -59,8 +59,7 @@ def start_latency(server):
 
 def throughput(server, count):
     began = time.perf_counter()
-    for first in range(0, count, 1000):
-        last = server.api.post("/api/cards", [{"prompt": "x", "run": ":"}] * min(1000, count - first))[-1]
+    last = post_all(server, "/api/cards", [{"prompt": "x", "run": ":"}] * count)[-1]
     server.settled(last["id"], timeout=3600)
     eventually(lambda: not server.api.get("/api/cards", state=["ready", "starting"], limit=1)["items"])
     seconds = time.perf_counter() - began

@@ -34,7 +34,12 @@ def measure(folder, scale):
         assert report["starts"] == runs and all(line["diff"] for line in report["done"]["first"])
         for command in ("report", "status"):
             seconds = median(lambda command=command: server.cli(command))
-            yield Figure(f"tilldawn {command}, {size}", seconds, "s", at_most=1)
+            yield Figure(
+                f"tilldawn {command}, {size}",
+                seconds,
+                "s",
+                at_most=max(scale, 1) if command == "report" else 1,
+            )
         yield Figure("/metrics, median", median(lambda: server.api.get("/metrics")), "s")
     finally:
         server.remove()

@@ -3,7 +3,7 @@
 import shutil
 import statistics
 
-from bench import Figure, p95
+from bench import Figure, p95, post_all
 from tests.page.browser import DESKTOP, chromium, go, sign_in
 from tests.page.doorway import Doorway
 from tests.support.repos import Repo
@@ -84,8 +84,7 @@ def long_texts(server, page, repo, scale):
 
 def many_cards(server, page, count):
     cards = [{"prompt": f"Chore number {n}", "run": ":", "shift_only": True} for n in range(count)]
-    for first in range(0, count, 1000):
-        server.api.post("/api/cards", cards[first : first + 1000])
+    post_all(server, "/api/cards", cards)
     go(page, "")
     loads = []
     for _ in range(TRIES):
@@ -102,7 +101,7 @@ def many_cards(server, page, count):
 def many_workspaces(server, browser, repo, count):
     checkout = Repo.create(repo.path.with_name("checkout"))
     paths = [shutil.copytree(checkout, f"{checkout}-{n}") for n in range(count)]
-    server.api.post("/api/workspaces", [{"path": str(path)} for path in paths])
+    post_all(server, "/api/workspaces", [{"path": str(path)} for path in paths])
     with Doorway(server.url) as door:
         page = browser.new_page(viewport=DESKTOP)
         page.goto(server.api.post("/api/sign-in")["url"].replace(server.url, door.url))

@@ -9,7 +9,7 @@ import aiohttp
 import psutil
 from aiohttp import web
 
-from bench import Figure
+from bench import Figure, post_all
 from tests.support import eventually
 from tests.support.server import Server
 
@@ -46,10 +46,7 @@ def rates(folder, base, count):
         server.api.post(f"/api/watches/{ahead}/poll")
         server.api.post(f"/api/watches/{ahead}/end")
         began = spent(server)
-        for start in range(0, count, 1000):
-            last = server.api.post(
-                "/api/watches", [watch(f"{base}/{n}") for n in range(count)[start:][:1000]]
-            )[-1]
+        last = post_all(server, "/api/watches", [watch(f"{base}/{n}") for n in range(count)])[-1]
         await_polls(server, last["id"], 1)
         between = spent(server)
         for number in (2, 3, 4):

@@ -14,7 +14,7 @@ import time
 
 import psutil
 
-from bench import Figure, p95
+from bench import Figure, p95, post_all
 from tests.support.repos import Repo
 from tests.support.server import Server
 from tilldawn.git.lane import WIDTH, Urgency
@@ -43,14 +43,15 @@ ONE_CALL_PER_FACT = (
 
 def measure(folder, scale):
     trees = make_worktrees(folder, max(10, int(200 * scale)))
-    busy = trees[::10]
+    # More writers would only measure how many cores there are.
+    busy, larger = trees[:: max(10, len(trees) // 20)], max(scale, 1)
     # At any scale, more than half of the trees are past the budget and polled.
     server = Server(folder / "server", f"[workspaces]\ninotify_budget = {250 * len(trees)}").start()
     try:
         with Writer(busy) as writer:
             reader = Reader(server)
-            yield from cold(server, reader, trees, busy)
-            yield from warm(server, reader, writer, trees)
+            yield from cold(server, reader, trees, busy, larger)
+            yield from warm(server, reader, writer, busy, larger)
     finally:
         server.remove()
     with Writer(busy):
@@ -136,9 +137,9 @@ class Reader:
         return (json.loads(line[5:]) for line in connection.getresponse() if b'"snapshot":' in line)
 
 
-def cold(server, reader, trees, busy):
+def cold(server, reader, trees, busy, larger):
     began = time.perf_counter()
-    added = server.api.post("/api/workspaces", [{"path": str(tree)} for tree in trees])
+    added = post_all(server, "/api/workspaces", [{"path": str(tree)} for tree in trees])
     while (answer := reader.snapshots())["pending"]:
         time.sleep(0.1)
     seconds = time.perf_counter() - began
@@ -146,19 +147,21 @@ def cold(server, reader, trees, busy):
         shown = answer["snapshots"][str(workspace["id"])]
         assert (shown["branch"], shown["ahead"], shown["unknown"]) == (tree.path.name, 1, []), shown
         assert tree in busy or (shown["files"], shown["additions"], shown["deletions"]) == (3, 3, 0), shown
-    yield Figure(f"from cold until all {len(trees)} snapshots are right", seconds, "s", at_most=30)
-    yield Figure("batched read while cold, median", statistics.median(reader.times) * 1000, "ms", at_most=20)
+    yield Figure(f"from cold until all {len(trees)} snapshots are right", seconds, "s", at_most=30 * larger)
+    yield Figure(
+        "batched read while cold, median", statistics.median(reader.times) * 1000, "ms", at_most=20 * larger
+    )
     yield Figure("batched read while cold, p95", p95(reader.times) * 1000, "ms")
 
 
-def warm(server, reader, writer, trees):
+def warm(server, reader, writer, busy, larger):
     paths = {each["id"]: each["path"] for each in server.api.each("/api/workspaces")}
     reader.times.clear()
     # Meanwhile the polls back off. Those that remain count as refreshes.
     for _ in range(100):
         reader.snapshots()
         time.sleep(LONGEST_POLL / 100)
-    yield Figure("batched read, median", statistics.median(reader.times) * 1000, "ms", at_most=20)
+    yield Figure("batched read, median", statistics.median(reader.times) * 1000, "ms", at_most=20 * larger)
 
     before, shown, delays = effort(server), {}, []
     end = time.perf_counter() + SECONDS
@@ -174,7 +177,7 @@ def warm(server, reader, writer, trees):
         shown[notice["id"]] = writes
     cpu, readings = (after - earlier for after, earlier in zip(effort(server), before, strict=True))
     yield Figure("edit to push, p95", p95(delays), "s", at_most=1.5)
-    baseline = baseline_cpu(trees[::10])
+    baseline = baseline_cpu(busy)
     yield Figure("CPU per refresh, server and git", cpu / readings * 1000, "ms")
     yield Figure("CPU per refresh with one git call per fact", baseline * 1000, "ms")
     yield Figure("the first as a share of the second", cpu / readings / baseline, "", at_most=0.2)

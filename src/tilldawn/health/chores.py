@@ -10,7 +10,7 @@ T = TypeVar("T")
 class Chores(Generic[T]):
     """At most one for each subject. A crash is kept for the loop to raise, so that it shows in its health."""
 
-    def __init__(self, on_end: Callable[[], None]) -> None:
+    def __init__(self, on_end: Callable[[T], None]) -> None:
         self._on_end = on_end
         self._tasks: dict[T, asyncio.Task[None]] = {}
         self.crash: BaseException | None = None
@@ -47,4 +47,4 @@ class Chores(Generic[T]):
         task = self._tasks.pop(subject)
         if not task.cancelled():
             self.crash = self.crash or task.exception()
-        self._on_end()
+        self._on_end(subject)

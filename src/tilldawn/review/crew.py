@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 class Crew(Chores[int], Generic[T]):
     def __init__(self, work: Callable[[T], Coroutine[None, None, None]]) -> None:
-        super().__init__(on_end=lambda: self.wake())
+        super().__init__(on_end=lambda key: self.wake())
         self._work = work
         self.wake: Callable[[], None] = lambda: None
 

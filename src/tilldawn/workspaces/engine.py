@@ -14,6 +14,7 @@ from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
 from tilldawn.git.watcher import Watcher
 from tilldawn.health.chores import Chores
+from tilldawn.workspaces.agenda import Agenda, Turn
 from tilldawn.workspaces.fetcher import Fetcher
 from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, Changes, Polling
 from tilldawn.workspaces.reader import Reader, Shared, Target
@@ -46,6 +47,7 @@ class Engine:
         self._watcher = Watcher(settings.inotify_budget)
         self._fetcher = Fetcher(git, clock, settings, self._show, lambda: self.wake())
         self._readings: Chores[Tracked] = Chores(self._carry_on)
+        self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
         self._tracked: dict[int, Tracked] = {}
         self._origins: dict[Path, Origin] = {}
         self._next_step = self._next_sweep = -math.inf
@@ -58,20 +60,24 @@ class Engine:
             shared = Shared(Facts(self._git, common_dir))
             origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._note)
             self._origins[common_dir] = origin
+            self._fetcher.agenda.plan(origin)
         reader = Reader(self._git, origin.shared, checkout, target.base)
         tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._note)
         tracked.polling.due = self._clock.awake()
         origin.worktrees.add(tracked)
+        self._agenda.plan(tracked)
         self.wake()
 
     def forget(self, key: int) -> None:
         if tracked := self._tracked.pop(key, None):
             self._readings.cancel(tracked)
+            self._agenda.drop(tracked)
             _release(tracked.waiters)
             tracked.unwatch()
             tracked.origin.worktrees.remove(tracked)
             if not tracked.origin.worktrees:
                 self._origins.pop(tracked.origin.common_dir).tree.clear()
+                self._fetcher.agenda.drop(tracked.origin)
 
     def set_running(self, keys: set[int]) -> None:
         """Says in which workspaces agents run."""
@@ -84,10 +90,11 @@ class Engine:
     def view(self, keys: Iterable[int]) -> None:
         now = self._clock.awake()
         for tracked in self._among(keys):
-            if tracked.snapshot and not tracked.is_in_use(now):
+            was_in_use, tracked.viewed_until = tracked.is_in_use(now), now + VIEW_LASTS
+            if tracked.snapshot and not was_in_use:
                 tracked.polling = Polling(due=now)
+                self._agenda.plan(tracked)
                 self.wake()
-            tracked.viewed_until = now + VIEW_LASTS
 
     async def refresh(self, keys: Iterable[int]) -> None:
         """Returns once each has had a whole reading that began after this call."""
@@ -95,6 +102,7 @@ class Engine:
         for tracked in self._among(keys):
             turns.append(asyncio.get_running_loop().create_future())
             tracked.waiters.append(turns[-1])
+            self._agenda.plan(tracked)
         self._start_readings(self._clock.awake())
         await asyncio.gather(*turns)
 
@@ -104,7 +112,7 @@ class Engine:
         if now >= self._next_sweep:
             self._sweep(now)
         sweep = self._next_sweep if self._tracked else math.inf
-        self._next_step = min(self._start_readings(now), self._fetcher.start(self._origins.values()), sweep)
+        self._next_step = min(self._start_readings(now), self._fetcher.start(), sweep)
         self._readings.raise_crash()
         self._fetcher.chores.raise_crash()
         return self._next_step - now
@@ -132,10 +140,18 @@ class Engine:
 
     def _note(self, tracked: Tracked, paths: set[str] | None) -> None:
         tracked.changes.note(self._clock.awake(), paths)
+        self._agenda.plan(tracked)
         if tracked.changes.due < self._next_step:
             self.wake()
 
-    def _carry_on(self) -> None:
+    def _turn_of(self, tracked: Tracked) -> Turn:
+        """One that is being read is planned anew when that ends."""
+        is_free = self._tracked.get(tracked.key) is tracked and tracked not in self._readings
+        due = tracked.due(self._clock.awake()) if is_free else math.inf
+        return Turn(due, min(due, tracked.changes.due - HEAD_START))
+
+    def _carry_on(self, tracked: Tracked) -> None:
+        self._agenda.plan(tracked)
         if self._start_readings(self._clock.awake()) < self._next_step or self._readings.crash:
             self.wake()
 
@@ -147,19 +163,20 @@ class Engine:
             if not tracked.is_in_use(now):
                 tracked.files.clear()
                 tracked.has_changed = False
+            self._agenda.plan(tracked)  # it may have lost watches that it shares with others
         oldest = min(resting, key=lambda each: each.read_whole_at, default=None)
         if oldest and now - oldest.read_whole_at >= SWEEP_AGE:
             oldest.changes.note(now - QUIET, None)
+            self._agenda.plan(oldest)
 
     def _start_readings(self, now: float) -> float:
         """Returns when the next is due. One that is due already starts when another ends."""
-        dues = {each: each.due(now) for each in self._tracked.values() if each not in self._readings}
-        ready = [each for each, due in dues.items() if due <= now]
-        for tracked in sorted(ready, key=lambda each: min(dues[each], each.changes.due - HEAD_START)):
+        while tracked := self._agenda.first(now):
             if len(self._readings) >= READINGS_AT_ONCE + bool(tracked.waiters):
                 break
+            self._agenda.drop(tracked)
             self._readings.start(tracked, self._read)
-        return min((due for due in dues.values() if due > now), default=math.inf)
+        return self._agenda.next_due
 
     async def _read(self, tracked: Tracked) -> None:
         # Whoever asks from here on shares the one reading that follows this.

@@ -1,7 +1,7 @@
 """Fetches each repository now and then, so that `behind` means something."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from tilldawn.clock import Clock
 from tilldawn.config.workspaces import WorkspacesSettings
@@ -9,6 +9,7 @@ from tilldawn.git.fetch import fetch, refspecs
 from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git, GitError, GitTimeout
 from tilldawn.health.chores import Chores
+from tilldawn.workspaces.agenda import Agenda, Turn
 from tilldawn.workspaces.pace import FIRST_FETCH, Fetching
 from tilldawn.workspaces.tracking import Origin, Tracked
 
@@ -25,25 +26,28 @@ class Fetcher:
         on_end: Callable[[], None],
     ) -> None:
         self._git, self._clock, self._settings, self._show = git, clock, settings, show
-        self.chores: Chores[Origin] = Chores(on_end)
+        self._on_end = on_end
+        self.chores: Chores[Origin] = Chores(self._ended)
+        self.agenda: Agenda[Origin] = Agenda(lambda origin: Turn(origin.fetching.due, origin.fetching.due))
 
     def schedule(self) -> Fetching:
         """For a repository that is new to us. Its first readings come first."""
         first = self._clock.awake() + FIRST_FETCH if self._settings.fetch else math.inf
         return Fetching(first, self._settings.fetch_every, self._settings.fetch_timeout)
 
-    def start(self, origins: Iterable[Origin]) -> float:
+    def start(self) -> float:
         """Starts those that are due, and returns when the next is."""
         now = self._clock.awake()
-        for origin in sorted(
-            (each for each in origins if each not in self.chores), key=lambda each: each.fetching.due
-        ):
-            if origin.fetching.due > now:
-                return origin.fetching.due
-            if len(self.chores) < FETCHES_AT_ONCE:
-                origin.fetching.due = now + origin.fetching.every
-                self.chores.start(origin, self._fetch)
-        return math.inf
+        while (origin := self.agenda.first(now)) and len(self.chores) < FETCHES_AT_ONCE:
+            self.agenda.drop(origin)
+            origin.fetching.due = now + origin.fetching.every
+            self.chores.start(origin, self._fetch)
+        return self.agenda.next_due
+
+    def _ended(self, origin: Origin) -> None:
+        if origin.worktrees:
+            self.agenda.plan(origin)
+        self._on_end()
 
     async def _fetch(self, origin: Origin) -> None:
         fetching, shown = origin.fetching, origin.fetching.error
