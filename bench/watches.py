@@ -3,7 +3,9 @@
 import asyncio
 import multiprocessing
 import random
+import resource
 import time
+from functools import partial
 
 import aiohttp
 import psutil
@@ -14,7 +16,10 @@ from tests.support import eventually
 from tests.support.server import Server
 
 PAGE_SIZE = 50_000
-CONFIG = '[watches]\nallow = ["127.0.0.1/32"]\nhost_gap = 0\n'
+HOSTS = 1000
+"""Ports, which the gap between requests takes for separate hosts."""
+DEFAULTS = '[watches]\nallow = ["127.0.0.1/32"]\n'
+NO_GAP = f"{DEFAULTS}host_gap = 0\n"
 
 
 def measure(folder, scale):
@@ -22,13 +27,18 @@ def measure(folder, scale):
     site = multiprocessing.Process(target=serve, args=(theirs,), daemon=True)
     site.start()
     try:
-        base, count = f"http://127.0.0.1:{ours.recv()}", int(1000 * scale)
+        hosts, count = [f"http://127.0.0.1:{port}" for port in ours.recv()], int(1000 * scale)
+        base, apart = hosts[0], [f"{host}/{number}" for number, host in enumerate(hosts)]
         yield Figure("bare aiohttp loop, no parsing or storage", asyncio.run(bare(base, count)), "per CPU-s")
-        first, same = rates(folder / "few", base, count)
+        first, same = rates(folder / "few", pages(base, count), NO_GAP)
         yield Figure(f"first polls, {count} pages of 50 kB", first, "per CPU-s", at_least=360)
         yield Figure("unchanged polls, same bytes", same, "per CPU-s", at_least=1500)
-        yield Figure("unchanged polls, 304", rates(folder / "304", f"{base}/tagged", count)[1], "per CPU-s")
-        many_first, many_same = rates(folder / "many", base, count * 10)
+        _, tagged = rates(folder / "304", pages(f"{base}/tagged", count), NO_GAP)
+        yield Figure("unchanged polls, 304", tagged, "per CPU-s")
+        apart_first, apart_same = rates(folder / "apart", apart, DEFAULTS)
+        yield Figure(f"first polls, {HOSTS} hosts, default gap", apart_first, "per CPU-s", at_least=360)
+        yield Figure(f"unchanged polls, {HOSTS} hosts, default gap", apart_same, "per CPU-s", at_least=1500)
+        many_first, many_same = rates(folder / "many", pages(base, count * 10), NO_GAP)
         yield Figure(f"cost of a first poll, {count * 10} watches", first / many_first, "times", at_most=1.25)
         yield Figure(
             f"cost of an unchanged poll, {count * 10} watches", same / many_same, "times", at_most=1.25
@@ -37,16 +47,20 @@ def measure(folder, scale):
         site.kill()
 
 
-def rates(folder, base, count):
+def pages(base, count):
+    return [f"{base}/{number}" for number in range(count)]
+
+
+def rates(folder, urls, config):
     """Of first polls, which pay for adding the watches too, and of the three rounds that follow."""
-    server = Server(folder, CONFIG).start()
+    server, count = Server(folder, config).start(), len(urls)
     try:
         # Imports happen once in a server's life, so one watch goes ahead.
-        ahead = server.api.post("/api/watches", watch(f"{base}/0"))["id"]
+        ahead = server.api.post("/api/watches", watch(urls[0]))["id"]
         server.api.post(f"/api/watches/{ahead}/poll")
         server.api.post(f"/api/watches/{ahead}/end")
         began = spent(server)
-        last = post_all(server, "/api/watches", [watch(f"{base}/{n}") for n in range(count)])[-1]
+        last = post_all(server, "/api/watches", [watch(url) for url in urls])[-1]
         await_polls(server, last["id"], 1)
         between = spent(server)
         for number in (2, 3, 4):
@@ -106,7 +120,8 @@ def page():
 
 
 def serve(report):
-    html = page()
+    html, hard = page(), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
     async def answer(request):
         headers = {"Content-Type": "text/html; charset=utf-8"}
@@ -117,8 +132,11 @@ def serve(report):
         return web.Response(body=html + f"<p>{request.path}</p>".encode(), headers=headers)
 
     async def run():
-        server = await asyncio.get_running_loop().create_server(web.Server(answer), "127.0.0.1", backlog=1024)
-        report.send(server.sockets[0].getsockname()[1])
-        await server.serve_forever()
+        listen = partial(
+            asyncio.get_running_loop().create_server, web.Server(answer), "127.0.0.1", backlog=1024
+        )
+        servers = [await listen() for _ in range(HOSTS)]
+        report.send([server.sockets[0].getsockname()[1] for server in servers])
+        await servers[0].serve_forever()
 
     asyncio.run(run())
