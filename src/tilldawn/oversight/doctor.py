@@ -4,7 +4,6 @@ import asyncio
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, Self
 
 from sqlalchemy import Connection, func, select
@@ -63,10 +62,10 @@ def problem(name: str, detail: str) -> Finding:
     return Finding(name=name, level="problem", detail=detail)
 
 
-@dataclass(frozen=True)
 class Doctor:
-    machine: Machine
-    journal: Journal
+    def __init__(self, machine: Machine, journal: Journal) -> None:
+        self.machine, self.journal = machine, journal
+        self._config_at_start = self._config()
 
     async def examine(self, message: Message | None) -> list[Finding]:
         """`message` is sent to each channel; without one, their URLs are only read."""
@@ -83,7 +82,16 @@ class Doctor:
 
     def cautions(self, db: Connection) -> list[Finding]:
         """What is easily missed, and costs dearly by the morning."""
-        return [*self._billing(), *self._blind_budget(db), *self._silence()]
+        return [*self._unread_settings(), *self._billing(), *self._blind_budget(db), *self._silence()]
+
+    def _config(self) -> bytes:
+        path = self.machine.home.config
+        return path.read_bytes() if path.exists() else b""
+
+    def _unread_settings(self) -> Iterator[Finding]:
+        if self._config() != self._config_at_start:
+            said = f"{self.machine.home.config} has changed since the server started. "
+            yield warning("settings", f"{said}Restart the server to use it; runs go on meanwhile.")
 
     def _billing(self) -> Iterator[Finding]:
         for name, agent in self.machine.agents.items():

@@ -11,6 +11,8 @@ from tilldawn.runner.machine import Machine
 from tilldawn.runner.trial import Subject, trial
 from tilldawn.scope import OWNER
 
+_OFFLINE = "\nA check has no network. If this one downloads, move that to a setup, or grant --network."
+
 
 class Rehearsal(Model):
     """A card's options. Those that are left out come from the project's defaults."""
@@ -41,11 +43,13 @@ async def rehearse(machine: Machine, intake: Intake, asked: Rehearsal) -> list[F
     if failure and failure.step == "machine":
         return [problem("repository", str(failure))]
 
-    where = f"on {card.base}, {'confined' if card.runs_confined(machine.settings) else 'not confined'}"
+    is_confined = card.runs_confined(machine.settings)
+    where = f"on {card.base}, {'confined' if is_confined else 'not confined'}"
     findings: list[Finding] = []
     for name, command in steps.items():
         if failure and failure.step == name:
-            return [*findings, problem(name, f"`{command}` fails {where}. {failure}")]
+            hint = _OFFLINE if name == "check" and is_confined and not recipe.network else ""
+            return [*findings, problem(name, f"`{command}` fails {where}. {failure}{hint}")]
         findings.append(ok(name, f"`{command}` passes {where}."))
     return findings
 

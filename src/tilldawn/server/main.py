@@ -83,6 +83,7 @@ class _Http(uvicorn.Server):
         print(
             f"tilldawn is up at {server.url}",
             *(line() for line in server.announcements),
+            f"Its settings are in {server.core.home.config}",
             sep="\n",
             flush=True,
         )
