@@ -159,7 +159,9 @@ class Claude(Program):
         if event.get("subtype") == "api_retry":
             yield Entry("retry", _retry_text(event))
         elif event["type"] == "result":
-            yield from (Entry("error", text) for text in event.get("errors") or [])
+            # It adds a note for its makers to every interruption, which reads as if something had broken.
+            errors = (text for text in event.get("errors") or [] if not text.startswith("[ede_diagnostic]"))
+            yield from (Entry("error", text) for text in errors)
         elif event["type"] in ("assistant", "user"):
             for block in _blocks(event):
                 if block["type"] == "text":
