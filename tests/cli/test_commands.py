@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import eventually
 from tests.support.repos import Repo
 
 
@@ -88,6 +89,19 @@ def test_waiting_ends_when_only_a_person_can_help(server):
     assert "waiting for card 2" in server.cli("wait", grandchild, status=1).stdout
     assert server.json("edit", grandchild, "--writable", "")["writable"] == []
 
+    child = server.add(run=":", after=[draft := server.add(run=":", draft=True)])
+    assert f"tilldawn resume {draft}" in server.cli("wait", child, draft, status=1).stdout
+    assert "has not run yet" in server.cli("logs", child).stderr
+    assert "has no run 99" in server.cli("logs", parent, "--run", 99, status=1).stderr
+
+
+def test_settings_that_the_server_has_not_read_are_pointed_out(server):
+    eventually(lambda: str(server.home / "config.toml") in server.log)
+    assert "has changed" not in server.cli("doctor", status=None).stdout
+    (server.home / "config.toml").write_text("slots = 1")
+
+    assert "has changed since the server started" in server.cli("shift", "start", "--until", "1h").stdout
+
 
 def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):
     cards = [server.add(f"Chore {number}.", run="true", draft=True) for number in range(14)]
@@ -95,5 +109,6 @@ def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):
     shown = server.cli("ls").stdout
 
     assert [int(line.split()[0]) for line in shown.splitlines()[1:-1]] == [cards[0], *reversed(cards[1:11])]
+    assert " \n" not in shown
     assert "3 older closed cards are left out" in shown
     assert "Chore 13." in server.cli("ls", "--all").stdout

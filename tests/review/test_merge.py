@@ -106,7 +106,7 @@ def test_a_failed_setup_alerts_and_leaves_the_card_in_review(server, repo, revie
 
     card = reviewed("touch feature", setup=f"if [ -e {tmp_path}/down ]; then echo no registry; exit 1; fi")
     (tmp_path / "down").touch()
-    assert "is review: not merged: The setup" in server.cli("merge", card["id"], "--wait", status=1).stdout
+    assert "is in review: not merged: The setup" in server.cli("merge", card["id"], "--wait", status=1).stdout
     assert "no registry" in alerts()[0]["message"]
 
     (tmp_path / "down").unlink()

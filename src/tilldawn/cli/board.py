@@ -11,6 +11,7 @@ from tilldawn.cli.output import (
     AsJson,
     Cell,
     console,
+    draw,
     moment,
     one_line,
     print_facts,
@@ -24,6 +25,7 @@ from tilldawn.cli.output import (
 )
 from tilldawn.client import Client
 from tilldawn.clock import format_duration
+from tilldawn.oversight.telling import counted, number
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -42,14 +44,19 @@ _NEXT_STEP = {
 }
 
 
+def next_step(card: Fields) -> str:
+    return _NEXT_STEP.get(card["state"], "").format(id=card["id"])
+
+
 def cards_table(cards: list[Fields]) -> "Table":
     def row(card: Fields) -> list[Cell]:
         totals = card["totals"]
-        tries = "/".join(str(totals[name]) for name in ("starts", "trips", "resets"))
+        trouble = [counted(totals[f"{noun}s"], noun) for noun in ("trip", "reset") if totals[f"{noun}s"]]
+        tries = ", ".join([str(totals["starts"]), *trouble])
         what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
         return [card["id"], styled(card["state"]), *what, tries, one_line(card["why"] or "")]
 
-    return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS/TRIPS/RESETS", "WHY"), map(row, cards))
+    return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS", "WHY"), map(row, cards))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -73,7 +80,7 @@ def ls(
     if not shown:
         say('No cards. Add one with `tilldawn add "What to do"`.')
         return
-    console().print(cards_table(shown))
+    draw(cards_table(shown))
     if left_out:
         say(f"{left_out:,} older closed cards are left out; --all shows them.")
 
@@ -98,7 +105,7 @@ def show(card_id: CardId, as_json: AsJson = False) -> None:
 
 def print_card(card: Fields) -> None:
     console().print(text((f"Card {card['id']}: {card['title']}", "bold")))
-    best = card["best"]
+    best, runners = card["best"], list(dict.fromkeys(run["runner"] for run in card["runs"]))
     print_facts(
         [
             ("state", styled(card["state"])),
@@ -107,16 +114,15 @@ def print_card(card: Fields) -> None:
             ("agent", " ".join(filter(None, (card["agent"], card["model"])))),
             *((name, card[name]) for name in ("run", "setup", "check", "score")),
             ("skills", ", ".join(card["skills"])),
+            ("on", ", ".join(card["on"])),
             ("after", ", ".join(map(str, card["after"]))),
             ("rights", rights_line(card)),
             ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
+            ("runner", ", ".join(runners) if runners != ["local"] else ""),
             ("folder", card["worktree"]),
             ("pull request", card["pr_url"] and f"{card['pr_url']} ({card['pr_state']})"),
-            ("scores", ", ".join(_figure(score["value"], "{:g}") for score in card["scores"][-10:])),
-            (
-                "best",
-                best and f"{best['value']:g}" + (f" at {best['commit'][:12]}" if best["commit"] else ""),
-            ),
+            ("scores", ", ".join(map(_score, card["scores"][-10:]))),
+            ("best", best and _score(best) + (f" at {best['commit'][:12]}" if best["commit"] else "")),
             ("totals", ", ".join(f"{name} {count}" for name, count in card["totals"].items())),
             ("prompt", card["prompt"] != card["title"] and one_line(card["prompt"], 1000)),
             ("summary", card["summary"]),
@@ -124,10 +130,14 @@ def print_card(card: Fields) -> None:
     )
     if card["runs"]:
         say()
-        headings = ("RUN", "STARTED", "TOOK", "OUTCOME", "EXIT", "CHECK", "TOKENS", "COST", "ERROR")
+        headings = ("RUN", "STARTED", "TOOK", "OUTCOME", "EXIT", "CHECK", "TOKENS", "COST", "WHY")
         print_table(headings, (_run_row(card, run) for run in card["runs"]))
-    if step := _NEXT_STEP.get(card["state"]):
-        say("\n" + step.format(id=card["id"]))
+    if step := next_step(card):
+        say(f"\n{step}")
+
+
+def _score(score: Fields) -> str:
+    return number(score["value"]) + (" (the base)" if score["run"] is None else "")
 
 
 def _run_row(card: Fields, run: Fields) -> list[Cell]:

@@ -1,7 +1,7 @@
 """Commands that add and change cards."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
 
 import typer
@@ -25,7 +25,18 @@ PANEL = "Cards"
 
 def state_line(card: Fields) -> str:
     why = f": {one_line(card['why'], 200)}" if card["why"] else ""
-    return f"Card {card['id']} is {card['state']}{why}"
+    state = {"review": "in review", "draft": "a draft"}.get(card["state"], card["state"])
+    return f"Card {card['id']} is {state}{why}"
+
+
+def forebears(client: Client, card: Fields, through: Callable[[Fields], bool]) -> Iterator[Fields]:
+    """The card's parents, and in turn the parents of each one that `through` accepts."""
+    children, seen = [card], set[int]()
+    while ids := {parent for child in children for parent in child["after"]} - seen:
+        seen |= ids
+        parents = list(client.each("/api/cards", id=sorted(ids), brief=True))
+        yield from parents
+        children = list(filter(through, parents))
 
 
 def rights_line(card: Fields) -> str:
@@ -74,22 +85,28 @@ def edit(
     for_each([card_id], lambda client, each: client.request("PATCH", f"/api/cards/{each}", changes), as_json)
 
 
-def for_each(ids: list[int], request: Callable[[Client, int], Any], as_json: bool) -> None:
-    """A refusal for one card does not keep the others from their turn."""
-    client, answers, refused = Client(), [], False
+def ask_each(ids: list[int], request: Callable[[Client, int], Any]) -> Iterator[tuple[Fields, bool]]:
+    """Each answer, and whether it is a refusal. One refusal does not keep the other cards from their turn."""
+    client = Client()
     for card_id in ids:
         try:
-            answers.append(request(client, card_id))
+            yield request(client, card_id), False
         except Refused as error:
-            answers.append(error.problem)
             warn(error.detail)
-            refused = True
-        else:
-            if not as_json:
-                say(state_line(answers[-1]))
+            yield error.problem, True
+
+
+def for_each(ids: list[int], request: Callable[[Client, int], Any], as_json: bool) -> NoReturn:
+    answers, status = [], 0
+    for answer, is_refusal in ask_each(ids, request):
+        answers.append(answer)
+        if is_refusal:
+            status = 1
+        elif not as_json:
+            say(state_line(answer))
     if as_json:
         print_json(answers if len(ids) > 1 else answers[0])
-    raise typer.Exit(refused)
+    raise typer.Exit(status)
 
 
 def act(ids: list[int], action: str, as_json: bool, **body: object) -> None:

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from tilldawn.cli.board import cards_table, print_card
-from tilldawn.cli.cards import PANEL, add_card, state_line
+from tilldawn.cli.board import cards_table, next_step, print_card
+from tilldawn.cli.cards import PANEL, add_card, forebears, state_line
 from tilldawn.cli.options import CardId, CardIds, Fields, PromptText, card_options
 from tilldawn.cli.output import (
     AsJson,
     clean,
     console,
+    draw,
     moment,
     one_line,
     print_json,
@@ -26,6 +27,7 @@ from tilldawn.cli.output import (
 from tilldawn.cli.server import start_in_background
 from tilldawn.client import Client
 from tilldawn.clock import parse_duration
+from tilldawn.errors import NotFound
 
 app = typer.Typer()
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on as more comes.")]
@@ -77,7 +79,15 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Show what a card's runs said and did."""
-    entries = (each for each in _transcript(Client(), card_id, follow) if run_id in (None, each["run"]))
+    client = Client()
+    card = client.get(f"/api/cards/{card_id}")
+    runs = [each["id"] for each in card["runs"]]
+    if run_id is not None and run_id not in runs:
+        known = ", ".join(map(str, runs)) or "none"
+        raise NotFound("no_such_run", f"Card {card_id} has no run {run_id} (its runs: {known}).")
+    if not (runs or follow or as_json):
+        warn(f"It has not run yet. {state_line(card)}")
+    entries = (each for each in _transcript(client, card_id, follow) if run_id in (None, each["run"]))
     if as_json and not follow:
         print_list(entries)
     for entry in entries:
@@ -116,14 +126,8 @@ def _moves_on(client: Client, card: Fields) -> bool:
     """Whether the card will change without a person."""
     if card["state"] != "ready":
         return card["state"] in _MOVING or bool(card["open_run"])
-    waiting, seen = [card], set[int]()
-    while parents := {parent for each in waiting for parent in each["after"]} - seen:
-        seen |= parents
-        found = list(client.each("/api/cards", id=sorted(parents), brief=True))
-        if any(parent["state"] in ("tripped", "cancelled") for parent in found):
-            return False
-        waiting = [parent for parent in found if parent["state"] == "ready"]
-    return True
+    awaited = forebears(client, card, through=lambda parent: parent["state"] == "ready")
+    return all(parent["state"] in _MOVING + _GOOD for parent in awaited)
 
 
 def _print_entry(entry: Fields, most_lines: int | None) -> None:
@@ -156,11 +160,15 @@ def wait(
                 live.update(cards_table(cards), refresh=True)
             time.sleep(min(LOOK_EVERY, 0.01 + (time.monotonic() - began) / 10))
             cards = list(client.each("/api/cards", id=ids, brief=True))
+    # Read anew: what ended the wait may be a parent's change, which came after the last look.
+    cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
     if as_json:
-        cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
         print_json(cards if len(ids) > 1 else cards[0])
     else:
-        console().print(cards_table(cards))
+        draw(cards_table(cards))
+        for card in cards:
+            if card["state"] not in _GOOD and (step := next_step(card)):
+                say(step)
     raise typer.Exit(any(card["state"] not in _GOOD for card in cards))
 
 

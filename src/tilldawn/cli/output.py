@@ -27,6 +27,7 @@ STYLES = {
     **dict.fromkeys(("draft", "paused", "cancelled", "stopped"), "dim"),
 }
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_PADDING = re.compile(r"(?<! ) +$", re.MULTILINE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -101,8 +102,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> "Table":
     return drawn
 
 
+def draw(drawn: "Table") -> None:
+    """Without the spaces that pad its last column, which wrap in a pager or a narrowed window."""
+    with console().capture() as captured:
+        console().print(drawn)
+    print(_PADDING.sub("", captured.get()), end="", flush=True)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    console().print(table(headings, rows))
+    draw(table(headings, rows))
 
 
 def print_facts(facts: Iterable[tuple[str, Cell]]) -> None:

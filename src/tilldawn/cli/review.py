@@ -3,14 +3,15 @@
 import sys
 import time
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tilldawn.cli.cards import for_each, state_line
-from tilldawn.cli.options import CardId, CardIds, Fields
+from tilldawn.cli.cards import ask_each, for_each, forebears, state_line
+from tilldawn.cli.options import OPEN_STATES, CardId, CardIds, Fields
 from tilldawn.cli.output import AsJson, clean, one_line, print_json, say
 from tilldawn.client import Client
+from tilldawn.oversight.telling import counted, named, number
 
 app = typer.Typer()
 PANEL = "Review"
@@ -38,11 +39,14 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what merging a card would change."""
-    found = Client().get(f"/api/cards/{card_id}/diff", take=_take(best, latest), file=file)
+    client = Client()
+    found = client.get(f"/api/cards/{card_id}/diff", take=_take(best, latest), file=file)
     if as_json:
         print_json(found)
         return
     lines = list(_heading(found))
+    if unmerged := _unmerged(client, client.get(f"/api/cards/{card_id}")):
+        lines.append((f"It builds on unmerged work, which is shown too: {named(unmerged)}.", ""))
     for each in found["files"]:
         lines += [_summary(each)] if stat else _patch(each)
     if (unlisted := found["files_changed"] - len(found["files"])) and not file:
@@ -55,11 +59,11 @@ def diff(
 def _heading(found: Fields) -> Iterator[tuple[str, str]]:
     count, best = found["files_changed"], found["best"]
     which = f"its {found['taken']} commit {found['commit'][:12]} against {found['base']}"
-    totals = f"{count:,} file{'s' * (count != 1)}, +{found['additions']:,} -{found['deletions']:,}"
+    totals = f"{counted(count, 'file')}, +{found['additions']:,} -{found['deletions']:,}"
     yield f"Card {found['card']}, {which}: {totals}", ""
     if best:
         whose = f"run {best['run']}" if best["run"] else "the base, which no run has beaten"
-        yield f"The best score is {best['value']}, of {whose}.", ""
+        yield f"The best score is {number(best['value'])}, of {whose}.", ""
         if best["commit"] != found["latest"]:
             other, commit = (
                 ("latest", found["latest"]) if found["taken"] == "best" else ("best", best["commit"])
@@ -108,32 +112,58 @@ def merge(
         for_each(
             ids, lambda client, card_id: client.request("DELETE", f"/api/cards/{card_id}/merge"), as_json
         )
+
+    def queue(client: Client, card_id: int) -> Any:
+        return client.post(f"/api/cards/{card_id}/merge", body)
+
     if not wait:
-        for_each(ids, lambda client, card_id: client.post(f"/api/cards/{card_id}/merge", body), as_json)
-    client, last = Client(), dict[int, Fields]()
-    for card_id in ids:
-        client.post(f"/api/cards/{card_id}/merge", body)
-    for card in _changes(client, ids):
+        for_each(ids, queue, as_json)
+    asked = list(ask_each(ids, queue))
+    last = dict(zip(ids, (answer for answer, _ in asked), strict=True))
+    for card, news in _news(Client(), [card["id"] for card, is_refusal in asked if not is_refusal]):
         last[card["id"]] = card
         if not as_json:
-            say(state_line(card))
+            say(news)
     if as_json:
         print_json([last[card_id] for card_id in ids] if len(ids) > 1 else last[ids[0]])
-    raise typer.Exit(any(card["state"] != "done" for card in last.values()))
+    raise typer.Exit(any(answer.get("state") != "done" for answer in last.values()))
 
 
-def _changes(client: Client, ids: list[int]) -> Iterator[Fields]:
-    """Each card whenever it has news, until it has left the queue."""
+def _news(client: Client, ids: list[int]) -> Iterator[tuple[Fields, str]]:
+    """Each card whenever it has news, until it has left the queue or only a person can let it through."""
     told = dict.fromkeys(ids, "")
     while told:
         queued = {each["card"] for each in client.each("/api/merges")}
         for card in client.each("/api/cards", id=list(told)):
-            if told[card["id"]] != (line := state_line(card)):
-                told[card["id"]] = line
-                yield card
             if card["id"] not in queued:
                 del told[card["id"]]
+                yield card, _last_word(client, card)
+            elif missing := [parent for parent in _unmerged(client, card) if parent not in queued]:
+                del told[card["id"]]
+                yield card, f"Card {card['id']} stays queued until you merge or close {named(missing)}."
+            elif told[card["id"]] != (line := state_line(card)):
+                told[card["id"]] = line
+                yield card, line
         time.sleep(0.25 if told else 0)
+
+
+def _last_word(client: Client, card: Fields) -> str:
+    """A card that its merge sent back starts at once, so only the journal still says why."""
+    events = [] if card["state"] == "done" else client.each("/api/events", card=card["id"])
+    of_merges = [event for event in events if event["kind"].startswith("merge.")]
+    if not of_merges or of_merges[-1]["kind"] != "merge.rejected":
+        return state_line(card)
+    why = one_line(of_merges[-1]["data"]["why"], 300)
+    return f"Card {card['id']} went back to its agent. {why} Merge it again when it is back in review."
+
+
+def _unmerged(client: Client, card: Fields) -> list[int]:
+    """The open cards that this one builds on."""
+
+    def is_open(parent: Fields) -> bool:
+        return parent["state"] in OPEN_STATES and parent["repo"] == card["repo"]
+
+    return sorted(parent["id"] for parent in forebears(client, card, through=is_open) if is_open(parent))
 
 
 @app.command("clean", rich_help_panel=PANEL)

@@ -51,7 +51,7 @@ def up(
 
 @app.command(rich_help_panel=PANEL)
 def down(as_json: AsJson = False) -> None:
-    """Stop the runs on this machine, with their work saved, and then the server."""
+    """Stop the runs, with their work saved, and then the server."""
     home = Home.locate()
     if any(home.runs.glob("*")):
         start_in_background("--slots", "0")  # runs that outlived their server need one to be collected

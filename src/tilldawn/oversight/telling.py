@@ -44,8 +44,9 @@ def sections(report: Json, most: int) -> list[Section]:
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
     since = f"{counted(report['starts_since'], 'start')}, left out here; see tilldawn report --last 24h"
+    needs_you = [*_cards(report["needs_you"], most), *_first(alerts, most), *_to_review(report["done"])]
     found = [
-        Section("Needs you", [*_cards(report["needs_you"], most), *_first(alerts, most)] or ["Nothing."]),
+        Section("Needs you", needs_you or ["Nothing."]),
         Section("Done", _cards(report["done"], most) or ["Nothing."]),
         Section("Not done yet", _cards(report["not_done"], most)),
         Section("Time", [*_time(report), *_first([*map(_gap, report["gaps"])], most)]),
@@ -80,6 +81,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def number(score: float | None) -> str:
+    return "unknown" if score is None else f"{score:.10g}"
+
+
 def quote(words: str, longest: int = LONGEST_QUOTE) -> str:
     """On one line, and without its middle if it is long: errors tend to come last."""
     text = " ".join(words.split())
@@ -108,6 +113,14 @@ def _first(lines: list[str], most: int, total: int = 0) -> list[str]:
 
 def _cards(lines: Json, most: int) -> list[str]:
     return _first([*map(_card, lines["first"])], most, lines["total"])
+
+
+def _to_review(done: Json) -> Iterator[str]:
+    """Cards in review come first among those that are done, so more may follow if all that are given are."""
+    if cards := [line["card"] for line in done["first"] if line["state"] == "review"]:
+        more = ", at least" if done["total"] > len(cards) == len(done["first"]) else ""
+        steps = f"tilldawn diff {cards[0]}, then tilldawn merge {cards[0]}"
+        yield f"To review: {named(cards)}{more} · next: {steps}"
 
 
 def _card(line: Json) -> str:
@@ -172,9 +185,6 @@ def _spent(report: Json) -> str:
 
 
 def _leaderboard(board: Json, most: int) -> Section:
-    def number(value: float | None) -> str:
-        return "unknown" if value is None else f"{value:.10g}"
-
     lines = []
     for place, each in enumerate(board["standings"][:most], 1):
         best = number(each["best"]) + (f" at {each['commit'][:12]}" if each["commit"] else "")

@@ -1,0 +1,20 @@
+"""`merge --wait` ends with a word on every card."""
+
+
+def test_it_tells_why_a_card_went_back_and_does_not_wait_for_its_child(server, repo, reviewed):
+    parent = reviewed("echo theirs > README.md")["id"]
+    child = reviewed("touch child", after=[parent])["id"]
+    repo.commit({"README.md": "mine\n"})
+
+    said = server.cli("merge", parent, child, "--wait", status=1).stdout
+
+    assert f"Card {parent} went back to its agent. It conflicts with main in README.md." in said
+    assert f"Card {child} stays queued until you merge or close card {parent}." in said
+
+
+def test_one_refusal_does_not_stop_the_other_cards(server, repo, reviewed):
+    draft, card = server.add(run=":", repo=repo, draft=True), reviewed("touch feature")["id"]
+
+    refusal, merged = server.json("merge", draft, card, "--wait", status=1)
+
+    assert (refusal["status"], merged["state"]) == (409, "done")
