@@ -6,19 +6,19 @@ from contextlib import suppress
 
 from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
-from starlette.types import ASGIApp, Message, Receive, Send
+from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Request
 
 from tilldawn.api.problems import problem
 from tilldawn.api.routes.page import ASSETS
 from tilldawn.api.signin import LINK_PATH, token_of
+from tilldawn.api.sizes import with_body_read
 from tilldawn.api.tokens import Access
 from tilldawn.config import Settings
-from tilldawn.errors import Forbidden, Refusal, TooLarge
+from tilldawn.errors import Forbidden, Refusal
 from tilldawn.scope import Scope
 from tilldawn.sockets import EVERY_ADDRESS
 
-LARGEST_BODY = 16 << 20
 RUN_ROUTES = "/api/run/"
 _OPEN = {"/healthz", "/", LINK_PATH}
 _READING_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
@@ -42,7 +42,7 @@ class Guard:
                 if request["path"] not in _OPEN and not request["path"].startswith(ASSETS):
                     request["asker"] = await self._access.scope_of(token_of(HTTPConnection(request)))
                     _check_rights(request, request["asker"])
-                receive = await _with_body_read(headers, receive)
+                    receive = await with_body_read(headers, receive)
             except Refusal as error:
                 await problem(error.status, error.code, error.detail)(request, receive, send)
                 return
@@ -65,27 +65,6 @@ def _check_rights(request: Request, asker: Scope) -> None:
         raise Forbidden("run_token", "A run's token is good only for that run's own tools.")
     if asker.read_only and request["method"] not in ("GET", "HEAD") and request["path"] not in _READING_POSTS:
         raise Forbidden("read_only", "This token is read-only.")
-
-
-async def _with_body_read(headers: Headers, receive: Receive) -> Receive:
-    too_large = TooLarge("body_too_large", f"A request's body can have at most {LARGEST_BODY >> 20} MiB.")
-    if int(headers.get("content-length", 0)) > LARGEST_BODY:
-        raise too_large
-    if "transfer-encoding" not in headers:
-        return receive
-    # Without a stated length, the only way to know it is to read.
-    parts: list[Message] = []
-    size = 0
-    while not parts or parts[-1].get("more_body"):
-        parts.append(await receive())
-        if (size := size + len(parts[-1].get("body", b""))) > LARGEST_BODY:
-            raise too_large
-    parts.reverse()
-
-    async def replay() -> Message:
-        return parts.pop() if parts else await receive()
-
-    return replay
 
 
 def _is_address(name: str) -> bool:

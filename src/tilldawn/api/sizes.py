@@ -1,0 +1,69 @@
+"""How large a request may be. It is refused before anything is spent on understanding it."""
+
+import re
+
+from starlette.datastructures import Headers
+from starlette.types import Message, Receive
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from tilldawn.errors import TooLarge
+
+LARGEST_HEAD = 64 << 10
+LARGEST_BODY = 16 << 20
+MOST_VALUES = 100_000
+"""Each can be a fault of its own, and validation lists them all while every other request waits."""
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+class BoundedHttp(HttpToolsProtocol):
+    """uvicorn's own keeps headers for as long as they come, before any token is looked at."""
+
+    _room: int | None = LARGEST_HEAD
+    """What is left for the head that is being read; None within a body."""
+
+    def data_received(self, data: bytes) -> None:
+        while self._room is not None and data and not self.transport.is_closing():
+            if not self._room:
+                self.send_400_response(f"The URL and headers can have at most {LARGEST_HEAD >> 10} KiB.")
+                return
+            head, data = data[: self._room], data[self._room :]
+            self._room -= len(head)
+            super().data_received(head)
+        if data and not self.transport.is_closing():
+            super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._room = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._room = LARGEST_HEAD
+        super().on_message_complete()
+
+
+async def with_body_read(headers: Headers, receive: Receive) -> Receive:
+    """Returns what gives the same body again."""
+    _check_size(int(headers.get("content-length", 0)))
+    parts: list[Message] = []
+    size = 0
+    while not parts or parts[-1].get("more_body"):
+        parts.append(await receive())
+        _check_size(size := size + len(parts[-1].get("body", b"")))
+    _check_values(b"".join(part.get("body", b"") for part in parts))
+    parts.reverse()
+
+    async def replay() -> Message:
+        return parts.pop() if parts else await receive()
+
+    return replay
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise TooLarge("body_too_large", f"A request's body can have at most {LARGEST_BODY >> 20} MiB.")
+
+
+def _check_values(body: bytes) -> None:
+    """Outside its strings, JSON has a comma between any two values."""
+    if body.count(b",") >= MOST_VALUES and _STRING.sub(b"", body).count(b",") >= MOST_VALUES:
+        raise TooLarge("body_too_large", f"A request's body can hold at most {MOST_VALUES:,} values.")
