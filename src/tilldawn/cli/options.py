@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from tilldawn.client import Client, NoServer
-from tilldawn.errors import Invalid, Refusal
+from tilldawn.errors import Invalid, Refusal, TooLarge
 
 Fields = dict[str, Any]
 Command = Callable[..., None]
 
-_LONGEST_READ = 2 << 20
+_LONGEST_READ = 1 << 20
 _WHAT, _WHERE, _WHEN, _NIGHT, _GRANTS = "What is run", "Where", "When", "Shifts and scores", "Grants"
 _OPTIONS: dict[str, tuple[Any, str, str, str, str]] = {
     "agent": (str, "--agent", "NAME", _WHAT, "The agent; by default claude, else codex."),
@@ -110,15 +110,22 @@ def cleared(edit: Fields) -> Fields:
 def read_prompt(text: str) -> str:
     """`-` stands for standard input. A file from a Windows editor reads like any other."""
     if text == "-":
-        try:
-            text = sys.stdin.buffer.read(_LONGEST_READ).decode()
-        except UnicodeDecodeError as error:
-            if error.start < _LONGEST_READ - 4:
-                raise Invalid(
-                    "not_utf8", "The text on standard input is not UTF-8. Save it as UTF-8."
-                ) from None
-            text = error.object[: error.start].decode()
+        return read_text(sys.stdin.fileno(), "Standard input")
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def read_text(source: str | int, name: str) -> str:
+    """From a path or a descriptor."""
+    try:
+        with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as file:
+            text = file.read(_LONGEST_READ + 1)
+    except UnicodeDecodeError:
+        raise Invalid("not_utf8", f"{name} is not UTF-8 text; save it as UTF-8.") from None
+    except OSError as error:
+        raise Invalid("bad_file", f"{name} cannot be read: {error.strerror}.") from None
+    if len(text) > _LONGEST_READ:
+        raise TooLarge("text_too_large", f"{name} can have at most {_LONGEST_READ >> 20} MiB.")
+    return text
 
 
 def _open_cards(incomplete: str) -> list[tuple[str, str]]:
