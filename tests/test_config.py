@@ -39,7 +39,16 @@ def test_a_file_from_a_windows_editor_reads_like_any_other(load):
         ('[agents.mine]\nprogram = "x"', "agents.mine.kind"),
         ('[shifts]\nrevive_gap = "soon"', "shifts.revive_gap"),
         ("slots = ", "line 1|end of document"),
+        ("host = “localhost”", "line 1, column 8.*straight quotes"),
+        pytest.param("slots = " + "9" * 5000, "not TOML", id="long number"),
+        pytest.param("labels = " + "[" * 5000, "nested too deeply", id="deep list"),
+        ("[notify]\ndaily_report = 08:00:00", 'daily_report: give a time of day in quotes, such as "08:00"'),
+        ('[watches]\nallow = ["10.0.0.1/8"]', "watches.allow.0: give an address, or a network"),
+        ('[watches]\nproxy = "http://host:port"', "watches.proxy: give"),
+        (f"[watches]\nca_file = '{__file__}'", "watches.ca_file: no PEM certificate"),
+        ('[agents.claude]\nenv = {"A=B" = "c"}', "agents.claude.env.A=B"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.encode("cp1252"), "save it as UTF-8"),
     ],
 )
 def test_a_wrong_setting_is_named(load, content, named):
@@ -51,4 +60,14 @@ def test_a_wrong_setting_is_named(load, content, named):
 def test_a_wrong_variable_is_named(load, monkeypatch, name):
     monkeypatch.setenv(name, "x")
     with pytest.raises(Invalid, match=f"(?i){name.split('_')[-1]}"):
+        load("")
+
+
+def test_the_environment_can_turn_the_daily_report_off_and_give_lists(load, monkeypatch):
+    monkeypatch.setenv("TILLDAWN_NOTIFY__DAILY_REPORT", "false")
+    monkeypatch.setenv("TILLDAWN_LABELS", '["gpu"]')
+    assert (load("").notify.daily_report, load("").labels) == (False, ["gpu"])
+
+    monkeypatch.setenv("TILLDAWN_LABELS", "gpu")
+    with pytest.raises(Invalid, match=r"labels.*written as JSON"):
         load("")

@@ -11,7 +11,7 @@ DAY = 24 * HOUR
 LONGEST_DURATION = 3650 * DAY
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"\d{1,20}(?:\.\d{1,20})?"
 _PART = rf"({_NUMBER}) ?(ms|[dhms])"
 _TIME_OF_DAY = r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -10,11 +11,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
     PlainSerializer,
+    StrictFloat,
     StringConstraints,
+    Tag,
     ValidationError,
     WithJsonSchema,
 )
+from pydantic_core import CoreSchema, core_schema
 
 from tilldawn.clock import parse_duration, rfc3339
 from tilldawn.errors import Invalid
@@ -22,6 +28,11 @@ from tilldawn.errors import Invalid
 LARGEST_ID = 2**53
 LARGEST_LIST = 1000
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_PLAINER = {
+    "extra_forbidden": "unknown key",
+    "string_unicode": "the text is not UTF-8",
+    "too_long": "give at most {max_length:,} items",
+}
 
 
 class Model(BaseModel):
@@ -36,6 +47,24 @@ class Model(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             raise Invalid("invalid", describe(error.errors())) from None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A pattern for a text, and the words that a person gets in place of the pattern."""
+
+    pattern: str
+    advice: str
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        matching = core_schema.str_schema(pattern=self.pattern)
+        worded = core_schema.custom_error_schema(matching, "shape", custom_error_message=self.advice)
+        return core_schema.chain_schema([handler(source), worded])
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        return handler(schema["steps"][0]) | {"pattern": self.pattern}
 
 
 def storable(text: str) -> str:
@@ -60,19 +89,24 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     lines = []
     for error in list(errors)[:5]:
         key = ".".join(str(part)[:80] for part in error["loc"])
-        problem = "unknown key" if error["type"] == "extra_forbidden" else error["msg"]
-        problem = problem.removeprefix("Value error, ")
+        if error["type"] in _PLAINER:
+            problem = _PLAINER[error["type"]].format_map(error.get("ctx", {}))
+        else:
+            problem = error["msg"].removeprefix("Value error, ")
         lines.append(f"{key}: {problem}" if key else problem)
     return "; ".join(lines)
 
 
 Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+ONE_LINE = Shape(r"^[^\x00-\x1f\x7f]*$", "write one line, without tabs or other control characters")
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200), ONE_LINE]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(storable)]
 Command = Annotated[str, StringConstraints(min_length=1, max_length=30_000), AfterValidator(storable)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Period = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 """A duration that cannot be zero."""
+Deadline = Annotated[Name, Tag("text")] | Annotated[StrictFloat, Tag("seconds")]
+"""For `parse_deadline`."""
 Time = Annotated[
     float,
     PlainSerializer(rfc3339, when_used="json"),

@@ -6,14 +6,16 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import TooLarge
-from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Command, Id, Line, Model, Name, Period, storable
+from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Command, Id, Line, Model, Name, Period, Shape, storable
 
 LARGEST_PROMPT = 1 << 20
 
 
 def _within_limit(text: str) -> str:
-    if (size := len(text.encode())) > LARGEST_PROMPT:
-        raise TooLarge("prompt_too_large", f"The prompt has {size:,} bytes; the limit is 1 MiB.")
+    if len(text.encode()) > LARGEST_PROMPT:
+        raise TooLarge(
+            "prompt_too_large", "A prompt can have at most 1 MiB. Name a file that holds the rest."
+        )
     if not text.strip():
         raise ValueError("the text is blank")
     return storable(text)
@@ -25,7 +27,11 @@ Parents = Annotated[list[Id], Field(max_length=LARGEST_LIST)]
 Dollars = Annotated[float, Field(gt=0, le=1e9)]
 Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID)]
 # Never a leading dash, so that a program cannot take one for a flag.
-Word = Annotated[str, StringConstraints(max_length=200, pattern=r"^\w[\w.:@/\[\]+-]*$")]
+Word = Annotated[
+    str,
+    StringConstraints(max_length=200),
+    Shape(r"^\w[\w.:@/\[\]+-]*$", "use letters and digits, and after the first also _ . : @ / [ ] + -"),
+]
 
 
 class Recipe(Model):

@@ -29,16 +29,21 @@ def test_bad_bodies_get_a_problem_that_names_the_cause(server):
         ('{"prompt": "x", "chek": "y"}', 422, "chek: unknown key"),
         ('{"prompt": "x", "run": ":", "timeout": "soon"}', 422, "timeout: 'soon' is no duration"),
         ('{"prompt": "x\\u0000", "run": ":"}', 422, "NUL"),
-        ('{"prompt": "\\ud800", "run": ":"}', 422, "prompt"),
+        ('{"prompt": "\\ud800", "run": ":"}', 422, "prompt: the text is not UTF-8"),
         ('{"prompt": "x", "agent": "a", "run": ":"}', 422, "not both"),
-        (json.dumps([{"prompt": "x", "run": ":"}] * 1001), 422, "1000"),
+        ('{"prompt": "x", "title": "a\\nb"}', 422, "title: write one line"),
+        ('{"prompt": "x", "model": "--help"}', 422, "model: use letters and digits"),
+        (json.dumps([{"prompt": "x", "run": ":"}] * 1001), 422, "at most 1,000 items"),
         ("[" * 100_000, 422, "nested too deeply"),
-        ("{", 422, "JSON"),
+        ("{\n,", 422, "line 2 column 1"),
+        (None, 422, "needs a JSON body"),
     ]
     for body, status, words in cases:
         answer = raw(server, "POST", "/api/cards", body)
         assert (answer[0], words in answer[1]["detail"]) == (status, True), answer
     assert raw(server, "POST", "/api/cards", **{"Content-Length": str(1 << 30)})[0] == 413
+    assert raw(server, "POST", "/api/cards", iter([b" " * 2**24, b"{}"]))[0] == 413
+    assert raw(server, "POST", "/api/shift/start", '{"until": true}')[0] == 422
     assert server.api.get("/api/cards")["items"] == []
 
 

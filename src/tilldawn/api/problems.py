@@ -1,6 +1,7 @@
 """Every error as an RFC 9457 problem."""
 
 from http import HTTPStatus
+from json import JSONDecodeError
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -37,6 +38,10 @@ def install(app: FastAPI) -> None:
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         if isinstance(error.body, bytes):
             return problem(422, "invalid", "Send the body as JSON, with `Content-Type: application/json`.")
+        if isinstance(error.__cause__, JSONDecodeError):
+            return problem(422, "invalid", f"The body is not JSON: {error.__cause__}.")
+        if error.errors()[0]["type"] == "missing" and error.errors()[0]["loc"] == ("body",):
+            return problem(422, "invalid", "This request needs a JSON body.")
         found = [
             each | {"loc": [key for key in each["loc"] if key not in _PLUMBING]} for each in error.errors()
         ]

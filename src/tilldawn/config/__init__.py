@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     port: int = Field(default=7373, ge=0, le=65535)
     allowed_hosts: list[Name] = []
     slots: int = Field(default=4, ge=0, le=1000)
-    labels: list[Name] = []
+    labels: list[Name] = Field(default=[], max_length=50)
     db: str | None = None
     default_agent: Name | None = None
     agents: dict[Name, AgentSettings] = {}
@@ -68,8 +68,11 @@ def load(home: Home, **flags: object) -> Settings:
             raise Invalid("bad_setting", f"The environment variable {name} names no setting.")
     try:
         settings = Settings(**_read(home))
-    except (ValidationError, SettingsError) as error:
-        problem = describe(error.errors()) if isinstance(error, ValidationError) else str(error)
+    except SettingsError as error:
+        way_on = 'There, a list or a table is written as JSON, such as ["a", "b"].'
+        raise Invalid("bad_setting", f"Bad setting in the environment: {error}. {way_on}") from None
+    except ValidationError as error:
+        problem = describe(error.errors())
         raise Invalid("bad_setting", f"Bad setting in {home.config} or the environment: {problem}") from None
     return settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
 
@@ -81,8 +84,13 @@ def _read(home: Home) -> dict[str, Any]:
         return {}
     except UnicodeDecodeError:
         raise Invalid("bad_setting", f"{home.config} is not UTF-8 text; save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, OSError, RecursionError) as error:
-        raise Invalid("bad_setting", f"{home.config} cannot be read: {error}") from None
+    except OSError as error:
+        raise Invalid("bad_setting", f"{home.config} cannot be read: {error.strerror}.") from None
+    except RecursionError:
+        raise Invalid("bad_setting", f"{home.config} is nested too deeply.") from None
+    except ValueError as error:
+        way_on = "Text and durations need straight quotes, and single ones if they hold a backslash."
+        raise Invalid("bad_setting", f"{home.config} is not TOML: {error}. {way_on}") from None
     # BaseSettings would take names with a leading underscore for its own options.
     if unknown := values.keys() - Settings.model_fields.keys():
         raise Invalid("bad_setting", f"Bad setting in {home.config}: {min(unknown)}: unknown key")

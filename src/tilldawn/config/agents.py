@@ -2,21 +2,23 @@
 
 import shutil
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from tilldawn.errors import Invalid
-from tilldawn.fields import Model
+from tilldawn.fields import Line, Model, Shape, storable
 
 BUILT_IN = ("claude", "codex")
+Argument = Annotated[str, AfterValidator(storable)]
+Variable = Annotated[str, Shape(r"^[^=\x00]+$", "a variable needs a name, without = in it")]
 
 
 class AgentSettings(Model):
     kind: Literal["claude", "codex", "command"] | None = None
-    program: str | None = None
-    args: list[str] = []
-    env: dict[str, str] = {}
+    program: Line | None = None
+    args: list[Argument] = []
+    env: dict[Variable, Argument] = {}
     sandbox: bool = True
     limit: int | None = Field(default=None, ge=1)
     """At most this many runs at once, over all runners."""

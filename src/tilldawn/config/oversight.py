@@ -1,22 +1,32 @@
 """The `[notify]` and `[oversight]` settings."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, field_validator
 
 from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.fields import Line, Model, Period
+from tilldawn.fields import Line, Model, Period, Shape
 
-TimeOfDay = Annotated[str, StringConstraints(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")]
-WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[!-~]+$")]
+WebAddress = Annotated[str, Shape(r"^https?://[!-~]+$", "give an http:// or https:// URL, in ASCII")]
 
 
 class NotifySettings(Model):
     urls: list[Line] = Field(default=[], max_length=20, repr=False)
     resolved: bool = False
     """Also say when an alert is over."""
-    daily_report: TimeOfDay | Literal[False] = "08:00"
+    daily_report: str | Literal[False] = "08:00"
     heartbeat_url: WebAddress | None = Field(default=None, repr=False)
+
+    @field_validator("daily_report", mode="before")
+    @classmethod
+    def _a_time_or_never(cls, given: object) -> object:
+        # The environment has only text.
+        if given is False or given == "false":
+            return False
+        if not (isinstance(given, str) and re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", given)):
+            raise ValueError('give a time of day in quotes, such as "08:00", or false')
+        return given
 
 
 class OversightSettings(Model):

@@ -1,12 +1,33 @@
 """The `[watches]` settings."""
 
-from ipaddress import IPv4Network, IPv6Network
+import os
+import ssl
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field, FilePath, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from tilldawn.clock import DAY, MINUTE
 from tilldawn.fields import Duration, Model, Period
+
+
+def _network(given: object) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(given))
+    except ValueError:
+        raise ValueError('give an address, or a network by its first address, as in "10.0.0.0/8"') from None
+
+
+def _certificates(given: Path) -> Path:
+    path = Path(os.path.expanduser(given))
+    try:
+        ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise ValueError(f"no PEM certificate can be read from {path}: {error.strerror}") from None
+    return path
 
 
 class WatchesSettings(Model):
@@ -17,14 +38,17 @@ class WatchesSettings(Model):
     parse_budget: Period = 20
     """Processor time for reading and comparing one answer."""
     host_gap: Duration = 1
-    allow: list[IPv4Network | IPv6Network] = []
+    allow: list[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
     proxy: str = "direct"
-    ca_file: FilePath | None = None
+    ca_file: Annotated[Path, AfterValidator(_certificates)] | None = None
 
     @field_validator("proxy")
     @classmethod
     def _known_proxy(cls, proxy: str) -> str:
-        parts = urlsplit(proxy)
-        if proxy not in ("direct", "env") and not (parts.scheme in ("http", "https") and parts.hostname):
-            raise ValueError('give "direct", "env" or a URL such as http://HOST:PORT')
-        return proxy
+        # urlsplit's own errors would repeat a part of the URL, which may be its password.
+        with suppress(ValueError):
+            parts = urlsplit(proxy)
+            is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            if is_url or proxy in ("direct", "env"):
+                return proxy
+        raise ValueError('give "direct", "env" or a URL such as http://HOST:PORT')

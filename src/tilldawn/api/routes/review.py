@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import Field, StringConstraints
+from pydantic import Field
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Limit, Page, PathId, page
@@ -13,7 +13,7 @@ from tilldawn.board.views import CardView
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.review import merges as table
 from tilldawn.errors import Conflict, Invalid
-from tilldawn.fields import LARGEST_LIST, Id, Line, Model, Name
+from tilldawn.fields import LARGEST_LIST, Id, Line, Model, Name, Shape
 from tilldawn.git.process import Git, GitError
 from tilldawn.review.cleaning import Cleaned, Cleaner
 from tilldawn.review.offer import CardDiff, Offer, Take
@@ -24,7 +24,7 @@ class MergeRequest(Model):
     """By default the best commit of a scored card, and otherwise the latest."""
     into: Name | None = None
     """A local branch, in place of the card's base."""
-    commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{7,64}$")] | None = None
+    commit: Annotated[str, Shape(r"^[0-9a-f]{7,64}$", "give 7 or more digits of its hash")] | None = None
     """The commit that was reviewed. The merge is refused if the card offers another by now."""
 
 

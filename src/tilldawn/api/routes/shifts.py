@@ -6,13 +6,13 @@ from tilldawn.board import budgets, shifts
 from tilldawn.board.records import Shift
 from tilldawn.clock import parse_deadline
 from tilldawn.errors import Invalid
-from tilldawn.fields import Model, Name, Time
+from tilldawn.fields import Deadline, Model, Time
 from tilldawn.journal import Tx
 from tilldawn.options import Dollars, Tokens
 
 
 class NewShift(Model):
-    until: Name | float
+    until: Deadline
     """A time of day, a duration, or a date and time. Without an offset, it is the server's local time."""
     budget_usd: Dollars | None = None
     budget_tokens: Tokens | None = None

@@ -7,10 +7,14 @@ from sqlalchemy import select
 from tilldawn.api import tokens
 from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Limit, Page, page
 from tilldawn.db.tables.access import tokens as table
-from tilldawn.fields import Model, Name, Time
+from tilldawn.fields import Model, Name, Shape, Time
 
 # No spaces, so that a token cannot pass in the journal for a run, a watch or a schedule.
-TokenName = Annotated[str, StringConstraints(max_length=100, pattern=r"^\w[\w.@-]*$")]
+TokenName = Annotated[
+    str,
+    StringConstraints(max_length=100),
+    Shape(r"^\w[\w.@-]*$", "use letters and digits, and after the first also _ . @ -"),
+]
 
 
 class NewToken(Model):
