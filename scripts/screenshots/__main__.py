@@ -65,7 +65,7 @@ def main():
         shoot(page, "review", ".remark")
         page = window("dark", DESKTOP)
         go(page, "night")
-        shoot(page, "night", ".lane a")
+        shoot(page, "night", ".track [data-tone]")
 
 
 if __name__ == "__main__":

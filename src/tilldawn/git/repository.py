@@ -125,8 +125,13 @@ class Repository:
 
     async def included_files(self) -> list[str]:
         """The ignored files that `.worktreeinclude` lists, which worktrees get copies of."""
-        if not (self.root / ".worktreeinclude").is_file():
+        if not (listing := self.root / ".worktreeinclude").is_file():
             return []
+        try:
+            listing.read_text(encoding="utf-8")
+        except UnicodeDecodeError:
+            # Git would read it as bytes, and find nothing.
+            raise GitError(f"{listing} is not UTF-8 text; save it as UTF-8.") from None
         listed = await self.git.run(
             self.root, "ls-files", "-z", "-o", "-i", "--exclude-from=.worktreeinclude"
         )

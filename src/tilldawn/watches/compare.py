@@ -48,12 +48,14 @@ def flaw(lens: Lens) -> str | None:
             compiled(pattern)
         except (regex.error, ValueError, OverflowError, RecursionError) as error:
             return f"{pattern!r} is no regular expression: {error}."
+        except MemoryError:
+            return f"{pattern!r} repeats too much to be compiled."
     if lens.select and lens.select.startswith("$"):
         import jsonpath_rfc9535  # slow to import, and most watches never need it
 
         try:
             jsonpath_rfc9535.compile(lens.select)
-        except (jsonpath_rfc9535.JSONPathError, OverflowError) as error:
+        except (jsonpath_rfc9535.JSONPathError, OverflowError, RecursionError) as error:
             return f"{lens.select!r} is no JSONPath: {error}."
     elif lens.select:
         try:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, StringConstraints, model_validator
 
 from tilldawn.clock import HOUR, MINUTE
-from tilldawn.fields import Duration, Line, Model, Name, storable
+from tilldawn.fields import ONE_LINE, Duration, Line, Model, Name, Shape, storable
 from tilldawn.options import NewCard, Prompt
 from tilldawn.watches.content import Lens
 
@@ -35,12 +35,16 @@ def _theirs_to_set(name: str) -> str:
 
 Interval = Annotated[Duration, AfterValidator(_often_enough)]
 Timeout = Annotated[Duration, AfterValidator(_short_enough)]
-Url = Annotated[Line, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Url = Annotated[Line, StringConstraints(strip_whitespace=True), ONE_LINE]
 Expression = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(storable)]
 HeaderName = Annotated[
-    str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,100}$"), AfterValidator(_theirs_to_set)
+    str,
+    Shape(r"^[A-Za-z0-9_.-]{1,100}$", "use up to 100 ASCII letters, digits and _ . -"),
+    AfterValidator(_theirs_to_set),
 ]
-HeaderValue = Annotated[str, StringConstraints(max_length=8192, pattern=r"^[ -~]*$")]
+HeaderValue = Annotated[
+    str, StringConstraints(max_length=8192), Shape(r"^[ -~]*$", "use only printable ASCII")
+]
 
 
 class Target(Model):
