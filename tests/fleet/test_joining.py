@@ -105,7 +105,7 @@ def test_an_invite_works_once_and_a_revocation_cuts(new_server, start_runner, db
 
     server.cli("runner", "revoke", "box")
     assert runner.process.wait(60) == 1
-    assert "revoked" in runner.log
+    assert "revoked" in runner.log and "Traceback" not in runner.log
     assert list(runners(server)) == ["local"]
 
 

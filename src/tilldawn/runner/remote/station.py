@@ -69,8 +69,10 @@ class Station:
                     for work in (self._loops.run(), self._uplink.run(), self._end.run()):
                         tasks.create_task(work)
             except* Forbidden as refused:
-                await self._stop_runs()
-                raise refused.exceptions[0] from None
+                dismissal = refused.exceptions[0]
+            # The work ends in no other way. Raised within `except*`, early Python 3.11 would wrap it again.
+            await self._stop_runs()
+            raise dismissal
 
     async def _stop_runs(self) -> None:
         """With no server left to wait for, their endings are not kept; their work stays in their folders."""
