@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 import uvicorn
 
 from tilldawn.api.app import create_app
+from tilldawn.api.sizes import BoundedHttp
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
 from tilldawn.db.location import remember
@@ -48,6 +49,7 @@ async def run(server: Assembly) -> None:
     server.url = _url(listener)
     config = uvicorn.Config(
         create_app(core, server.routers),
+        http=BoundedHttp,
         lifespan="off",
         log_config=None,
         access_log=False,
