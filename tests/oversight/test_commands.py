@@ -37,6 +37,7 @@ def test_trouble_shows_in_every_command_as_text(new_server, receiver):
         said = server.cli(command).stdout
         assert "no [red]such" in said and "\x1b" not in said and f"tilldawn reset {card}" in said
     assert "## Needs you" in server.cli("report", "--markdown").stdout
+    eventually(lambda: "Its last message went out at" in server.cli("doctor", status=None).stdout)
     assert "1 tripped" in server.cli("status").stdout
     assert "0 differences" in server.cli("audit").stdout
 

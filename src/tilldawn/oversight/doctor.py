@@ -11,6 +11,7 @@ from sqlalchemy import Connection, func, select
 from tilldawn.agents import PROGRAMS
 from tilldawn.board.budgets import budgets
 from tilldawn.board.holds import all_holds
+from tilldawn.clock import local_time
 from tilldawn.db.tables.board import cards
 from tilldawn.fields import Model
 from tilldawn.git.process import GitError
@@ -167,4 +168,6 @@ class Doctor:
         known = await self.journal.read(lambda db: Channel.get(db, digest(url)))
         if known and known.error:
             return problem(name, f"Its last message failed: {known.error}")
-        return ok(name, "The URL is valid; `tilldawn doctor --notify` sends a test message.")
+        sent_at = known and known.sent_at
+        state = f"Its last message went out at {local_time(sent_at)}" if sent_at else "The URL is valid"
+        return ok(name, f"{state}; `tilldawn doctor --notify` sends a test message.")

@@ -1,5 +1,6 @@
 """Alert rules for things that fail: trips, holds, starts that go nowhere, and lasting overload."""
 
+import shlex
 from collections.abc import Iterator
 
 from sqlalchemy import and_, bindparam, exists, func, or_, select
@@ -107,7 +108,8 @@ def holds(look: Look) -> Iterator[Alert]:
         where = "" if hold.runner == EVERYWHERE else f" on {hold.runner}"
         way_on = "It is tried again by itself at " + local_time(hold.until)
         if hold.kind == Outcome.DENIED:
-            way_on += f". Mend the cause, then `tilldawn resume --agent '{hold.agent}'` tries at once"
+            resume = shlex.join(["tilldawn", "resume", "--agent", hold.agent])
+            way_on += f". Mend the cause, then `{resume}` tries at once"
         said = f"The agent {hold.agent} is held{where}: {hold.reason}\n{way_on}."
         yield Alert("held", f"{hold.agent} {hold.runner}", said, cards=waiting)
 

@@ -39,7 +39,7 @@ def sections(report: Json, most: int) -> list[Section]:
     listed = {line["card"] for line in report["needs_you"]["first"][:most]}
     # An alert on cards that are listed would say the same again.
     alerts = [
-        quote(alert["message"], 2 * LONGEST_QUOTE)
+        " · ".join(quote(part, 2 * LONGEST_QUOTE) for part in alert["message"].rsplit("\n", 1))
         for alert in report["alerts"]
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
