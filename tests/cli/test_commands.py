@@ -42,6 +42,16 @@ def test_bad_input_names_its_cause_and_makes_nothing(server, repo, tmp_path):
     assert repo.git("branch") == "* main"
 
 
+@pytest.mark.parametrize(
+    ("content", "said"), [(b"\n", "holds no header"), ("A: b".encode("utf-16"), "UTF-8")]
+)
+def test_a_file_without_readable_headers_is_refused(new_server, tmp_path, content, said):
+    (file := tmp_path / "headers").write_bytes(content)
+    assert (
+        said in new_server().cli("watch", "try", "http://127.0.0.1/", "--header", f"@{file}", status=1).stderr
+    )
+
+
 def test_a_second_server_on_one_home_is_refused(server):
     assert "already running" in server.cli("up", "--port", 0, status=1).stderr
     assert server.json("ls")["items"] == []
@@ -92,6 +102,7 @@ def test_waiting_ends_when_only_a_person_can_help(server):
     child = server.add(run=":", after=[draft := server.add(run=":", draft=True)])
     assert f"tilldawn resume {draft}" in server.cli("wait", child, draft, status=1).stdout
     assert "has not run yet" in server.cli("logs", child).stderr
+    assert server.api.get("/api/runs/1/log", after=2**53 - 1)["entries"] == []
     assert "has no run 99" in server.cli("logs", parent, "--run", 99, status=1).stderr
 
 
@@ -101,6 +112,11 @@ def test_settings_that_the_server_has_not_read_are_pointed_out(server):
     (server.home / "config.toml").write_text("slots = 1")
 
     assert "has changed since the server started" in server.cli("shift", "start", "--until", "1h").stdout
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_code(server):
+    server.add("Prices in €", run=":", draft=True)
+    assert r"Prices in \u20ac" in server.cli("ls", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):

@@ -1,6 +1,7 @@
 """The command line: one module per noun, each with an `app`. A command loads only its own."""
 
 import importlib
+import io
 import os
 import sys
 
@@ -56,6 +57,8 @@ def build(command: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character
     try:
         build(next(iter(sys.argv[1:]), None))(prog_name="tilldawn")
     except Refusal as error:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt
+from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt, read_text
 from tilldawn.cli.output import (
     AsJson,
     print_json,
@@ -234,11 +234,9 @@ def _lines(header: str) -> list[str]:
     """From a file, a secret stays out of the shell's history and the list of processes."""
     if not header.startswith("@"):
         return [header]
-    try:
-        with open(header[1:], encoding="utf-8-sig", errors="replace") as file:
-            return file.read().splitlines()
-    except OSError as error:
-        raise Invalid("bad_file", f"{header[1:]} cannot be read: {error.strerror}.") from None
+    if not (text := read_text(header[1:], header[1:])).strip():
+        raise Invalid("bad_file", f"{header[1:]} holds no header.")
+    return text.splitlines()
 
 
 def _path(client: Client, which: str) -> str:

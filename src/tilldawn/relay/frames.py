@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, ValidationError
 
-from tilldawn.fields import Model, Name
+from tilldawn.fields import Model, Name, Shape
 
 VERSION = 1
 SMALL_FRAME = 128 << 10
@@ -17,7 +17,13 @@ PATH_WINDOW = 1 << 20
 POLICY_VIOLATION, RESTARTING = 1008, 1012
 
 # No space, slash or @, so that a name is safe in `network/host`, in a git ref and as an actor.
-HostName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
+HostName = Annotated[
+    str,
+    Shape(
+        r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$",
+        "use up to 63 ASCII letters and digits, and after the first also _ . -",
+    ),
+]
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,200}$")]
 """Keys, signatures and tokens, in URL-safe base64."""
 Port = Annotated[int, Field(ge=1, le=65535)]

@@ -124,14 +124,10 @@ class Agent:
         if not (self.program.progress and self.step and self.step.start) or self.done:
             return
         offset = self.step.start.offset if self._offset is None else self._offset
-        while end is None or offset < end:
-            data, after = self._site.log.read(offset)
-            if after == offset:
-                break
-            for line in split_lines(data if end is None or after <= end else data[: end - offset]):
+        for data, after in self._site.log.parts(offset, end):
+            for line in split_lines(data):
                 self.stream.feed(*line)
-            offset = after
-        self._offset = offset
+            self._offset = after
 
     @property
     def seconds(self) -> float:

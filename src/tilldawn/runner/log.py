@@ -59,8 +59,9 @@ class Log:
         if (start := max((start for start in starts if start <= offset), default=None)) is not None:
             try:
                 with open(self._path(start), "rb") as file:
-                    file.seek(offset - start)
-                    data = file.read(limit) + file.readline()
+                    if offset - start < os.fstat(file.fileno()).st_size:  # a seek far past the end fails
+                        file.seek(offset - start)
+                        data = file.read(limit) + file.readline()
             except FileNotFoundError:
                 return self.read(offset, limit)  # dropped since the listing
         data = data[: data.rfind(b"\n") + 1]
@@ -68,13 +69,17 @@ class Log:
             return f"note {following - offset:,} bytes of output were left out\n".encode(), following
         return data, offset + len(data)
 
-    def lines(self, offset: int, end: int) -> Iterator[tuple[str, str]]:
-        while offset < end:
+    def parts(self, offset: int, end: int | None) -> Iterator[tuple[bytes, int]]:
+        """What `read` gives, again and again, up to `end` or to all that there is."""
+        while end is None or offset < end:
             data, after = self.read(offset)
             if after == offset:
                 return
-            yield from split_lines(data[: end - offset] if after > end else data)
+            yield data if end is None or after <= end else data[: end - offset], after
             offset = after
+
+    def lines(self, offset: int, end: int) -> Iterator[tuple[str, str]]:
+        return (line for data, _ in self.parts(offset, end) for line in split_lines(data))
 
     def tail(self, offset: int, end: int, limit: int = 1 << 15) -> list[tuple[str, str]]:
         """The last lines between two offsets."""

@@ -13,14 +13,14 @@ from tilldawn.clock import parse_deadline
 from tilldawn.db import Record
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.errors import NotFound
-from tilldawn.fields import Model, Name
+from tilldawn.fields import Deadline, Model, Name
 from tilldawn.options import Dollars, NewCard, Tokens
 from tilldawn.schedules.cron import Cron
 from tilldawn.scope import Scope
 
 
 class RecurringShift(Model):
-    until: Name | float
+    until: Deadline
     """A time of day in the schedule's zone, or a duration from the scheduled time."""
     budget_usd: Dollars | None = None
     budget_tokens: Tokens | None = None
