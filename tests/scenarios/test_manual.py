@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def test_the_readme(new_server, model, repo):
 
 def test_the_first_night(new_server, model, repo):
     (config,) = blocks("docs/first-night.md", "toml")
-    server = new_server(config, env=model.env, prefix=model.prefix).start()
+    evening = f"EVE{time.gmtime().tm_hour - 20:+d}"  # or the shift could end under the test
+    server = new_server(config, env=model.env | {"TZ": evening}, prefix=model.prefix).start()
     repo.commit({"Makefile": "test:\n\ttrue\nspeed:\n\tcat fast\n", "fast": "1\n"})
     manual = [shell("echo empty > manual"), says(), shell("echo example >> manual")]
     model.script(
