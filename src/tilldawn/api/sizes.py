@@ -65,5 +65,8 @@ def _check_size(size: int) -> None:
 
 def _check_values(body: bytes) -> None:
     """Outside its strings, JSON has a comma between any two values."""
-    if body.count(b",") >= MOST_VALUES and _STRING.sub(b"", body).count(b",") >= MOST_VALUES:
+    if body.count(b",") < MOST_VALUES:
+        return
+    # A value and its key are two strings at most, so there is no need to look at more.
+    if _STRING.sub(b"", body, count=2 * MOST_VALUES).count(b",") >= MOST_VALUES:
         raise TooLarge("body_too_large", f"A request's body can hold at most {MOST_VALUES:,} values.")
