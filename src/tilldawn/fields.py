@@ -57,14 +57,17 @@ class Shape:
     advice: str
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        matching = core_schema.str_schema(pattern=self.pattern)
-        worded = core_schema.custom_error_schema(matching, "shape", custom_error_message=self.advice)
-        return core_schema.chain_schema([handler(source), worded])
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
 
     def __get_pydantic_json_schema__(
         self, schema: CoreSchema, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
-        return handler(schema["steps"][0]) | {"pattern": self.pattern}
+        return handler(schema) | {"pattern": self.pattern}
+
+    def _check(self, text: str) -> str:
+        if not re.fullmatch(self.pattern, text):
+            raise ValueError(self.advice)
+        return text
 
 
 def storable(text: str) -> str:
