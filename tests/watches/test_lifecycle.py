@@ -31,7 +31,7 @@ def test_a_bad_watch_is_refused_at_once(watching):
         ({"fetch_timeout": "61s"}, "invalid"),
         ({"select": "p >> ("}, "bad_expression"),
         ({"select": "$.["}, "bad_expression"),
-        ({"select": f"$[?{'(' * 400}@{')' * 400}]"}, "bad_expression"),
+        ({"select": "$" + "[?@" * 240 + "]" * 240}, "bad_expression"),
         ({"ignore": ["("]}, "bad_expression"),
         ({"require": "["}, "bad_expression"),
         ({"headers": {"X": "a\r\nY: b"}}, "invalid"),
