@@ -1,6 +1,10 @@
 import itertools
 import os
+import re
 import shutil
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -11,8 +15,11 @@ from tests.support.repos import Repo
 from tests.support.server import Server
 from tilldawn.db import Database
 
-for name in [name for name in os.environ if name.startswith("TILLDAWN_")]:
+# Nothing of the developer's own may steer a test: no server, database, proxy, git settings or time zone.
+for name in list(filter(re.compile(r"(TILLDAWN_|PG|GIT_).*|(?i:.*_proxy)").fullmatch, os.environ)):
     del os.environ[name]
+os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "TZ": "UTC"}
+time.tzset()
 
 
 def pytest_addoption(parser):
@@ -112,6 +119,17 @@ def server(new_server):
     assert "Traceback" not in server.log
 
 
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    """One server for a file's tests, each of which keeps to a repository of its own."""
+    server = Server(tmp_path_factory.mktemp("server") / "s")
+    try:
+        yield server.start()
+    finally:
+        server.remove()
+    assert "Traceback" not in server.log
+
+
 @pytest.fixture
 def model(tmp_path):
     model = Model(tmp_path / "model")
@@ -120,6 +138,18 @@ def model(tmp_path):
 
 
 @pytest.fixture
+def island_site(model, tmp_path):
+    """A folder, and the URL at which it is served in the `model`'s network."""
+    (folder := tmp_path / "site").mkdir()
+    argv = [*model.prefix, sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "0"]
+    with subprocess.Popen(argv, cwd=folder, env={}, stdout=subprocess.PIPE, text=True) as process:
+        yield folder, re.search(r"http://[\d.:]+/", process.stdout.readline())[0]
+        process.kill()
+
+
+@pytest.fixture
 def agent_server(new_server, model):
     """A server that has the real agent programs, and no network but the `model`."""
-    return new_server(env=model.env, prefix=model.prefix).start()
+    server = new_server(env=model.env, prefix=model.prefix).start()
+    yield server
+    assert "Traceback" not in server.log

@@ -1,8 +1,8 @@
-import time
 from datetime import datetime
 
 import pytest
 
+from tests.support.clocks import time_zone
 from tilldawn.agents.resets import reset_time
 
 NOW = datetime.fromisoformat("2026-07-04T22:00-04:00").timestamp()
@@ -10,11 +10,8 @@ NOW = datetime.fromisoformat("2026-07-04T22:00-04:00").timestamp()
 
 @pytest.fixture(autouse=True)
 def in_new_york():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "America/New_York")
-        time.tzset()
+    with time_zone("America/New_York"):
         yield
-    time.tzset()
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,6 @@ def gaps(night):
     return [round((after.began - before.ended.at) / MINUTE, 1) for before, after in pairs]
 
 
-def outcomes(card):
-    return [run["outcome"] for run in card["runs"]]
-
-
 def test_finished_work_goes_to_review_and_no_change_to_done(begin_night, repo):
     night = begin_night(lambda order: Plan(changed=order.prompt == "change"))
     cards = [night.add(prompt, run="true", repo=str(repo)) for prompt in ("change", "nothing")]
@@ -41,14 +37,18 @@ def test_a_plain_command_earns_running_after_two_minutes(begin_night):
 def test_revivals_are_bounded_until_a_person_speaks(begin_night, changed, starts):
     night = begin_night(lambda order: Plan(error="2 tests failed", changed=changed, ending={"passed": False}))
     card = night.add(agent="claude", check="pytest")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     found = night.card(card)
-    assert (found["state"], outcomes(found), set(gaps(night))) == ("asking", ["unfinished"] * starts, {0})
+    assert (found["state"], night.outcomes(card), set(gaps(night))) == (
+        "asking",
+        ["unfinished"] * starts,
+        {0},
+    )
     assert "2 tests failed" in night.runner.orders[-1].follow_up
 
     night.act(card, "say", text="Try the other way")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
     assert night.card(card)["totals"] == {"starts": 2 * starts, "failures": 0, "trips": 0, "resets": 0}
     assert "Try the other way" in night.runner.orders[starts].follow_up
     assert "Try the other way" not in night.runner.orders[starts + 1].follow_up
@@ -57,9 +57,9 @@ def test_revivals_are_bounded_until_a_person_speaks(begin_night, changed, starts
 def test_a_follow_up_during_a_run_gets_a_run_of_its_own(night):
     card = night.add(agent="claude")
     night.act(card, "say", text="Also this")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
-    assert outcomes(night.card(card)) == ["finished", "finished"]
+    assert night.outcomes(card) == ["finished", "finished"]
     assert "Also this" in night.runner.orders[1].prompt
 
 
@@ -112,7 +112,7 @@ def test_a_passing_outage_abandons_no_card(begin_night):
 def test_three_losses_in_a_row_count_as_one_error(begin_night):
     night = begin_night(lambda order: fails(None, outcome=Outcome.LOST, ending="lost its keeper"))
     card = night.add(agent="claude")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     assert night.card(card)["totals"] == {"starts": 6, "failures": 2, "trips": 1, "resets": 0}
 
@@ -123,10 +123,8 @@ def test_a_report_on_a_closed_run_changes_nothing(night):
     night.act(card, "resume")
     before = night.card(card)
 
-    async def late():
-        night.runner.send(Ended(run=before["runs"][0]["id"], at=night.clock.now(), outcome=Outcome.FATAL))
-
-    night.do(late())
+    late = Ended(run=before["runs"][0]["id"], at=night.clock.now(), outcome=Outcome.FATAL)
+    night.call(lambda: night.runner.send(late))
     assert night.card(card) == before
 
 
@@ -139,4 +137,4 @@ def test_an_order_that_never_arrived_is_sent_again_and_a_forgotten_run_is_lost(n
     night.pass_time(40)
     night.runner.live.clear()
     night.restart()
-    assert outcomes(night.card(card)) == ["lost", None]
+    assert night.outcomes(card) == ["lost", None]

@@ -39,13 +39,13 @@ class Board(RuleBasedStateMachine):
         outcome=OUTCOMES, error=st.sampled_from(["one", "one", "two"]), passed=st.booleans(), how_many=CARDS
     )
     def end_runs(self, outcome, error, passed, how_many):
-        async def end():
+        def end():
             for live in list(self.night.runner.live.values())[:how_many]:
                 self.night.runner.end(
                     live, self.night.clock.now(), outcome=outcome, error=error, passed=passed
                 )
 
-        self.night.do(end())
+        self.night.call(end)
         self.night.pass_time(1)
 
     @rule(force=st.booleans(), error=st.sampled_from(["one", "two"]), rounds=st.integers(1, 8))

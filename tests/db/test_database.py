@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import event, select
 from sqlalchemy.exc import IntegrityError
 
+from tests.support import postgres_only
 from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables.board import halts
@@ -83,7 +84,7 @@ async def test_a_read_sees_one_moment(database):
     assert await reading == (set(), set())
 
 
-@pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)
+@postgres_only
 async def test_it_recovers_after_a_database_restart(database, postgres):
     await database.write(add("before"))
     assert await database.read(stored) == {"before"}

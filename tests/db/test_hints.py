@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.support import eventually
+from tests.support import eventually, postgres_only
 from tilldawn.client import Refused
 from tilldawn.clock import Clock
 from tilldawn.db import Database
@@ -17,7 +17,7 @@ from tilldawn.journal.feed import Feed
 from tilldawn.journal.hints import Hints
 from tilldawn.scope import OWNER
 
-pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)]
+pytestmark = [pytest.mark.anyio, postgres_only]
 
 
 @dataclass

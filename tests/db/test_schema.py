@@ -8,6 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
+from tests.support import sqlite_only
 from tilldawn.db import Database, schema
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables import whole_schema
@@ -69,7 +70,7 @@ def halts(url):
         return list(db.scalars(text("SELECT name FROM halts")))
 
 
-@pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_sqlite_is_backed_up_before_an_upgrade_and_only_then(db_url, next_version, tmp_path):
     Database(db_url).close()
     assert not list(tmp_path.glob("*.db.schema-*"))
@@ -85,7 +86,7 @@ def test_sqlite_is_backed_up_before_an_upgrade_and_only_then(db_url, next_versio
         assert ("9000",) not in db.execute("SELECT * FROM alembic_version").fetchall()
 
 
-@pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_without_its_backup_nothing_is_migrated(db_url, next_version):
     newest = schema.revisions()[-1]
     next_version("DELETE FROM halts")

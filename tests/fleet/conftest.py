@@ -1,20 +1,14 @@
 import json
-import subprocess
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support import eventually
-from tests.support.server import TILLDAWN
+from tests.support.island import Cable
+from tests.support.server import Server
 
-
-def launch(machine, *args):
-    """Runs a runner or a relay in place of a `Server`'s own process."""
-    with (machine.folder / "server.log").open("wb") as log:
-        argv = [*machine.prefix, TILLDAWN, *map(str, args)]
-        machine.process = subprocess.Popen(
-            argv, env=machine.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        )
-    return machine
+launch = Server.launch
 
 
 @pytest.fixture
@@ -22,7 +16,7 @@ def start_runner(new_server):
     """Takes the flags of `runner up`. Given the `machine` of an earlier start, it starts that again."""
 
     def start(*flags, machine=None, **options):
-        return launch(machine or new_server(**options), "runner", "up", *flags)
+        return (machine or new_server(**options)).launch("runner", "up", *flags)
 
     return start
 
@@ -30,10 +24,17 @@ def start_runner(new_server):
 @pytest.fixture
 def start_relay(new_server):
     def start(config="", machine=None):
-        port = machine.url.rpartition(":")[2] if machine else 0
+        port = urlsplit(machine.url).port if machine else 0
         machine = machine or new_server(config)
-        launch(machine, "relay", "up", "--host", "127.0.0.1", "--port", port, "--json")
+        (machine.folder / "server.log").write_text("")
+        machine.launch("relay", "up", "--host", "127.0.0.1", "--port", port, "--json")
         machine.url = json.loads(eventually(lambda: machine.log.endswith("\n") and machine.log))["urls"][0]
         return machine
 
     return start
+
+
+@pytest.fixture
+def cable():
+    with closing(Cable()) as cable:
+        yield cable

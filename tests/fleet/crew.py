@@ -3,11 +3,11 @@
 from tests.support import eventually
 
 
-def config(lease=600, margin=60):
+def config(lease=600, margin=60, heartbeat=1, ttl=8, host="127.0.0.1"):
     return f"""
 [presence]
-heartbeat = 1
-ttl = 8
+heartbeat = {heartbeat}
+ttl = {ttl}
 grace = 0.5
 debounce = 1.5
 batch = 0.1
@@ -16,7 +16,7 @@ poll = 0.5
 lease = {lease}
 lease_margin = {margin}
 [relay]
-host = "127.0.0.1"
+host = "{host}"
 """
 
 
@@ -29,7 +29,8 @@ def runners(server):
 
 
 def await_presence(server, presence, *names):
-    eventually(lambda: all(runners(server)[name]["presence"] == presence for name in names))
+    wanted = {(name, presence) for name in names}
+    eventually(lambda: wanted <= {(name, runner["presence"]) for name, runner in runners(server).items()})
 
 
 def events(server, kind):
@@ -41,14 +42,3 @@ def log_of(server, run):
     while (part := server.api.get(f"/api/runs/{run}/log", after=offset))["offset"] != offset:
         lines, offset = lines + [entry["text"] for entry in part["entries"]], part["offset"]
     return lines
-
-
-def until_exists(path):
-    """A shell command that waits for the test."""
-    return f"until [ -e {path} ]; do sleep 0.1; done"
-
-
-def commit(name):
-    """A shell command that commits a new file."""
-    git = "git -c user.name=Test -c user.email=test@example.org"
-    return f"echo {name} > {name} && git add {name} && {git} commit -qm {name}"

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from tests.fleet.crew import config, invite, until_exists
+from tests.fleet.crew import config, invite
 from tests.support import eventually
+from tests.support.shell import until_exists
 
 
 def test_a_remote_worktree_has_snapshots_and_is_cleaned(new_server, start_runner, repo, tmp_path):

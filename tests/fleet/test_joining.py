@@ -1,28 +1,16 @@
 """Real servers, relays and runners, with the times scaled down."""
 
 import signal
-import subprocess
 import time
 
 import psutil
 import pytest
 
-from tests.fleet.crew import await_presence, events, invite, runners
-from tests.support import eventually, need
+from tests.fleet.crew import await_presence, config, events, invite, runners
+from tests.support import eventually, postgres_only
 from tilldawn.client import Refused
 
-QUICK = """
-[presence]
-heartbeat = 2
-ttl = 30
-grace = 0.5
-debounce = 1.5
-batch = 0.1
-[fleet]
-poll = 0.5
-[relay]
-host = "127.0.0.1"
-"""
+QUICK = config(heartbeat=2, ttl=30)
 
 
 def counters(server):
@@ -77,9 +65,13 @@ def test_presence_of_six_runners_is_pushed(new_server, start_runner):
     assert changes == ["online", "offline", "online"]
     assert len([a for a in events(server, "alert.raised") if a["kind"] == "runner_gone"]) == 1
 
+    def arrivals():
+        return [machine.log.count("is online") for machine in machines]
+
+    assert arrivals() == [2, 1, 1, 1, 1, 1]
     server.kill()
     server.start()
-    eventually(lambda: all(machine.log.count("is online") == 2 for machine in machines))
+    eventually(lambda: arrivals() == [3, 2, 2, 2, 2, 2])
     await_presence(server, "online", *names)
     assert machines[1].stop() == 0
     assert "Traceback" not in server.log + machines[1].log
@@ -153,11 +145,11 @@ def test_without_a_subscription_status_is_polled(new_server, start_runner):
     assert (seen["subs"], seen["pushed"]) == (0, 0)
 
 
-def test_servers_of_one_database_are_one_network(new_server, start_runner, postgres):
-    url = postgres.new_database()
-    first = new_server(QUICK).start("--db", url)
+@postgres_only
+def test_servers_of_one_database_are_one_network(db_url, new_server, start_runner):
+    first = new_server(QUICK).start("--db", db_url)
     text = invite(first, "box")
-    second = new_server(QUICK).start("--db", url)
+    second = new_server(QUICK).start("--db", db_url)
     runner = start_runner("--invite", text, config="[fleet.failover]\nafter = 1")
     membership = runner.home / "state/membership.json"
     eventually(lambda: membership.exists() and membership.read_text().count("urls") == 2)
@@ -166,8 +158,6 @@ def test_servers_of_one_database_are_one_network(new_server, start_runner, postg
     await_presence(second, "online", "box")
     second.api.post("/api/runners/box/revoke")
     assert runner.process.wait(60) == 1
-    second.stop()
-    postgres.drop_database(url)
 
 
 def test_no_port_opens_before_an_invite_and_bad_input_is_explained(server, start_runner):
@@ -181,28 +171,11 @@ def test_no_port_opens_before_an_invite_and_bad_input_is_explained(server, start
         assert words in runner.log
 
 
-def test_another_machine_joins_with_default_settings(new_server, start_runner):
-    """Two network namespaces, joined by a virtual cable and to nothing else."""
-    for program in ("unshare", "nsenter", "ip"):
-        need(program)
-
-    def namespace(*argv):
-        holder = subprocess.Popen([*argv, "sh", "-c", "echo; exec cat"], stdin=-1, stdout=-1)
-        holder.stdout.readline()
-        return holder, ["nsenter", "-t", str(holder.pid), "-U", "-n", "--preserve-credentials"]
-
-    here, at_here = namespace("unshare", "-rn")
-    there, at_there = namespace(*at_here, "unshare", "-n")
-    with here, there:
-        cable = f"ip link add cable type veth peer name cable netns {there.pid}"
-        subprocess.run([*at_here, *cable.split()], check=True)
-        for number, prefix in enumerate((at_here, at_there), 1):
-            script = f"ip addr add 10.9.0.{number}/24 dev cable; ip link set cable up; ip link set lo up"
-            subprocess.run([*prefix, "sh", "-ec", script], check=True)
-        server = new_server(prefix=at_here).start()
-        command = server.cli("runner", "invite", "gpu-box").stdout.split()
-        assert command[:3] == ["tilldawn", "runner", "up"]
-        runner = start_runner(*command[3:], prefix=at_there)
-        eventually(lambda: "online through wss://10.9.0.1:" in runner.log)
-        eventually(lambda: server.json("runner", "ls")["items"][0]["presence"] == "online")
-        assert server.url.startswith("http://127.0.0.1:")
+def test_another_machine_joins_with_default_settings(cable, new_server, start_runner):
+    server = new_server(prefix=cable.near.prefix).start()
+    command = server.cli("runner", "invite", "gpu-box").stdout.split()
+    assert command[:3] == ["tilldawn", "runner", "up"]
+    runner = start_runner(*command[3:], prefix=cable.far.prefix)
+    eventually(lambda: f"online through wss://{cable.NEAR}:" in runner.log)
+    await_presence(server, "online", "gpu-box")
+    assert "is up at http://127.0.0.1:" in server.log

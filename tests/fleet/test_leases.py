@@ -25,19 +25,15 @@ def night(begin_night):
     return night
 
 
-def outcomes(night, card):
-    return [run["outcome"] for run in night.card(card)["runs"]]
-
-
 def test_a_lease_is_timed_by_the_database(night, db_url):
     card = night.add(run="work")
     night.clock.advance(659)
     night.write(lambda tx: leases.expire(tx, night.settings))
-    assert outcomes(night, card) == [None]
+    assert night.outcomes(card) == [None]
 
     night.clock.advance(2)  # on PostgreSQL, only this server's clock is fast
     night.write(lambda tx: leases.expire(tx, night.settings))
-    assert outcomes(night, card) == (["lost"] if db_url.startswith("sqlite") else [None])
+    assert night.outcomes(card) == (["lost"] if db_url.startswith("sqlite") else [None])
 
 
 def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(night, monkeypatch):
@@ -47,17 +43,13 @@ def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(n
     night.write(lambda tx: members.invite(tx, "scripted", [], "key", 60))
     night.server.dispatcher.unlink("scripted")
     night.runner = ScriptedRunner(night.clock, "other", 1, lambda order: Plan())
-
-    async def join():
-        night.runner.connect(night.server.dispatcher)
-
-    night.do(join())
+    night.call(lambda: night.runner.connect(night.server.dispatcher))
     assert night.request("POST", "/api/runners/scripted/revoke").status_code == 200
     night.pass_time(590, stride=590)
-    assert outcomes(night, card) == ["lost"]
+    assert night.outcomes(card) == ["lost"]
     assert "until its lease ends" in night.card(card)["why"]
     night.pass_time(200, stride=200)
-    assert outcomes(night, card) == ["lost", "finished"]
+    assert night.outcomes(card) == ["lost", "finished"]
 
 
 def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
@@ -74,7 +66,7 @@ def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
 
 def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):
     night.write(lambda tx: leases.take(tx, "scripted", "another", night.settings))
-    assert outcomes(night, night.add(run="work")) == []
+    assert night.outcomes(night.add(run="work")) == []
     with pytest.raises(Conflict, match="no lease"):
         night.write(lambda tx: leases.renew(tx, "scripted", night.server.name, night.settings))
 
@@ -136,12 +128,8 @@ def test_a_report_is_believed_only_within_bounds(night):
     }
     assert report.usage == Usage(tokens=0, cost_usd=0)
 
-    async def send():
-        night.runner.send(report)
-
-    night.do(send())
-    night.write(lambda tx: None)
-    assert outcomes(night, card) == ["finished"]
+    night.call(lambda: night.runner.send(report))
+    assert night.outcomes(card) == ["finished"]
 
 
 def test_a_copied_log_ignores_repeats_and_keeps_its_start_and_end(night, monkeypatch):

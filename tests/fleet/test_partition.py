@@ -1,45 +1,10 @@
 """A server and a runner in network namespaces of their own, and a cable between them that is pulled."""
 
-import os
-import subprocess
-from contextlib import ExitStack, closing
-
 import pytest
 
-from tests.fleet.crew import commit, config, until_exists
-from tests.support import eventually, need
-from tests.support.island import Island
-
-SERVER, RUNNER = "10.77.0.1", "10.77.0.2"
-
-
-class Cable:
-    def __init__(self, stack):
-        self._ip = need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin")
-        self.near = stack.enter_context(closing(Island())).prefix
-        argv = [*self.near, "unshare", "-n", "sh", "-c", "echo ready; exec cat"]
-        far = stack.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        far.stdout.readline()
-        self.far = [self.near[0], "-t", str(far.pid), *self.near[3:]]
-        self._run(self.near, f"link add near type veth peer name far netns {far.pid}")
-        for side, name, address in ((self.near, "near", SERVER), (self.far, "far", RUNNER)):
-            self._run(side, f"address add {address}/24 dev {name}")
-            self._run(side, f"link set {name} up")
-
-    def pull(self):
-        self._run(self.near, "link set near down")
-
-    def plug_in(self):
-        self._run(self.near, "link set near up")
-
-    def _run(self, side, command):
-        subprocess.run([*side, self._ip, *command.split()], check=True)
-
-
-@pytest.fixture
-def cable():
-    with ExitStack() as stack:
-        yield Cable(stack)
+from tests.fleet.crew import await_presence, config, invite
+from tests.support import eventually
+from tests.support.shell import commit, until_exists
 
 
 @pytest.fixture
@@ -47,8 +12,8 @@ def cut_off_in_mid_run(cable, new_server, start_runner, repo, tmp_path):
     """The run has one commit that the server has received, one that it has not, and a loose file."""
 
     def begin(**lease):
-        server = new_server(config(**lease).replace("127.0.0.1", SERVER), prefix=cable.near).start()
-        box = start_runner("--invite", server.json("runner", "invite", "box")["invite"], prefix=cable.far)
+        server = new_server(config(host=cable.NEAR, **lease), prefix=cable.near.prefix).start()
+        box = start_runner("--invite", invite(server, "box"), prefix=cable.far.prefix)
         server.cli("runner", "drain", "local")
         run = f"""
             exec 9> {tmp_path}/lock; flock -n 9 || touch {tmp_path}/twice-at-once
@@ -76,7 +41,8 @@ def endings(card):
 def test_a_runner_that_is_back_within_its_lease_loses_nothing(cut_off_in_mid_run, cable, repo, tmp_path):
     server, box, card = cut_off_in_mid_run(lease=600)
     eventually(lambda: "Trying again" in box.log)
-    eventually(lambda: "offline" in server.cli("runner", "ls").stdout)
+    await_presence(server, "offline", "box")
+    assert "offline" in server.cli("runner", "ls").stdout
     (tmp_path / "go").touch()
     eventually((tmp_path / "over").exists)
     assert endings(server.card(card["id"])) == [("box", None)]

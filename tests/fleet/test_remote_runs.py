@@ -9,14 +9,16 @@ from http.client import HTTPConnection
 from pathlib import Path
 from subprocess import PIPE
 
+import psutil
 import pytest
 from websockets.sync.client import connect
 
-from tests.fleet.crew import await_presence, commit, config, events, invite, log_of, runners, until_exists
+from tests.fleet.crew import await_presence, config, events, invite, log_of, runners
 from tests.support import eventually, need
 from tests.support.agents import says, shell, tool
 from tests.support.repos import Repo
 from tests.support.server import TILLDAWN
+from tests.support.shell import commit, until_exists
 
 
 @pytest.fixture
@@ -124,11 +126,11 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     await_presence(server, "online", "box")
     server.cli("runner", "drain", "local")
     done = server.settled(server.add(run="echo more >> work", repo=repo))
-    beats = tmp_path / "beats"
-    run = f"test -e first && exit; {commit('first')}; touch second; echo $$ > {beats}; sleep 600"
+    noted = tmp_path / "pid"
+    run = f"test -e first && exit; {commit('first')}; touch second; echo $$ > {noted}; sleep 600"
     live = server.add(run=run, repo=repo)
     eventually(lambda: repo.git("show", f"{server.card(live)['branch']}:first", check=False))
-    eventually(beats.exists)
+    pid = int(eventually(lambda: noted.exists() and noted.read_text()))
 
     server.cli("runner", "drain", "box")
     assert runners(server)["box"]["draining"]
@@ -141,7 +143,7 @@ def test_drain_and_revoke_move_cards_on(server, box, repo, tmp_path):
     assert server.card(live)["open_run"]
 
     server.cli("runner", "revoke", "box")
-    assert not os.path.exists(f"/proc/{beats.read_text().strip()}")
+    assert not psutil.pid_exists(pid)
     assert box.process.wait(60) == 1
     found = server.settled(live)
     assert [(run["runner"], run["outcome"]) for run in found["runs"]] == [
@@ -166,7 +168,7 @@ def test_pause_and_down_stop_a_remote_run_and_keep_its_work(server, box, repo, t
     server.cli("resume", card)
     eventually((tmp_path / "began").exists)
     server.cli("down")
-    assert not [process for process in box.processes() if process.name() == "sleep"]
+    assert box.processes(named="sleep") == []
 
 
 def test_forward_opens_a_cards_own_server_and_no_other_port(server, box, tmp_path):

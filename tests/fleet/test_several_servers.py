@@ -9,9 +9,10 @@ from contextlib import suppress
 
 import pytest
 
-from tests.fleet.crew import await_presence, config, events, invite, log_of, runners, until_exists
+from tests.fleet.crew import await_presence, config, events, invite, log_of, runners
 from tests.support import eventually
 from tests.support.postgres import Postgres
+from tests.support.shell import until_exists
 from tilldawn.client import NoServer, Refused
 
 CARDS = int(os.environ.get("FLEET_CARDS", 150))
@@ -105,8 +106,8 @@ def test_no_card_is_lost_or_doubled_while_everything_is_killed(
     servers = [new_server(config()).start("--db", url, "--slots", SLOTS) for _ in range(3)]
     boxes = [start_runner("--invite", invite(servers[n], f"box{n}"), "--slots", SLOTS) for n in range(2)]
     names = ["local", "local-2", "local-3", "box0", "box1"]
-    eventually(lambda: sorted(runners(servers[0])) == sorted(names))
     await_presence(servers[0], "online", *names)
+    assert sorted(runners(servers[0])) == sorted(names)
     reader = Reader(servers)
     reader.start()
 

@@ -1,10 +1,10 @@
 """Each kind of alert: when it is raised, when it is not, and that it resolves by itself."""
 
-from dataclasses import replace
 from itertools import cycle
 
 import pytest
 
+from tests.support import sqlite_only
 from tests.support.night import Plan, fails
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.messages import Outcome, Usage
@@ -12,28 +12,17 @@ from tilldawn.messages import Outcome, Usage
 MISSING = "Unknown skill: deploy"
 
 
-def alerts(night, kind):
-    return [alert for alert in night.get("/api/alerts")["items"] if alert["kind"] == kind]
-
-
 def ever(night):
     return [alert["kind"] for alert in night.get("/api/alerts?all=true")["items"]]
-
-
-class Script:
-    def __init__(self, plan):
-        self.plan = plan
-
-    def __call__(self, order):
-        return self.plan
 
 
 def ask(night, question):
     night.post("/api/run/ask", {"text": question}, token=night.runner.orders[-1].token)
 
 
-def test_a_healthy_shift_raises_nothing(sqlite_night):
-    night = sqlite_night(lambda order: Plan(15 * MINUTE), slots=2)
+@sqlite_only
+def test_a_healthy_shift_raises_nothing(begin_night):
+    night = begin_night(lambda order: Plan(15 * MINUTE), slots=2)
     night.post("/api/shift/start", {"until": "25m", "budget_usd": 5})
     night.add(keep_going=True), night.add(after=[night.add()])
     night.pass_time(35 * MINUTE)
@@ -41,47 +30,48 @@ def test_a_healthy_shift_raises_nothing(sqlite_night):
 
 
 def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night):
-    night = begin_night(script := Script(fails(MISSING, 20)))
+    night = begin_night(lambda order: fails(MISSING, 20))
     cards = [night.add() for _ in range(3)]
     night.pass_time(25)
     assert ever(night) == []
     night.pass_time(MINUTE)
-    [alert] = alerts(night, "tripped")
+    [alert] = night.alerts("tripped")
     assert alert["cards"] == cards
     assert MISSING in alert["message"] and "tilldawn reset" in alert["message"]
 
-    script.plan = Plan(20)
+    night.runner.script = lambda order: Plan(20)
     for card in cards:
         night.act(card, "reset")
     night.pass_time(MINUTE)
-    assert night.get("/api/alerts")["items"] == []
+    assert night.alerts() == []
     assert ever(night) == ["tripped"]
 
 
-def test_a_reset_that_fails_again_alerts_once(sqlite_night):
-    night = sqlite_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
+@sqlite_only
+def test_a_reset_that_fails_again_alerts_once(begin_night):
+    night = begin_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
     card = night.add()
     for _ in range(3):
         night.pass_time(30)
         night.act(card, "reset", force=True)
     night.pass_time(30)
     assert ever(night) == ["tripped", "reset_failed"]
-    assert MISSING in alerts(night, "reset_failed")[0]["message"]
+    assert MISSING in night.alerts("reset_failed")[0]["message"]
     night.act(card, "cancel")
     night.pass_time(5)
-    assert night.get("/api/alerts")["items"] == []
+    assert night.alerts() == []
 
 
 def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
-    night = begin_night(script := Script(fails("Please run /login", 5, Outcome.DENIED)))
+    night = begin_night(lambda order: fails("Please run /login", 5, Outcome.DENIED))
     cards = [night.add(), night.add()]
     night.pass_time(6 * MINUTE, stride=HOUR)
-    [alert] = alerts(night, "held")
+    [alert] = night.alerts("held")
     assert alert["cards"] == cards and "Please run /login" in alert["message"]
-    script.plan = Plan()
+    night.runner.script = lambda order: Plan()
     night.post("/api/agents/claude/resume")
     night.pass_time(10)
-    assert (ever(night), alerts(night, "held")) == (["held"], [])
+    assert (ever(night), night.alerts("held")) == (["held"], [])
 
 
 def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
@@ -91,42 +81,43 @@ def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
     night.pass_time(3 * MINUTE - 3)
     assert ever(night) == []
     night.pass_time(5)
-    [alert] = alerts(night, "slow_start")
+    [alert] = night.alerts("slow_start")
     assert alert["cards"] == [card] and "second way" in alert["message"]
     night.pass_time(MINUTE)
-    assert alerts(night, "slow_start") == []
+    assert night.alerts("slow_start") == []
 
 
-def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(sqlite_night):
-    night = sqlite_night(lambda order: Plan(HOUR, works_after=None), slots=1)
+@sqlite_only
+def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
+    night = begin_night(lambda order: Plan(HOUR, works_after=None), slots=1)
     silent, _ = night.add(), night.add()
     night.pass_time(4 * MINUTE)
-    assert [alert["cards"] for alert in night.get("/api/alerts")["items"]] == [[silent]]
+    assert [alert["cards"] for alert in night.alerts()] == [[silent]]
 
 
 def test_transient_failures_alert_after_half_an_hour(begin_night):
-    night = begin_night(script := Script(Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False)))
+    night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False))
     night.add(), night.add()
     night.pass_time(29 * MINUTE, stride=HOUR)
     assert ever(night) == []
     night.pass_time(2 * MINUTE)
-    [alert] = alerts(night, "transient")
+    [alert] = night.alerts("transient")
     assert "529 Overloaded" in alert["message"] and len(alert["cards"]) == 2
-    script.plan = Plan()
+    night.runner.script = lambda order: Plan()
     night.pass_time(18 * MINUTE, stride=HOUR)
-    assert (ever(night), alerts(night, "transient")) == (["transient"], [])
+    assert (ever(night), night.alerts("transient")) == (["transient"], [])
 
 
 def test_cards_that_no_runner_can_take(night):
     stuck = [night.add(on=["gpu"]), night.add(on=["gpu"])]
     night.add(shift_only=True)
     night.pass_time(10)
-    [alert] = night.get("/api/alerts")["items"]
+    [alert] = night.alerts()
     assert (alert["kind"], alert["cards"]) == ("no_runner", stuck) and "gpu" in alert["message"]
     night.runner.labels = ["gpu"]
     night.restart()
     night.pass_time(5)
-    assert alerts(night, "no_runner") == []
+    assert night.alerts("no_runner") == []
 
 
 def test_a_card_that_waits_for_a_cancelled_one(night):
@@ -136,7 +127,7 @@ def test_a_card_that_waits_for_a_cancelled_one(night):
     assert ever(night) == []
     night.act(parent, "cancel")
     night.pass_time(5)
-    assert alerts(night, "cancelled_parent")[0]["cards"] == [child]
+    assert night.alerts("cancelled_parent")[0]["cards"] == [child]
 
 
 def test_a_shift_with_nothing_working(night):
@@ -145,21 +136,21 @@ def test_a_shift_with_nothing_working(night):
     night.pass_time(11 * MINUTE - 5, stride=HOUR)
     assert ever(night) == []
     night.pass_time(10)
-    assert len(alerts(night, "idle_shift")) == 1
+    assert len(night.alerts("idle_shift")) == 1
     night.add()
     night.pass_time(10)
-    assert alerts(night, "idle_shift") == []
+    assert night.alerts("idle_shift") == []
 
 
-def test_a_question_alerts_until_it_is_answered(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_question_alerts_until_it_is_answered(night):
     card = night.add()
     ask(night, "Which port?")
     night.pass_time(MINUTE + 5)
-    assert "Which port?" in alerts(night, "question")[0]["message"]
+    assert "Which port?" in night.alerts("question")[0]["message"]
     night.act(card, "say", text="8080")
     night.pass_time(5)
-    assert alerts(night, "question") == []
+    assert night.alerts("question") == []
 
 
 def test_a_keep_going_card_asks_without_being_parked(night):
@@ -168,14 +159,14 @@ def test_a_keep_going_card_asks_without_being_parked(night):
     ask(night, "May I drop the cache?")
     night.pass_time(2 * MINUTE + 10)
     assert night.card(card)["state"] == "running"
-    assert "May I drop the cache?" in alerts(night, "question")[0]["message"]
+    assert "May I drop the cache?" in night.alerts("question")[0]["message"]
     night.act(card, "say", text="Yes")
     night.pass_time(5)
-    assert (ever(night), alerts(night, "question")) == (["question"], [])
+    assert (ever(night), night.alerts("question")) == (["question"], [])
 
 
-def test_an_unanswered_question_is_still_there_in_the_morning(sqlite_night, repo):
-    night = sqlite_night()
+@sqlite_only
+def test_an_unanswered_question_is_still_there_in_the_morning(night, repo):
     night.post("/api/shift/start", {"until": "90s"})
     card = night.add(keep_going=True, repo=str(repo))
     ask(night, "May I drop the cache?")
@@ -184,36 +175,37 @@ def test_an_unanswered_question_is_still_there_in_the_morning(sqlite_night, repo
     assert report["is_final"] and "May I drop the cache?" in report["alerts"][0]["message"]
     night.act(card, "cancel")
     night.pass_time(5)
-    assert alerts(night, "question") == []
+    assert night.alerts("question") == []
 
 
 def test_revivals_that_change_nothing(begin_night):
-    night = begin_night(script := Script(Plan(30)))
+    night = begin_night(lambda order: Plan(30))
     night.post("/api/shift/start", {"until": "8h"})
     card = night.add(keep_going=True)
-    script.plan = replace(script.plan, changed=False, ending={"summary": "Nothing is left to do."})
+    night.runner.script = lambda order: Plan(30, changed=False, ending={"summary": "Nothing is left to do."})
     night.pass_time(2 * MINUTE)
     assert ever(night) == []
     night.pass_time(2 * MINUTE)
-    [alert] = alerts(night, "idle_revivals")
+    [alert] = night.alerts("idle_revivals")
     assert alert["cards"] == [card] and "Nothing is left to do." in alert["message"]
-    script.plan = Plan(30)
+    night.runner.script = lambda order: Plan(30)
     night.pass_time(5 * MINUTE)
-    assert alerts(night, "idle_revivals") == []
+    assert night.alerts("idle_revivals") == []
 
 
-def test_more_keep_going_cards_than_slots(sqlite_night):
-    night = sqlite_night(lambda order: Plan(HOUR), slots=2)
+@sqlite_only
+def test_more_keep_going_cards_than_slots(begin_night):
+    night = begin_night(lambda order: Plan(HOUR), slots=2)
     night.post("/api/shift/start", {"until": "8h"})
     night.add(keep_going=True), night.add(keep_going=True), night.add()
     night.pass_time(5)
     assert ever(night) == []
     third = night.add(keep_going=True)
     night.pass_time(5)
-    assert "3 keep-going cards but only 2 slots" in alerts(night, "too_few_slots")[0]["message"]
+    assert "3 keep-going cards but only 2 slots" in night.alerts("too_few_slots")[0]["message"]
     night.act(third, "pause")
     night.pass_time(5)
-    assert alerts(night, "too_few_slots") == []
+    assert night.alerts("too_few_slots") == []
 
 
 def test_a_budget_alerts_from_four_fifths(begin_night):
@@ -224,8 +216,9 @@ def test_a_budget_alerts_from_four_fifths(begin_night):
         assert ever(night) == expected
 
 
-def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(sqlite_night):
-    night = sqlite_night(lambda order: Plan(30, changed=False))
+@sqlite_only
+def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(begin_night):
+    night = begin_night(lambda order: Plan(30, changed=False))
     night.post("/api/shift/start", {"until": "8h"})
     night.add(keep_going=True)
     night.pass_time(HOUR, stride=HOUR)
@@ -233,28 +226,31 @@ def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(sqlite_night
 
 
 @pytest.mark.parametrize(("works_after", "kinds"), [(5, ["transient"]), (None, ["slow_start", "transient"])])
-def test_an_outage_alerts_once_however_its_words_change(sqlite_night, works_after, kinds):
+@sqlite_only
+def test_an_outage_alerts_once_however_its_words_change(begin_night, works_after, kinds):
     words = cycle(["529 Overloaded", "Connection reset"])
-    night = sqlite_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), False, works_after))
+    night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), False, works_after))
     night.post("/api/shift/start", {"until": "8h"})
     night.add()
     night.pass_time(HOUR, stride=HOUR)
     assert ever(night) == kinds
 
 
-def test_runs_that_get_somewhere_between_overloads_are_no_outage(sqlite_night):
-    night = sqlite_night(lambda order: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
+@sqlite_only
+def test_runs_that_get_somewhere_between_overloads_are_no_outage(begin_night):
+    night = begin_night(lambda order: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
     night.add()
     night.pass_time(40 * MINUTE, stride=HOUR)
     assert ever(night) == []
 
 
-def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(sqlite_night):
-    night = sqlite_night(lambda order: fails("Usage limit reached", 5, Outcome.LIMIT))
+@sqlite_only
+def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(begin_night):
+    night = begin_night(lambda order: fails("Usage limit reached", 5, Outcome.LIMIT))
     card = night.add()
     night.pass_time(10)
     night.act(card, "cancel")
     night.pass_time(15 * MINUTE, stride=HOUR)
-    assert len(alerts(night, "held")) == 1
+    assert len(night.alerts("held")) == 1
     night.pass_time(MINUTE + 5)
-    assert alerts(night, "held") == [] and "Usage limit" not in str(night.post("/api/doctor"))
+    assert night.alerts("held") == [] and "Usage limit" not in str(night.post("/api/doctor"))

@@ -30,7 +30,7 @@ def counters(night):
 
 
 def audit_alerts(night):
-    return [alert["cards"] for alert in night.get("/api/alerts")["items"] if alert["kind"] == "audit"]
+    return [alert["cards"] for alert in night.alerts("audit")]
 
 
 def test_a_row_edited_by_hand_is_caught_and_alerts(begin_night):
@@ -51,7 +51,7 @@ def test_a_row_edited_by_hand_is_caught_and_alerts(begin_night):
 
 def test_a_card_past_the_breaker_is_listed_with_who_reset_it(begin_night):
     night, _, bad = eventful(begin_night)
-    script = night.post("/api/tokens", {"name": "cron"})["token"]
+    script = night.token("cron")
     night.post(f"/api/cards/{bad}/reset", {"force": True}, script)
     found = night.get("/api/audit")
     assert found["untripped"] == [

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from tests.support import eventually, need
+from tests.support import eventually, need, sqlite_only
 
 # A program that is never started: the doctor only looks for it.
 AGENT = '[agents.stand-in]\nkind = "claude"\nprogram = "true"\nsandbox = false\n'
@@ -32,7 +32,8 @@ def test_the_demo_does_not_use_up_the_shift_of_real_cards(night):
 def test_trouble_shows_in_every_command_as_text(new_server, receiver):
     server = new_server(f'[notify]\nurls = ["{receiver.channel}"]').start()
     card = server.add(run=r"printf 'no [red]such\033]0;x\a tool' >&2; exit 127")
-    assert "such" in eventually(lambda: receiver.notifications)[0]["message"]
+    [sent] = eventually(lambda: [sent for sent in receiver.notifications if "tripped" in sent["title"]])
+    assert "such" in sent["message"]
     for command in ("alerts", "report"):
         said = server.cli(command).stdout
         assert "no [red]such" in said and "\x1b" not in said and f"tilldawn reset {card}" in said
@@ -55,8 +56,8 @@ def test_doctor_and_shift_start_caution_about_billing_and_silence(new_server):
         assert "made-up-key" not in said
 
 
-def test_a_budget_in_dollars_alone_says_which_agents_it_cannot_see(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_budget_in_dollars_alone_says_which_agents_it_cannot_see(night):
     for budget, count in (({}, 0), ({"budget_usd": 5}, 1), ({"budget_usd": 5, "budget_tokens": 9}, 0)):
         night.post("/api/shift/start", {"until": "1h", **budget})
         cautions = night.get("/api/cautions")["items"]

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.support import sqlite_only
 from tests.support.night import Plan, fails
 from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
@@ -11,12 +12,13 @@ from tilldawn.oversight.outbox import Outbox
 
 
 def kinds(night):
-    return [alert["kind"] for alert in night.get("/api/alerts")["items"]]
+    return [alert["kind"] for alert in night.alerts()]
 
 
-def test_notifications_outlast_a_failing_channel_and_a_restart(sqlite_night, receiver):
+@sqlite_only
+def test_notifications_outlast_a_failing_channel_and_a_restart(begin_night, receiver):
     receiver.status = 500
-    night = sqlite_night(
+    night = begin_night(
         lambda order: fails("No such flag", 1, Outcome.FATAL), notify={"urls": [receiver.channel]}
     )
     night.add()
@@ -25,7 +27,7 @@ def test_notifications_outlast_a_failing_channel_and_a_restart(sqlite_night, rec
     night.pass_time(10)
     assert kinds(night) == ["tripped", "channel_failing"]
     everything = "".join(night.request("GET", f"/api/{path}").text for path in ("alerts", "events", "status"))
-    assert "500" in night.get("/api/alerts")["items"][1]["message"] and "s3cret" not in everything
+    assert "500" in night.alerts()[1]["message"] and "s3cret" not in everything
 
     receiver.status = 200
     night.restart()
@@ -51,8 +53,9 @@ def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night,
     assert "Trouble 9\n\nAnd 15 more" in sent["message"]
 
 
-def test_the_end_of_an_alert_is_told_if_asked_for(sqlite_night, receiver):
-    night = sqlite_night(notify={"urls": [receiver.channel], "resolved": True})
+@sqlite_only
+def test_the_end_of_an_alert_is_told_if_asked_for(begin_night, receiver):
+    night = begin_night(notify={"urls": [receiver.channel], "resolved": True})
     night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble\nDo this")))
     night.write(lambda tx: resolve_alert(tx, "test", "x"))
     assert [sent["message"] for sent in receiver.notifications] == ["Trouble\nDo this", "Resolved: Trouble"]
@@ -82,8 +85,9 @@ def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_nig
     assert daily["title"].startswith("tilldawn: Report for") and "Without a shift" in daily["message"]
 
 
-def test_the_daily_report_spans_downtime_and_recalls_open_alerts(sqlite_night, receiver):
-    night = sqlite_night(notify={"urls": [receiver.channel]})
+@sqlite_only
+def test_the_daily_report_spans_downtime_and_recalls_open_alerts(begin_night, receiver):
+    night = begin_night(notify={"urls": [receiver.channel]})
     night.frozen = {"notify_1"}
     night.add("Before the weekend")
     night.pass_time(2 * MINUTE)

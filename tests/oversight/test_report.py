@@ -1,3 +1,4 @@
+from tests.support import sqlite_only
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
 from tilldawn.clock import DAY, HOUR, MINUTE
@@ -22,7 +23,7 @@ def test_the_report_adds_up_the_runs(begin_night):
     night.post("/api/shift/start", {"until": "8h"})
     priced, unpriced, broken, slow = (night.add(title) for title in ("priced", "unpriced", "broken", "slow"))
     night.pass_time(5 * MINUTE)
-    script = night.post("/api/tokens", {"name": "script"})["token"]
+    script = night.token("script")
     night.post(f"/api/cards/{broken}/reset", token=script)
     night.pass_time(10 * MINUTE)
 
@@ -86,9 +87,10 @@ def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
     assert shown == [[b, 10, 3, 4, 0], [a, 10, 7, 9, 1]]
 
 
-def test_finished_work_shows_its_diff_and_pull_request(sqlite_night, repo):
+@sqlite_only
+def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     heads = {}
-    night = sqlite_night(lambda order: Plan(ending={"head": heads[order.title]}))
+    night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
     gone, same, kept = (night.add(title, repo=str(repo), draft=True) for title in ("gone", "same", "kept"))
     heads.update(same=repo.git("rev-parse", "HEAD"))
     heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="1" * 40)
@@ -109,8 +111,9 @@ def test_finished_work_shows_its_diff_and_pull_request(sqlite_night, repo):
     assert "diff unknown" in markdown
 
 
-def test_markdown_keeps_text_as_text(sqlite_night):
-    night = sqlite_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
+@sqlite_only
+def test_markdown_keeps_text_as_text(begin_night):
+    night = begin_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
     night.add("*bold*")
     night.pass_time(2 * MINUTE)
     assert r"\*bold\* · boom # Done !\[x\](y) \<img src=x\>" in night.request("GET", "/api/report.md").text
@@ -120,7 +123,7 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
     night = begin_night(lambda order: fails(f"broken in {order.project}"))
     mine, _ = night.add(project="mine"), night.add(project="hidden")
     night.pass_time(5 * MINUTE)
-    token = night.post("/api/tokens", {"name": "guest", "projects": ["mine"]})["token"]
+    token = night.token("guest", projects=["mine"])
     report = night.get("/api/report", token)
     assert (report["cards"], report["starts"], report["trips"]) == ([mine], 2, 1)
     for path in ("/api/report", "/api/report.md", "/api/alerts?all=true", "/metrics"):
@@ -128,15 +131,16 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
         assert "hidden" not in night.request("GET", path, token=token).text
 
 
-def test_a_period_that_cannot_be_told_is_refused(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_period_that_cannot_be_told_is_refused(night):
     for last in ("soon", f"{91 * DAY}"):
         assert night.request("GET", f"/api/report?last={last}").status_code == 422
 
 
-def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(sqlite_night):
+@sqlite_only
+def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_night):
     plan = Plan(30, usage=Usage(tokens=100), ending={"summary": "I mended the parser."})
-    night = sqlite_night(lambda order: plan, slots=1)
+    night = begin_night(lambda order: plan, slots=1)
     night.post("/api/shift/start", {"until": "3m", "budget_tokens": 100})
     night.add(), night.add()
     night.pass_time(4 * MINUTE)
@@ -150,7 +154,7 @@ def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(sqlite
     assert "1 start, left out here" in night.request("GET", "/api/report.md").text
 
 
-def test_a_short_report_counts_the_alerts_that_it_leaves_out(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_short_report_counts_the_alerts_that_it_leaves_out(night):
     night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(5)])
     assert "- Trouble 1\n- And 3 more." in as_text(night.get("/api/report"), 2)

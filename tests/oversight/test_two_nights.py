@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.support import sqlite_only
 from tests.support.night import EVENING, Plan, fails
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.messages import Usage
@@ -12,8 +13,9 @@ MISSING = "Error: Unknown skill(s): benchmark-runner"
 
 
 @pytest.mark.parametrize("force", [False, True])
-def test_a_retry_storm_is_told_at_once_and_only_a_few_times(sqlite_night, receiver, force):
-    night = sqlite_night(lambda order: fails(MISSING), notify={"urls": [receiver.channel]})
+@sqlite_only
+def test_a_retry_storm_is_told_at_once_and_only_a_few_times(begin_night, receiver, force):
+    night = begin_night(lambda order: fails(MISSING), notify={"urls": [receiver.channel]})
     receiver.clock = night.clock
     night.post("/api/shift/start", {"until": "7.6h"})
     cards = [night.add() for _ in range(4)]
@@ -29,14 +31,15 @@ def test_a_retry_storm_is_told_at_once_and_only_a_few_times(sqlite_night, receiv
     assert night.get("/api/audit")["ok"]
 
 
-def test_agents_that_stop_early_work_all_night(sqlite_night):
+@sqlite_only
+def test_agents_that_stop_early_work_all_night(begin_night):
     dice = random.Random(2)
 
     def stops_early(order):
         usage = Usage(tokens=dice.randrange(10**6), cost_usd=dice.randrange(500) / 100)
         return Plan(dice.randint(5, 90) * MINUTE, changed=dice.random() < 0.8, usage=usage)
 
-    night = sqlite_night(stops_early, slots=7)
+    night = begin_night(stops_early, slots=7)
     night.post("/api/shift/start", {"until": "8h"})
     cards = [night.add(keep_going=True) for _ in range(7)]
     night.pass_time(8 * HOUR + MINUTE)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import eventually
+from tests.support import eventually, sqlite_only
 from tests.support.night import Night
 from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.config.oversight import OversightSettings
@@ -13,11 +13,12 @@ from tilldawn.oversight.awake import KeepAwake
 
 
 def open_alerts(night):
-    return {alert["kind"]: alert["message"] for alert in night.get("/api/alerts")["items"]}
+    return {alert["kind"]: alert["message"] for alert in night.alerts()}
 
 
-def test_freezing_any_loop_turns_status_red_and_stops_the_pings(sqlite_night, receiver):
-    night = sqlite_night(notify={"heartbeat_url": receiver.url})
+@sqlite_only
+def test_freezing_any_loop_turns_status_red_and_stops_the_pings(begin_night, receiver):
+    night = begin_night(notify={"heartbeat_url": receiver.url})
     assert receiver.pings == 1
     night.pass_time(3 * MINUTE)
     assert (receiver.pings, open_alerts(night)) == (4, {})
@@ -60,8 +61,8 @@ def test_status_fails_while_the_database_is_locked(new_server):
     eventually(lambda: "loop_crashed" in [alert["kind"] for alert in server.api.each("/api/alerts")], 120)
 
 
-def test_a_thawed_server_reports_a_gap_and_blames_no_loop(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):
     night.clock.advance(10 * MINUTE)
     assert not night.server.core.loops.healthy
     night.pass_time(MINUTE)
@@ -82,8 +83,8 @@ def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
     assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
 
 
-def test_a_report_made_on_waking_has_the_sleep_once(sqlite_night):
-    night = sqlite_night()
+@sqlite_only
+def test_a_report_made_on_waking_has_the_sleep_once(night):
     night.clock.sleep(2 * HOUR)
     for _ in range(2):
         assert [gap["why"] for gap in night.get("/api/report")["gaps"]] == ["asleep"]
@@ -99,17 +100,18 @@ def test_there_is_no_gap_while_another_server_is_up(night, tmp_path):
         second.close()
 
 
-def test_a_crash_is_reported_and_forgotten_in_time(sqlite_night):
+@sqlite_only
+def test_a_crash_is_reported_and_forgotten_in_time(begin_night):
     async def crash():
         raise KeyError("shelf")
 
-    night = sqlite_night()
+    night = begin_night()
     loop = night.server.core.loops.all["shifts"]
     step, loop.step = loop.step, crash
     with pytest.raises(KeyError):
         night.do(loop.once())
     night.frozen = {"shifts"}
-    guest = night.post("/api/tokens", {"name": "guest", "projects": ["shop"]})["token"]
+    guest = night.token("guest", projects=["shop"])
     errors = [night.get("/api/status", token)["loops"]["shifts"]["error"] for token in (None, guest)]
     assert errors == ["KeyError: 'shelf'", None]
     loop.step, night.frozen = step, set()
@@ -119,9 +121,10 @@ def test_a_crash_is_reported_and_forgotten_in_time(sqlite_night):
     assert open_alerts(night) == {}
 
 
-def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(sqlite_night, receiver):
+@sqlite_only
+def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(begin_night, receiver):
     receiver.status = 404
-    night = sqlite_night(notify={"heartbeat_url": receiver.url})
+    night = begin_night(notify={"heartbeat_url": receiver.url})
     night.pass_time(MINUTE)
     assert open_alerts(night) == {}
     night.pass_time(MINUTE)
@@ -132,8 +135,9 @@ def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(sqlite_night, re
     assert open_alerts(night) == {}
 
 
-def test_low_disk_pauses_starts(sqlite_night):
-    night = sqlite_night(oversight={"min_free_mb": 10**12})
+@sqlite_only
+def test_low_disk_pauses_starts(begin_night):
+    night = begin_night(oversight={"min_free_mb": 10**12})
     card = night.add()
     night.pass_time(MINUTE)
     assert "disk" in night.card(card)["why"] and [*open_alerts(night)] == ["low_disk"]

@@ -1,16 +1,6 @@
 import pytest
 
 from tests.review.github import add_remote
-from tests.support.server import Server
-
-
-@pytest.fixture(scope="module")
-def shared_server(tmp_path_factory):
-    """One server for a file's tests, each of which has a repository of its own."""
-    server = Server(tmp_path_factory.mktemp("server") / "s").start()
-    yield server
-    server.remove()
-    assert "Traceback" not in server.log
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from functools import partial
 
 import pytest
 
-from tests.support import eventually
-from tests.support.night import Night
+from tests.support import eventually, sqlite_only
 from tests.support.repos import Repo
+from tests.support.shell import until_exists
 from tilldawn.board import commands, merges
 from tilldawn.board.claims import CLAIM_LASTS
 from tilldawn.board.records import Card
@@ -62,10 +62,8 @@ def crashes(night, at, work):
 
 
 @pytest.fixture
-def quiet_night(tmp_path):
-    night = Night(tmp_path / "night", None, slots=0)
-    yield night
-    night.close()
+def quiet_night(begin_night):
+    return begin_night(slots=0)
 
 
 def new_folder(night, card):
@@ -94,6 +92,7 @@ def finished_card(night, repo):
     return card.id, folder.path
 
 
+@sqlite_only
 def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     night, endings = quiet_night, set()
     for at in itertools.count():
@@ -101,7 +100,7 @@ def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
         cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name, afar=None)
         if not crashes(night, at, cleaner.clean(OWNER, [card], "keep")):
             break
-        night.do(night.server.core.loops.all["clean_up"].once())
+        night.make_a_pass("clean_up")
         endings.add(is_undone := night.card(card)["worktree"] is not None)
         if is_undone:
             assert Repo(path).git("status", "--porcelain") == "M README.md"
@@ -114,6 +113,7 @@ def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     assert len(night.events("card.cleaned")) == at + 1
 
 
+@sqlite_only
 def test_an_edit_between_a_crash_and_the_next_start_is_saved_too(quiet_night, repo, monkeypatch):
     def crash(*_):
         raise Crash
@@ -138,7 +138,7 @@ def test_a_worktree_is_kept_for_three_days_and_a_kept_one_is_looked_at_daily(nig
 
     def after(days):
         night.clock.advance(days * DAY)
-        night.do(night.server.core.loops.all["clean_up"].once())
+        night.make_a_pass("clean_up")
         return plain.exists(), precious.exists()
 
     assert [after(2.9), after(0.2), after(1)] == [(True, True), (False, True), (False, True)]
@@ -162,6 +162,7 @@ def test_a_folder_is_not_removed_until_its_run_has_ended(begin_night):
     assert night.post("/api/clean")["items"][0]["removed"]
 
 
+@sqlite_only
 def test_a_half_made_worktree_is_made_again(quiet_night, repo):
     night = quiet_night
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
@@ -183,8 +184,7 @@ def test_a_power_cut_in_mid_checkout_is_made_good_from_the_runs_order(new_server
     server = new_server().start()
     card = server.add(run="cp slow copy", repo=repo)
     eventually((tmp_path / "reached").exists)
-    for process in server.processes():
-        process.send_signal(signal.SIGSTOP)
+    server.signal_all(signal.SIGSTOP)
     server.remove()
     repo.git("config", "--unset", "filter.slow.smudge")
     card = server.start().settled(card)
@@ -217,13 +217,15 @@ def test_a_dead_servers_merge_is_taken_over_when_its_lease_ends(night, repo, cra
 
 def test_a_checkout_that_outlives_its_server_does_not_take_the_new_worktree(new_server, repo, tmp_path):
     repo.commit({".gitattributes": "slow filter=slow\n", "slow": "whole\n"})
-    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done"
-    repo.git("config", "filter.slow.smudge", f"touch {tmp_path}/reached; {wait}; cat")
+    repo.git(
+        "config", "filter.slow.smudge", f"touch {tmp_path}/reached; {until_exists(tmp_path / 'go')}; cat"
+    )
     server = new_server().start()
-    card = server.add(run=f"touch work {tmp_path}/begun; {wait.replace('/go', '/end')}", repo=repo)
+    card = server.add(run=f"touch work {tmp_path}/begun; {until_exists(tmp_path / 'end')}", repo=repo)
     eventually((tmp_path / "reached").exists)
     server.kill()
-    orphans = {process for process in server.processes() if process.name() == "git"}
+    orphans = set(server.processes(named="git"))
+    assert orphans
     repo.git("config", "--unset", "filter.slow.smudge")
     server.start()
     eventually((tmp_path / "begun").exists)

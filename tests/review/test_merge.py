@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import eventually, need
 from tests.support.repos import Repo
+from tests.support.shell import until_exists
 from tilldawn.client import Refused
 
 
@@ -31,7 +32,7 @@ class Gate:
     def __init__(self, folder):
         self._starts, self._open = folder / "starts", folder / "open"
         self.check = f"[ $TILLDAWN_RUN != 0 ] && exit; echo $$ >> {self._starts}; "
-        self.check += f"until [ -e {self._open} ]; do sleep 0.05; done"
+        self.check += until_exists(self._open)
 
     @property
     def starts(self):
@@ -243,7 +244,7 @@ def test_work_that_scores_below_the_base_is_merged_only_on_purpose(server, repo,
 
 def test_commits_added_by_hand_are_merged_unless_another_was_reviewed(server, repo, reviewed):
     card = reviewed("touch feature")
-    Repo(server.home / "work" / card["worktree"]).commit({"by-hand": ""})
+    Repo(Path(card["worktree"])).commit({"by-hand": ""})
     with pytest.raises(Refused, match="Review it anew"):
         merge(server, card, commit=card["head"])
     landed(server, card)

@@ -38,10 +38,6 @@ def night(begin_night, repo, github):
     return night
 
 
-def make_a_pass(night):
-    night.do(night.server.core.loops.all["pull_requests"].once())
-
-
 def holders(db):
     return [row.holder for row in db.execute(PullRequest.table.select()) if row.holder]
 
@@ -50,7 +46,7 @@ def later(night, seconds):
     """Lets time pass, and then the server do all that is due, which takes real time."""
     night.pass_time(seconds, stride=seconds)
     while (due := night.read(pull_requests.next_due)) is not None and due <= night.clock.now():
-        make_a_pass(night)
+        night.make_a_pass("pull_requests")
         night.do(night.journal.until(lambda db: not holders(db), 0.1))
 
 
@@ -67,9 +63,7 @@ def follow_up(night, card):
 
 
 def alerts(night):
-    return [
-        each["message"] for each in night.get("/api/alerts")["items"] if each["kind"] == pull_requests.FAILED
-    ]
+    return [alert["message"] for alert in night.alerts(pull_requests.FAILED)]
 
 
 def test_only_a_card_that_asks_is_pushed_and_its_title_stays_text(night, repo, github):
@@ -145,7 +139,7 @@ def test_another_servers_claim_is_left_alone_until_its_lease_ends(night, repo, g
     night.write(lambda tx: pull_requests.claim(tx, "another server"))
 
     night.pass_time(CLAIM_LASTS - 1)
-    make_a_pass(night)
+    night.make_a_pass("pull_requests")
     assert night.read(holders) == ["another server"]
     later(night, 2)
     assert len(github.pulls) == 1
@@ -153,6 +147,7 @@ def test_another_servers_claim_is_left_alone_until_its_lease_ends(night, repo, g
 
 def test_gh_is_told_which_of_several_remotes_without_credentials(night, repo, github):
     card = opened(night, repo)
+    repo.git("config", "protocol.https.allow", "never")  # the address below is only to be read
     repo.git("remote", "add", "upstream", github.remote)
     repo.git("remote", "set-url", "origin", "https://me:secret@github.example/acme/shop.git")
     github.program.write_text(f'#!/bin/sh\necho "$@" > {github.folder}/said; echo []\n')

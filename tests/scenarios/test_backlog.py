@@ -1,10 +1,6 @@
 """A backlog on a real project, with pull requests in the morning, worked by the real Claude Code."""
 
 import json
-import subprocess
-import sys
-
-import pytest
 
 from tests.review.github import GitHub
 from tests.support import eventually, need
@@ -25,33 +21,14 @@ shift_only = true
 """
 
 
-@pytest.fixture
-def download(model, tmp_path):
-    """The URL of a file on a web server in the model's loopback-only network."""
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/prices.csv").write_text("tea,3\n")
-    argv = [
-        *model.prefix,
-        sys.executable,
-        "-um",
-        "http.server",
-        "-b",
-        "127.0.0.1",
-        "-d",
-        tmp_path / "site",
-        "0",
-    ]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env={}) as web:
-        yield web.stdout.readline().split("(")[1].split(")")[0] + "prices.csv"
-        web.kill()
-
-
-def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, download, tmp_path):
+def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, island_site, tmp_path):
     need("curl")
+    site, url = island_site
+    (site / "tea.csv").write_text("tea,3\n")
     repo.commit({".gitignore": ".env\nnode_modules/\n", ".worktreeinclude": ".env\n"})
     repo.write({".env": f"SHOP_DATABASE={SECRET}\n"})
     github = GitHub(tmp_path / "github", repo)
-    newest = github.push_as_colleague("main", {"fetch.sh": f"curl -fsS -m 20 -o prices.csv {download}\n"})
+    newest = github.push_as_colleague("main", {"fetch.sh": f"curl -fsS -m 20 -o prices.csv {url}tea.csv\n"})
     fetch = shell("sh fetch.sh")
     done = tool("finish", summary="Imported the prices.")
     model.script(

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import eventually
 from tests.support.agents import says, shell, tool
+from tests.support.shell import until_exists
 
 # Each run tries a speed that depends on its card and its number, so the last is not the best.
 TRY = "cat > told; echo >> tries; echo $(( (TILLDAWN_CARD * 37 + $(wc -l < tries) * 61) % 101 )) > speed"
@@ -44,7 +45,7 @@ def test_seven_cards_share_a_lock_and_the_best_commit_is_the_best(new_server, re
 def test_the_score_tool_waits_for_the_lock_without_stalling(agent_server, model, repo, agent):
     server, holding, gate = agent_server, agent_server.folder / "holding", agent_server.folder / "gate"
     repo.commit({"speed": "1\n"})
-    hold = f"touch {holding}; until [ -e {gate} ]; do sleep 0.1; done"
+    hold = f"touch {holding}; {until_exists(gate)}"
     # The first run scores the base, so that the second meets the lock only through the tool.
     model.script([tool("ask", question="Now?"), says(), shell("echo 42 > speed"), tool("score"), says()])
     options = ["--agent", agent, "--score", "cat speed", "--lock", "bench"]

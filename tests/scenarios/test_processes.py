@@ -4,24 +4,26 @@ import signal
 import subprocess
 import time
 from datetime import datetime
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support import eventually
+from tests.support.shell import until_exists
 from tilldawn.runner.keeper import tree
 
 # A child that leaves the session, drops its environment and ignores the polite signal.
 ESCAPEE = (
     "env -i setsid sh -c 'trap \"\" TERM; echo $$ > escapee.new; mv escapee.new escapee; exec sleep 900' &"
 )
-UNTIL_ESCAPED = "until [ -e escapee ]; do sleep 0.05; done"
+UNTIL_ESCAPED = until_exists("escapee")
 
 
 def gated(server, then="true"):
     """A command that notes each of its starts, and waits for the test to open the gate."""
     gate, starts = server.folder / "gate", server.folder / "starts"
-    return f"echo $$ >> {starts}; until [ -e {gate} ]; do sleep 0.05; done; {then}", gate, starts
+    return f"echo $$ >> {starts}; {until_exists(gate)}; {then}", gate, starts
 
 
 def pids(path, count=1):
@@ -38,7 +40,7 @@ def is_dead(pid):
 
 def escapee(server, card):
     worktree = server.until(card, lambda found: found["worktree"])["worktree"]
-    return pids(server.home / "work" / worktree / "escapee")[0]
+    return pids(Path(worktree, "escapee"))[0]
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -63,7 +65,7 @@ def test_a_run_that_ends_while_the_server_is_down_keeps_its_time_and_status(new_
 def test_live_commands_are_adopted_at_each_step_and_never_started_twice(server, repo):
     steps = ("setup", "run", "check")
     waits = {
-        step: f"echo $$ >> {server.folder}/{step}; until [ -e {server.folder}/{step}.go ]; do sleep .1; done"
+        step: f"echo $$ >> {server.folder}/{step}; " + until_exists(f"{server.folder}/{step}.go")
         for step in steps
     }
     card = server.add(repo=repo, **waits | {"run": waits["run"] + "; touch work"})
@@ -107,7 +109,7 @@ def test_every_ending_kills_the_whole_tree(server, rest, limits, outcome):
 
 
 def test_quiet_work_is_no_stall(server):
-    busy = "timeout 5 sh -c 'while :; do echo > /dev/null; done'; true"
+    busy = "timeout 5 sh -c 'while :; do echo > /dev/null; sleep 0.1; done'; true"
     assert server.settled(server.add(run=busy, stall=2))["state"] == "done"
 
 
@@ -139,11 +141,12 @@ def test_a_killed_keeper_loses_its_run_and_leaves_no_process(server):
 
 
 def test_a_stranger_with_the_same_pid_is_left_alone():
-    with subprocess.Popen(["sleep", "900"]) as stranger:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as stranger:
         pid, started, boot = tree.identity(stranger.pid).split()
         for other in (f"{pid} {int(started) - 1} {boot}", f"{pid} {started} another-boot"):
             tree.kill_strays("no-such-mark", [other])
-        assert stranger.poll() is None
+        stranger.stdin.write(b"alive\n")
+        assert stranger.stdout.readline() == b"alive\n"
 
         tree.kill_strays("no-such-mark", [f"{pid} {started} {boot}"])
         assert stranger.wait() == -signal.SIGKILL
@@ -175,7 +178,7 @@ def test_a_run_holds_no_credentials_and_its_log_no_secrets(new_server, postgres)
     server = new_server(env=env).start()
     split = "printf made-up-; sleep 0.2; echo secret"
     card = server.add("the prompt", run=f"env > env; cat > stdin; {split}; cat {server.home}/state/token")
-    folder = server.home / "work" / server.settled(card)["worktree"]
+    folder = Path(server.settled(card)["worktree"])
 
     seen = (folder / "env").read_text()
     assert all(
@@ -227,7 +230,7 @@ def test_a_stop_leaves_the_whole_group_time_to_tidy_up(server):
 
 
 def test_a_keep_going_run_stops_at_the_deadline_without_a_server(server, repo):
-    _, _, starts = gated(server)
+    starts = server.folder / "starts"
     card = server.add(
         repo=repo, run=f"touch work; echo $$ > {starts}; sleep 900", keep_going=True, check="true", stall=600
     )

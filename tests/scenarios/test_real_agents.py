@@ -1,12 +1,13 @@
 """The real Claude Code and Codex against the scripted model server."""
 
+import signal
 import time
-from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
-import psutil
 import pytest
 
+from tests.support import eventually
 from tests.support.agents import KEY, says, shell, tool
 from tests.support.model_server import RESET_IN
 
@@ -86,7 +87,7 @@ def test_an_overload_is_retried_and_is_no_failure(agent_server, model, add):
     card = agent_server.ran(add())
 
     assert (card["runs"][0]["outcome"], card["totals"]["failures"]) == ("transient", 0)
-    assert card["state"] != "tripped"
+    assert card["state"] == "ready" and card["not_before"]
 
 
 def test_a_hang_ends_as_stalled_with_its_whole_tree(agent_server, model, add):
@@ -183,13 +184,8 @@ def test_settings_that_a_card_plants_for_its_agent_never_run(agent_server, model
 def test_a_killed_agent_leaves_only_its_work_on_the_branch(agent_server, model, repo, add):
     model.script([shell("touch begun; sleep 600")])
     card = agent_server.until(add(), lambda card: card["worktree"])
-    agent_server.until(
-        card["id"], lambda _: (agent_server.home / "work" / card["worktree"] / "begun").exists()
-    )
-    for process in agent_server.processes("TILLDAWN_RUN"):
-        with suppress(psutil.Error):
-            if process.name().startswith(("claude", "codex")):
-                process.kill()
+    eventually(Path(card["worktree"], "begun").exists)
+    assert agent_server.signal_all(signal.SIGKILL, variable="TILLDAWN_RUN", named=("claude", "codex"))
     card = agent_server.ran(card["id"])
     agent_server.cli("cancel", card["id"])
 

@@ -1,9 +1,28 @@
 """Plain commands on real repositories."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import need
 from tests.support.repos import Repo
+
+
+@pytest.fixture
+def server(shared_server):
+    return shared_server
+
+
+@pytest.fixture
+def confined(server, repo):
+    """Runs a card of a limited token to its rest."""
+    limited = server.client("limited", projects=["shop"])
+
+    def run(**fields):
+        return server.settled(limited.post("/api/cards", {"prompt": "x", "repo": str(repo), **fields})["id"])
+
+    yield run
+    server.api.request("DELETE", "/api/tokens/limited")
 
 
 def test_work_lies_on_the_branch_and_the_users_checkout_is_untouched(server, repo):
@@ -35,11 +54,9 @@ def test_nested_repositories_and_files_that_become_folders_are_committed(server,
 
 
 def test_a_child_waits_for_the_commit_of_a_parent_that_was_marked_done(server, repo):
-    parent = server.add(repo=repo, run="touch begun; trap '' TERM; sleep 900")
+    parent = server.add(repo=repo, run="trap '' TERM; touch begun; sleep 900")
     child = server.add(repo=repo, run="touch own", after=[parent])
-    server.until(
-        parent, lambda card: card["worktree"] and (server.home / card["worktree"] / "begun").exists()
-    )
+    server.until(parent, lambda card: card["worktree"] and Path(card["worktree"], "begun").exists())
     server.api.post(f"/api/cards/{parent}/done")
 
     assert repo.files(server.settled(child)["branch"]) == ["README.md", "begun", "own"]
@@ -53,8 +70,8 @@ def test_the_base_is_resolved_when_the_card_is_added(server, repo):
     assert repo.files(server.settled(card)["branch"]) == ["README.md", "new"]
 
 
-def test_the_check_decides_and_setup_runs_once(server, repo):
-    setups = server.folder / "setups"
+def test_the_check_decides_and_setup_runs_once(server, repo, tmp_path):
+    setups = tmp_path / "setups"
     check = "touch left-by-check; [ $(wc -l < tries) = 3 ] || { echo not yet; false; }"
     card = server.settled(
         server.add(repo=repo, setup=f"echo >> {setups}", run="cat > told; echo >> tries", check=check)
@@ -113,8 +130,8 @@ def test_a_chain_builds_on_its_parents_and_their_conflict_is_the_childs_first_jo
         repo.git("merge-base", "--is-ancestor", server.card(parent)["branch"], card["branch"])
 
 
-def test_the_users_filters_are_kept_and_hooks_and_signing_are_not(server, repo):
-    ran = server.folder / "ran"
+def test_the_users_filters_are_kept_and_hooks_and_signing_are_not(server, repo, tmp_path):
+    ran = tmp_path / "ran"
     repo.commit({".gitattributes": "*.secret filter=crypt\n"})
     for key, value in {
         "filter.crypt.clean": "tr a-z n-za-m",
@@ -142,7 +159,9 @@ def test_included_files_are_copied_and_never_committed_or_logged(server, repo):
 
 
 @pytest.mark.parametrize("step", ["setup", "run", "check"])
-def test_confined_commands_read_no_state_and_write_only_in_their_folder(server, repo, step):
+def test_confined_commands_read_no_state_and_write_only_in_their_folder(
+    server, confined, repo, tmp_path, step
+):
     need("bwrap")
     (server.home / "config.toml").write_text("# a private setting\n")
     port = server.url.rpartition(":")[2]
@@ -150,15 +169,14 @@ def test_confined_commands_read_no_state_and_write_only_in_their_folder(server, 
         "state": f"cat {server.home}/state/server.json",
         "config": f"grep private {server.home}/config.toml",
         "environment": f"cat /proc/{server.process.pid}/environ",
-        "outside": f"touch {server.folder}/outside",
+        "outside": f"touch {tmp_path}/outside",
         "checkout": f"touch {repo}/planted",
         "hook": f"touch {repo}/.git/hooks/post-commit",
         "network": f"bash -c ': > /dev/tcp/127.0.0.1/{port}'",
         "own": "touch file $TMPDIR/file $XDG_CACHE_HOME/file",
     }
     command = "; ".join(f"{command} >/dev/null 2>&1 && echo could {name}" for name, command in tries.items())
-    asked = {"prompt": "x", "repo": str(repo), "run": "true", step: command}
-    card = server.settled(server.client("limited", projects=["shop"]).post("/api/cards", asked)["id"])
+    card = confined(**{"run": "true", step: command})
 
     could = [
         line[6:] for line in server.cli("logs", card["id"]).stdout.splitlines() if line.startswith("could ")
@@ -166,9 +184,9 @@ def test_confined_commands_read_no_state_and_write_only_in_their_folder(server, 
     assert could == (["network", "own"] if step == "setup" else ["own"])
 
 
-def test_programs_that_a_confined_command_plants_never_run(server, repo):
+def test_programs_that_a_confined_command_plants_never_run(confined, repo, tmp_path):
     need("bwrap")
-    ran = server.folder / "ran"
+    ran = tmp_path / "ran"
     repo.git("config", "core.hooksPath", "hooks")
     plant = f"""
         [ -e sub ] && echo changed! > sub/file && echo 'gitdir: sub/.git' > .git && exit
@@ -178,12 +196,11 @@ def test_programs_that_a_confined_command_plants_never_run(server, repo):
         git -c user.name=A -c user.email=a@example.org commit -qm x
         git config filter.x.clean 'touch {ran}; cat'; git config core.fsmonitor 'touch {ran}'
     """
-    asked = {"prompt": "x", "repo": str(repo), "run": plant, "check": "grep -q changed sub/file"}
-    card = server.settled(server.client("limited", projects=["shop"]).post("/api/cards", asked)["id"])
+    card = confined(run=plant, check="grep -q changed sub/file")
 
     assert (card["state"], len(card["runs"])) == ("review", 2)
     assert not ran.exists()
-    Repo(server.home / "work" / card["worktree"] / "sub").git("status")
+    Repo(Path(card["worktree"], "sub")).git("status")
     assert ran.exists(), "plain git does run it"
 
 
@@ -192,10 +209,9 @@ def test_without_a_sandbox_a_confined_card_is_held_with_the_remedy_and_others_go
     for program in ("sh", "git"):
         (tmp_path / "bin" / program).symlink_to(need(program))
     server = new_server('[agents.claude]\nprogram = "missing"\n', env={"PATH": str(tmp_path / "bin")}).start()
-    confined = server.client("limited", projects=["default"]).post("/api/cards", {"prompt": "x", "run": ":"})[
-        "id"
-    ]
+    limited = server.client("limited", projects=["default"])
+    card = limited.post("/api/cards", {"prompt": "x", "run": ":"})["id"]
 
-    assert "Install the package bubblewrap" in server.ran(confined)["why"]
+    assert "Install the package bubblewrap" in server.ran(card)["why"]
     assert "'missing' was not found" in server.ran(server.add(agent="claude"))["why"]
     assert server.settled(server.add(run=":"))["state"] == "done"

@@ -1,13 +1,8 @@
-import pytest
-
+from tests.support import sqlite_only
 from tilldawn.schedules import commands
 
 CHORE = {"name": "chore", "cron": "30 2 * * *", "zone": "UTC", "card": {"prompt": "Tidy up"}}
 NIGHTS = {"cron": "0 23 * * *", "zone": "UTC", "shift": {"until": "07:00"}}
-
-
-def token(night, name, **limits):
-    return night.post("/api/tokens", {"name": name, **limits})["token"]
 
 
 def test_a_schedule_says_when_it_comes_next(night):
@@ -49,7 +44,7 @@ def test_the_number_of_schedules_is_bounded(night, monkeypatch):
 def test_a_limited_token_keeps_to_its_projects_and_rights(night):
     night.post("/api/schedules", CHORE)
     night.post("/api/schedules", NIGHTS)
-    shop, reader = token(night, "shop", projects=["shop"]), token(night, "reader", read_only=True)
+    shop, reader = night.token("shop", projects=["shop"]), night.token("reader", read_only=True)
     card = {"prompt": "x", "project": "shop"}
     own = night.post("/api/schedules", CHORE | {"card": card}, shop)
 
@@ -61,7 +56,7 @@ def test_a_limited_token_keeps_to_its_projects_and_rights(night):
     assert night.request("DELETE", "/api/schedules/1", token=reader).status_code == 403
 
 
-@pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
+@sqlite_only
 def test_a_run_cannot_schedule_work(night):
     night.add()
     assert night.request("POST", "/api/schedules", CHORE, night.runner.orders[0].token).status_code == 403

@@ -1,14 +1,12 @@
 """The night begins at 22:00 UTC."""
 
-import pytest
-
+from tests.support import sqlite_only
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
 from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.health.alerts import open_alerts
 from tilldawn.messages import Outcome
 
-pytestmark = pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
+pytestmark = sqlite_only
 
 
 def hourly(night, token=None, **card):
@@ -34,7 +32,7 @@ def last(night):
 
 
 def alerts(night):
-    return [alert.message for alert in night.read(lambda db: open_alerts(db, "schedule"))]
+    return [alert["message"] for alert in night.alerts("schedule")]
 
 
 def test_it_skips_while_its_last_card_is_worked_on(begin_night):
@@ -116,7 +114,7 @@ def test_a_card_that_cannot_be_made_alerts_and_is_made_up_once_it_can(night, rep
 
 
 def test_its_cards_have_its_creators_rights_for_as_long_as_those_last(night):
-    token = night.post("/api/tokens", {"name": "ci", "projects": ["shop"]})["token"]
+    token = night.token("ci", projects=["shop"])
     hourly(night, token, run="make", project="shop")
     hourly(night, run="make")
     wait(night, 1.5 * HOUR)

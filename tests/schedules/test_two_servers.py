@@ -1,15 +1,14 @@
 import asyncio
 from contextlib import closing
 
-import pytest
-
+from tests.support import postgres_only
 from tilldawn.clock import HOUR
 from tilldawn.db import Database
 from tilldawn.journal import Journal
 from tilldawn.schedules.scheduler import Scheduler
 
 
-@pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)
+@postgres_only
 def test_two_servers_that_both_find_a_time_due_take_one_turn(night, db_url):
     night.post("/api/schedules", {"cron": "@hourly", "zone": "UTC", "card": {"prompt": "Tidy up"}})
     night.clock.advance(HOUR)

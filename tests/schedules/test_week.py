@@ -1,13 +1,13 @@
 """A nightly chore and a nightly shift, through the week in which Berlin's clocks go forward."""
 
 import sqlite3
-import time
 from contextlib import closing
 from datetime import datetime
 
 import pytest
 
 from tests.support import eventually
+from tests.support.clocks import time_zone
 from tests.support.night import Plan
 from tilldawn.clock import DAY, HOUR
 from tilldawn.messages import Usage
@@ -15,11 +15,8 @@ from tilldawn.messages import Usage
 
 @pytest.fixture
 def berlin():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "Europe/Berlin")
-        time.tzset()
+    with time_zone("Europe/Berlin"):
         yield
-    time.tzset()
 
 
 def local(stamp):

@@ -25,6 +25,6 @@ with tempfile.TemporaryDirectory(prefix="soak-") as folder, World(Path(folder)) 
         if problems:
             print(world.server.log[-5000:], world.runner.log[-5000:], sep="\n")
 if not world.has_own_disk:
-    print("The disk was never full: mounting a small one needs root.")
+    print("The disk was never full: mounting a small one needs the right to mount, which root has.")
 print(*problems[:50], f"{len(problems)} problems in {time.monotonic() - began:.0f} s", sep="\n")
 sys.exit(bool(problems))

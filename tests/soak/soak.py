@@ -108,7 +108,7 @@ class Soak:
         def is_drained():
             waiting = open_cards("ready", "starting", "running")
             if waiting and all(card["not_before"] for card in waiting):
-                self.world.move_clock(60)  # to the end of their retry delays
+                self.world.clock.jump(60)  # to the end of their retry delays
                 self._add(1, ["quick"])
             return not waiting
 

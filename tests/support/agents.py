@@ -1,6 +1,6 @@
 """The real Claude Code and Codex, in a network namespace that holds only the scripted model server.
 
-They would otherwise call their makers' hosts. So tests reach such a server by its command line alone.
+They would otherwise call their makers' hosts.
 """
 
 import json

@@ -1,37 +1,81 @@
-"""A network namespace with nothing but loopback, for programs that must reach no real host."""
+"""Network namespaces with nothing but loopback, for programs that must reach no real host."""
 
 import os
+import socket
 import subprocess
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
 from tests.support import need
 
 
+def _ip():
+    return need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+
 class Island:
-    def __init__(self, *argv):
-        """It lasts as long as the program `argv`, which prints a line when it is ready."""
-        ip, is_root = need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin"), os.geteuid() == 0
-        alone = [
-            need("unshare"),
-            "--net",
-            *(() if is_root else ("--map-current-user", "--keep-caps")),
-            "sh",
-            "-c",
-            f'{ip} link set lo up && exec "$@"',
-            "-",
-        ]
-        argv = argv or ("sh", "-c", "echo ready; exec cat")
-        self._process = subprocess.Popen(
-            [*alone, *argv], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self.first_line = self._process.stdout.readline().strip()
+    def __init__(self, *argv, beside=None):
+        """It lasts as long as the program `argv`, which prints a line when it is ready.
+
+        A `Cable` can join it to the island that it is `beside`.
+        """
+        is_root = os.geteuid() == 0
+        rights = () if is_root or beside else ("--map-current-user", "--keep-caps")
+        alone = [need("unshare"), "--net", *rights, "sh", "-c", f'{_ip()} link set lo up && exec "$@"', "-"]
+        argv = [*(beside.prefix if beside else ()), *alone, *(argv or ("sh", "-c", "echo ready; exec cat"))]
+        self._process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.pid, self.first_line = self._process.pid, self._process.stdout.readline().strip()
         if not self.first_line:
             pytest.skip("needs the right to make network namespaces")
-        self.prefix = [need("nsenter"), "-t", str(self._process.pid), "-n"]
+        self.prefix = [need("nsenter"), "-t", str(self.pid), "-n"]
         """Goes before a command to run it there."""
         self.prefix += [] if is_root else ["-U", "--preserve-credentials"]
+
+    def ip(self, command):
+        subprocess.run([*self.prefix, _ip(), *command.split()], check=True)
 
     def close(self):
         self._process.kill()
         self._process.communicate()
+
+
+class Cable:
+    """Two islands that are joined to each other and to nothing else."""
+
+    NEAR, FAR = "10.77.0.1", "10.77.0.2"
+
+    def __init__(self):
+        self.near = Island()
+        self.far = Island(beside=self.near)
+        self.near.ip(f"link add cable type veth peer name cable netns {self.far.pid}")
+        for island, address in ((self.near, self.NEAR), (self.far, self.FAR)):
+            island.ip(f"address add {address}/24 dev cable")
+            island.ip("link set cable up")
+
+    def pull(self):
+        self.near.ip("link set cable down")
+
+    def plug_in(self):
+        self.near.ip("link set cable up")
+
+    def close(self):
+        self.far.close()
+        self.near.close()
+
+
+class Ferry(ThreadingTCPServer):
+    """Carries the test's connections to one port on an island. Nothing there can call back."""
+
+    daemon_threads = True
+
+    def __init__(self, prefix, port):
+        self.argv = [*prefix, need("socat"), "-", f"TCP:127.0.0.1:{port},nodelay"]
+        super().__init__(("127.0.0.1", 0), _Crossing)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+
+
+class _Crossing(BaseRequestHandler):
+    def handle(self):
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        subprocess.run(self.server.argv, stdin=self.request, stdout=self.request, env={})

@@ -134,6 +134,7 @@ class Night:
         self.home, self.clock = Home(folder), SimulatedClock(now)
         agents = {"claude": {}, "codex": {}} | settings.pop("agents", {})
         settings["shifts"] = {"keep_awake": False} | settings.get("shifts", {})
+        settings["relay"] = {"host": "127.0.0.1", "port": 0} | settings.get("relay", {})
         self.settings = Settings(db=db, slots=0, agents=agents, **settings)
         self.runner = ScriptedRunner(self.clock, "scripted", slots, script)
         self.frozen = set()
@@ -154,7 +155,7 @@ class Night:
         self._named = {}
         for loop in self.server.core.loops.all.values():
             loop.step = self._noting_its_next_work(loop.name, loop.step)
-        self.do(self._connect())
+        self.call(lambda: self.runner.connect(self.server.dispatcher))
 
     def _noting_its_next_work(self, name, step):
         async def noted():
@@ -163,10 +164,6 @@ class Night:
             return seconds
 
         return noted
-
-    async def _connect(self):
-        self.runner.connect(self.server.dispatcher)
-        await self._settle()
 
     def stop(self):
         self.do(self._stack.aclose())
@@ -215,6 +212,29 @@ class Night:
             page = self.get(f"/api/events?limit=1000&after={after}" + (f"&kind={kind}" if kind else ""))
             found, after = found + page["items"], page["next"]
         return found
+
+    def alerts(self, kind=None):
+        """Those that are open."""
+        return [alert for alert in self.get("/api/alerts")["items"] if kind in (None, alert["kind"])]
+
+    def outcomes(self, card):
+        return [run["outcome"] for run in self.card(card)["runs"]]
+
+    def token(self, name, **limits):
+        return self.post("/api/tokens", {"name": name, **limits})["token"]
+
+    def make_a_pass(self, loop):
+        """Even of a loop that is frozen or not due."""
+        self.do(self.server.core.loops.all[loop].once())
+
+    def call(self, action):
+        """Calls it inside the event loop, as a runner's message needs, and does all that follows."""
+
+        async def call():
+            action()
+            await self._settle()
+
+        self.do(call())
 
     def read(self, job):
         return self.do(self.journal.read(job))

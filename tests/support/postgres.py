@@ -4,20 +4,16 @@ import itertools
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
 
 from tests.support import need
+from tests.support.ports import reserved_port
 from tilldawn.db import Database
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Postgres:
@@ -33,7 +29,8 @@ class Postgres:
             os.chown(self._folder, user.pw_uid, user.pw_gid)
             self._as_user = {"user": user.pw_uid, "group": user.pw_gid}
         self._names = (f"board_{number}" for number in itertools.count())
-        self.port = free_port()
+        self._held = ExitStack()
+        self.port = self._held.enter_context(reserved_port())
         self._run("initdb", "--no-sync", "-A", "trust", "-U", "tilldawn", "-E", "UTF8", "--no-locale")
         self.start()
         self._template = self.new_database(template="template0").rpartition("/")[2]
@@ -48,6 +45,7 @@ class Postgres:
 
     def remove(self):
         self.kill()
+        self._held.close()
         shutil.rmtree(self._folder)
 
     def url(self, name):

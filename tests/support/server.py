@@ -5,12 +5,15 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
 from tests.support import eventually
+from tests.support.island import Ferry
+from tests.support.ports import reserved_port, serving
 from tilldawn.client import Client
 
 TILLDAWN = str(Path(sys.executable).parent / "tilldawn")
@@ -26,35 +29,52 @@ class Server:
         (self.home / "config.toml").write_text(config)
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(folder / "user"), "TZ": "UTC", "LANG": "C.UTF-8"}
         self.env |= {"TILLDAWN_HOME": str(self.home), "TILLDAWN_SHIFTS__KEEP_AWAKE": "false", **(env or {})}
-        self.process = None
-        self.flags = ()
+        self.process, self.url, self.api, self.flags = None, None, None, ()
+        self._held = ExitStack()
+
+    def launch(self, *args):
+        """Makes any lasting command this machine's process, such as a runner or a relay."""
+        with (self.folder / "server.log").open("ab") as log:
+            argv = [*self.prefix, TILLDAWN, *map(str, args)]
+            self.process = subprocess.Popen(
+                argv, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder
+            )
+        return self
 
     def start(self, *flags):
         """Without flags, it takes those of the last start."""
         self.flags = flags or self.flags
         address = self.home / "state/server.json"
         address.unlink(missing_ok=True)
-        with (self.folder / "server.log").open("ab") as log:
-            argv = [*self.prefix, TILLDAWN, "up", "--port", "0", *map(str, self.flags)]
-            self.process = subprocess.Popen(
-                argv, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder
-            )
+        self.launch("up", "--port", 0, *self.flags)
         eventually(lambda: address.exists() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         found = json.loads(address.read_text())
         self.url, self.token = found["url"], found["token"]
+        if self.prefix:
+            self.url = self._held.enter_context(serving(Ferry(self.prefix, urlsplit(self.url).port))).url
         self.api = Client(self.url, self.token)
         return self
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
-        return self.process.wait(60)
+        status = self.process.wait(60)
+        if self.url and not self.prefix:
+            self._keep_ports()
+        return status
+
+    def _keep_ports(self):
+        """Clients and runners go on dialling them, and the built-in relay comes back on the same."""
+        relay = self.home / "state/relay-port"
+        for port in (urlsplit(self.url).port, *([int(relay.read_text())] if relay.exists() else [])):
+            with suppress(OSError):  # the test has put something else there
+                self._held.enter_context(reserved_port(port))
 
     def kill(self):
         self.stop(signal.SIGKILL)
 
-    def processes(self, variable="TILLDAWN_HOME"):
-        """The living processes that this server started, known by its home, which have this variable."""
+    def processes(self, variable="TILLDAWN_HOME", named=""):
+        """The living ones that this server started, which have this variable and whose names begin so."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
@@ -63,17 +83,23 @@ class Server:
                     process.pid != os.getpid()
                     and env.get("TILLDAWN_HOME") == str(self.home)
                     and variable in env
+                    and process.name().startswith(named)
                 ):
                     found.append(process)
         return found
 
+    def signal_all(self, number, **which):
+        """Returns the `processes` that it found."""
+        for process in (found := self.processes(**which)):
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        return found
+
     def remove(self):
-        while found := self.processes():
-            for process in found:
-                with suppress(psutil.Error):
-                    process.kill()
+        eventually(lambda: not self.signal_all(signal.SIGKILL))
         if self.process:
             self.process.wait()
+        self._held.close()
 
     @property
     def log(self):
@@ -99,7 +125,8 @@ class Server:
         return self.api.post("/api/cards", {"prompt": prompt, **fields})["id"]
 
     def card(self, card):
-        return self.json("show", card) if self.prefix else self.api.get(f"/api/cards/{card}")
+        """By the command line if the test has started the server in a way of its own."""
+        return self.api.get(f"/api/cards/{card}") if self.api else self.json("show", card)
 
     def until(self, card, holds, timeout=60):
         """Returns the card as soon as `holds` for it."""
