@@ -50,7 +50,7 @@ def test_different_causes_trip_on_the_fifth_with_doubling_delays(begin_night):
     words = iter(["one", "two", "three", "four", "five"])
     night = begin_night(lambda order: fails(next(words)))
     card = night.add(agent="claude")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     began = [live.began for live in night.runner.history]
     assert [round(b - a - 60) for a, b in itertools.pairwise(began)] == [10, 20, 40, 80]
@@ -95,7 +95,7 @@ def test_a_probe_passes_by_outliving_twice_the_longest_failure_and_still_trips_o
     assert states(night, [follower]) == ["tripped"]
     night.pass_time(40)
     assert states(night, [follower]) == ["starting"]
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
     assert [night.card(card)["totals"]["starts"] for card in (probe, follower)] == [3, 3]
 
 
@@ -155,7 +155,7 @@ def test_pausing_between_failures_clears_neither_the_count_nor_the_delay(begin_n
     night.act(card, "pause")
     assert night.act(card, "resume").json()["not_before"] is not None
 
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
     assert night.card(card)["totals"] == {"starts": 2, "failures": 2, "trips": 1, "resets": 0}
 
 
@@ -196,6 +196,6 @@ def test_a_probe_that_parks_or_is_handed_in_undecided_hands_over(begin_night, ke
     night.runner.script = lambda order: Plan(changed=order.card == follower)
     for card in (probe, follower):
         night.act(card, "reset")
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     assert states(night, [probe, follower]) == ["done" if keep_going else "asking", "done"]

@@ -10,7 +10,7 @@ def test_higher_priorities_start_first_then_older_cards(begin_night):
     night = begin_night(slots=1)
     cards = night.post("/api/cards", [{"prompt": "x", "run": ":", "priority": n} for n in (0, 5, -1, 5)])
     assert night.card(cards[0]["id"])["why"] == "waiting for a free slot"
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     assert started(night) == [cards[index]["id"] for index in (1, 3, 0, 2)]
 

@@ -33,7 +33,7 @@ def test_a_keep_going_card_needs_a_shift_and_is_handed_in_at_its_deadline(begin_
     card = night.add(agent="claude", keep_going=True, repo=str(repo))
     assert "waiting for a shift" in night.card(card)["why"]
     start(night, "1h")
-    night.pass_time(2 * HOUR)
+    night.pass_time(2 * HOUR, stride=10 * MINUTE)
 
     found = night.card(card)
     assert (found["state"], [run["outcome"] for run in found["runs"]]) == (
@@ -60,7 +60,7 @@ def test_a_keep_going_card_is_not_failed_by_its_time_limit_but_can_trip(begin_ni
     night = begin_night(lambda order: next(plans, fails("broken")))
     start(night, "1h")
     card = night.add(agent="claude", keep_going=True)
-    night.pass_time(2 * HOUR)
+    night.pass_time(2 * HOUR, stride=10 * MINUTE)
 
     found = night.card(card)
     assert (found["state"], found["totals"]["starts"], found["totals"]["failures"]) == ("tripped", 5, 2)
@@ -70,7 +70,7 @@ def test_a_shift_only_card_does_not_start_after_the_shift(begin_night):
     night = begin_night(lambda order: Plan(40 * MINUTE), slots=1)
     cards = [night.add(run=":", shift_only=True) for _ in range(3)]
     start(night, "1h")
-    night.pass_time(3 * HOUR)
+    night.pass_time(3 * HOUR, stride=10 * MINUTE)
 
     assert [night.card(card)["state"] for card in cards] == ["done", "done", "ready"]
 
@@ -90,7 +90,7 @@ def test_a_budget_warns_then_stops_runs_and_starts_no_more(begin_night, budget, 
     assert budget_alerts(night) == []
     night.pass_time(60)
     assert budget_alerts(night) == ["warning"]
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     assert budget_alerts(night) == ["spent"]
     assert [night.card(card)["state"] for card in short] == ["done"] * 3 + ["ready"] * 2
@@ -131,7 +131,7 @@ def test_a_card_that_is_handed_in_unchecked_says_so(begin_night, repo):
     night = begin_night(lambda order: Plan(outcome=Outcome.LIMIT, error="Limit"))
     start(night, "10m")
     card = night.add(agent="claude", keep_going=True, check="false", repo=str(repo))
-    night.pass_time(HOUR)
+    night.pass_time(HOUR, stride=10 * MINUTE)
 
     assert night.card(card)["why"] == "the shift ended; its latest work was not checked; Limit"
 
@@ -142,7 +142,7 @@ def test_runs_that_change_nothing_leave_the_last_checks_word_standing(begin_nigh
     night = begin_night(lambda order: next(plans, fails("Limit", outcome=Outcome.LIMIT)))
     start(night, "1h")
     card = night.add(agent="claude", keep_going=True, check="true")
-    night.pass_time(2 * HOUR)
+    night.pass_time(2 * HOUR, stride=10 * MINUTE)
 
     assert night.card(card)["totals"]["starts"] > 1
     assert night.card(card)["why"] == f"the shift ended; {note}Limit"
