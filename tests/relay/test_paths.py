@@ -9,6 +9,7 @@ from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
+from tests.support.ports import reserved_port
 from tilldawn.clock import Clock
 from tilldawn.config.fleet import FailoverSettings, FleetSettings, PresenceSettings, RelaySettings
 from tilldawn.errors import Forbidden, NotFound
@@ -50,7 +51,8 @@ class Net:
         for _ in range(2):
             self.hubs.append(Hub(settings, presence, "token", Clock()))
             self.stops.append(await stack.enter_async_context(AsyncExitStack()))
-            opening = listen(self.hubs[-1], settings, "127.0.0.1", 0, folder, "token")
+            port = stack.enter_context(reserved_port())
+            opening = listen(self.hubs[-1], settings, "127.0.0.1", port, folder, "token")
             self.relays.append((await self.stops[-1].enter_async_context(opening)).inner)
         self.key, self.machine, self.at_server, self.at_runner = Key(new_seed()), Key(new_seed()), [], []
         self.server = ServerEnd("one", self.key, noting(Handlers(), self.at_server), FleetSettings(), Clock())
@@ -158,8 +160,7 @@ async def test_a_runner_moves_to_a_relay_that_it_learned_of_and_both_ends_are_to
     await net.stops[0].aclose()
     with pytest.raises(Lost, match="connection to box is lost"):
         await stream.read()
-    await until(lambda: len(net.at_runner) == 4)
-    assert net.at_server == ["new", "lost", "new"]
+    await until(lambda: net.at_server == ["new", "lost", "new"])
     net.server.paths["box"].send(b"again")
     await until(lambda: net.at_runner[2:] == ["lost", "new", b"again"])
 
@@ -178,7 +179,7 @@ async def test_a_superseded_connection_gets_the_path_back(net):
     await until(lambda: len(net.at_server) == 3)
     running.cancel()
     await until(lambda: net.at_runner == ["new", "lost", "new"])
-    assert net.at_server == ["new", "lost", "new", "lost", "new"]
+    await until(lambda: net.at_server == ["new", "lost", "new", "lost", "new"])
 
 
 async def test_a_relay_with_another_certificate_is_told_nothing(net):
