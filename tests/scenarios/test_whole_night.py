@@ -1,13 +1,7 @@
 """One job from evening to morning, through the command line alone, with both real agent programs."""
 
 import os
-import re
-import subprocess
-import sys
 
-import pytest
-
-from tests.fleet.conftest import launch
 from tests.support.agents import says, shell, tool
 
 CONFIG = """
@@ -31,18 +25,9 @@ SCRIPT = {
 }
 
 
-@pytest.fixture
-def site(model, tmp_path):
-    """A page's file and its URL, inside the agents' network namespace."""
-    (folder := tmp_path / "site").mkdir()
-    serve = [*model.prefix, sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "0"]
-    with subprocess.Popen(serve, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        yield folder / "index.html", re.search(r"http://[\d.:]+/", process.stdout.readline())[0]
-        process.kill()
-
-
-def test_a_whole_night(new_server, model, repo, site):
-    page, url = site
+def test_a_whole_night(new_server, model, repo, island_site):
+    folder, url = island_site
+    page = folder / "index.html"
     server = new_server(CONFIG, env=model.env, prefix=model.prefix).start()
     model.script(SCRIPT)
 
@@ -65,7 +50,7 @@ def test_a_whole_night(new_server, model, repo, site):
     assert "Cart or basket?" in tilldawn("report")
     tilldawn("say", 2, "Basket")
     invite = server.json("runner", "invite", "box", "--label", "german")["invite"]
-    box = launch(new_server(env=model.env, prefix=model.prefix), "runner", "up", "--invite", invite)
+    box = new_server(env=model.env, prefix=model.prefix).launch("runner", "up", "--invite", invite)
     chain = server.json("wait", 1, 2, 3, "--timeout", "3m")
     assert [[run["runner"] for run in card["runs"]] for card in chain] == [["local"], ["local"] * 2, ["box"]]
     assert any("Basket" in request for request in model.requests)
