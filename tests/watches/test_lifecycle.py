@@ -1,7 +1,7 @@
 """Adding, editing and ending watches, and what a limited token may do with them."""
 
+from tests.support import sqlite_only
 from tests.watches.site import redirect
-from tests.watches.watching import sqlite_only
 from tilldawn.clock import HOUR
 
 
@@ -120,7 +120,7 @@ def test_secret_headers_are_sent_but_never_shown_or_taken_elsewhere(watching, ne
     assert watching.get(watch)["header_names"] == ["X-Key"]
     assert "hush" not in str([watching.get(watch), watching.night.events(), watching.night.runner.orders])
 
-    other, guest = new_site(), watching.token("guest", "shop")
+    other, guest = new_site(), watching.night.token("guest", projects=["shop"])
     assert watching.edit(watch, url=other.url()).json()["code"] == "headers_needed"
     assert watching.edit(watch, guest, url=watching.site.url("/admin")).json()["code"] == "headers_needed"
     assert watching.edit(watch, url=other.url(), headers={}).status_code == 200
@@ -128,7 +128,7 @@ def test_secret_headers_are_sent_but_never_shown_or_taken_elsewhere(watching, ne
 
 
 def test_a_limited_token_sees_only_its_projects(watching):
-    night, guest = watching.night, watching.token("guest", "shop")
+    night, guest = watching.night, watching.night.token("guest", projects=["shop"])
     hidden, own = watching.add("a", project="vault"), watching.add(path="/gone", project="shop", token=guest)
     changed = watching.poll(hidden, "b")
 
@@ -151,7 +151,7 @@ def test_a_limited_token_sees_only_its_projects(watching):
 
 @sqlite_only
 def test_a_limited_token_gains_nothing_through_a_watch(watching):
-    guest, command = watching.token("guest", "shop"), {"run": "true"}
+    guest, command = watching.night.token("guest", projects=["shop"]), {"run": "true"}
     assert watching.refusal(guest, project="shop", card={"network": True}) == (403, "owner_only")
     granted = watching.add("a", project="shop", card={"network": True})
     assert watching.edit(granted, guest, card={"prompt": "Mine now"}).status_code == 403
@@ -169,7 +169,7 @@ def test_a_limited_token_gains_nothing_through_a_watch(watching):
 
 @sqlite_only
 def test_a_limited_watch_does_not_steer_a_card_that_was_granted_more(watching):
-    guest = watching.token("guest", "shop")
+    guest = watching.night.token("guest", projects=["shop"])
     watch = watching.add("a", token=guest, project="shop", follow_up=True, card={"draft": True})
     card = watching.poll(watch, "b")["card"]
     watching.wait(301)
@@ -212,9 +212,9 @@ def test_null_gives_any_option_its_default_back(watching):
 
 
 def test_a_revoked_tokens_watch_stops_until_someone_takes_it_over(watching):
-    watch = watching.add("a", token=watching.token("ci", "default"))
+    watch = watching.add("a", token=watching.night.token("ci", projects=["default"]))
     watching.night.request("DELETE", "/api/tokens/ci")
-    watching.token("ci", "default")
+    watching.night.token("ci", projects=["default"])
 
     assert "is revoked" in watching.poll(watch, "b")["detail"]
     assert (len(watching.site.requests), watching.cards()) == (1, [])

@@ -7,9 +7,9 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy.exc import OperationalError
 
+from tests.support import sqlite_only
 from tests.support.night import fails
 from tests.watches.site import Reply
-from tests.watches.watching import sqlite_only
 from tilldawn.clock import DAY, HOUR
 from tilldawn.errors import Unavailable
 from tilldawn.messages import Outcome

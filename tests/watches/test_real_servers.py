@@ -2,9 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from tests.support import eventually
+from tests.support import eventually, postgres_only
 from tests.watches.site import atom
 from tests.watches.watching import CONFIG
 from tilldawn.watches.poller import MOST_AT_WORK
@@ -39,7 +37,7 @@ def test_from_a_release_to_finished_work(new_server, db_url, site, repo, tmp_pat
     assert "Traceback" not in server.log
 
 
-@pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)
+@postgres_only
 def test_two_servers_make_one_poll_and_one_card(new_server, db_url, site):
     first, second = (new_server(CONFIG).start("--db", db_url, "--slots", 0) for _ in range(2))
     paths = [f"/{number}" for number in range(60)]

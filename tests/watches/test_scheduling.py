@@ -7,9 +7,9 @@ from datetime import datetime
 import psutil
 import pytest
 
+from tests.support import sqlite_only
 from tests.support.night import EVENING
 from tests.watches.site import Reply
-from tests.watches.watching import sqlite_only
 from tilldawn.clock import HOUR
 from tilldawn.watches import claims, parsers, poller
 from tilldawn.watches.content import Body, Lens

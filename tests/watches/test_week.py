@@ -5,8 +5,8 @@ from collections import Counter
 from datetime import datetime
 from itertools import pairwise
 
+from tests.support import sqlite_only
 from tests.watches.site import Reply, atom
-from tests.watches.watching import sqlite_only
 from tilldawn.clock import HOUR
 
 STEP = 6 * HOUR

@@ -1,12 +1,7 @@
 """A simulated night with a site to watch."""
 
-import pytest
-
 SETTINGS = {"allow": ["127.0.0.1/32"], "host_gap": 0}
 CONFIG = '[watches]\nallow = ["127.0.0.1/32"]\nhost_gap = 0\n'
-
-sqlite_only = pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
-"""For what does not depend on the database."""
 
 
 class Watching:
@@ -51,9 +46,6 @@ class Watching:
 
     def cards(self):
         return self.night.get("/api/cards?limit=1000")["items"]
-
-    def token(self, name, *projects):
-        return self.night.post("/api/tokens", {"name": name, "projects": projects})["token"]
 
     def wait(self, seconds):
         """Stops only where a loop has work, so that days pass quickly."""
