@@ -132,7 +132,7 @@ def test_the_board_is_searched_and_offers_only_what_the_server_allows(server, pa
     server.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(40)])
     server.add("Odd one", run=":", draft=True, project="shop")
     tiles = page.get_by_role("article")
-    button(page, "Show more of 16").click()
+    button(page, "Show more (16 left)").click()
     expect(tiles).to_have_count(41)
     page.get_by_label("Project").select_option("shop")
     expect(tiles).to_have_count(1)

@@ -104,7 +104,7 @@ def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(
         f"cards/{written}/details": ".facts",
         f"cards/{broken}/runs": ".table",
         f"cards/{broken}/events": ".events",
-        "night": ".lane",
+        "night": ".timeline-row",
         "workspaces": ".table",
         "watches/1": ".text-diff",
         "watches": ".table a",

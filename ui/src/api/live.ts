@@ -2,11 +2,11 @@
 
 import { onlineManager, type Query, QueryClient } from "@tanstack/react-query";
 import { store } from "../lib/store";
-import { follow, type Happening, type Link, type News, type Notice } from "./stream";
+import { type Connection, follow, type Hint, type News, type Notice } from "./stream";
 
 declare module "@tanstack/react-query" {
   interface Register {
-    queryMeta: { outdatedBy: (event: Happening) => boolean };
+    queryMeta: { outdatedBy: (event: Hint) => boolean };
   }
 }
 
@@ -21,13 +21,14 @@ export const cache = new QueryClient({
     mutations: { networkMode: "always" },
   },
 });
-export const link = store<Link | undefined>(undefined);
+export const connection = store<Connection | undefined>(undefined);
+export const useIsLive = () => connection.use()?.state === "live";
 export const noticeListeners = new Set<(notice: Notice) => void>();
 
 export const onKinds = (...prefixes: string[]) => ({
-  outdatedBy: (event: Happening) => prefixes.some((prefix) => event.kind.startsWith(prefix)),
+  outdatedBy: (event: Hint) => prefixes.some((prefix) => event.kind.startsWith(prefix)),
 });
-export const onCard = (card: number) => ({ outdatedBy: (event: Happening) => event.card === card });
+export const onCard = (card: number) => ({ outdatedBy: (event: Hint) => event.card === card });
 
 const due = new Set<Query>();
 const took = new WeakMap<Query, number>();
@@ -49,11 +50,11 @@ async function refresh(query: Query) {
 
 function hear(news: News) {
   const queries = cache.getQueryCache().getAll();
-  if ("link" in news) {
-    link.set(news.link);
-    onlineManager.setOnline(news.link.state === "live");
+  if ("connection" in news) {
+    connection.set(news.connection);
+    onlineManager.setOnline(news.connection.state === "live");
     // Anything may have happened while no stream was open.
-    if (news.link.state === "live") queries.forEach(refresh);
+    if (news.connection.state === "live") queries.forEach(refresh);
     return;
   }
   for (const query of queries) if (query.meta && news.events.some(query.meta.outdatedBy)) refresh(query);

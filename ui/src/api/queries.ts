@@ -1,9 +1,8 @@
 // What several views read.
 
-import { type UseMutationOptions, useMutation, useQuery } from "@tanstack/react-query";
-import { toast } from "../parts/Toasts";
+import { useQuery } from "@tanstack/react-query";
 import { answer, api, everyItem, type Schemas } from "./client";
-import { cache, onKinds } from "./live";
+import { onKinds } from "./live";
 
 export const BOARD_NEWS = onKinds(
   "card.",
@@ -25,6 +24,7 @@ export const useViewer = () =>
   }).data;
 
 export const useMayWrite = () => useViewer()?.read_only === false;
+export const useIsOwner = () => useViewer()?.is_owner === true;
 
 export const useStatus = () =>
   useQuery({ queryKey: ["status"], queryFn: () => answer(api.GET("/api/status")), refetchInterval: 10_000 });
@@ -59,23 +59,10 @@ export const useShift = () =>
     meta: onKinds("shift.", "run.ended"),
   });
 
-/** A change, after which `reads` are read again at once. A form shows its refusal; see `useCommand` otherwise. */
-export function useChange<Given = void, Answer = unknown>(
-  reads: string[],
-  change: (given: Given) => Promise<Answer>,
-  options?: UseMutationOptions<Answer, Error, Given>,
-) {
-  return useMutation({
-    mutationFn: change,
-    onSettled: () => {
-      for (const name of reads) cache.invalidateQueries({ queryKey: [name] });
-    },
-    ...options,
+export const useAlerts = ({ all }: { all: boolean }) =>
+  useQuery({
+    queryKey: ["alerts", all],
+    queryFn: () =>
+      everyItem((page) => answer(api.GET("/api/alerts", { params: { query: { all, ...page } } }))),
+    meta: onKinds("alert.", "card.tripped"),
   });
-}
-
-/** A change made by a button, whose refusal is shown as a toast. */
-export const useCommand = <Given = void, Answer = unknown>(
-  reads: string[],
-  change: (given: Given) => Promise<Answer>,
-) => useChange(reads, change, { onError: (error) => toast({ text: error.message, tone: "bad" }) });

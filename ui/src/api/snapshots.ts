@@ -4,7 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect, useSyncExternalStore } from "react";
 import { store } from "../lib/store";
 import { answer, api, everyItem, type Schemas } from "./client";
-import { link, noticeListeners, onKinds } from "./live";
+import { connection, noticeListeners, onKinds } from "./live";
 import { RUNNERS } from "./queries";
 
 type Snapshot = Schemas["Snapshot"];
@@ -33,7 +33,7 @@ function want(ids: Iterable<number>) {
 async function ask() {
   const wanted = [...toAsk].filter((id) => onScreen.has(id));
   toAsk.clear();
-  while (wanted.length > 0 && link.get()?.state === "live") {
+  while (wanted.length > 0 && connection.get()?.state === "live") {
     const ids = wanted.splice(0, LARGEST_BATCH);
     try {
       const { snapshots } = await answer(api.POST("/api/snapshots", { body: { ids } }));
@@ -48,7 +48,7 @@ async function ask() {
 const renew = () => document.hidden || want(onScreen.keys());
 setInterval(renew, RENEW_EVERY);
 document.addEventListener("visibilitychange", renew);
-link.subscribe(renew);
+connection.subscribe(renew);
 noticeListeners.add(({ kind, data }) => {
   if (kind !== "snapshot") return;
   const { id, snapshot } = data as { id: number; snapshot: Snapshot };

@@ -6,10 +6,11 @@ import { KEY_HEADER } from "./key";
 const SILENCE = 12_000;
 const RETRY = 500;
 
-export type Link = { state: "live" } | { state: "lost"; since: number } | { state: "refused" };
+export type Connection = { state: "live" } | { state: "lost"; since: number } | { state: "refused" };
 export type Notice = { kind: string; data: unknown };
-export type Happening = { kind: string; card: number | null };
-export type News = { link: Link } | { events: Happening[]; notices: Notice[] };
+/** Of an event, only what tells which readings it outdates. */
+export type Hint = { kind: string; card: number | null };
+export type News = { connection: Connection } | { events: Hint[]; notices: Notice[] };
 
 export async function follow(key: string, tell: (news: News) => void, stop: AbortSignal): Promise<void> {
   let heard = Date.now();
@@ -23,10 +24,10 @@ export async function follow(key: string, tell: (news: News) => void, stop: Abor
         signal,
         cache: "no-store",
       });
-      if (response.status === 401) return tell({ link: { state: "refused" } });
+      if (response.status === 401) return tell({ connection: { state: "refused" } });
       if (!response.ok || !response.body) throw new Error(response.statusText);
       heard = Date.now();
-      tell({ link: { state: "live" } });
+      tell({ connection: { state: "live" } });
       for await (const messages of batches(response.body)) {
         heard = Date.now();
         clearTimeout(timer);
@@ -34,7 +35,7 @@ export async function follow(key: string, tell: (news: News) => void, stop: Abor
         tell(parse(messages));
       }
     } catch {
-      if (!stop.aborted) tell({ link: { state: "lost", since: heard } });
+      if (!stop.aborted) tell({ connection: { state: "lost", since: heard } });
     } finally {
       clearTimeout(timer);
     }
@@ -53,7 +54,7 @@ async function* batches(body: NonNullable<Response["body"]>): AsyncGenerator<str
 }
 
 function parse(messages: string[]): News {
-  const events: Happening[] = [];
+  const events: Hint[] = [];
   const notices: Notice[] = [];
   for (const message of messages) {
     const lines = message.split("\n");

@@ -3,18 +3,18 @@
 import { follow, type News } from "./stream";
 
 const tabs = new BroadcastChannel("news");
-let following: { key: string; stop: AbortController; link?: News } | undefined;
+let following: { key: string; stop: AbortController; connection?: News } | undefined;
 
 function join(key: string) {
   if (following?.key === key) {
-    if (following.link) tabs.postMessage(following.link);
+    if (following.connection) tabs.postMessage(following.connection);
     return;
   }
   following?.stop.abort();
   const mine: typeof following = { key, stop: new AbortController() };
   following = mine;
   const tell = (news: News) => {
-    if ("link" in news) mine.link = news;
+    if ("connection" in news) mine.connection = news;
     tabs.postMessage(news);
   };
   follow(key, tell, mine.stop.signal);

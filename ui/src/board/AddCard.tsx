@@ -1,5 +1,5 @@
+import { useChange } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { useChange } from "../api/queries";
 import { cardLink } from "../lib/route";
 import { store } from "../lib/store";
 import { Form, type Typed } from "../parts/Form";

@@ -5,9 +5,10 @@ import { answer, api, type Schemas } from "../api/client";
 import { BOARD_NEWS, useMayWrite } from "../api/queries";
 import { count } from "../lib/format";
 import { useKeys } from "../lib/keys";
-import { useRoute } from "../lib/route";
-import { store } from "../lib/store";
-import { Button, Header, Loaded } from "../parts/basics";
+import { boardAddress, useRoute } from "../lib/route";
+import { Button, More } from "../parts/controls";
+import { Loaded } from "../parts/Loaded";
+import { Header } from "../parts/layout";
 import { adding } from "./AddCard";
 import { FILTERS, Filters } from "./Filters";
 import { FirstUse } from "./FirstUse";
@@ -15,9 +16,9 @@ import { moveFocus } from "./focus";
 import { Holds } from "./Holds";
 import { Tile } from "./Tile";
 
-type Column = Schemas["BoardColumn"];
+type BoardColumn = Schemas["BoardColumn"];
 
-const COLUMNS: Record<Column["name"], { title: string; empty: string }> = {
+const COLUMNS: Record<BoardColumn["name"], { title: string; empty: string }> = {
   attention: { title: "Needs you", empty: "Nothing needs you" },
   review: { title: "Review", empty: "Nothing to review" },
   running: { title: "Running", empty: "Nothing is running" },
@@ -27,13 +28,10 @@ const COLUMNS: Record<Column["name"], { title: string; empty: string }> = {
 const MORE = 100;
 const MOST = 1000;
 
-/** The board's address with its filters, to come back to. */
-export const boardAddress = store("#/");
-
 export function Board() {
   const address = useRoute().query;
   const filters = Object.fromEntries(FILTERS.map((name) => [name, address.get(name) ?? undefined]));
-  const [shown, setShown] = useState<Partial<Record<Column["name"], number>>>({});
+  const [shown, setShown] = useState<Partial<Record<BoardColumn["name"], number>>>({});
   const query = { ...filters, ...shown };
   const board = useQuery({
     queryKey: ["board", query],
@@ -62,7 +60,7 @@ export function Board() {
           isFiltered || columns.some((column) => column.total > 0) ? (
             <div className="board" aria-busy={board.isPlaceholderData}>
               {columns.map((column) => (
-                <Lane
+                <Column
                   key={column.name}
                   column={column}
                   empty={isFiltered ? "No match" : COLUMNS[column.name].empty}
@@ -81,7 +79,7 @@ export function Board() {
   );
 }
 
-function Lane({ column, empty, onMore }: { column: Column; empty: string; onMore: () => void }) {
+function Column({ column, empty, onMore }: { column: BoardColumn; empty: string; onMore: () => void }) {
   const { title } = COLUMNS[column.name];
   const rest = column.total - column.cards.length;
   return (
@@ -94,12 +92,11 @@ function Lane({ column, empty, onMore }: { column: Column; empty: string; onMore
           <Tile key={card.id} card={card} />
         ))}
         {column.total === 0 && <p className="none">{empty}</p>}
-        {rest > 0 &&
-          (column.cards.length < MOST ? (
-            <Button onClick={onMore}>Show more of {count(rest)}</Button>
-          ) : (
-            <p className="none">Search to find the other {count(rest)}</p>
-          ))}
+        {column.cards.length < MOST ? (
+          <More left={rest} onClick={onMore} />
+        ) : (
+          rest > 0 && <p className="none">Search to find the other {count(rest)}</p>
+        )}
       </div>
     </section>
   );

@@ -4,7 +4,7 @@ import { useId, useState } from "react";
 import type { Schemas } from "../api/client";
 import { useAgents, useChoices } from "../api/queries";
 import { sendOnEnter } from "../lib/keys";
-import { Field, Tick } from "../parts/basics";
+import { Field, Labelled, Tick } from "../parts/controls";
 import type { Typed } from "../parts/Form";
 
 const COMMAND = "(command)";
@@ -49,8 +49,7 @@ export function CardFields({ placeholder, prompt, onPrompt }: Props) {
         onKeyDown={sendOnEnter}
       />
       <div className="fields">
-        <label className="field">
-          <span>Agent</span>
+        <Labelled label="Agent">
           <select name="agent" value={agent} onChange={(event) => setAgent(event.target.value)}>
             <option value="">{agents?.length === 0 ? "No agent was found" : "The default agent"}</option>
             {agents?.map(({ name }) => (
@@ -58,7 +57,7 @@ export function CardFields({ placeholder, prompt, onPrompt }: Props) {
             ))}
             <option value={COMMAND}>A shell command</option>
           </select>
-        </label>
+        </Labelled>
         <Field
           label="Repository"
           name="repo"

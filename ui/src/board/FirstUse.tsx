@@ -1,7 +1,10 @@
 import { Sunrise } from "lucide-react";
+import { useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useAgents, useCommand, useMayWrite } from "../api/queries";
-import { Button, Copyable, Loaded, Pill } from "../parts/basics";
+import { useAgents, useMayWrite } from "../api/queries";
+import { Button, Copyable } from "../parts/controls";
+import { Loaded } from "../parts/Loaded";
+import { Pill } from "../parts/Pill";
 import { adding } from "./AddCard";
 
 export function FirstUse() {

@@ -1,12 +1,13 @@
+import { useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useAgents, useCommand, useViewer } from "../api/queries";
+import { useAgents, useIsOwner } from "../api/queries";
 import { moment } from "../lib/format";
-import { Button } from "../parts/basics";
+import { Button } from "../parts/controls";
 
 /** Agents that are given no cards for now. */
 export function Holds() {
   const holds = useAgents().data?.flatMap((agent) => agent.holds) ?? [];
-  const isOwner = useViewer()?.is_owner;
+  const isOwner = useIsOwner();
   const resume = useCommand(["agents"], (name: string) =>
     answer(api.POST("/api/agents/{name}/resume", { params: { path: { name } }, body: {} })),
   );

@@ -1,28 +1,23 @@
-import { useQuery } from "@tanstack/react-query";
-import { ArrowLeft } from "lucide-react";
 import { useState } from "react";
-import { answer, api, type Schemas } from "../api/client";
-import { BOARD_NEWS } from "../api/queries";
-import { boardAddress } from "../board/Board";
 import { useKeys } from "../lib/keys";
-import { cardLink, go } from "../lib/route";
-import { Button, Loaded } from "../parts/basics";
+import { boardAddress, cardLink, go } from "../lib/route";
+import { Button } from "../parts/controls";
+import { Loaded } from "../parts/Loaded";
+import { ItemHeader } from "../parts/layout";
 import { Menu } from "../parts/overlays";
 import { StateBadge } from "../parts/states";
-import { ofCard, useActions } from "./actions";
+import { useActions } from "./actions";
 import { Composer } from "./Composer";
-import type { Take } from "./changes";
 import { useComments } from "./comments";
+import { Details } from "./Details";
 import { Diff } from "./Diff";
 import { EditCard } from "./EditCard";
 import { Events } from "./Events";
-import { Facts } from "./Facts";
 import { Merge } from "./Merge";
+import { type Card, type Take, useCard } from "./queries";
 import { Runs } from "./Runs";
 import { Standing } from "./Standing";
 import { Transcript } from "./Transcript";
-
-export type Card = Schemas["CardView"];
 
 const TABS = { transcript: "Transcript", diff: "Diff", runs: "Runs", events: "Events", details: "Details" };
 const AS_BUTTONS = ["resume", "pause"];
@@ -31,12 +26,7 @@ const STEP = 120;
 const scrollPane = (pixels: number) => document.querySelector(".work .pane")?.scrollBy(0, pixels);
 
 export function CardView({ id, tab }: { id: number; tab?: string }) {
-  const card = useQuery({
-    queryKey: ["card", id],
-    queryFn: () => answer(api.GET("/api/cards/{card_id}", ofCard(id))),
-    // Why a card waits depends on the others.
-    meta: BOARD_NEWS,
-  });
+  const card = useCard(id);
   useKeys({ Escape: () => go(boardAddress.get()) });
   return <Loaded query={card}>{(found) => <Opened card={found} tab={tab} />}</Loaded>;
 }
@@ -56,13 +46,14 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
 
   return (
     <>
-      <header className="bar card-bar">
-        <a className="icon" href={boardAddress.get()} aria-label="Back to the board">
-          <ArrowLeft />
-        </a>
-        <h1 className="grow clip" title={card.title}>
-          <span className="dim">#{card.id}</span> {card.title}
-        </h1>
+      <ItemHeader
+        back={{ href: boardAddress.get(), label: "Back to the board" }}
+        title={
+          <span title={card.title}>
+            <span className="dim">#{card.id}</span> {card.title}
+          </span>
+        }
+      >
         <StateBadge state={card.state} />
         {allows("merge") && <Merge card={card.id} take={take} />}
         {choices
@@ -84,7 +75,7 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
             ...choices.filter(({ action }) => !AS_BUTTONS.includes(action)),
           ]}
         />
-      </header>
+      </ItemHeader>
       <div className="card" data-tab={tab}>
         <div className="work">
           <Standing card={card} mayReset={allows("reset")} onEdit={() => setEditing(true)} />
@@ -106,10 +97,10 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
           )}
           {tab === "runs" && <Runs card={card} />}
           {tab === "events" && <Events card={card.id} />}
-          {tab === "details" && <Facts card={card} />}
+          {tab === "details" && <Details card={card} />}
           {allows("say") && <Composer card={card} comments={comments} />}
         </div>
-        {tab !== "diff" && tab !== "details" && <Facts card={card} />}
+        {tab !== "diff" && tab !== "details" && <Details card={card} />}
       </div>
       {isEditing && <EditCard card={card} onClose={() => setEditing(false)} />}
     </>

@@ -1,15 +1,15 @@
 import { X } from "lucide-react";
 import { useRef } from "react";
+import { useChange } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useChange } from "../api/queries";
 import { plural } from "../lib/format";
 import { sendOnEnter, useKeys } from "../lib/keys";
 import { useKept } from "../lib/store";
-import { Button, Failure } from "../parts/basics";
+import { Button } from "../parts/controls";
+import { Failure } from "../parts/Loaded";
 import { toast } from "../parts/Toasts";
-import { CARD_READS, ofCard } from "./actions";
-import type { Card } from "./CardView";
 import { type Comments, followUp, placeKey } from "./comments";
+import { CARD_READS, type Card, ofCard } from "./queries";
 
 export function Composer({ card, comments }: { card: Card; comments: Comments }) {
   const [words, setWords] = useKept(`follow-up to ${card.id}`, "");

@@ -5,20 +5,22 @@ import { useMemo, useRef, useState } from "react";
 import type { Schemas } from "../api/client";
 import { count, figure, plural } from "../lib/format";
 import { jumpToEnds } from "../lib/keys";
-import { Button, Empty, Failure, Loaded } from "../parts/basics";
-import { LineCounts } from "../parts/GitBadge";
-import type { Card } from "./CardView";
-import { diffQuery, rowsOf, type Take } from "./changes";
+import { Button } from "../parts/controls";
+import { LineCounts } from "../parts/git";
+import { Failure, Loaded } from "../parts/Loaded";
+import { Empty } from "../parts/layout";
 import type { Comments } from "./comments";
 import { CodeLine, FileHeading } from "./DiffRows";
+import { type Card, diffQuery, type Take } from "./queries";
+import { rowsOf } from "./rows";
 
 type Props = { card: Card; comments: Comments; mayComment: boolean };
-type Choice = { take?: Take; onTake: (take: Take) => void };
+type Taking = { take?: Take; onTake: (take: Take) => void };
 type CardDiff = Schemas["CardDiff"];
 
 const HEIGHTS = { file: 36, omitted: 54, hunk: 26, line: 20 };
 
-export function Diff({ take, onTake, ...props }: Props & Choice) {
+export function Diff({ take, onTake, ...props }: Props & Taking) {
   return (
     <Loaded query={useQuery(diffQuery(props.card.id, take))}>
       {(diff) => (
@@ -35,7 +37,7 @@ export function Diff({ take, onTake, ...props }: Props & Choice) {
   );
 }
 
-function Summary({ diff, isUnderWay, onTake }: Choice & { diff: CardDiff; isUnderWay: boolean }) {
+function Summary({ diff, isUnderWay, onTake }: Taking & { diff: CardDiff; isUnderWay: boolean }) {
   const unlisted = diff.files_changed - diff.files.length;
   return (
     <div className="strip">

@@ -1,9 +1,9 @@
 import { ChevronDown, ChevronRight } from "lucide-react";
 import { memo } from "react";
-import { Pill } from "../parts/basics";
-import { LineCounts } from "../parts/GitBadge";
-import { edited, type File, type Row } from "./changes";
+import { LineCounts } from "../parts/git";
+import { Pill } from "../parts/Pill";
 import type { Comments, Place } from "./comments";
+import { edited, type File, type Row } from "./rows";
 import { tokens } from "./syntax";
 
 /** These would make code read differently from how it runs. */

@@ -1,11 +1,10 @@
 import { useState } from "react";
+import { useChange } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useChange } from "../api/queries";
-import { Field } from "../parts/basics";
+import { Field } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
 import { Modal } from "../parts/overlays";
-import { CARD_READS, ofCard } from "./actions";
-import type { Card } from "./CardView";
+import { CARD_READS, type Card, ofCard } from "./queries";
 
 const TEXTS = ["title", "prompt", "run", "agent", "model", "setup", "check", "score"] as const;
 

@@ -1,16 +1,7 @@
-import { useQuery } from "@tanstack/react-query";
-import { answer, api, everyItem } from "../api/client";
-import { onCard } from "../api/live";
 import { moment } from "../lib/format";
-import { Loaded, Scrolling } from "../parts/basics";
-
-export const useEvents = (card: number) =>
-  useQuery({
-    queryKey: ["events", card],
-    queryFn: () =>
-      everyItem((page) => answer(api.GET("/api/events", { params: { query: { card, ...page } } }))),
-    meta: onCard(card),
-  });
+import { Loaded } from "../parts/Loaded";
+import { Scrolling } from "../parts/layout";
+import { useEvents } from "./queries";
 
 /** Events hold times as seconds since 1970. */
 const TIMES = /(^|_)(at|since|until|not_before)$/;

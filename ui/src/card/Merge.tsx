@@ -1,11 +1,10 @@
 import { useQuery } from "@tanstack/react-query";
 import { GitMerge } from "lucide-react";
+import { useCommand } from "../api/changes";
 import { answer, api, everyItem } from "../api/client";
 import { cache, onKinds } from "../api/live";
-import { useCommand } from "../api/queries";
-import { Button } from "../parts/basics";
-import { CARD_READS, ofCard } from "./actions";
-import { diffQuery, type Take } from "./changes";
+import { Button } from "../parts/controls";
+import { CARD_READS, diffQuery, ofCard, type Take } from "./queries";
 
 const READS = [...CARD_READS, "merges", "diff"];
 

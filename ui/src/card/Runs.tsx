@@ -1,15 +1,16 @@
 import { Play } from "lucide-react";
 import { compact, dollars, duration, moment } from "../lib/format";
-import { cardLink } from "../lib/route";
-import { Empty, Table } from "../parts/basics";
+import { runLink } from "../lib/route";
+import { Empty } from "../parts/layout";
 import { OutcomePill } from "../parts/states";
-import type { Card } from "./CardView";
+import { Table } from "../parts/tables";
+import type { Card } from "./queries";
 
 export function Runs({ card }: { card: Card }) {
   const rows = card.runs?.map((run, index) => (
     <tr key={run.id}>
       <td>
-        <a href={`${cardLink(card.id, "transcript")}?run=${run.id}`}>Run {index + 1}</a>
+        <a href={runLink(card.id, run.id)}>Run {index + 1}</a>
       </td>
       <td className="wide">
         <OutcomePill outcome={run.outcome} />{" "}
@@ -31,10 +32,8 @@ export function Runs({ card }: { card: Card }) {
   ));
   if (!rows?.length) return <Empty icon={Play} title="It has not run yet" />;
   return (
-    <div className="pane flush">
-      <Table headings={["Run", "Outcome", "Started", "Took", "Runner", "Tokens", "Cost"]}>
-        {rows.reverse()}
-      </Table>
-    </div>
+    <Table headings={["Run", "Outcome", "Started", "Took", "Runner", "Tokens", "Cost"]}>
+      {rows.reverse()}
+    </Table>
   );
 }

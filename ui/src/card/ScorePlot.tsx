@@ -1,5 +1,5 @@
 import { figure, moment } from "../lib/format";
-import type { Card } from "./CardView";
+import type { Card } from "./queries";
 
 const [WIDTH, HEIGHT, MARGIN] = [260, 110, 8];
 

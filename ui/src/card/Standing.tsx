@@ -1,12 +1,15 @@
 // Why the card is where it is, and for a tripped one, the way on.
 
+import { useChange } from "../api/changes";
 import { answer, api, Refusal } from "../api/client";
-import { useChange } from "../api/queries";
-import { Button, Failure, Scrolling } from "../parts/basics";
-import { CARD_READS, ofCard } from "./actions";
-import type { Card } from "./CardView";
+import { Button } from "../parts/controls";
+import { Failure } from "../parts/Loaded";
+import { Scrolling } from "../parts/layout";
+import { CARD_READS, type Card, ofCard } from "./queries";
 
-export function Standing({ card, mayReset, onEdit }: { card: Card; mayReset: boolean; onEdit: () => void }) {
+type Props = { card: Card; mayReset: boolean; onEdit: () => void };
+
+export function Standing({ card, mayReset, onEdit }: Props) {
   if (card.state === "tripped") return <Trip card={card} mayReset={mayReset} onEdit={onEdit} />;
   const said = card.state === "review" || card.state === "done" ? card.summary : null;
   if (!card.why && !said) return null;
@@ -31,7 +34,7 @@ export function Standing({ card, mayReset, onEdit }: { card: Card; mayReset: boo
   );
 }
 
-function Trip({ card, mayReset, onEdit }: Parameters<typeof Standing>[0]) {
+function Trip({ card, mayReset, onEdit }: Props) {
   const reset = useChange(CARD_READS, (force: boolean) =>
     answer(api.POST("/api/cards/{card_id}/reset", { ...ofCard(card.id), body: { force } })),
   );

@@ -1,9 +1,8 @@
+import { useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { useCommand, useMayWrite } from "../api/queries";
+import { useMayWrite } from "../api/queries";
 import type { Choice } from "../parts/overlays";
-
-export const CARD_READS = ["board", "card"];
-export const ofCard = (card_id: number) => ({ params: { path: { card_id } } });
+import { CARD_READS, ofCard } from "./queries";
 
 /** The actions that take no words. Whether a card allows one is the server's to say. */
 const LABELS = {

@@ -3,7 +3,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { answer, api, type Schemas } from "../api/client";
 import { cache } from "../api/live";
-import { withoutTerminalCodes } from "../lib/format";
 
 export type Block = { id: number; kind: Schemas["Entry"]["kind"]; text: string; lines: number };
 type Log = { blocks: Block[]; offset: number; isComplete: boolean; isBehind: boolean };
@@ -13,12 +12,14 @@ const MOST_BLOCKS = 20_000;
 const FOLLOW_EVERY = 700;
 /** A piece this large was probably not the last. */
 const FULL_PIECE = 1 << 16;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's codes begin with ESC
+const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
 /** Lines of plain output are joined, so that a long log makes few rows. */
 function extend(before: Block[], entries: Schemas["Entry"][]): Block[] {
   const blocks = [...before];
   for (const { kind, text: raw } of entries) {
-    const text = withoutTerminalCodes(raw);
+    const text = raw.replace(TERMINAL_CODES, "");
     const last = blocks.at(-1);
     const isPlain = kind === "output" || kind === "stderr";
     if (isPlain && last?.kind === kind && last.lines < LINES_IN_BLOCK) {

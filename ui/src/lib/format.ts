@@ -1,9 +1,4 @@
-import { store } from "./store";
-
 export const UNKNOWN = "unknown";
-
-export const clock = store(Date.now());
-setInterval(() => clock.set(Date.now()), 1000);
 
 export const count = (value: number) => value.toLocaleString("en");
 export const plural = (value: number, noun: string) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -45,7 +40,3 @@ export const day = (at: string | number) => DAY.format(new Date(at));
 /** With the date, unless it is today. */
 export const moment = (at: string | number) =>
   new Date(at).toDateString() === new Date().toDateString() ? timeOfDay(at) : `${day(at)}, ${timeOfDay(at)}`;
-
-// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's codes begin with ESC
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
-export const withoutTerminalCodes = (text: string) => text.replace(TERMINAL_CODES, "");

@@ -25,3 +25,7 @@ export function setQuery(name: string, value: string) {
 }
 
 export const cardLink = (id: number, tab?: string) => `#/cards/${id}${tab ? `/${tab}` : ""}`;
+export const runLink = (card: number, run: number) => `${cardLink(card, "transcript")}?run=${run}`;
+
+/** The board's address with its filters, to come back to. */
+export const boardAddress = store("#/");

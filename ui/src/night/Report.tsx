@@ -3,8 +3,9 @@ import type { Schemas } from "../api/client";
 import { compact, count, dollars, duration, figure, plural, UNKNOWN } from "../lib/format";
 import { cardLink } from "../lib/route";
 import { AlertItem } from "../parts/AlertItem";
-import { CardLinks, type Tone } from "../parts/basics";
-import { LineCounts } from "../parts/GitBadge";
+import { CardLinks } from "../parts/CardLinks";
+import { LineCounts } from "../parts/git";
+import type { Tone } from "../parts/Pill";
 import { StateBadge } from "../parts/states";
 
 type Props = { report: Schemas["Report"] };

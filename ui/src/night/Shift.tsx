@@ -1,35 +1,18 @@
 import { MoonStar } from "lucide-react";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { useChange, useCommand, useShift, useViewer } from "../api/queries";
+import { useIsOwner, useShift } from "../api/queries";
 import { compact, dollars, moment } from "../lib/format";
-import { Ago, Button, Field, Loaded } from "../parts/basics";
+import { Ago } from "../parts/Ago";
+import { Button } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
+import { Loaded } from "../parts/Loaded";
+import { ShiftFields, shiftOf } from "./ShiftFields";
 
 const READS = ["shift", "report", "timeline"];
 
-export const shiftOf = (form: Typed) => ({
-  until: form.text("until") ?? "",
-  budget_usd: form.number("budget_usd"),
-  budget_tokens: form.number("budget_tokens"),
-});
-
-export const ShiftFields = () => (
-  <div className="fields three">
-    <Field label="Until" name="until" required defaultValue="07:00" placeholder="07:00 or 8h" />
-    <Field
-      label="Budget in dollars"
-      name="budget_usd"
-      type="number"
-      min="0.01"
-      step="any"
-      placeholder="No limit"
-    />
-    <Field label="Budget in tokens" name="budget_tokens" type="number" min="1" placeholder="No limit" />
-  </div>
-);
-
 export function Shift() {
-  const isOwner = useViewer()?.is_owner;
+  const isOwner = useIsOwner();
   const start = useChange(READS, (form: Typed) =>
     answer(api.POST("/api/shift/start", { body: shiftOf(form) })),
   );

@@ -1,8 +1,8 @@
 import { MoonStar, RotateCcw, ZapOff } from "lucide-react";
 import type { Schemas } from "../api/client";
 import { between, day, moment, plural, timeOfDay } from "../lib/format";
-import { cardLink, go } from "../lib/route";
-import { Empty } from "../parts/basics";
+import { cardLink, go, runLink } from "../lib/route";
+import { Empty } from "../parts/layout";
 import { outcomeTone } from "../parts/states";
 
 type Stretch = Schemas["Stretch"];
@@ -62,7 +62,7 @@ export function Timeline({ timeline, from }: { timeline: Schemas["Timeline"]; fr
             <i key={gap.since} className="gap" style={across(gap)} />
           ))}
         </div>
-        <div className="lane whole">
+        <div className="timeline-row whole">
           <span>All cards</span>
           <div className="track">
             {timeline.busy.map((busy) => (
@@ -86,7 +86,7 @@ export function Timeline({ timeline, from }: { timeline: Schemas["Timeline"]; fr
           </div>
         </div>
         {timeline.rows.map(({ card, title, bars, marks }) => (
-          <div key={card} className="lane">
+          <div key={card} className="timeline-row">
             <a className="clip" href={cardLink(card, "runs")} title={title}>
               <span className="dim">#{card}</span> {title}
             </a>
@@ -102,7 +102,7 @@ export function Timeline({ timeline, from }: { timeline: Schemas["Timeline"]; fr
                   data-tone={outcomeTone(bar.outcome)}
                   style={across(bar)}
                   title={`${bar.outcome ?? "under way"}: ${when(bar)}\n${bar.error ?? ""}`.trim()}
-                  onClick={() => go(`${cardLink(card, "transcript")}?run=${bar.run}`)}
+                  onClick={() => go(runLink(card, bar.run))}
                 />
               ))}
               {marks.map(({ id, at, kind, actor }) => (

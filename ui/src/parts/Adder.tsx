@@ -1,6 +1,6 @@
 import { Plus } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { Button } from "./basics";
+import { Button } from "./controls";
 import { Modal } from "./overlays";
 
 /** A view's main button, and the dialog that it opens. */

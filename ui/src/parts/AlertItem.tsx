@@ -1,6 +1,8 @@
 import type { Schemas } from "../api/client";
 import { between, moment } from "../lib/format";
-import { Ago, CardLinks, Pill } from "./basics";
+import { Ago } from "./Ago";
+import { CardLinks } from "./CardLinks";
+import { Pill } from "./Pill";
 
 export function AlertItem({ kind, message, cards, raised_at, resolved_at }: Schemas["AlertView"]) {
   return (

@@ -1,6 +1,7 @@
 import type { UseMutationResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { Button, Failure } from "./basics";
+import { Button } from "./controls";
+import { Failure } from "./Loaded";
 
 /** What was typed into a form, by name. A blank field is null. */
 export function typed(form: HTMLFormElement) {

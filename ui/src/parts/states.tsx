@@ -15,7 +15,7 @@ import {
 } from "lucide-react";
 import type { Schemas } from "../api/client";
 import { capital, plural } from "../lib/format";
-import { Pill, type Tone } from "./basics";
+import { Pill, type Tone } from "./Pill";
 
 const STATES: Record<Schemas["State"], [LucideIcon, Tone]> = {
   draft: [CircleDashed, "quiet"],
@@ -30,7 +30,7 @@ const STATES: Record<Schemas["State"], [LucideIcon, Tone]> = {
   cancelled: [CircleX, "quiet"],
 };
 
-export const OUTCOMES: Record<Schemas["Outcome"], Tone> = {
+const OUTCOMES: Record<Schemas["Outcome"], Tone> = {
   finished: "good",
   unfinished: "ask",
   fatal: "bad",
@@ -49,7 +49,7 @@ export const outcomeTone = (outcome: Schemas["Outcome"] | null) => (outcome ? OU
 export function StateBadge({ state }: { state: Schemas["State"] }) {
   const [Icon, tone] = STATES[state];
   return (
-    <span className="state" data-tone={tone} data-state={state}>
+    <span className="state" data-tone={tone}>
       <Icon />
       {capital(state)}
     </span>

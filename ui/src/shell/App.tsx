@@ -1,12 +1,13 @@
 import { Compass } from "lucide-react";
 import { useState } from "react";
-import { link } from "../api/live";
+import { connection } from "../api/live";
 import { useAgents, useChoices, useMayWrite } from "../api/queries";
+import type { Connection } from "../api/stream";
 import { AddCard, adding } from "../board/AddCard";
 import { CardView } from "../card/CardView";
 import { useKeys } from "../lib/keys";
 import { go, useRoute } from "../lib/route";
-import { Empty } from "../parts/basics";
+import { Empty } from "../parts/layout";
 import { Toasts } from "../parts/Toasts";
 import { Banners } from "./Banners";
 import { Boundary } from "./Boundary";
@@ -16,14 +17,14 @@ import { SignedOut } from "./SignedOut";
 import { VIEWS } from "./views";
 
 export function App() {
-  const state = link.use()?.state;
+  const state = connection.use()?.state;
   // Nothing is read before the stream is open, so no change can fall between the two.
   if (state === undefined) return <p className="loading">Connecting…</p>;
   if (state === "refused") return <SignedOut why="This browser's sign-in is no longer good." />;
-  return <Shell />;
+  return <Shell state={state} />;
 }
 
-function Shell() {
+function Shell({ state }: { state: Connection["state"] }) {
   const [name = "", id, tab] = useRoute().path;
   const [showsKeys, setShowsKeys] = useState(false);
   const isAdding = adding.use();
@@ -39,7 +40,7 @@ function Shell() {
   const View = VIEWS.find(({ path }) => path === name)?.View ?? Nowhere;
 
   return (
-    <div className="shell" data-link={link.use()?.state}>
+    <div className="shell" data-connection={state}>
       <Sidebar current={name === "cards" ? "" : name} onKeys={() => setShowsKeys(true)} />
       <main>
         <Banners />

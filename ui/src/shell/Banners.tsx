@@ -1,11 +1,11 @@
 // Says so when what the page shows may not be true.
 
-import { link } from "../api/live";
+import { connection } from "../api/live";
 import { useStatus } from "../api/queries";
 import { moment } from "../lib/format";
 
 export function Banners() {
-  const now = link.use();
+  const now = connection.use();
   const status = useStatus();
   const stale = Object.entries(status.data?.loops ?? {}).filter(([, loop]) => loop.stale);
   if (now?.state === "lost") {

@@ -1,5 +1,5 @@
 import { Component, type ReactNode } from "react";
-import { Failure } from "../parts/basics";
+import { Failure } from "../parts/Loaded";
 
 /** A view that fails says so, and leaves the others within reach. */
 export class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {

@@ -1,14 +1,14 @@
 import { Sunrise } from "lucide-react";
 import { useLayoutEffect } from "react";
+import { useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
 import { forgetKey } from "../api/key";
-import { link } from "../api/live";
-import { useCommand, useShift, useViewer } from "../api/queries";
+import { useIsLive } from "../api/live";
+import { useAlerts, useShift, useViewer } from "../api/queries";
 import { moment } from "../lib/format";
 import { useKept } from "../lib/store";
-import { useOpenAlerts } from "../pages/Alerts";
-import { Pill } from "../parts/basics";
 import { Menu } from "../parts/overlays";
+import { Pill } from "../parts/Pill";
 import { VIEWS } from "./views";
 
 const THEMES = { light: "Light theme", dark: "Dark theme", system: "The system's theme" };
@@ -16,9 +16,9 @@ const THEMES = { light: "Light theme", dark: "Dark theme", system: "The system's
 export function Sidebar({ current, onKeys }: { current: string; onKeys: () => void }) {
   const viewer = useViewer();
   const shift = useShift().data?.shift;
-  const open = useOpenAlerts();
+  const open = useAlerts({ all: false });
   const alerts = open.error ? "?" : open.data?.length;
-  const isLive = link.use()?.state === "live";
+  const isLive = useIsLive();
   const [theme, setTheme] = useKept("theme", "system");
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme;

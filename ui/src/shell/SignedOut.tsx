@@ -1,5 +1,5 @@
 import { Sunrise } from "lucide-react";
-import { Copyable } from "../parts/basics";
+import { Copyable } from "../parts/controls";
 
 export function SignedOut({ why }: { why?: string }) {
   return (

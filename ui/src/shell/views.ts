@@ -1,10 +1,10 @@
 import { Bell, CalendarClock, FolderGit2, MoonStar, Radar, Server, SquareKanban } from "lucide-react";
 import { Board } from "../board/Board";
 import { Night } from "../night/Night";
-import { Alerts } from "../pages/Alerts";
-import { Runners } from "../pages/Runners";
-import { Schedules } from "../pages/Schedules";
-import { Workspaces } from "../pages/Workspaces";
+import { Alerts } from "../views/Alerts";
+import { Runners } from "../views/Runners";
+import { Schedules } from "../views/Schedules";
+import { Workspaces } from "../views/Workspaces";
 import { Watches } from "../watches/Watches";
 
 export const VIEWS = [

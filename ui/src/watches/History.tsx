@@ -3,8 +3,11 @@ import { useState } from "react";
 import { answer, api, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
 import { moment } from "../lib/format";
-import { Button, CardLink, Loaded, Tick } from "../parts/basics";
-import { NEWS, PollPill, TextDiff } from "./parts";
+import { CardLink } from "../parts/CardLinks";
+import { Button, Tick } from "../parts/controls";
+import { Loaded } from "../parts/Loaded";
+import { NEWS, PollPill } from "./PollPill";
+import { TextDiff } from "./TextDiff";
 
 type Poll = Schemas["PollView"];
 

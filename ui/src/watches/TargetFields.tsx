@@ -1,11 +1,13 @@
 // What a watch looks at, with a preview of what it would compare.
 
+import { useChange } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { useChange } from "../api/queries";
 import { duration, plural } from "../lib/format";
-import { Button, Failure, Field, Scrolling } from "../parts/basics";
+import { Area, Button, Field } from "../parts/controls";
 import { type Typed, typed } from "../parts/Form";
-import { TextDiff } from "./parts";
+import { Failure } from "../parts/Loaded";
+import { Scrolling } from "../parts/layout";
+import { TextDiff } from "./TextDiff";
 
 const targetOf = (form: Typed) => ({
   url: form.text("url") ?? "",
@@ -21,7 +23,7 @@ export const watchOf = (form: Typed) => ({
 });
 
 export function TargetFields({ watch }: { watch?: Schemas["WatchView"] }) {
-  const trial = useChange([], (form: Typed) =>
+  const preview = useChange([], (form: Typed) =>
     answer(api.POST("/api/watches/try", { body: { ...targetOf(form), links: watch?.links } })),
   );
   return (
@@ -50,15 +52,12 @@ export function TargetFields({ watch }: { watch?: Schemas["WatchView"] }) {
         <Field label="Name" name="name" defaultValue={watch?.name} placeholder="Optional" />
       </div>
       <div className="fields">
-        <label className="field">
-          <span>Ignore</span>
-          <textarea
-            name="ignore"
-            rows={1}
-            defaultValue={watch?.ignore.join("\n")}
-            placeholder="A regular expression on each line"
-          />
-        </label>
+        <Area
+          label="Ignore"
+          name="ignore"
+          defaultValue={watch?.ignore.join("\n")}
+          placeholder="A regular expression on each line"
+        />
         <Field
           label="Only if added text matches"
           name="require"
@@ -68,15 +67,15 @@ export function TargetFields({ watch }: { watch?: Schemas["WatchView"] }) {
       </div>
       <div className="row">
         <Button
-          disabled={trial.isPending}
-          onClick={(event) => trial.mutate(typed(event.currentTarget.form as HTMLFormElement))}
+          disabled={preview.isPending}
+          onClick={(event) => preview.mutate(typed(event.currentTarget.form as HTMLFormElement))}
         >
-          {trial.isPending ? "Fetching…" : "Preview"}
+          {preview.isPending ? "Fetching…" : "Preview"}
         </Button>
         <small>Fetches twice, to find what moves by itself.</small>
       </div>
-      <Failure error={trial.error} />
-      {trial.data && <Preview {...trial.data} />}
+      <Failure error={preview.error} />
+      {preview.data && <Preview {...preview.data} />}
     </>
   );
 }

@@ -1,13 +1,17 @@
 import { useQuery } from "@tanstack/react-query";
-import { ArrowLeft } from "lucide-react";
 import { useState } from "react";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
-import { useChange, useCommand, useMayWrite } from "../api/queries";
+import { useMayWrite } from "../api/queries";
 import { duration } from "../lib/format";
-import { Ago, Button, FactList, Loaded, Pill } from "../parts/basics";
+import { Ago } from "../parts/Ago";
+import { Button } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
+import { Loaded } from "../parts/Loaded";
+import { FactList, ItemHeader } from "../parts/layout";
 import { Menu, Modal } from "../parts/overlays";
+import { Pill } from "../parts/Pill";
 import { History } from "./History";
 import { TargetFields, watchOf } from "./TargetFields";
 
@@ -45,11 +49,7 @@ function Heading({ watch }: { watch: WatchView }) {
   const mayChange = useMayWrite() && watch.state !== "ended";
   const isPaused = watch.state === "paused";
   return (
-    <header className="bar card-bar">
-      <a className="icon" href="#/watches" aria-label="Back to the watches">
-        <ArrowLeft />
-      </a>
-      <h1 className="grow clip">{watch.name}</h1>
+    <ItemHeader back={{ href: "#/watches", label: "Back to the watches" }} title={watch.name}>
       <Pill tone={watch.state === "active" ? "good" : "quiet"}>{watch.state}</Pill>
       {mayChange && (
         <>
@@ -74,7 +74,7 @@ function Heading({ watch }: { watch: WatchView }) {
         </>
       )}
       {isEditing && <Edit watch={watch} onClose={() => setEditing(false)} />}
-    </header>
+    </ItemHeader>
   );
 }
 

@@ -1,17 +1,22 @@
 import { useQuery } from "@tanstack/react-query";
 import { Radar } from "lucide-react";
-import { useState } from "react";
+import { useChange } from "../api/changes";
 import { answer, api, everyItem, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
-import { useChange, useMayWrite } from "../api/queries";
+import { useMayWrite } from "../api/queries";
 import { CardFields, cardOf } from "../board/CardFields";
 import { duration } from "../lib/format";
 import { go, useRoute } from "../lib/route";
 import { Adder } from "../parts/Adder";
-import { Ago, CardLink, Empty, Header, Loaded, Pill, Table } from "../parts/basics";
+import { Ago } from "../parts/Ago";
+import { CardLink } from "../parts/CardLinks";
 import { Form, type Typed } from "../parts/Form";
-import { Some } from "../parts/Some";
-import { PollPill } from "./parts";
+import { Loaded } from "../parts/Loaded";
+import { Empty, Header } from "../parts/layout";
+import { Pill } from "../parts/Pill";
+import { useSearch } from "../parts/search";
+import { LongTable } from "../parts/tables";
+import { PollPill } from "./PollPill";
 import { TargetFields, watchOf } from "./TargetFields";
 import { Watch } from "./Watch";
 
@@ -26,19 +31,11 @@ function AllWatches() {
     queryFn: () => everyItem((query) => answer(api.GET("/api/watches", { params: { query } }))),
     meta: onKinds("watch."),
   });
-  const [search, setSearch] = useState("");
-  const matches = ({ name, url }: Schemas["WatchView"]) => `${name} ${url}`.toLowerCase().includes(search);
+  const search = useSearch("Search watches");
   return (
     <>
       <Header title="Watches">
-        <span className="grow">
-          <input
-            type="search"
-            aria-label="Search watches"
-            placeholder="Search"
-            onChange={(event) => setSearch(event.target.value.toLowerCase())}
-          />
-        </span>
+        {search.field}
         {useMayWrite() && <Adder title="Add watch">{() => <NewWatch />}</Adder>}
       </Header>
       <Loaded query={watches}>
@@ -48,15 +45,11 @@ function AllWatches() {
               A watch polls a page, a feed or an API, and adds a card when it changes.
             </Empty>
           ) : (
-            <Some of={all.filter(matches)}>
-              {(shown) => (
-                <Table headings={["Watch", "Last poll", "Every", "Next", "Last card"]}>
-                  {shown.map((watch) => (
-                    <Row key={watch.id} {...watch} />
-                  ))}
-                </Table>
-              )}
-            </Some>
+            <LongTable
+              headings={["Watch", "Last poll", "Every", "Next", "Last card"]}
+              items={all.filter(({ name, url }) => search.finds(`${name} ${url}`))}
+              row={(watch) => <Row key={watch.id} {...watch} />}
+            />
           )
         }
       </Loaded>

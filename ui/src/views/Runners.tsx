@@ -1,12 +1,18 @@
 import { useQuery } from "@tanstack/react-query";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { link, onKinds } from "../api/live";
-import { RUNNERS, useChange, useCommand, useViewer } from "../api/queries";
+import { onKinds, useIsLive } from "../api/live";
+import { RUNNERS, useIsOwner } from "../api/queries";
 import { moment } from "../lib/format";
 import { Adder } from "../parts/Adder";
-import { CardLinks, Copyable, Field, Header, Loaded, Pill, Table } from "../parts/basics";
+import { CardLinks } from "../parts/CardLinks";
+import { Copyable, Field } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
+import { Loaded } from "../parts/Loaded";
+import { Header } from "../parts/layout";
 import { Menu } from "../parts/overlays";
+import { Pill } from "../parts/Pill";
+import { Table } from "../parts/tables";
 
 type Runner = Schemas["RunnerView"];
 
@@ -23,18 +29,15 @@ export function Runners() {
   return (
     <>
       <Header title="Runners">
-        <span className="grow" />
-        {useViewer()?.is_owner && <Adder title="Invite a runner">{() => <Invite />}</Adder>}
+        {useIsOwner() && <Adder title="Invite a runner">{() => <Invite />}</Adder>}
       </Header>
       <Loaded query={runners}>
         {(all) => (
-          <div className="pane flush">
-            <Table headings={["Runner", "Presence", "Slots", "Running", "Agents", ""]}>
-              {all.map((runner) => (
-                <Row key={runner.name} runner={runner} cards={load.data && (load.data[runner.name] ?? [])} />
-              ))}
-            </Table>
-          </div>
+          <Table headings={["Runner", "Presence", "Slots", "Running", "Agents", ""]}>
+            {all.map((runner) => (
+              <Row key={runner.name} runner={runner} cards={load.data && (load.data[runner.name] ?? [])} />
+            ))}
+          </Table>
         )}
       </Loaded>
     </>
@@ -72,7 +75,7 @@ function Invite() {
 
 function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
   const { name, labels, slots, agents, draining, invited_until } = runner;
-  const presence = (link.use()?.state === "live" && runner.presence) || "unknown";
+  const presence = (useIsLive() && runner.presence) || "unknown";
   const params = { path: { name } };
   const command = useCommand(READS, (action: "drain" | "resume" | "revoke") =>
     answer<unknown>(api.POST(`/api/runners/{name}/${action}`, { params, body: {} })),
@@ -101,7 +104,7 @@ function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
       </td>
       <td data-label="agents">{invited_until ? "unknown" : agents?.join(", ") || "none"}</td>
       <td className="end">
-        {useViewer()?.is_owner && (
+        {useIsOwner() && (
           <Menu
             label={`Actions of ${name}`}
             choices={[

@@ -1,16 +1,23 @@
 import { useQuery } from "@tanstack/react-query";
 import { CalendarClock } from "lucide-react";
 import { useState } from "react";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api, everyItem, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
-import { useChange, useCommand, useMayWrite } from "../api/queries";
+import { useMayWrite } from "../api/queries";
 import { CardFields, cardOf } from "../board/CardFields";
 import { moment } from "../lib/format";
-import { ShiftFields, shiftOf } from "../night/Shift";
+import { ShiftFields, shiftOf } from "../night/ShiftFields";
 import { Adder } from "../parts/Adder";
-import { Ago, CardLink, Empty, Field, Header, Loaded, Pill, Table, Tick, type Tone } from "../parts/basics";
+import { Ago } from "../parts/Ago";
+import { CardLink } from "../parts/CardLinks";
+import { Field, Tick } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
+import { Loaded } from "../parts/Loaded";
+import { Empty, Header } from "../parts/layout";
 import { Menu } from "../parts/overlays";
+import { Pill, type Tone } from "../parts/Pill";
+import { Table } from "../parts/tables";
 
 const READS = ["schedules"];
 const RESULTS: Record<Schemas["Result"], Tone> = {
@@ -30,7 +37,6 @@ export function Schedules() {
   return (
     <>
       <Header title="Schedules">
-        <span className="grow" />
         {useMayWrite() && <Adder title="Add schedule">{(close) => <NewSchedule onDone={close} />}</Adder>}
       </Header>
       <Loaded query={schedules}>
@@ -40,13 +46,11 @@ export function Schedules() {
               A schedule adds a card or starts a shift at set times.
             </Empty>
           ) : (
-            <div className="pane flush">
-              <Table headings={["Schedule", "When", "Next", "Last", ""]}>
-                {all.map((schedule) => (
-                  <Row key={schedule.id} schedule={schedule} />
-                ))}
-              </Table>
-            </div>
+            <Table headings={["Schedule", "When", "Next", "Last", ""]}>
+              {all.map((schedule) => (
+                <Row key={schedule.id} schedule={schedule} />
+              ))}
+            </Table>
           )
         }
       </Loaded>

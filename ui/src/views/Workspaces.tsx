@@ -1,33 +1,31 @@
 import { useQuery } from "@tanstack/react-query";
 import { FolderGit2 } from "lucide-react";
-import { memo, useState } from "react";
+import { memo } from "react";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
-import { useChange, useCommand, useViewer } from "../api/queries";
+import { useIsOwner } from "../api/queries";
 import { useSnapshot, WORKSPACES } from "../api/snapshots";
 import { Adder } from "../parts/Adder";
-import { Ago, CardLink, Empty, Field, Header, Loaded, Pill, Table } from "../parts/basics";
+import { Ago } from "../parts/Ago";
+import { CardLink } from "../parts/CardLinks";
+import { Field } from "../parts/controls";
 import { Form, type Typed } from "../parts/Form";
-import { GitCounts } from "../parts/GitBadge";
+import { GitCounts } from "../parts/git";
+import { Loaded } from "../parts/Loaded";
+import { Empty, Header } from "../parts/layout";
 import { Menu } from "../parts/overlays";
-import { Some } from "../parts/Some";
+import { Pill } from "../parts/Pill";
+import { useSearch } from "../parts/search";
+import { LongTable } from "../parts/tables";
 
 export function Workspaces() {
   const workspaces = useQuery(WORKSPACES);
-  const isOwner = useViewer()?.is_owner;
-  const [search, setSearch] = useState("");
-  const found =
-    workspaces.data?.filter(({ path, project }) => `${path} ${project}`.toLowerCase().includes(search)) ?? [];
+  const isOwner = useIsOwner();
+  const search = useSearch("Search workspaces");
   return (
     <>
       <Header title="Workspaces">
-        <span className="grow">
-          <input
-            type="search"
-            aria-label="Search workspaces"
-            placeholder="Search"
-            onChange={(event) => setSearch(event.target.value.toLowerCase())}
-          />
-        </span>
+        {search.field}
         {isOwner && <Adder title="Add workspace">{(close) => <NewWorkspace onDone={close} />}</Adder>}
       </Header>
       <Loaded query={workspaces}>
@@ -37,15 +35,11 @@ export function Workspaces() {
               Each card's worktree shows here, with its live git state. You can add checkouts of your own too.
             </Empty>
           ) : (
-            <Some of={found}>
-              {(shown) => (
-                <Table headings={["Checkout", "Branch", "Against its base", "State", "Read", ""]}>
-                  {shown.map((workspace) => (
-                    <Row key={workspace.id} workspace={workspace} />
-                  ))}
-                </Table>
-              )}
-            </Some>
+            <LongTable
+              headings={["Workspace", "Branch", "Against its base", "State", "Read", ""]}
+              items={all.filter(({ path, project }) => search.finds(`${path} ${project}`))}
+              row={(workspace) => <Row key={workspace.id} workspace={workspace} />}
+            />
           )
         }
       </Loaded>
@@ -59,7 +53,7 @@ function NewWorkspace({ onDone }: { onDone: () => void }) {
   );
   return (
     <Form change={add} verb="Add" onDone={onDone}>
-      <Field label="Path" name="path" required hint="A git checkout on the server's machine." />
+      <Field label="Path" name="path" required placeholder="A git checkout on the server's machine" />
     </Form>
   );
 }
@@ -68,7 +62,7 @@ const Row = memo(
   ({ workspace: { id, path, project, runner, card } }: { workspace: Schemas["WorkspaceView"] }) => {
     const latest = useSnapshot(id, runner);
     const snapshot = latest instanceof Error ? undefined : latest;
-    const isOwner = useViewer()?.is_owner;
+    const isOwner = useIsOwner();
     const remove = useCommand(["workspaces"], () =>
       answer(api.DELETE("/api/workspaces/{workspace_id}", { params: { path: { workspace_id: id } } })),
     );

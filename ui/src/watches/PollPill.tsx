@@ -1,5 +1,5 @@
 import type { Schemas } from "../api/client";
-import { Pill, Scrolling, type Tone } from "../parts/basics";
+import { Pill, type Tone } from "../parts/Pill";
 
 type Poll = Schemas["PollView"];
 
@@ -18,20 +18,4 @@ export const NEWS = (Object.keys(STATUSES) as Poll["status"][]).filter((status) 
 export function PollPill({ poll }: { poll: Poll }) {
   const [words, tone] = STATUSES[poll.status];
   return <Pill tone={tone}>{poll.reason ? `${words}: ${poll.reason.replaceAll("_", " ")}` : words}</Pill>;
-}
-
-const KINDS: Record<string, string> = { "+": "added", "-": "removed" };
-
-export function TextDiff({ label, diff }: { label: string; diff: string }) {
-  // Neighbouring lines of one kind make one element, so that a long diff stays light.
-  const stretches = [...diff.matchAll(/^(.).*(?:\n\1.*)*/gm)];
-  return (
-    <Scrolling className="text-diff" label={label}>
-      {stretches.map(({ index, 0: text, 1: sign = "" }) => (
-        <div key={index} className="line" data-kind={KINDS[sign]}>
-          <code>{text}</code>
-        </div>
-      ))}
-    </Scrolling>
-  );
 }

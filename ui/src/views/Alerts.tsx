@@ -1,33 +1,25 @@
-import { useQuery } from "@tanstack/react-query";
 import { BellOff } from "lucide-react";
 import { useState } from "react";
-import { answer, api, everyItem, type Schemas } from "../api/client";
-import { link, onKinds } from "../api/live";
-import { useStatus } from "../api/queries";
+import type { Schemas } from "../api/client";
+import { useIsLive } from "../api/live";
+import { useAlerts, useStatus } from "../api/queries";
 import { plural } from "../lib/format";
+import { Ago } from "../parts/Ago";
 import { AlertItem } from "../parts/AlertItem";
-import { Ago, Empty, Header, Loaded, Pill, Tick } from "../parts/basics";
-
-const useAlerts = (all: boolean) =>
-  useQuery({
-    queryKey: ["alerts", all],
-    queryFn: () =>
-      everyItem((page) => answer(api.GET("/api/alerts", { params: { query: { all, ...page } } }))),
-    meta: onKinds("alert.", "card.tripped"),
-  });
-
-export const useOpenAlerts = () => useAlerts(false);
+import { Tick } from "../parts/controls";
+import { Loaded } from "../parts/Loaded";
+import { Empty, Header } from "../parts/layout";
+import { Pill } from "../parts/Pill";
 
 export function Alerts() {
   const [all, setAll] = useState(false);
   return (
     <>
       <Header title="Alerts">
-        <span className="grow" />
         <Tick label="Resolved ones too" checked={all} onChange={() => setAll(!all)} />
       </Header>
       <div className="pane stack">
-        <Loaded query={useAlerts(all)}>
+        <Loaded query={useAlerts({ all })}>
           {(alerts) => (
             <section className="panel">
               {alerts.length === 0 && <Empty icon={BellOff} title="No alert is open" />}
@@ -52,7 +44,7 @@ function Health({ stale, error, last_beat }: Schemas["Status"]["loops"][string])
 
 function Loops() {
   const status = useStatus();
-  const isKnown = link.use()?.state === "live" && !status.error;
+  const isKnown = useIsLive() && !status.error;
   return (
     <section className="panel" aria-label="Heartbeats">
       <h2>Heartbeats</h2>

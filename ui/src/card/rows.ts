@@ -1,26 +1,11 @@
-// A card's diff: how it is read, and how it is laid out in rows.
-
-import { keepPreviousData, queryOptions } from "@tanstack/react-query";
-import { answer, api, type Schemas } from "../api/client";
-import { onCard } from "../api/live";
+import type { Schemas } from "../api/client";
 
 export type File = Schemas["FileDiff"];
 type Line = Schemas["DiffLine"];
-export type Take = Schemas["CardDiff"]["taken"];
 export type Row =
   | { kind: "file" | "omitted"; file: File }
   | { kind: "hunk"; header: string }
   | { kind: "line"; path: string; line: Line; counterpart?: Line };
-
-export const diffQuery = (card_id: number, take?: Take, file?: string) =>
-  queryOptions({
-    queryKey: ["diff", card_id, take, file],
-    queryFn: () =>
-      answer(api.GET("/api/cards/{card_id}/diff", { params: { path: { card_id }, query: { take, file } } })),
-    meta: onCard(card_id),
-    placeholderData: keepPreviousData,
-    refetchInterval: false,
-  });
 
 export function rowsOf(files: File[], folded: Set<string>): Row[] {
   return files.flatMap((file): Row[] => {

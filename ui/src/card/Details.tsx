@@ -1,11 +1,13 @@
 import type { ReactNode } from "react";
 import { compact, count, dollars, duration, moment } from "../lib/format";
-import { CardLinks, Copyable, FactList, Scrolling } from "../parts/basics";
-import { CardGit } from "../parts/GitBadge";
-import type { Card } from "./CardView";
+import { CardLinks } from "../parts/CardLinks";
+import { Copyable } from "../parts/controls";
+import { CardGit } from "../parts/git";
+import { FactList, Scrolling } from "../parts/layout";
+import type { Card } from "./queries";
 import { ScorePlot } from "./ScorePlot";
 
-export function Facts({ card }: { card: Card }) {
+export function Details({ card }: { card: Card }) {
   const code = (text?: string | null) => text && <code>{text}</code>;
   const runs = card.runs ?? [];
   /** Says so when some runs did not tell. */
