@@ -12,10 +12,8 @@ class Doorway(ThreadingTCPServer):
 
     def __init__(self, url):
         super().__init__(("127.0.0.1", 0), _Passage)
-        self.behind, self.url = (
-            ("127.0.0.1", urlsplit(url).port),
-            f"http://127.0.0.1:{self.server_address[1]}",
-        )
+        self.behind = ("127.0.0.1", urlsplit(url).port)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.open, self.most, self.requests = set(), 0, []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

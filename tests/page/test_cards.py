@@ -1,9 +1,12 @@
 """A card's life, in Chromium."""
 
 import os
+import sys
 
 from playwright.sync_api import expect
 
+from tests.fleet.conftest import launch
+from tests.fleet.crew import config, invite, runners
 from tests.page.browser import button, go, region, sign_in
 from tests.support import eventually
 
@@ -143,8 +146,8 @@ def test_the_board_is_searched_and_offers_only_what_the_server_allows(server, pa
     expect(page).to_have_url(f"{server.url}/#/?search=odd")
     expect(tiles).to_have_count(1)
     button(page, "Actions of card 41").click()
-    expect(page.get_by_role("menuitem")).to_have_text(["Resume", "Mark done", "Cancel card"])
-    page.get_by_role("menuitem", name="Resume").click()
+    expect(page.get_by_role("menuitem")).to_have_text(["Start", "Mark done", "Cancel card"])
+    page.get_by_role("menuitem", name="Start").click()
     expect(region(page, "Closed")).to_contain_text("Odd one")
     expect(button(page, "Actions of card 41")).to_have_count(0)
 
@@ -155,13 +158,44 @@ def test_a_question_is_answered_and_scores_are_plotted(server, page, repo):
     button(page, "Start shift").click()
     expect(region(page, "Shift")).to_contain_text("A shift is on")
     go(page, f"cards/{card}")
-    button(page, "Resume").click()
+    button(page, "Start").click()
 
     page.get_by_label("Answer").fill("Skip the check")
     expect(region(page, "Standing")).to_contain_text("It needs your answer")
-    server.api.request("PATCH", f"/api/cards/{card}", {"check": None})
-    page.keyboard.press("Enter")
-    expect(button(page, "Merge")).to_be_visible()
+    page.get_by_role("link", name="Diff").click()
+    expect(page.get_by_text("No commit has scored better")).to_be_visible()
+    page.get_by_label("Commit").select_option("latest")
+    expect(page.get_by_text("check failed")).to_be_visible()
+    server.api.request("PATCH", f"/api/cards/{card}", {"check": "true"})
+    page.get_by_label("Answer").press("Enter")
+    expect(page.get_by_text("check passed")).to_be_visible()
+    page.get_by_role("link", name="Details").click()
     expect(page.get_by_role("figure")).to_contain_text("Best score 7")
     page.get_by_role("link", name="Events").click()
     expect(region(page, "Events")).to_contain_text("Skip the check")
+
+
+def test_an_edit_sends_only_what_was_changed_in_the_form(server, page):
+    card = server.add("Two\r\nlines", run=":\r\n:", draft=True)
+    go(page, f"cards/{card}")
+    button(page, "More actions").click()
+    page.get_by_role("menuitem", name="Edit").click()
+    page.get_by_label("Time limit").fill("6h")
+    page.get_by_label("Runner labels").fill("gpu, linux")
+    server.api.request("PATCH", f"/api/cards/{card}", {"priority": 3})
+    button(page, "Save").click()
+
+    expect(region(page, "Details")).to_contain_text("Time limit6h")
+    edits = server.api.get("/api/events", kind="card.edited")["items"]
+    assert [edit["data"]["fields"] for edit in edits] == [["priority"], ["on", "timeout"]]
+
+
+def test_a_remote_card_shows_how_to_reach_its_ports(new_server, context):
+    server = new_server(config()).start("--slots", 0)
+    launch(new_server(), "runner", "up", "--invite", invite(server, "attic"))
+    card = server.add(run=f"exec {sys.executable} -m http.server -b 127.0.0.1 0")
+    page = sign_in(context, server.api)
+    go(page, f"cards/{card}")
+
+    [port] = eventually(lambda: runners(server)["attic"]["ports"])
+    expect(region(page, "Ports")).to_contain_text(f"tilldawn forward {card} {port}")

@@ -13,6 +13,7 @@ export const BOARD_NEWS = onKinds(
   "shift.",
   "runner.",
   "merge.",
+  "pr.",
 );
 
 export const useViewer = () =>

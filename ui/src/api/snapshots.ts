@@ -89,6 +89,12 @@ export const WORKSPACES = {
   refetchInterval: false,
 } as const;
 
-/** Null if the card has none, such as after a clean-up. */
-export const useWorkspaceOf = (card: number) =>
-  useQuery({ ...WORKSPACES, select: (all) => all.find((each) => each.card === card)?.id ?? null }).data;
+/** Null if the card has no workspace, such as after a clean-up. */
+export function useSnapshotOfCard(card: number, runner: string | null) {
+  const { data: workspace, error } = useQuery({
+    ...WORKSPACES,
+    select: (all) => all.find((each) => each.card === card)?.id ?? null,
+  });
+  const snapshot = useSnapshot(workspace ?? undefined, runner);
+  return workspace === null ? null : (snapshot ?? error ?? undefined);
+}

@@ -50,7 +50,7 @@ export function Board() {
         <Filters />
         {mayWrite && (
           <Button kind="primary" onClick={() => adding.set(true)}>
-            <Plus /> Add card <kbd>C</kbd>
+            <Plus /> Add card <kbd>c</kbd>
           </Button>
         )}
       </Header>

@@ -29,6 +29,7 @@ export function cardOf(form: Typed): Schemas["NewCard"] {
 type Props = { placeholder: string; prompt?: string; onPrompt?: (text: string) => void };
 
 export function CardFields({ placeholder, prompt, onPrompt }: Props) {
+  // A name in brackets is that of plain commands, which are listed while they are held.
   const agents = useAgents().data?.filter(({ name }) => !name.startsWith("("));
   const repos = useChoices().data?.repos;
   const [chosenAgent, setAgent] = useState<string>();

@@ -38,8 +38,8 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
   const [take, setTake] = useState<Take>();
   // Chosen once, so that the view does not change under the reader when the card moves on.
   const [first] = useState(card.actions.includes("merge") ? "diff" : "transcript");
-  const tab = asked ?? first;
   const tabs = Object.entries(TABS).filter(([name]) => name !== "diff" || card.repo);
+  const tab = tabs.find(([name]) => name === asked)?.[0] ?? first;
   const show = (name: string) => () => location.replace(cardLink(card.id, name));
   useKeys({ t: show("transcript"), d: show(card.repo ? "diff" : tab), r: show("runs"), e: show("events") });
   useKeys({ j: () => scrollPane(STEP), k: () => scrollPane(-STEP) });
@@ -76,7 +76,7 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
           ]}
         />
       </ItemHeader>
-      <div className="card" data-tab={tab}>
+      <div className="card">
         <div className="work">
           <Standing card={card} mayReset={allows("reset")} onEdit={() => setEditing(true)} />
           <nav className="tabs" aria-label="Parts of the card">
@@ -96,7 +96,7 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
             <Diff card={card} take={take} onTake={setTake} comments={comments} mayComment={allows("say")} />
           )}
           {tab === "runs" && <Runs card={card} />}
-          {tab === "events" && <Events card={card.id} />}
+          {tab === "events" && <Events card={card} />}
           {tab === "details" && <Details card={card} />}
           {allows("say") && <Composer card={card} comments={comments} />}
         </div>

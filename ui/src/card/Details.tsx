@@ -1,14 +1,17 @@
 import type { ReactNode } from "react";
+import { useIsOwner } from "../api/queries";
 import { compact, count, dollars, duration, moment } from "../lib/format";
 import { CardLinks } from "../parts/CardLinks";
 import { Copyable } from "../parts/controls";
 import { CardGit } from "../parts/git";
 import { FactList, Scrolling } from "../parts/layout";
+import { Ports } from "./Ports";
 import type { Card } from "./queries";
 import { ScorePlot } from "./ScorePlot";
 
 export function Details({ card }: { card: Card }) {
   const code = (text?: string | null) => text && <code>{text}</code>;
+  const isOwner = useIsOwner();
   const runs = card.runs ?? [];
   /** Says so when some runs did not tell. */
   const spent = (name: "tokens" | "cost_usd", show: (value: number | null) => string) => {
@@ -33,9 +36,11 @@ export function Details({ card }: { card: Card }) {
     Setup: code(card.setup),
     Check: code(card.check),
     Score: code(card.score),
+    "Time limit": duration(Number(card.timeout)),
     Protected: card.protect?.join(", "),
     Lock: card.lock,
     Sandbox: card.confined ? ["confined", ...grants].join(" + ") : "not confined",
+    Repository: code(card.repo),
     Base: card.base,
     "Pull request": card.pr_url && <PullRequest url={card.pr_url} state={card.pr_state} />,
     Worked: runs.length > 0 && duration(runs.reduce((sum, run) => sum + run.seconds, 0)),
@@ -57,6 +62,7 @@ export function Details({ card }: { card: Card }) {
       <FactList facts={facts} />
       {card.branch && card.runner && <CardGit card={card} />}
       {card.worktree && <Copyable text={card.worktree} />}
+      {isOwner && card.worktree && <Ports card={card} />}
     </Scrolling>
   );
 }

@@ -9,6 +9,7 @@ import { Button } from "../parts/controls";
 import { LineCounts } from "../parts/git";
 import { Failure, Loaded } from "../parts/Loaded";
 import { Empty } from "../parts/layout";
+import { Pill } from "../parts/Pill";
 import type { Comments } from "./comments";
 import { CodeLine, FileHeading } from "./DiffRows";
 import { type Card, diffQuery, type Take } from "./queries";
@@ -25,11 +26,14 @@ export function Diff({ take, onTake, ...props }: Props & Taking) {
     <Loaded query={useQuery(diffQuery(props.card.id, take))}>
       {(diff) => (
         <>
-          <Summary diff={diff} isUnderWay={props.card.open_run !== null} onTake={onTake} />
+          <Summary diff={diff} card={props.card} onTake={onTake} />
           {diff.files.length > 0 ? (
             <Files {...props} diff={diff} />
           ) : (
-            <Empty icon={FileCheck} title="No committed changes" />
+            <Empty icon={FileCheck} title="No committed changes">
+              {diff.commit !== diff.latest &&
+                "No commit has scored better than the base. The work is in the latest commit."}
+            </Empty>
           )}
         </>
       )}
@@ -37,7 +41,7 @@ export function Diff({ take, onTake, ...props }: Props & Taking) {
   );
 }
 
-function Summary({ diff, isUnderWay, onTake }: Taking & { diff: CardDiff; isUnderWay: boolean }) {
+function Summary({ diff, card, onTake }: Taking & { diff: CardDiff; card: Card }) {
   const unlisted = diff.files_changed - diff.files.length;
   return (
     <div className="strip">
@@ -55,10 +59,18 @@ function Summary({ diff, isUnderWay, onTake }: Taking & { diff: CardDiff; isUnde
       <span className="grow">
         {plural(diff.files_changed, "file")} in <code>{diff.commit.slice(0, 8)}</code> against {diff.base}
         {unlisted > 0 && `; ${count(unlisted)} of them are not listed`}
-        {isUnderWay && "; the run under way is not in it yet"}
+        {card.open_run !== null && "; the run under way is not in it yet"}
       </span>
+      {card.check && <Verdict card={card} commit={diff.commit} />}
     </div>
   );
+}
+
+/** What the check said of this very commit. */
+function Verdict({ card, commit }: { card: Card; commit: string }) {
+  const run = card.runs?.findLast(({ head, passed }) => head === commit && passed !== null);
+  if (!run) return <Pill>not checked</Pill>;
+  return run.passed ? <Pill tone="good">check passed</Pill> : <Pill tone="bad">check failed</Pill>;
 }
 
 const together = (answers: UseQueryResult<CardDiff>[]) => ({

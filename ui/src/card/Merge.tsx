@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { GitMerge } from "lucide-react";
 import { useCommand } from "../api/changes";
 import { answer, api, everyItem } from "../api/client";
-import { cache, onKinds } from "../api/live";
+import { onKinds } from "../api/live";
 import { Button } from "../parts/controls";
 import { CARD_READS, diffQuery, ofCard, type Take } from "./queries";
 
@@ -14,16 +14,18 @@ export function Merge({ card, take }: { card: number; take?: Take }) {
     queryFn: () => everyItem((query) => answer(api.GET("/api/merges", { params: { query } }))),
     meta: onKinds("merge."),
   });
-  const merge = useCommand(READS, () => {
-    // What was looked at is what is merged: the server refuses if the card offers another commit by now.
-    const commit = cache.getQueryData(diffQuery(card, take).queryKey)?.commit;
-    return answer(api.POST("/api/cards/{card_id}/merge", { ...ofCard(card), body: { take, commit } }));
-  });
+  // What was looked at is what is merged: the server refuses if the card offers another commit by now.
+  const seen = useQuery({ ...diffQuery(card, take), enabled: false, placeholderData: undefined });
+  const merge = useCommand(READS, () =>
+    answer(
+      api.POST("/api/cards/{card_id}/merge", { ...ofCard(card), body: { take, commit: seen.data?.commit } }),
+    ),
+  );
   const withdraw = useCommand(READS, () => answer(api.DELETE("/api/cards/{card_id}/merge", ofCard(card))));
   return queue.data?.some((queued) => queued.card === card) ? (
     <Button onClick={() => withdraw.mutate()}>Withdraw the merge</Button>
   ) : (
-    <Button kind="primary" disabled={merge.isPending} onClick={() => merge.mutate()}>
+    <Button kind="primary" disabled={merge.isPending || seen.isLoading} onClick={() => merge.mutate()}>
       <GitMerge /> Merge
     </Button>
   );

@@ -14,7 +14,7 @@ const LABELS = {
 type Action = keyof typeof LABELS;
 const FINAL: Action[] = ["done", "cancel"];
 
-export function useActions(card: Pick<Schemas["Tile"], "id" | "actions" | "title">) {
+export function useActions(card: Pick<Schemas["Tile"], "id" | "state" | "actions" | "title">) {
   const mayWrite = useMayWrite();
   const command = useCommand(CARD_READS, (action: Action) =>
     answer(api.POST(`/api/cards/{card_id}/${action}`, { ...ofCard(card.id), body: {} })),
@@ -28,7 +28,7 @@ export function useActions(card: Pick<Schemas["Tile"], "id" | "actions" | "title
     .filter(allows)
     .map((action): Choice & { action: Action } => ({
       action,
-      label: LABELS[action],
+      label: card.state === "draft" && action === "resume" ? "Start" : LABELS[action],
       act: () => act(action),
       tone: action === "cancel" ? "bad" : undefined,
     }));

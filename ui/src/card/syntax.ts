@@ -24,7 +24,7 @@ refractor.alias({ cpp: ["cc", "h", "hpp"], rust: "rs", typescript: ["tsx", "jsx"
 const LONGEST_LINE = 300;
 
 type Node = ReturnType<typeof refractor.highlight>["children"][number];
-export type Token = { start: number; end: number; kind?: string };
+type Token = { start: number; end: number; kind?: string };
 
 export function tokens(path: string, text: string): Token[] {
   const language = path.split(".").at(-1) ?? "";

@@ -5,7 +5,13 @@ export const plural = (value: number, noun: string) => `${count(value)} ${noun}$
 export const dollars = (value: number | null) => (value === null ? UNKNOWN : `$${value.toFixed(2)}`);
 export const compact = (value: number | null) =>
   value === null ? UNKNOWN : value.toLocaleString("en", { notation: "compact" });
-export const figure = (value: number) => value.toLocaleString("en", { maximumSignificantDigits: 6 });
+/** Six digits, or all of those before the point. */
+export const figure = (value: number) =>
+  value.toLocaleString("en", {
+    maximumSignificantDigits: 6,
+    maximumFractionDigits: 0,
+    roundingPriority: "morePrecision",
+  });
 export const capital = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);
 
 const UNITS = [

@@ -43,7 +43,7 @@ export function Figures({ report }: Props) {
       runs_without_cost > 0
         ? `unknown for ${plural(runs_without_cost, "run")}`
         : tokens === null
-          ? "no run named one"
+          ? "no run reported it"
           : `${compact(tokens)} tokens`,
     ],
   ];
@@ -86,7 +86,7 @@ export function Findings({ report }: Props) {
           {standings.map(({ card, title, base, best }) => (
             <li key={card} className="row">
               <a className="grow clip" href={cardLink(card)}>
-                {title}
+                <span className="dim">#{card}</span> {title}
               </a>
               <span className="dim">{score(base)} →</span> <strong>{score(best)}</strong>
             </li>
@@ -135,7 +135,7 @@ function Lines({ title, lines }: { title: string; lines: Schemas["CardLines"] })
         <li key={card}>
           <div className="row">
             <a className="grow clip" href={cardLink(card)}>
-              {title}
+              <span className="dim">#{card}</span> {title}
             </a>
             {diff && <LineCounts {...diff} />}
             <StateBadge state={state} />

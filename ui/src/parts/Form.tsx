@@ -7,12 +7,17 @@ import { Failure } from "./Loaded";
 export function typed(form: HTMLFormElement) {
   const data = new FormData(form);
   const text = (name: string) => String(data.get(name) ?? "").trim() || null;
+  const isChanged = (name: string) => {
+    const field = form.elements.namedItem(name) as HTMLInputElement | null;
+    // The browser turns every line ending of a value into a line feed.
+    return field !== null && field.value !== field.defaultValue.replace(/\r\n?/g, "\n");
+  };
   return {
     text,
-    isChanged: (name: string) => {
-      const field = form.elements.namedItem(name) as HTMLInputElement | null;
-      return field !== null && field.value !== field.defaultValue;
-    },
+    isChanged,
+    /** Those of the values whose field no longer holds what it began with. */
+    changed: (values: object) =>
+      Object.fromEntries(Object.entries(values).filter(([name]) => isChanged(name))),
     ticked: (name: string) => data.has(name),
     number: (name: string) => (text(name) === null ? null : Number(text(name))),
     list: (name: string) =>

@@ -1,6 +1,6 @@
 import { GitBranch } from "lucide-react";
 import type { Schemas } from "../api/client";
-import { useSnapshot, useWorkspaceOf } from "../api/snapshots";
+import { useSnapshotOfCard } from "../api/snapshots";
 import { count } from "../lib/format";
 
 type Snapshot = Schemas["Snapshot"];
@@ -38,15 +38,14 @@ export function GitCounts({ snapshot }: { snapshot: Snapshot | Error | undefined
 }
 
 export function CardGit({ card }: { card: { id: number; branch: string | null; runner: string | null } }) {
-  const workspace = useWorkspaceOf(card.id);
-  const snapshot = useSnapshot(workspace ?? undefined, card.runner);
+  const snapshot = useSnapshotOfCard(card.id, card.runner);
   return (
     <p className="git">
       <GitBranch />
       <span className="grow clip" title={card.branch ?? ""}>
         {card.branch?.replace(/^tilldawn\//, "")}
       </span>
-      {workspace !== null && <GitCounts snapshot={snapshot} />}
+      {snapshot !== null && <GitCounts snapshot={snapshot} />}
     </p>
   );
 }

@@ -115,7 +115,9 @@ function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
               {
                 label: "Revoke",
                 tone: "bad",
-                act: () => confirm(`Revoke ${name}?`) && command.mutate("revoke"),
+                act: () =>
+                  confirm(`Revoke ${name}? Its runs stop, and it needs a new invite to come back.`) &&
+                  command.mutate("revoke"),
               },
             ]}
           />

@@ -43,12 +43,7 @@ export function TargetFields({ watch }: { watch?: Schemas["WatchView"] }) {
           defaultValue={watch?.select ?? ""}
           placeholder="CSS or $.json.path"
         />
-        <Field
-          label="Every"
-          name="every"
-          defaultValue={watch && duration(watch.every).replace(" ", "")}
-          placeholder="1h"
-        />
+        <Field label="Every" name="every" defaultValue={watch && duration(watch.every)} placeholder="1h" />
         <Field label="Name" name="name" defaultValue={watch?.name} placeholder="Optional" />
       </div>
       <div className="fields">

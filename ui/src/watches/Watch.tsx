@@ -81,9 +81,8 @@ function Heading({ watch }: { watch: WatchView }) {
 function Edit({ watch: current, onClose }: { watch: WatchView; onClose: () => void }) {
   const [watch] = useState(current);
   const edit = useChange(READS, (form: Typed) => {
-    const changed = Object.entries(watchOf(form)).filter(([name]) => form.isChanged(name));
     const card = form.isChanged("prompt") ? { prompt: form.text("prompt") ?? "" } : undefined;
-    const body = { ...Object.fromEntries(changed), card };
+    const body = { ...form.changed(watchOf(form)), card };
     return answer(api.PATCH("/api/watches/{watch_id}", { ...ofWatch(watch.id), body }));
   });
   return (
