@@ -5,7 +5,6 @@ import sys
 
 from playwright.sync_api import expect
 
-from tests.fleet.conftest import launch
 from tests.fleet.crew import config, invite, runners
 from tests.page.browser import button, go, region, sign_in
 from tests.support import eventually
@@ -192,7 +191,7 @@ def test_an_edit_sends_only_what_was_changed_in_the_form(server, page):
 
 def test_a_remote_card_shows_how_to_reach_its_ports(new_server, context):
     server = new_server(config()).start("--slots", 0)
-    launch(new_server(), "runner", "up", "--invite", invite(server, "attic"))
+    new_server().launch("runner", "up", "--invite", invite(server, "attic"))
     card = server.add(run=f"exec {sys.executable} -m http.server -b 127.0.0.1 0")
     page = sign_in(context, server.api)
     go(page, f"cards/{card}")
