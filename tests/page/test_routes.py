@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from tests.support.night import Plan, fails
-from tilldawn.api.routes import timeline
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.messages import Outcome
+from tilldawn.oversight import timeline
 
 
 def columns(night, query="", token=None):
