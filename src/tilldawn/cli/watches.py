@@ -119,23 +119,25 @@ def try_out(
     as_json: AsJson = False,
 ) -> None:
     """Show what would be compared, and what moves between two fetches."""
-    trial = Client().post("/api/watches/try", _target(url, select, links, ignore, headers, fetch_timeout))
+    preview = Client().post("/api/watches/try", _target(url, select, links, ignore, headers, fetch_timeout))
     if as_json:
-        print_json(trial)
-    elif trial["reason"]:
-        warn(f"A poll would fail ({trial['reason']}): {trial['detail']}")
+        print_json(preview)
+    elif preview["reason"]:
+        warn(f"A poll would fail ({preview['reason']}): {preview['detail']}")
     else:
-        say(trial["text"])
+        say(preview["text"])
         shown = (
-            "" if len(trial["text"]) == trial["characters"] else f", the first {len(trial['text']):,} shown"
+            ""
+            if len(preview["text"]) == preview["characters"]
+            else f", the first {len(preview['text']):,} shown"
         )
-        say(f"\nRead as {trial['kind']}: {trial['characters']:,} characters{shown}.")
-        if trial["moved"]:
+        say(f"\nRead as {preview['kind']}: {preview['characters']:,} characters{shown}.")
+        if preview["moved"]:
             say("This moved between two fetches, and would make a card. Use --ignore or --select on it:")
-            print_diff(trial["moved"])
+            print_diff(preview["moved"])
         else:
             say("Nothing moved between two fetches.")
-    raise typer.Exit(bool(trial["reason"]))
+    raise typer.Exit(bool(preview["reason"]))
 
 
 @watch.command()

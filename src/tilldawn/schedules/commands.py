@@ -24,8 +24,8 @@ async def prepare(intake: Intake, scope: Scope, asked: NewSchedule, now: float) 
     cron = Cron.parse(asked.cron, asked.zone or local_zone(), now)
     schedule = Schedule(name=asked.name or "shift", cron=cron.expression, zone=cron.zone.key)
     if asked.card:
-        (trial,) = await intake.prepare(scope, [asked.card])
-        schedule.name, schedule.project = asked.name or trial.card.title, trial.card.project
+        (prepared,) = await intake.prepare(scope, [asked.card])
+        schedule.name, schedule.project = asked.name or prepared.card.title, prepared.card.project
         schedule.template = asked.card.model_dump(exclude_unset=True) | {"project": schedule.project}
     if asked.shift:
         scope.require_owner("schedule a shift")

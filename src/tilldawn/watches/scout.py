@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-LONGEST_TRIAL_GAP = 5.0
-TRIALS_AT_ONCE = 8
+LONGEST_PREVIEW_GAP = 5.0
+PREVIEWS_AT_ONCE = 8
 _BASELINE = select(baselines.c.document).where(baselines.c.watch == bindparam("watch"))
 
 
@@ -41,7 +41,7 @@ class Scout:
         self._journal, self._intake, self._settings = journal, intake, settings
         self._parsers = Parsers(settings.parse_budget)
         self._fetcher: Fetcher | None = None
-        self._trials = asyncio.Semaphore(TRIALS_AT_ONCE)
+        self._previews = asyncio.Semaphore(PREVIEWS_AT_ONCE)
 
     async def close(self) -> None:
         await self._parsers.close()
@@ -67,13 +67,13 @@ class Scout:
             for asked, made, host in zip(requests, prepared, hosts, strict=True)
         ]
 
-    async def trial(self, target: Target) -> Preview:
+    async def preview(self, target: Target) -> Preview:
         """Fetches twice, as a watch would, and keeps nothing."""
         await self._vet([target])
         fetcher = await self.fetcher()
-        async with self._trials:
+        async with self._previews:
             first = await fetcher.fetch(target)
-            await asyncio.sleep(min(self._settings.host_gap, LONGEST_TRIAL_GAP))
+            await asyncio.sleep(min(self._settings.host_gap, LONGEST_PREVIEW_GAP))
             second = await fetcher.fetch(target)
             assert first and second, "only a conditional request gets no body"
             return await self._parsers.preview(first.body, second.body, target.lens)

@@ -13,7 +13,7 @@ from tilldawn.watches.content import Kind, Preview
 from tilldawn.watches.failure import Reason
 from tilldawn.watches.records import PollStatus, Watch, WatchState
 
-LONGEST_TRIAL_TEXT = 250_000
+LONGEST_PREVIEW_TEXT = 250_000
 _POLLS = select(
     *(column for column in polls.c if column.name != "diff"), polls.c.diff.is_not(None).label("has_diff")
 )
@@ -62,7 +62,7 @@ class WatchView(Model):
     last_poll: PollView | None
 
 
-class Trial(Model):
+class PreviewView(Model):
     """Either what would be compared, or why a poll would fail."""
 
     kind: Kind | None = None
@@ -75,9 +75,9 @@ class Trial(Model):
     detail: str | None = None
 
 
-def trial_view(preview: Preview) -> Trial:
-    text, moved = preview.text[:LONGEST_TRIAL_TEXT], preview.moved and preview.moved[:LONGEST_TRIAL_TEXT]
-    return Trial(kind=preview.kind, text=text, characters=len(preview.text), moved=moved)
+def preview_view(preview: Preview) -> PreviewView:
+    text, moved = preview.text[:LONGEST_PREVIEW_TEXT], preview.moved and preview.moved[:LONGEST_PREVIEW_TEXT]
+    return PreviewView(kind=preview.kind, text=text, characters=len(preview.text), moved=moved)
 
 
 def watch_views(db: Connection, now: float, found: Sequence[Watch]) -> list[WatchView]:

@@ -75,7 +75,7 @@ export function TargetFields({ watch }: { watch?: Schemas["WatchView"] }) {
   );
 }
 
-function Preview({ reason, detail, text, kind, characters = 0, moved }: Schemas["Trial"]) {
+function Preview({ reason, detail, text, kind, characters = 0, moved }: Schemas["PreviewView"]) {
   if (reason) return <Failure error={new Error(`A poll would fail (${reason}): ${detail}`)} />;
   return (
     <>

@@ -16,7 +16,7 @@ from tilldawn.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.watches.poller import Poller
 from tilldawn.watches.records import PollStatus, Watch, WatchState
 from tilldawn.watches.scout import Scout
-from tilldawn.watches.views import PollDiff, PollView, Trial, WatchView, watch_views
+from tilldawn.watches.views import PollDiff, PollView, PreviewView, WatchView, watch_views
 
 
 class MadeDue(Model):
@@ -67,12 +67,12 @@ def routes(core: Core, scout: Scout, poller: Poller) -> APIRouter:
         return await journal.read(lambda db: watch_figures(db, asker, core.settings.watches, clock.now()))
 
     @router.post("/try")
-    async def try_watch(body: Target) -> Trial:
+    async def try_watch(body: Target) -> PreviewView:
         """Fetches twice, and shows what would be compared and what moved in between."""
         try:
-            return views.trial_view(await scout.trial(body))
+            return views.preview_view(await scout.preview(body))
         except Failure as failure:
-            return Trial(reason=failure.reason, detail=failure.detail)
+            return PreviewView(reason=failure.reason, detail=failure.detail)
 
     @router.post("/poll")
     async def poll_watches(asker: Asker, body: Empty | None = None) -> MadeDue:
