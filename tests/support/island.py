@@ -15,13 +15,14 @@ def _ip():
 
 
 class Island:
-    def __init__(self, *argv, beside=None):
+    def __init__(self, *argv, beside=None, as_root=False):
         """It lasts as long as the program `argv`, which prints a line when it is ready.
 
-        A `Cable` can join it to the island that it is `beside`.
+        A cable can join it to the island that it is `beside`, if commands run there `as_root`.
         """
         is_root = os.geteuid() == 0
-        rights = () if is_root or beside else ("--map-current-user", "--keep-caps")
+        user = "--map-root-user" if as_root else "--map-current-user"
+        rights = () if is_root or beside else (user, "--keep-caps")
         alone = [need("unshare"), "--net", *rights, "sh", "-c", f'{_ip()} link set lo up && exec "$@"', "-"]
         argv = [*(beside.prefix if beside else ()), *alone, *(argv or ("sh", "-c", "echo ready; exec cat"))]
         self._process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -46,7 +47,7 @@ class Cable:
     NEAR, FAR = "10.77.0.1", "10.77.0.2"
 
     def __init__(self):
-        self.near = Island()
+        self.near = Island(as_root=True)
         self.far = Island(beside=self.near)
         self.near.ip(f"link add cable type veth peer name cable netns {self.far.pid}")
         for island, address in ((self.near, self.NEAR), (self.far, self.FAR)):
