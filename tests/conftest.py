@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import re
@@ -24,6 +25,12 @@ time.tzset()
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, and looking through it for garbage takes a sixth of a night's time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
