@@ -6,9 +6,6 @@ import pytest
 
 from tests.support import eventually
 from tests.support.island import Cable
-from tests.support.server import Server
-
-launch = Server.launch
 
 
 @pytest.fixture
