@@ -144,7 +144,8 @@ class Card(Probed, Record):
     def passes_check(self, db: Connection) -> bool | None:
         """Of its work as it stands; None if that has not been checked."""
         telling = Run.latest(db, self, tables.runs.c.changed | tables.runs.c.passed.is_not(None))
-        return telling.passed if telling else None
+        # The head also moves between runs' work: by a merge, or by what a lost run left.
+        return telling.passed if telling and telling.head == self.head else None
 
     def runs_confined(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox

@@ -31,6 +31,8 @@ class Facts:
     began_as: str | None = None
     conflicts: list[str] = field(default_factory=list)
     private: list[str] = field(default_factory=list)
+    built: list[str] = field(default_factory=list)
+    """The folders of its setup that stay off the branch."""
 
     @classmethod
     def read(cls, home: Home, folder: str) -> Self:
@@ -185,6 +187,8 @@ class GitFolder(Folder):
                 self.remember()
 
     async def save(self, message: str) -> Saved:
+        if self.facts.built:
+            await self._ignore_built()
         tip = await self.worktree.save(message)
         return Saved(tip.commit, tip.tree)
 
@@ -201,8 +205,14 @@ class GitFolder(Folder):
         return await self.worktree.touched(self.facts.began_as or "HEAD", paths) if paths else []
 
     async def leave_out(self, is_disposable: Callable[[str], bool]) -> None:
+        built = {str(folder) for folder in await self.worktree.new_folders() if is_disposable(folder.name)}
+        self.facts.built = sorted(built.union(self.facts.built))
+        self.remember()
+
+    async def _ignore_built(self) -> None:
+        """Before each commit, since a tool that builds such a folder anew deletes its rules too."""
         for folder in await self.worktree.new_folders():
-            if is_disposable(folder.name):
+            if str(folder) in self.facts.built:
                 # Only a new file: one that is there could be a link out of the folder.
                 with suppress(FileExistsError), (folder / ".gitignore").open("x") as rules:
                     rules.write("*\n")
