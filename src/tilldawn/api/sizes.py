@@ -16,25 +16,27 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class BoundedHttp(HttpToolsProtocol):
-    """uvicorn's own keeps headers for as long as they come, before any token is looked at."""
+    """uvicorn's own keeps headers and trailers for as long as they come, with or without a token."""
 
-    _room: int | None = LARGEST_HEAD
-    """What is left for the head that is being read; None within a body."""
+    _room = LARGEST_HEAD
+    """How much more may come that is not a body's."""
 
     def data_received(self, data: bytes) -> None:
-        while self._room is not None and data and not self.transport.is_closing():
+        while data and not self.transport.is_closing():
             if not self._room:
                 self.send_400_response(f"The URL and headers can have at most {LARGEST_HEAD >> 10} KiB.")
                 return
-            head, data = data[: self._room], data[self._room :]
-            self._room -= len(head)
-            super().data_received(head)
-        if data and not self.transport.is_closing():
-            super().data_received(data)
+            part, data = data[: self._room], data[self._room :]
+            self._room -= len(part)
+            super().data_received(part)
 
     def on_headers_complete(self) -> None:
-        self._room = None
+        self._room = LARGEST_HEAD
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._room = LARGEST_HEAD
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._room = LARGEST_HEAD
