@@ -87,6 +87,12 @@ def _seconds(value: object) -> float:
     return parse_duration(value)
 
 
+def _no_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's findings as one line that names the keys, and repeats no value: it may be a secret."""
     lines = []
@@ -100,7 +106,10 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     return "; ".join(lines)
 
 
-Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+NUMERIC = BeforeValidator(_no_truth_value)
+"""Strict numbers would also refuse digits in a text, which is all that the environment and a URL have."""
+Integer = Annotated[int, NUMERIC]
+Id = Annotated[int, Field(ge=1, le=LARGEST_ID), NUMERIC]
 ONE_LINE = Shape(r"^[^\x00-\x1f\x7f]*$", "write one line, without tabs or other control characters")
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200), ONE_LINE]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(storable)]

@@ -6,7 +6,19 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import TooLarge
-from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Command, Id, Line, Model, Name, Period, Shape, storable
+from tilldawn.fields import (
+    LARGEST_ID,
+    LARGEST_LIST,
+    NUMERIC,
+    Command,
+    Id,
+    Line,
+    Model,
+    Name,
+    Period,
+    Shape,
+    storable,
+)
 
 LARGEST_PROMPT = 1 << 20
 
@@ -22,10 +34,10 @@ def _within_limit(text: str) -> str:
 
 
 Prompt = Annotated[str, StringConstraints(min_length=1), AfterValidator(_within_limit)]
-Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
+Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000), NUMERIC]
 Parents = Annotated[list[Id], Field(max_length=LARGEST_LIST)]
-Dollars = Annotated[float, Field(gt=0, le=1e9)]
-Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID)]
+Dollars = Annotated[float, Field(gt=0, le=1e9), NUMERIC]
+Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID), NUMERIC]
 # Never a leading dash, so that a program cannot take one for a flag.
 Word = Annotated[
     str,

@@ -15,7 +15,7 @@ from tilldawn.config.shifts import BudgetSettings, ShiftSettings
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.config.workspaces import WorkspacesSettings
 from tilldawn.errors import Invalid
-from tilldawn.fields import Name, describe
+from tilldawn.fields import Integer, Name, describe
 from tilldawn.home import Home
 from tilldawn.options import CardDefaults
 
@@ -29,9 +29,9 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(default=7373, ge=0, le=65535)
+    port: Integer = Field(default=7373, ge=0, le=65535)
     allowed_hosts: list[Name] = []
-    slots: int = Field(default=4, ge=0, le=1000)
+    slots: Integer = Field(default=4, ge=0, le=1000)
     labels: list[Name] = Field(default=[], max_length=50)
     db: str | None = None
     default_agent: Name | None = None

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from tilldawn.errors import Invalid
-from tilldawn.fields import Line, Model, Shape, storable
+from tilldawn.fields import Integer, Line, Model, Shape, storable
 
 BUILT_IN = ("claude", "codex")
 Argument = Annotated[str, AfterValidator(storable)]
@@ -20,7 +20,7 @@ class AgentSettings(Model):
     args: list[Argument] = []
     env: dict[Variable, Argument] = {}
     sandbox: bool = True
-    limit: int | None = Field(default=None, ge=1)
+    limit: Integer | None = Field(default=None, ge=1)
     """At most this many runs at once, over all runners."""
 
 

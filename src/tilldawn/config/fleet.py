@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from tilldawn.clock import DAY, MINUTE
-from tilldawn.fields import Duration, Line, Model, Name, Period
+from tilldawn.fields import Duration, Integer, Line, Model, Name, Period
 
 
 class PresenceSettings(Model):
@@ -36,19 +36,19 @@ class RelaySettings(Model):
     """For the relay that this process is, built in or alone."""
 
     host: Name | None = None
-    port: int | None = Field(default=None, ge=0, le=65535)
+    port: Integer | None = Field(default=None, ge=0, le=65535)
     advertise: list[Line] = Field(default=[], max_length=16)
     """The URLs by which others reach it; this machine's addresses unless set."""
     certificate: Path | None = None
     key: Path | None = None
     auth_timeout: Period = 10
-    max_connections: int = Field(default=20_000, ge=1)
-    max_subscriptions: int = Field(default=64, ge=0)
+    max_connections: Integer = Field(default=20_000, ge=1)
+    max_subscriptions: Integer = Field(default=64, ge=0)
     """Per network."""
 
 
 class FailoverSettings(Model):
-    attempts: int = Field(default=3, ge=1)
+    attempts: Integer = Field(default=3, ge=1)
     after: Period = 15
     attempt_timeout: Period = 12
     switch_timeout: Period = 30

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.fields import Line, Model, Period, Shape
+from tilldawn.fields import Integer, Line, Model, Period, Shape
 
 WebAddress = Annotated[str, Shape(r"^https?://[!-~]+$", "give an http:// or https:// URL, in ASCII")]
 
@@ -31,7 +31,7 @@ class NotifySettings(Model):
 
 class OversightSettings(Model):
     idle_shift: Period = 10 * MINUTE
-    min_free_mb: int = Field(default=500, ge=0)
+    min_free_mb: Integer = Field(default=500, ge=0)
     audit_every: Period = HOUR
     event_retention: Annotated[Period, Field(ge=2 * DAY)] = 90 * DAY
     log_retention: Period = 30 * DAY

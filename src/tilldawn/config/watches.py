@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from tilldawn.clock import DAY, MINUTE
-from tilldawn.fields import Duration, Model, Period
+from tilldawn.fields import Duration, Integer, Model, Period
 
 
 def _network(given: object) -> IPv4Network | IPv6Network:
@@ -32,7 +32,7 @@ def _certificates(given: Path) -> Path:
 
 class WatchesSettings(Model):
     cooldown: Duration = 5 * MINUTE
-    daily_cap: int = Field(default=24, ge=1, le=100_000)
+    daily_cap: Integer = Field(default=24, ge=1, le=100_000)
     retention: Period = 90 * DAY
     pass_budget: Period = 2 * MINUTE
     parse_budget: Period = 20

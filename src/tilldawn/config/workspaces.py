@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from tilldawn.fields import Model, Period
+from tilldawn.fields import Integer, Model, Period
 
 
 class WorkspacesSettings(Model):
     fetch: bool = True
     fetch_every: Period = 180
     fetch_timeout: Period = 30
-    inotify_budget: int = Field(default=50_000, ge=0)
+    inotify_budget: Integer = Field(default=50_000, ge=0)
