@@ -83,6 +83,7 @@ class _Reading:
             past_alerts=alert_views(db, scope, MOST_LINES, *was_open),
             needs_you=self._lines(cards.c.state.in_([State.TRIPPED, State.ASKING])),
             done=self._lines(cards.c.state.in_(DELIVERED), touched),
+            to_review=self._ids(cards.c.state == State.REVIEW, touched),
             not_done=self._lines(cards.c.state.in_([State.READY, State.PAUSED, *LIVE])),
             cards=sorted({card for card, _, _ in spans}),
             starts_since=db.scalar(later) or 0,
@@ -101,10 +102,13 @@ class _Reading:
         in_period = events.c.at.between(self._period.since, self._period.until)
         return events.c.kind == kind, in_period, self._scope.filter(events.c.project)
 
-    def _lines(self, *where: ColumnElement[bool]) -> CardLines:
+    def _ids(self, *where: ColumnElement[bool]) -> list[int]:
         # Work in review comes before what is done with.
         query = select(cards.c.id).where(self._scope.filter(cards.c.project), *where)
-        ids = self._db.scalars(query.order_by(cards.c.state.desc(), cards.c.id)).all()
+        return list(self._db.scalars(query.order_by(cards.c.state.desc(), cards.c.id)))
+
+    def _lines(self, *where: ColumnElement[bool]) -> CardLines:
+        ids = self._ids(*where)
         query = select(cards).where(cards.c.id.in_(ids[:MOST_LINES]))
         found = Card.fetch(self._db, query.order_by(cards.c.state.desc(), cards.c.id))
         lines = [

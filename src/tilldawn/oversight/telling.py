@@ -44,7 +44,7 @@ def sections(report: Json, most: int) -> list[Section]:
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
     since = f"{counted(report['starts_since'], 'start')}, left out here; see tilldawn report --last 24h"
-    needs_you = [*_cards(report["needs_you"], most), *_first(alerts, most), *_to_review(report["done"])]
+    needs_you = [*_cards(report["needs_you"], most), *_first(alerts, most), *_to_review(report["to_review"])]
     found = [
         Section("Needs you", needs_you or ["Nothing."]),
         Section("Done", _cards(report["done"], most) or ["Nothing."]),
@@ -115,12 +115,9 @@ def _cards(lines: Json, most: int) -> list[str]:
     return _first([*map(_card, lines["first"])], most, lines["total"])
 
 
-def _to_review(done: Json) -> Iterator[str]:
-    """Cards in review come first among those that are done, so more may follow if all that are given are."""
-    if cards := [line["card"] for line in done["first"] if line["state"] == "review"]:
-        more = ", at least" if done["total"] > len(cards) == len(done["first"]) else ""
-        steps = f"tilldawn diff {cards[0]}, then tilldawn merge {cards[0]}"
-        yield f"To review: {named(cards)}{more} · next: {steps}"
+def _to_review(cards: list[int]) -> Iterator[str]:
+    if cards:
+        yield f"To review: {named(cards)} · next: tilldawn diff {cards[0]}, then tilldawn merge {cards[0]}"
 
 
 def _card(line: Json) -> str:

@@ -129,6 +129,8 @@ class Report(Work):
     """Tripped or asking now."""
     done: CardLines
     """Worked on or closed in the period, and now in review or done."""
+    to_review: list[int]
+    """Those of them that are in review."""
     not_done: CardLines
     """Ready, live or paused now."""
     cards: list[int]

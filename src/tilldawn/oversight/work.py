@@ -15,11 +15,13 @@ from tilldawn.scope import Scope
 MOST_CAUSES = 20
 
 KEEPS_GOING = cards.c.recipe["keep_going"].as_boolean()
-# A keep-going card is "finished" after every run, so only a change shows that a run was of use.
-_FINISHED_FOR_GOOD = and_(
-    runs.c.outcome == Outcome.FINISHED, runs.c.card.not_in(select(cards.c.id).where(KEEPS_GOING))
+_HAS_ASKED = and_(runs.c.outcome == Outcome.UNFINISHED, runs.c.question.is_not(None))
+# Neither finishing nor asking ends a keep-going card's work, so only a change shows that its run was of use.
+_IS_CONCLUSIVE = and_(
+    or_(runs.c.outcome == Outcome.FINISHED, _HAS_ASKED),
+    runs.c.card.not_in(select(cards.c.id).where(KEEPS_GOING)),
 )
-_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _FINISHED_FOR_GOOD))
+_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE))
 _MAY_HAVE_SPENT = and_(runs.c.agent_started_at.is_not(None), runs.c.agent.not_in([COMMAND, CONFINED_COMMAND]))
 
 

@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import { Children, type ReactNode } from "react";
 import type { Schemas } from "../api/client";
 import { compact, count, dollars, duration, figure, plural, UNKNOWN } from "../lib/format";
 import { cardLink } from "../lib/route";
@@ -19,12 +19,16 @@ function otherAlerts({ alerts, needs_you }: Schemas["Report"]) {
 export function Figures({ report }: Props) {
   const { needs_you, trips, resets, wasted_seconds, runs_without_cost, tokens } = report;
   const alerts = otherAlerts(report).length;
+  const besides = [
+    alerts > 0 && plural(alerts, "alert"),
+    report.to_review.length > 0 && `${count(report.to_review.length)} to review`,
+  ].filter(Boolean);
   const away = report.gap_seconds > 0 ? `, ${duration(report.gap_seconds)} away` : "";
   const figures: [string, string, string, (Tone | false)?][] = [
     [
       "Needs you",
       count(needs_you.total),
-      alerts > 0 ? `and ${plural(alerts, "alert")}` : `${count(report.not_done.total)} not done yet`,
+      besides.length > 0 ? `and ${besides.join(", ")}` : `${count(report.not_done.total)} not done yet`,
       alerts > 0 ? "bad" : needs_you.total > 0 && "ask",
     ],
     ["Done", count(report.done.total), `in ${plural(report.starts, "start")}`],
@@ -64,7 +68,13 @@ export function Findings({ report }: Props) {
   const score = (value: number | null) => (value === null ? UNKNOWN : figure(value));
   return (
     <div className="findings">
-      <Lines title="Needs you" lines={report.needs_you} />
+      <Lines title="Needs you" lines={report.needs_you}>
+        {report.to_review.length > 0 && (
+          <li>
+            To review: <CardLinks ids={report.to_review} />
+          </li>
+        )}
+      </Lines>
       <List title="Open alerts">
         {otherAlerts(report).map((alert) => (
           <AlertItem key={alert.id} {...alert} />
@@ -115,22 +125,22 @@ export function Findings({ report }: Props) {
   );
 }
 
-function List({ title, rest = 0, children }: { title: string; rest?: number; children: ReactNode[] }) {
-  if (children.length === 0) return null;
+function List({ title, children }: { title: string; children: ReactNode }) {
+  if (Children.toArray(children).length === 0) return null;
   return (
     <section className="panel" aria-label={title}>
       <h2 className="clip">{title}</h2>
-      <ul className="list">
-        {children}
-        {rest > 0 && <li className="dim">and {count(rest)} more</li>}
-      </ul>
+      <ul className="list">{children}</ul>
     </section>
   );
 }
 
-function Lines({ title, lines }: { title: string; lines: Schemas["CardLines"] }) {
+type LinesProps = { title: string; lines: Schemas["CardLines"]; children?: ReactNode };
+
+function Lines({ title, lines, children }: LinesProps) {
+  const rest = lines.total - lines.first.length;
   return (
-    <List title={title} rest={lines.total - lines.first.length}>
+    <List title={title}>
       {lines.first.map(({ card, title, state, why, summary, diff }) => (
         <li key={card}>
           <div className="row">
@@ -143,6 +153,8 @@ function Lines({ title, lines }: { title: string; lines: Schemas["CardLines"] })
           <p className="why">{why ?? summary}</p>
         </li>
       ))}
+      {rest > 0 && <li className="dim">and {count(rest)} more</li>}
+      {children}
     </List>
   );
 }
