@@ -18,6 +18,7 @@ class Home:
         self.work = self.root / "work"
         self.address = self.state / "server.json"
         self.database = self.state / "board.db"
+        self.membership = self.state / "membership.json"
         self.logs = self.state / "logs"
         self.runs = self.state / "runs"
         self._lock = self.state / "lock"
@@ -61,6 +62,13 @@ class Home:
         except (BlockingIOError, PermissionError):
             return True
         return False
+
+    def has_runner_up(self) -> bool:
+        """A runner's address is a socket, where a server's is a URL."""
+        try:
+            return self.is_occupied() and "socket" in json.loads(self.address.read_bytes())
+        except FileNotFoundError:
+            return False
 
 
 def write_whole(path: Path, data: bytes) -> None:

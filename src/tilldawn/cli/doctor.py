@@ -11,7 +11,7 @@ from tilldawn.cli.output import (
     print_table,
 )
 from tilldawn.cli.oversight import PANEL
-from tilldawn.cli.server import has_server
+from tilldawn.cli.server import has_server, is_local
 from tilldawn.client import Client
 from tilldawn.clock import DAY
 from tilldawn.home import Home
@@ -39,7 +39,10 @@ def doctor(
     request: Json = {"notify": notify}
     if repo or card:
         request["rehearse"] = card | {"repo": str((repo or Path()).expanduser().absolute())}
-    found = Client().request("POST", "/api/doctor", request, DAY) if has_server() else _examine_here(request)
+    if is_local() and (not has_server() or Home.locate().has_runner_up()):
+        found = _examine_here(request)
+    else:
+        found = Client().request("POST", "/api/doctor", request, DAY)
     if as_json:
         print_json(found)
     else:

@@ -57,7 +57,7 @@ def down(as_json: AsJson = False) -> None:
         start_in_background("--slots", "0")  # runs that outlived their server need one to be collected
     answer = Client().post("/api/shutdown")
     began = time.monotonic()
-    while _is_local() and home.is_occupied() and time.monotonic() - began < LONGEST_WAIT:
+    while is_local() and home.is_occupied() and time.monotonic() - began < LONGEST_WAIT:
         time.sleep(0.02)
     stopped = ", ".join(map(str, answer["stopped"]))
     resumed = f" These cards go on at the next `up`: {stopped}." if stopped else ""
@@ -94,8 +94,8 @@ def start_in_background(*flags: str) -> bool:
 
 
 def has_server() -> bool:
-    return not _is_local() or Home.locate().is_occupied()
+    return not is_local() or Home.locate().is_occupied()
 
 
-def _is_local() -> bool:
+def is_local() -> bool:
     return not os.environ.get("TILLDAWN_URL")

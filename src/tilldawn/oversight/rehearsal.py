@@ -6,7 +6,7 @@ from tilldawn.errors import Invalid
 from tilldawn.fields import Command, Line, Model, Name
 from tilldawn.git.process import GitError
 from tilldawn.options import NewCard
-from tilldawn.oversight.doctor import Finding, ok, problem, warning
+from tilldawn.oversight.findings import Finding, ok, problem, warning
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.trial import Subject, trial
 from tilldawn.scope import OWNER

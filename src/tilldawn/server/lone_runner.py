@@ -25,7 +25,7 @@ def join(
     home: Home, settings: Settings, clock: Clock, given: str | None, say: Callable[[str], None]
 ) -> RunnerEnd:
     """The invite is kept once it has worked, so a wrong one does not cost a runner its membership."""
-    kept = home.state / "membership.json"
+    kept = home.membership
     invite = _choose(Invite.model_validate_json(kept.read_bytes()) if kept.exists() else None, given)
     key = Key(read_or_create(home.state / "machine-key", new_seed))
     entry = Entry(labels=list(dict.fromkeys(invite.labels + settings.labels)), slots=settings.slots)

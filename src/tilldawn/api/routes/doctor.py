@@ -2,7 +2,8 @@ from fastapi import APIRouter
 
 from tilldawn.api.common import Asker, Core, Page
 from tilldawn.fields import Model
-from tilldawn.oversight.doctor import TEST_MESSAGE, Diagnosis, Doctor, Finding
+from tilldawn.oversight.doctor import TEST_MESSAGE, Doctor
+from tilldawn.oversight.findings import Diagnosis, Finding
 from tilldawn.oversight.rehearsal import Rehearsal, rehearse
 
 
