@@ -37,6 +37,14 @@ def test_a_worktree_in_mid_rebase_is_shown_with_its_operation(bay, repo):
     assert (shown.files, shown.unknown) == (1, [])
 
 
+def test_a_branch_with_the_name_that_git_has_for_none_is_a_branch(bay, repo):
+    named, loose = worktree(repo, "named"), worktree(repo, "loose")
+    named.git("switch", "-c", "(detached)")
+    loose.git("switch", "--detach")
+    shown = [bay.read(named), bay.read(loose)]
+    assert [(each.branch, each.detached) for each in shown] == [("(detached)", False), (None, True)]
+
+
 def test_a_deleted_upstream_is_gone_and_its_distance_is_not_zero(bay, repo):
     repo.git("branch", "topic")
     copy = clone(repo, "copy")

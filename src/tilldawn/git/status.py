@@ -13,6 +13,7 @@ NO_FILE = ".git/refs"
 # Git would run itself inside each submodule, under that one's config.
 SKIP_SUBMODULE_FILES = "--ignore-submodules=dirty"
 _OPTIONS = ("--porcelain=v2", "-z", "--branch", "--ahead-behind", "--no-renames", SKIP_SUBMODULE_FILES)
+_DETACHED = "(detached)"
 
 
 @dataclass
@@ -64,13 +65,22 @@ async def read_status(look: Look, paths: Collection[str] | None) -> Status:
             status.changed.add(record.split(" ", 10)[-1])
         else:
             (status.untracked if record[0] == "?" else status.ignored).add(record[2:])
+    if status.branch == _DETACHED and await _is_detached(look):
+        status.branch = None
     return status
+
+
+async def _is_detached(look: Look) -> bool:
+    """`git status` has the same word for no branch as for a branch of that name."""
+    if (look.checkout.common_dir / "reftable").is_dir():
+        return (await look.run("branch", "--show-current")).text == ""
+    return not (look.checkout.git_dir / "HEAD").read_bytes().startswith(b"ref:")
 
 
 def _take_header(status: Status, name: str, value: str) -> None:
     if name == "branch.oid" and value != "(initial)":
         status.head = value
-    elif name == "branch.head" and value != "(detached)":
+    elif name == "branch.head":
         status.branch = value
     elif name == "branch.upstream":
         status.upstream = value
