@@ -14,7 +14,7 @@ from tilldawn.config import Settings
 from tilldawn.config.agents import BUILT_IN, AgentSettings, available
 from tilldawn.db.tables.board import cards, runners
 from tilldawn.errors import Forbidden, Invalid
-from tilldawn.git.process import Git
+from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal
 from tilldawn.options import NewCard, Recipe
@@ -67,6 +67,7 @@ class Intake:
             priority=request.priority,
         )
         if repository:
+            await ask(_check_include_list, repository)
             base = await ask(
                 Repository.fetched_base if recipe.pr else Repository.base, repository, request.base
             )
@@ -139,6 +140,13 @@ def _check_paths(recipe: Recipe) -> None:
     for path in recipe.protect:
         if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
             raise Invalid("bad_path", f"A protected path must be relative to the repository's top: {path}")
+
+
+async def _check_include_list(repository: Repository) -> None:
+    try:
+        await asyncio.to_thread(repository.include_list)
+    except (GitError, OSError) as error:
+        raise Invalid("bad_include_list", str(error)) from None
 
 
 def _require_repository(db: Connection, scope: Scope, repository: Repository) -> None:

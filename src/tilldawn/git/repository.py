@@ -123,15 +123,18 @@ class Repository:
                 self.root, "fetch", *options, remote, refspec, config=config, timeout=FETCH_PATIENCE
             )
 
+    def include_list(self) -> str:
+        """The text of `.worktreeinclude`, if there is one. Git would misread any but UTF-8 in silence."""
+        listing = self.root / ".worktreeinclude"
+        try:
+            return listing.read_text(encoding="utf-8") if listing.is_file() else ""
+        except UnicodeDecodeError:
+            raise GitError(f"{listing} is not UTF-8 text; save it as UTF-8.") from None
+
     async def included_files(self) -> list[str]:
         """The ignored files that `.worktreeinclude` lists, which worktrees get copies of."""
-        if not (listing := self.root / ".worktreeinclude").is_file():
+        if not self.include_list():
             return []
-        try:
-            listing.read_text(encoding="utf-8")
-        except UnicodeDecodeError:
-            # Git would read it as bytes, and find nothing.
-            raise GitError(f"{listing} is not UTF-8 text; save it as UTF-8.") from None
         listed = await self.git.run(
             self.root, "ls-files", "-z", "-o", "-i", "--exclude-from=.worktreeinclude"
         )
