@@ -19,7 +19,7 @@ CARDS = int(os.environ.get("FLEET_CARDS", 150))
 SLOTS = 2
 
 
-def test_each_server_has_its_own_runner_and_shows_every_log(new_server, postgres):
+def test_each_server_has_its_own_runner_and_shows_every_log(new_server, postgres, repo):
     first, url = new_server(config()).start(), postgres.new_database(template="template0")
     held = first.settled(first.add(run="echo more >> work; cat work"))
     first.cli("down")
@@ -34,6 +34,9 @@ def test_each_server_has_its_own_runner_and_shows_every_log(new_server, postgres
         home = (first if name == "local" else second).home
         assert log_of(maker, card["runs"][0]["id"])[1:] == [str(home)]
     assert eventually(lambda: log_of(second, held["runs"][0]["id"]))[1:] == ["more"]
+
+    second.cli("workspace", "add", repo)
+    eventually(lambda: "not seen: on local-2" in first.cli("workspace", "ls").stdout)
 
     first.cli("runner", "drain", "local")
     card = first.add(run=f'[ "$TILLDAWN_HOME" = {first.home} ] || sleep 600')

@@ -47,7 +47,7 @@ def ls(as_json: AsJson = False) -> None:
     snapshots = client.post("/api/snapshots", {"fresh": True})["snapshots"]
     print_table(
         ("ID", "CARD", "BRANCH", "BASE", "AHEAD", "BEHIND", "FILES", "LINES", "STATE", "PATH"),
-        [(each["id"], each["card"], *_cells(snapshots.get(str(each["id"]))), each["path"]) for each in found],
+        [_row(each, snapshots.get(str(each["id"]))) for each in found],
     )
     for key, snapshot in snapshots.items():
         for words, error in (
@@ -78,9 +78,12 @@ def rm(
         say(f"Workspace {each['id']} is no longer shown; {each['path']} is untouched.")
 
 
-def _cells(snapshot: dict[str, Any] | None) -> tuple[Cell, ...]:
-    if snapshot is None:
-        return *[""] * 6, ("pending", "dim")
+def _row(found: dict[str, Any], snapshot: dict[str, Any] | None) -> tuple[Cell, ...]:
+    cells = _cells(snapshot) if snapshot else (*[""] * 6, (f"not seen: on {found['runner']}", "dim"))
+    return found["id"], found["card"], *cells, found["path"]
+
+
+def _cells(snapshot: dict[str, Any]) -> tuple[Cell, ...]:
     shown = snapshot | dict.fromkeys(snapshot["unknown"], UNKNOWN)
     branch = shown["branch"] or f"({shown['head'][:8]})"
     lines = f"+{shown['additions']} -{shown['deletions']}"

@@ -55,6 +55,8 @@ class Checkout:
             real = Path(os.path.realpath(path, strict=True))
             top = next((top for top in (real, *real.parents) if (top / ".git").exists()), None)
             checkout = cls.of(top) if top else None
+        except FileNotFoundError:
+            raise Invalid("not_a_repository", f"{path} does not exist.") from None
         except (OSError, ValueError) as error:
             raise Invalid("not_a_repository", f"{path} is not a git checkout ({error}).") from None
         if checkout is None:
