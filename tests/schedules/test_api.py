@@ -35,6 +35,13 @@ def test_what_would_fail_later_is_refused_now(night, tmp_path):
     assert night.get("/api/schedules")["items"] == []
 
 
+def test_a_name_is_given_once_in_a_project(night):
+    for body in (CHORE, CHORE | {"card": {"prompt": "x", "project": "shop"}}, NIGHTS, NIGHTS):
+        night.post("/api/schedules", body)
+    for body in (CHORE, NIGHTS | {"name": "shift"}):
+        assert night.request("POST", "/api/schedules", body).json()["code"] == "name_taken"
+
+
 def test_the_number_of_schedules_is_bounded(night, monkeypatch):
     monkeypatch.setattr(commands, "MOST_SCHEDULES", 1)
     night.post("/api/schedules", CHORE)

@@ -34,9 +34,12 @@ async def prepare(intake: Intake, scope: Scope, asked: NewSchedule, now: float) 
     return schedule
 
 
-def add(tx: Tx, schedule: Schedule) -> Schedule:
+def add(tx: Tx, schedule: Schedule, name: str | None) -> Schedule:
+    """`name` is the one that was asked for, if any."""
     if tx.db.execute(select(func.count()).select_from(schedules)).scalar_one() >= MOST_SCHEDULES:
         raise Conflict("too_many_schedules", f"The limit is {MOST_SCHEDULES:,} schedules. Remove one first.")
+    if name:
+        _require_free_name(tx, name, schedule.project)
     dependencies.require_known(tx, (schedule.template or {}).get("after", []))
     schedule.created_at, schedule.created_by = tx.now, tx.scope.actor
     schedule.projects = None if tx.scope.projects is None else sorted(tx.scope.projects)
@@ -81,6 +84,14 @@ def require_rights(db: Connection, schedule: Schedule) -> None:
         raise Conflict(
             "creator_revoked",
             f"The token {schedule.created_by!r} that added it is revoked. Remove it, and add it again.",
+        )
+
+
+def _require_free_name(tx: Tx, name: str, project: str | None) -> None:
+    namesakes = select(schedules.c.id).where(schedules.c.name == name, schedules.c.project == project)
+    if taken := tx.db.scalar(namesakes):
+        raise Conflict(
+            "name_taken", f"Schedule {taken} is named {name!r}. Remove it, or choose another name."
         )
 
 

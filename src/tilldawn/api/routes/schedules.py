@@ -50,7 +50,7 @@ def routes(core: Core) -> APIRouter:
     @router.post("")
     async def add_schedule(asker: Asker, body: NewSchedule) -> ScheduleView:
         schedule = await commands.prepare(core.intake, asker, body, core.clock.now())
-        return await change(asker, lambda tx: commands.add(tx, schedule))
+        return await change(asker, lambda tx: commands.add(tx, schedule, body.name))
 
     @router.get("")
     async def list_schedules(
