@@ -57,6 +57,8 @@ def test_backup_and_restore_overwrite_nothing(new_server, empty_sqlite, tmp_path
     source = ("--db", f"sqlite:///{empty_sqlite}")
     assert "agents on this machine can read it" in home.cli("backup", taken, *source).stderr
     assert "exists already" in home.cli("backup", taken, *source, status=1).stderr
+    for missing in (f"{tmp_path}/disk/", tmp_path / "disk/new.zip"):
+        assert f"There is no folder {tmp_path}/disk." in home.cli("backup", missing, *source, status=1).stderr
 
     other.write_bytes(taken.read_bytes()[:-200])
     assert "damaged" in home.cli("restore", other, status=1).stderr
@@ -70,7 +72,7 @@ def test_a_board_moves_to_postgres_and_goes_on_there(server, postgres):
     url = postgres.new_database(template="template0")
     first = server.settled(server.add(run="echo hello"))
     waiting = server.add(run="true", draft=True, after=[first["id"]])
-    assert "already running" in server.cli("db", "copy", url, status=1).stderr
+    assert "Stop it first" in server.cli("db", "copy", url, status=1).stderr
     events = list(server.api.each("/api/events"))
     server.stop()
 

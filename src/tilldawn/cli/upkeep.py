@@ -11,7 +11,7 @@ import typer
 from tilldawn.cli.output import AsJson, print_json, say, tell, warn
 from tilldawn.cli.server import PANEL
 from tilldawn.cli.service import service
-from tilldawn.errors import Conflict, Refusal
+from tilldawn.errors import Conflict, NotFound, Refusal
 from tilldawn.home import Home
 
 if TYPE_CHECKING:
@@ -30,20 +30,17 @@ Source = Annotated[
 @app.command(rich_help_panel=PANEL)
 def backup(
     path: Annotated[
-        Path | None, typer.Argument(help="A new file or a folder; state/backups by default.")
+        str | None, typer.Argument(help="A new file or a folder; state/backups by default.")
     ] = None,
     db: Source = None,
     as_json: AsJson = False,
 ) -> None:
     """Copy the board, settings, keys and logs into one file, also while the server runs."""
-    from tilldawn.db.backup import FOLDER, back_up
+    from tilldawn.db.backup import back_up
 
     home = Home.locate()
     with closing(_board(home, db)) as board, _files_as_refusal("The backup failed"):
-        if path is None:
-            home.create()
-            (path := home.state / FOLDER).mkdir(exist_ok=True)
-        target = (path / time.strftime("tilldawn-%Y%m%d-%H%M%S.zip") if path.is_dir() else path).resolve()
+        target = _backup_file(home, path)
         back_up(home, board, target)
     size = target.stat().st_size
     if as_json:
@@ -86,6 +83,8 @@ def copy(
     from tilldawn.db.transfer import transfer
 
     home = Home.locate()
+    if home.is_occupied():
+        raise Conflict("home_in_use", "The server is running. Stop it first, with `tilldawn down`.")
     # The lock keeps a server from writing what the copy would miss.
     with home.occupied(), closing(_board(home, db)) as source, closing(dialect_for(url)) as target:
         if source.address == target.address:
@@ -97,7 +96,23 @@ def copy(
         print_json({"from": source.address, "to": target.address, "rows": rows})
         return
     say(f"Copied and verified {sum(rows.values()):,} rows in {len(rows)} tables, from {source.address}.")
-    say(f'To use the copy, put db = "{target.address}" at the top of {home.config}, with its password.')
+    say(f'To use the copy, put db = "{target.address}" at the top of {home.config}.')
+    say("If it needs a password, add that to the URL, or put it in PGPASSWORD or ~/.pgpass.")
+
+
+def _backup_file(home: Home, typed: str | None) -> Path:
+    from tilldawn.db.backup import FOLDER
+
+    if typed is None:
+        home.create()
+        (home.state / FOLDER).mkdir(exist_ok=True)
+    path = home.state / FOLDER if typed is None else Path(typed)
+    # A `Path` forgets the slash that says a folder is meant.
+    if path.is_dir() or (typed or "").endswith("/"):
+        path /= time.strftime("tilldawn-%Y%m%d-%H%M%S.zip")
+    if not path.parent.is_dir():
+        raise NotFound("no_folder", f"There is no folder {path.parent}. Make it first.")
+    return path.resolve()
 
 
 def _board(home: Home, url: str | None) -> "Dialect":
