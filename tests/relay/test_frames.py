@@ -76,3 +76,16 @@ def test_an_invite_survives_line_breaks_but_not_a_cut():
     for broken in (text[:-9], "", "ü"):
         with pytest.raises(Invalid, match="not a whole invite"):
             Invite.parse(broken)
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("relay.example", "Bad relay address: a relay's URL looks like wss://HOST:PORT."),
+        ("wss://a:1#pin", "wss://a:1 lacks its token. Use the whole URL that `tilldawn relay up` prints."),
+    ],
+)
+def test_the_refusal_of_a_relay_url_names_its_one_fault(url, said):
+    with pytest.raises(Invalid) as refusal:
+        Address.parse(url)
+    assert refusal.value.detail == said

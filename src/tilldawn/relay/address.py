@@ -50,7 +50,10 @@ class Address(Body):
         try:
             return cls(urls=tuple(urls), pin=pin, token=token)
         except ValidationError as error:
-            raise Invalid("bad_relay", f"Bad relay address: {describe(error.errors())}.") from None
+            # A bad URL is also reported as a missing one.
+            first = error.errors()[0]
+            said = describe([{**first, "loc": () if first["type"] == "value_error" else first["loc"]}])
+            raise Invalid("bad_relay", f"Bad relay address: {said}.") from None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -58,7 +61,11 @@ class Address(Body):
         url, _, pin = text.strip().partition("#")
         scheme, slashes, rest = url.partition("://")
         token, _, place = rest.rpartition("@")
-        return cls.of([scheme + slashes + place], pin, token)
+        address = cls.of([scheme + slashes + place], pin, token)
+        if not token:
+            said = f"{address.urls[0]} lacks its token. Use the whole URL that `tilldawn relay up` prints."
+            raise Invalid("bad_relay", said)
+        return address
 
     def spellings(self) -> list[str]:
         """What `parse` takes, for each of the URLs."""
