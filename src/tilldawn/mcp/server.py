@@ -1,8 +1,10 @@
 """Serves a run's tools to a run's agent, and the board's tools to anyone else."""
 
 import functools
+import inspect
 import os
 from collections.abc import Callable
+from importlib.metadata import version
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -16,9 +18,9 @@ Tool = Callable[..., str]
 
 def serve() -> None:
     is_run = "TILLDAWN_RUN" in os.environ
-    server = MCPServer("tilldawn", log_level="WARNING")
+    server = MCPServer("tilldawn", version=version("tilldawn"), log_level="WARNING")
     for tool in (for_run if is_run else for_owner).tools(Client()):
-        server.add_tool(_explained(tool), structured_output=False)
+        server.add_tool(_explained(tool), description=inspect.getdoc(tool), structured_output=False)
     server.run()
 
 
