@@ -104,7 +104,7 @@ def test_the_commands(new_server, site, tmp_path):
     assert edited["card"] == {"prompt": "x", "run": ":", "project": "default"}
     assert "is paused" in watch("pause", "news")
     assert watch("ls").splitlines()[1].split()[:5] == ["1", "news", "default", "paused", "2h"]
-    assert "is ended" in watch("end", "1")
+    assert "has ended" in watch("end", "1")
     assert "no watches" in watch("ls")
     assert "no watch named 'olds'" in watch("show", "olds", status=1)
 

@@ -19,9 +19,14 @@ _DIFF_STYLES = {"+": "green", "-": "red"}
 _RECENT_POLLS = 10
 
 
+def headline(found: Fields) -> str:
+    state = "has ended" if found["state"] == "ended" else f"is {found['state']}"
+    return f"Watch {found['id']}, {found['name']}, {state}."
+
+
 def print_watch(found: Fields) -> None:
     options = {name: value for name, value in found["card"].items() if name not in ("prompt", "project")}
-    say(f"Watch {found['id']}, {found['name']}, is {found['state']}.")
+    say(headline(found))
     print_facts(
         [
             ("url", found["url"]),

@@ -15,7 +15,7 @@ from tilldawn.cli.output import (
     tell,
     warn,
 )
-from tilldawn.cli.watch_output import print_diff, print_history, print_polls, print_watch, watch_row
+from tilldawn.cli.watch_output import headline, print_diff, print_history, print_polls, print_watch, watch_row
 from tilldawn.client import Client
 from tilldawn.clock import format_duration
 from tilldawn.errors import Invalid, NotFound
@@ -199,7 +199,7 @@ def _action(name: str) -> Callable[..., None]:
     def act(which: Which, as_json: AsJson = False) -> None:
         client = Client()
         found = client.post(f"{_path(client, which)}/{name}")
-        tell(found, as_json, f"Watch {found['id']}, {found['name']}, is {found['state']}.")
+        tell(found, as_json, headline(found))
 
     return act
 

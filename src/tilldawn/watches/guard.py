@@ -59,7 +59,8 @@ class Guard:
                 subject = f"{host} is" if host == str(address) else f"{host} leads to {address},"
                 raise Failure(
                     Reason.SSRF_BLOCKED,
-                    f"{subject} a private address. To fetch it, add its network to `allow` under [watches].",
+                    f"{subject} a private address. To fetch it, add its network to `allow` under [watches] "
+                    "in config.toml, and restart the server.",
                 )
 
     def check_url(self, url: URL) -> None:
