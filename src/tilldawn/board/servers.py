@@ -20,8 +20,11 @@ GONE = "server_gone"
 
 
 def enter_alone(tx: Tx, server: str) -> str:
-    """The only server of a SQLite board is its first, also in a home that it was restored to."""
-    return _enter(tx, FIRST, server)
+    """The only server of a SQLite board. If that was restored from PostgreSQL, the siblings are not here."""
+    known = _built_in(tx)
+    name = next((runner.name for runner in known if runner.server == server), FIRST)
+    _mark_gone(tx, [runner for runner in known if runner.name != name])
+    return _enter(tx, name, server)
 
 
 def enter(tx: Tx, server: str) -> str:
@@ -42,16 +45,8 @@ def beat(tx: Tx, name: str, server: str, lasts: float) -> None:
 
 def mark_the_silent(tx: Tx) -> None:
     """Their runs stay open: keepers outlive a server, and nothing would stop them from running twice."""
-    now, gone = database_time(tx.db, tx.now), []
-    for runner in _built_in(tx):
-        if (runner.lease_until or 0) < now:
-            set_presence(tx, runner, "offline")
-            said = (
-                f"The server of the runner {runner.name} is gone, and its runs wait for it. Start it again, "
-                f"or give its cards to others with `tilldawn runner revoke {runner.name}`."
-            )
-            gone += [] if runner.draining else [Alert(GONE, runner.name, said)]
-    reconcile_alerts(tx, GONE, gone)
+    now = database_time(tx.db, tx.now)
+    _mark_gone(tx, [runner for runner in _built_in(tx) if (runner.lease_until or 0) < now])
 
 
 def stopping_with(tx: Tx, name: str) -> list[str]:
@@ -64,6 +59,18 @@ def stopping_with(tx: Tx, name: str) -> list[str]:
 def leave(tx: Tx, name: str) -> None:
     if runner := KnownRunner.get(tx.db, name):
         set_presence(tx, runner, "offline")
+
+
+def _mark_gone(tx: Tx, gone: list[KnownRunner]) -> None:
+    alerts = []
+    for runner in gone:
+        set_presence(tx, runner, "offline")
+        said = (
+            f"The server of the runner {runner.name} is gone, and its runs wait for it. Start it again, "
+            f"or give its cards to others with `tilldawn runner revoke {runner.name}`."
+        )
+        alerts += [] if runner.draining else [Alert(GONE, runner.name, said)]
+    reconcile_alerts(tx, GONE, alerts)
 
 
 def _enter(tx: Tx, name: str, server: str) -> str:

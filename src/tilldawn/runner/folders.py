@@ -166,6 +166,9 @@ class GitFolder(Folder):
         self.facts.private = self.worktree.private = await repository.included_files()
         await asyncio.to_thread(_copy_into, self.path, repository.root, self.facts.private)
         self.facts.git_dir, self.facts.set_up = str(self.worktree.git_dir), None
+        # A board from a backup does not know of the commits that its branches have gained since.
+        if self.facts.began_as is None and (await self.worktree.tip()).commit != self.source.base_commit:
+            self.facts.began_as = await self._base_tree()
         self.remember()
 
     async def _fetch_base(self, repository: Repository) -> None:
@@ -221,13 +224,12 @@ class GitFolder(Folder):
         saved = await super().begin()
         if self.facts.began_as is None:
             # Work that another runner did is still the card's work.
-            base = f"{self.source.base_commit}^{{tree}}"
-            inherits = self.order.has_work
-            self.facts.began_as = (
-                (await self.worktree.run("rev-parse", base)).text if inherits else saved.content
-            )
+            self.facts.began_as = await self._base_tree() if self.order.has_work else saved.content
             self.remember()
         return saved
+
+    async def _base_tree(self) -> str:
+        return (await self.worktree.run("rev-parse", f"{self.source.base_commit}^{{tree}}")).text
 
     async def unresolved(self) -> list[str]:
         return await self.worktree.with_markers(self.facts.conflicts) if self.facts.conflicts else []
