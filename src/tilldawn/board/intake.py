@@ -94,6 +94,11 @@ class Intake:
         agent = (
             recipe.agent or self._settings.default_agent or next((n for n in BUILT_IN if n in known), None)
         )
+        if agent is None and known:
+            way_on = "Name one with --agent, or set `default_agent` in config.toml."
+            raise Invalid(
+                "unknown_agent", f"No agent is the default (known: {', '.join(sorted(known))}). {way_on}"
+            )
         if agent not in known:
             problem = f"There is no agent {agent!r}" if agent else "No agent was found"
             raise Invalid(
