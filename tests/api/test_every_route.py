@@ -47,7 +47,7 @@ def routes(night, repo):
 
 def test_without_a_token_every_route_is_refused(routes):
     assert len(routes) > 50
-    assert {call("wrong").status_code for call in routes.values()} == {401}
+    assert {call(token).status_code for call in routes.values() for token in ("", "wrong")} == {401}
 
 
 def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
@@ -77,7 +77,14 @@ def test_no_generated_request_makes_the_server_fail(new_server, tmp_path):
         options += ["--seed", "1", "--exclude-path-regex", "/api/(stream|shutdown|demo|doctor)$"]
         options += ["--header", f"Authorization: Bearer {server.token}", "--suppress-health-check", "all"]
         schemathesis = TILLDAWN.replace("bin/tilldawn", "bin/schemathesis")
-        argv = [*island.prefix, sys.executable, schemathesis, "run", f"{server.url}/openapi.json", *options]
+        argv = [
+            *island.prefix,
+            sys.executable,
+            schemathesis,
+            "run",
+            f"{server.own_url}/openapi.json",
+            *options,
+        ]
         done = subprocess.run(argv, cwd=tmp_path, env=server.env, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + server.log

@@ -178,10 +178,10 @@ class Night:
         self._events.close()
 
     def request(self, method, path, body=None, token=None):
-        """Returns the response, after the server has done all that follows from it."""
+        """Returns the response, after the server has done all that follows from it. The token "" is none."""
 
         async def ask():
-            headers = {"Authorization": f"Bearer {token or self.server.token}"}
+            headers = {} if token == "" else {"Authorization": f"Bearer {token or self.server.token}"}
             asking = asyncio.ensure_future(self._http.request(method, path, json=body, headers=headers))
             # A pause answers only once dispatch has stopped the run.
             while not (await asyncio.wait([asking], timeout=0.02))[0]:

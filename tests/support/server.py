@@ -51,6 +51,8 @@ class Server:
         assert self.process.poll() is None, self.log
         found = json.loads(address.read_text())
         self.url, self.token = found["url"], found["token"]
+        self.own_url = self.url
+        """For a client in its namespace."""
         if self.prefix:
             self.url = self._held.enter_context(serving(Ferry(self.prefix, urlsplit(self.url).port))).url
         self.api = Client(self.url, self.token)
