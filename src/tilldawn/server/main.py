@@ -81,6 +81,8 @@ class _Http(uvicorn.Server):
         server = self._assembly
         # What exists by now lives as long as the server; full collections need not look at it again.
         gc.freeze()
+        # A hundred requests under way hold more young objects than the usual 700, and are scanned in vain.
+        gc.set_threshold(20_000)
         write_json(server.core.home.address, {"url": server.url, "token": server.token})
         print(
             f"tilldawn is up at {server.url}",

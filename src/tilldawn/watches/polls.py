@@ -1,6 +1,7 @@
 """Recording polls. A poll, the baseline that it moves and the card that it makes commit together."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,7 +53,7 @@ def record(tx: Tx, looks: Sequence[Look]) -> int:
         return 0
     new_polls, updates = [], []
     for look in looks:
-        watch = replace(look.watch)
+        watch = copy(look.watch)
         new_polls.append(_apply(Tx(tx.db, tx.now, watch.scope, tx.events), watch, look))
         if (due_at := held[watch.id].due_at) != look.watch.due_at:
             watch.due_at = due_at  # it was made due again meanwhile
