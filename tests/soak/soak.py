@@ -18,7 +18,7 @@ ONCE = "[ -e $LEDGER/$TILLDAWN_CARD.tried ] || { touch $LEDGER/$TILLDAWN_CARD.tr
 KINDS = {  # weight, options, and the state that it must end in
     "quick": (80, {"run": ALONE + ":"}, "done"),
     "slow": (6, {"run": ALONE + "sleep 1"}, "done"),
-    "commit": (4, {"run": ALONE + "echo $TILLDAWN_CARD > work; sleep 0.2"}, "review"),
+    "commit": (4, {"run": ALONE + "echo $TILLDAWN_CARD > work && sleep 0.2"}, "review"),
     "checked": (3, {"run": ALONE + ":", "check": ONCE}, "done"),
     "flaky": (2, {"run": ALONE + ONCE}, "done"),
     "overloaded": (2, {"run": f"{ALONE}{ONCE} || exit 75"}, "done"),
@@ -141,10 +141,11 @@ class Soak:
             card = cards.get(number, {"state": "missing", "why": None})
             if card["state"] != KINDS[kind][2]:
                 yield f"the {kind} card {number} is {card['state']}: {card['why']}"
-            elif kind == "commit" and self.world.repo.git(
-                "show", f"{card['branch']}:work", check=False
-            ) != str(number):
-                yield f"the commit of card {number} is lost"
+            elif kind == "commit":
+                work = self.world.repo.git("show", f"{card['branch']}:work", check=False)
+                if work != str(number):
+                    runs = self.api.get(f"/api/cards/{number}")["runs"]
+                    yield f"the commit of card {number} is lost: its branch has {work!r}, after {runs}"
         told = Counter(
             card["created_by"]
             for card in cards.values()

@@ -15,6 +15,7 @@ def main(budget: float) -> None:
     if sys.platform == "linux":  # macOS does not enforce it
         limits = {LARGEST_MEMORY, *resource.getrlimit(resource.RLIMIT_AS)} - {resource.RLIM_INFINITY}
         resource.setrlimit(resource.RLIMIT_AS, (min(limits), min(limits)))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the server is killed, there is nobody to tell
     jobs, results = sys.stdin.buffer, sys.stdout.buffer
     while size := int.from_bytes(jobs.read(8)):
         name, arguments = pickle.loads(jobs.read(size))
