@@ -1,5 +1,8 @@
 """Refusals: errors meant for the person who asked, with the cause and the way on."""
 
+import errno
+import os
+
 
 class Refusal(Exception):
     status = 400
@@ -38,3 +41,8 @@ class Invalid(Refusal):
 
 class Unavailable(Refusal):
     status = 503
+
+
+def is_disk_full(error: Exception) -> bool:
+    """By its words, since it may come from Python, from git or from another machine."""
+    return os.strerror(errno.ENOSPC) in str(error)

@@ -1,9 +1,7 @@
 """One run, from its order to its ending: folder, setup, agent, commit, check, score."""
 
 import asyncio
-import errno
 import logging
-import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -13,7 +11,7 @@ from typing import Any, TypeVar
 
 from tilldawn.agents.program import Stream, Verdict, words
 from tilldawn.config.agents import AgentSettings, missing
-from tilldawn.errors import Refusal
+from tilldawn.errors import Refusal, is_disk_full
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import FetchFailed
 from tilldawn.messages import Ended, Order, Outcome, Progress, Score, Stop
@@ -87,9 +85,8 @@ class Execution:
         except Exception as error:
             if not isinstance(error, GitError | OSError | Refusal):
                 log.exception("Run %d failed inside tilldawn", self.order.run)
-            is_disk_full = os.strerror(errno.ENOSPC) in str(error)  # from Python or from git
             verdict = Verdict(
-                Outcome.TRANSIENT if is_disk_full else Outcome.ERROR, words(str(error) or repr(error))
+                Outcome.TRANSIENT if is_disk_full(error) else Outcome.ERROR, words(str(error) or repr(error))
             )
         if not self.agent.done or self.site.is_busy:
             await self._kill_all()

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from tilldawn.agents.program import words
-from tilldawn.errors import Refusal
+from tilldawn.errors import Refusal, is_disk_full
 from tilldawn.git.process import GitError
 from tilldawn.messages import Ended, Outcome, Source, Stop
 from tilldawn.runner.execution import Execution
@@ -73,7 +73,7 @@ class Carrier:
                 await self._hand_in(execution, source)
         except _FAILURES as error:
             said = words(f"The commits of run {order.run} stay in {ended.worktree} on its runner: {error}")
-            return ended.model_copy(update={"outcome": Outcome.ERROR, "error": said, "scores": []})
+            return ended.model_copy(update={"outcome": _outcome(error), "error": said, "scores": []})
         return ended
 
     async def _fetch(self, execution: Execution, source: Source) -> Ended | None:
@@ -89,9 +89,7 @@ class Carrier:
             site.note("fetched", True)
         except _FAILURES as error:
             said = words(f"The repository could not be brought to the runner: {error}")
-            may_pass = isinstance(error, Refusal) and error.code == "fetch_failed"
-            outcome = Outcome.TRANSIENT if may_pass else Outcome.ERROR
-            return Ended(run=order.run, at=time.time(), outcome=outcome, error=said)
+            return Ended(run=order.run, at=time.time(), outcome=_outcome(error), error=said)
         finally:
             fetching.cancel()
         return None
@@ -109,13 +107,13 @@ class Carrier:
                     await self._mirrors.hand_in(execution.order, source, tip)
 
     async def _hand_in(self, execution: Execution, source: Source) -> None:
-        """Waits for a person who is in the way, rather than have the work done again."""
+        """Waits for a person who is in the way, or for room on the server, so that no work is redone."""
         told = None
         while True:
             try:
                 return await self._mirrors.hand_in(execution.order, source, await self._tip(source))
             except Refusal as refusal:
-                if refusal.code != "branch_in_use" or execution.site.refusing:
+                if execution.site.refusing or not (refusal.code == "branch_in_use" or is_disk_full(refusal)):
                     raise
                 if refusal.detail != told:
                     told, notes = refusal.detail, Log(execution.site.log_folder)
@@ -127,3 +125,8 @@ class Carrier:
         if tip := await self._mirrors.repository(source.repo).resolve(f"refs/heads/{source.branch}"):
             return tip
         raise GitError(f"The branch {source.branch} is gone.")
+
+
+def _outcome(error: Exception) -> Outcome:
+    may_pass = is_disk_full(error) or (isinstance(error, Refusal) and error.code == "fetch_failed")
+    return Outcome.TRANSIENT if may_pass else Outcome.ERROR
