@@ -12,8 +12,11 @@ LONGEST_DURATION = 3650 * DAY
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
 _NUMBER = r"\d{1,20}(?:\.\d{1,20})?"
-_PART = rf"({_NUMBER}) ?(ms|[dhms])"
-_TIME_OF_DAY = r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+_PART = rf"({_NUMBER}) ?(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+_TIME_OF_DAY = (
+    r"(?:(?P<day>today|tomorrow) (?:at )?)?(?P<hour>\d\d?)(?:(?:[:.]|(?<=0\d))(?P<minute>\d\d))?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)?(?: (?P<day_after>today|tomorrow))?"
+)
 
 
 class Clock:
@@ -32,10 +35,11 @@ def parse_duration(value: str | float) -> float:
         text = value.strip().lower()
         if re.fullmatch(_NUMBER, text):
             value = float(text)
-        elif re.fullmatch(rf"(?:{_PART} ?){{1,5}}", text):
-            value = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+        elif re.fullmatch(rf"(?:{_PART},? ?(?:and )?){{1,5}}", text):
+            parts = re.findall(_PART, text)
+            value = sum(float(number) * _UNITS.get(unit, _UNITS[unit[0]]) for number, unit in parts)
         else:
-            raise ValueError(f"{value[:40]!r} is no duration; write it like 90s, 15m or 1h30m")
+            raise ValueError(f"Invalid duration {value[:40]!r}. Use 90s, 15m or 1h30m.")
     if not 0 <= value <= LONGEST_DURATION:
         raise ValueError("a duration must be between 0 and 10 years")
     return float(value)
@@ -43,22 +47,27 @@ def parse_duration(value: str | float) -> float:
 
 def parse_deadline(value: str | float, now: float, zone: tzinfo | None = None) -> float:
     """From the next such time of day, a duration, or a date and time; local unless it has an offset."""
-    text = str(value).strip()
+    text = " ".join(str(value).split())
     try:
-        if found := re.fullmatch(_TIME_OF_DAY, text.lower()):
-            hour = int(found["hour"])
-            if found["half"] and 1 <= hour <= 12:
-                hour = hour % 12 + (12 if found["half"] == "pm" else 0)
-            at = datetime.fromtimestamp(now, zone).replace(hour=hour, minute=int(found["minute"] or 0))
-            at = at.replace(second=0, microsecond=0)
-            return (at if at.timestamp() > now else at + timedelta(days=1)).timestamp()
+        if isinstance(value, str) and (found := re.fullmatch(_TIME_OF_DAY, text.lower())):
+            return _next_time_of_day(found, now, zone)
+        if isinstance(value, str) and re.fullmatch(r"([01]?\d|2[0-3])[0-5]\d|\d\d?\.\d", text):
+            raise ValueError  # 730 may be 07:30 or a number of seconds
         if re.match(r"\d{4}-", text):
             return datetime.fromisoformat(text).timestamp()
         return now + parse_duration(value)
     except (ValueError, OverflowError):
-        raise ValueError(
-            f"{text[:40]!r} is no deadline; write it like 07:00, 8h or 2030-01-31T07:00."
-        ) from None
+        raise ValueError(f"Invalid deadline {text[:40]!r}. Use 07:00, 8h or 2030-01-31T07:00.") from None
+
+
+def _next_time_of_day(found: re.Match[str], now: float, zone: tzinfo | None) -> float:
+    hour, day = int(found["hour"]), found["day"] or found["day_after"]
+    if found["half"] and 1 <= hour <= 12:
+        hour = hour % 12 + (12 if found["half"] == "p" else 0)
+    at = datetime.fromtimestamp(now, zone)
+    at = at.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
+    is_tomorrow = day == "tomorrow" or (day is None and at.timestamp() <= now)
+    return (at + timedelta(days=is_tomorrow)).timestamp()
 
 
 def format_duration(seconds: float) -> str:

@@ -1,7 +1,7 @@
 """Field types for everything that people type: requests and settings."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -91,6 +91,11 @@ def _no_truth_value(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number, not true or false")
     return value
+
+
+def from_text(parse: Callable[[str], object]) -> BeforeValidator:
+    """Lets a number also be given as text."""
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:

@@ -1,11 +1,19 @@
-"""What server and runner say to each other. Any message may be repeated without harm."""
+"""What server and runner say to each other. Any message may be repeated without harm.
+
+`Stop`, and the `kind` and `version` of `Hello`, are the same in every release.
+"""
 
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import field_serializer
+
 from tilldawn.fields import Model
 from tilldawn.options import Recipe
+
+VERSION = 2
+"""Of these messages, on the wire and in a run's files. A new card option needs no new version."""
 
 
 class Outcome(StrEnum):
@@ -30,6 +38,30 @@ class Usage(Model):
 
     tokens: int | None = None
     cost_usd: float | None = None
+    is_estimate: bool = False
+    """The cost comes from the price list, not from the program."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        tokens = [usage.tokens for usage in (self, other) if usage.tokens is not None]
+        costs = [usage.cost_usd for usage in (self, other) if usage.cost_usd is not None]
+        return Usage(
+            tokens=sum(tokens) if tokens else None,
+            cost_usd=sum(costs) if costs else None,
+            is_estimate=self.is_estimate or other.is_estimate,
+        )
+
+
+class Allowance(Model):
+    """The most that one run may spend. None is no limit."""
+
+    usd: float | None = None
+    tokens: float | None = None
+
+    def less(self, usage: Usage) -> "Allowance":
+        return Allowance(
+            usd=self.usd and max(0, self.usd - (usage.cost_usd or 0)),
+            tokens=self.tokens and max(0, self.tokens - (usage.tokens or 0)),
+        )
 
 
 class Source(Model):
@@ -48,6 +80,7 @@ class Order(Model):
     """Start this run."""
 
     kind: Literal["order"] = "order"
+    version: int = VERSION
     run: int
     card: int
     project: str
@@ -62,6 +95,10 @@ class Order(Model):
     """Everything that a new conversation needs."""
     follow_up: str = ""
     """What is new, for a conversation that continues."""
+    earlier_work: str = ""
+    """What a new conversation is told of the card's earlier runs."""
+    check_only: bool = False
+    """The agent's work stands, and only the check has changed."""
     conversation: str | None = None
     counted: Usage = Usage()
     """What earlier runs of that conversation have used."""
@@ -69,10 +106,22 @@ class Order(Model):
     attachments: dict[str, str] = {}
     token: str | None = None
     score_base: bool = False
-    budget_usd: float | None = None
-    """What is left to spend, for a program that can stop itself."""
+    allowance: Allowance = Allowance()
     deadline: float | None = None
     """When the agent is to stop and wrap up, even if no server is there to say so."""
+
+    @field_serializer("recipe")
+    def _only_options_in_use(self, recipe: Recipe) -> dict[str, object]:
+        """So a runner that lacks an option can still take the cards that do not use it."""
+        return recipe.model_dump(exclude_defaults=True)
+
+
+class Allow(Model):
+    """A live run's allowance, which may have been lowered since its start."""
+
+    kind: Literal["allow"] = "allow"
+    run: int
+    allowance: Allowance
 
 
 class Stop(Model):
@@ -103,11 +152,21 @@ class Measured(Model):
     text: str
 
 
-class Hello(Model):
-    kind: Literal["hello"] = "hello"
+class Capacity(Model):
+    """What a runner offers. It is sent again when the runner's settings change."""
+
+    kind: Literal["capacity"] = "capacity"
     slots: int
     labels: list[str] = []
     agents: list[str]
+    options: list[str] = sorted(Recipe.model_fields)
+    """The card options that it can carry out."""
+
+
+class Hello(Model):
+    kind: Literal["hello"] = "hello"
+    version: int = VERSION
+    capacity: Capacity
     runs: list[int]
     """The runs that this runner holds, live or ended."""
 
@@ -150,7 +209,16 @@ class Ended(Report):
     """How it ended, for when it said nothing."""
     passed: bool | None = None
     """Whether the check passed; None if none ran."""
+    check_fingerprint: str | None = None
+    """Equal for failed checks whose masked output is equal."""
+    missing_program: str | None = None
+    """One that the check command names and the shell did not find."""
     resets_at: float | None = None
+    held_model: str | None = None
+    """The model or family that a limit or refusal concerns, if not all."""
+    is_unknown_api_error: bool = False
+    stopped_by: Literal["allowance", "disk", "memory", "upgrade"] | None = None
+    """Why the runner stopped the run without being asked."""
     summary: str | None = None
     conversation: str | None = None
     head: str | None = None
@@ -161,7 +229,7 @@ class Ended(Report):
     scores: list[Score] = []
 
 
-ToRunner = Order | Stop | Receipt | Measure
-ToServer = Hello | Progress | Ended | Measured
+ToRunner = Order | Allow | Stop | Receipt | Measure
+ToServer = Hello | Capacity | Progress | Ended | Measured
 SendToRunner = Callable[[ToRunner], None]
 SendToServer = Callable[[ToServer], None]

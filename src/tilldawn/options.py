@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from tilldawn.amounts import parse_dollars, parse_tokens
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import TooLarge
 from tilldawn.fields import (
@@ -17,6 +18,7 @@ from tilldawn.fields import (
     Name,
     Period,
     Shape,
+    from_text,
     storable,
 )
 
@@ -36,8 +38,8 @@ def _within_limit(text: str) -> str:
 Prompt = Annotated[str, StringConstraints(min_length=1), AfterValidator(_within_limit)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000), NUMERIC]
 Parents = Annotated[list[Id], Field(max_length=LARGEST_LIST)]
-Dollars = Annotated[float, Field(gt=0, le=1e9), NUMERIC]
-Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID), NUMERIC]
+Dollars = Annotated[float, Field(gt=0, le=1e9), NUMERIC, from_text(parse_dollars)]
+Tokens = Annotated[int, Field(gt=0, le=LARGEST_ID), NUMERIC, from_text(parse_tokens)]
 # Never a leading dash, so that a program cannot take one for a flag.
 Word = Annotated[
     str,

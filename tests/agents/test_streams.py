@@ -93,7 +93,7 @@ def test_a_resumed_conversation_is_not_counted_twice(name, alone):
 
 @pytest.mark.parametrize("name", ["claude-resume-unknown", "codex-resume-unknown"])
 def test_a_forgotten_conversation_is_noticed(name):
-    assert read(name).forgot_conversation
+    assert read(name).verdict(1, RECORDED_AT).rejects_session
 
 
 def test_what_a_tool_printed_or_the_model_said_is_no_error():

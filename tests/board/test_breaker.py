@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from tests.support.night import Plan, fails
-from tilldawn.board.causes import mask
 from tilldawn.clock import HOUR, MINUTE
+from tilldawn.fingerprints import mask
 from tilldawn.messages import Outcome
 
 NO_SKILL = "Error: Unknown skill 'deploy' (request 8f3a91, /home/a/skills)"

@@ -5,7 +5,7 @@ import pytest
 from tests.support.night import Plan, fails
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.health.alerts import open_alerts
-from tilldawn.messages import Outcome, Score, Usage
+from tilldawn.messages import Outcome, Progress, Score, Usage
 
 
 def start(night, until="8h", **budget):
@@ -90,10 +90,11 @@ def test_a_budget_warns_then_stops_runs_and_starts_no_more(begin_night, budget, 
     assert budget_alerts(night) == []
     night.pass_time(60)
     assert budget_alerts(night) == ["warning"]
+    assert "reserved by other runs" in night.card(short[-1])["why"]
+    night.call(lambda: night.runner.send(Progress(run=1, usage=usage)))
     night.pass_time(HOUR, stride=10 * MINUTE)
-
     assert budget_alerts(night) == ["spent"]
-    assert [night.card(card)["state"] for card in short] == ["done"] * 3 + ["ready"] * 2
+    assert [night.card(card)["state"] for card in short] == ["done"] * 2 + ["ready"] * 3
     stopped = night.card(long)
     assert (stopped["why"], stopped["runs"][0]["outcome"]) == ("waiting: a budget is spent", "stopped")
 
@@ -117,14 +118,13 @@ def test_the_agent_is_told_its_scores_and_an_unknown_one_is_never_the_best(begin
     assert "Your best is 3.0, at run 2" in night.runner.orders[-1].follow_up
 
 
-def test_runs_share_a_dollar_budget_until_their_agent_has_a_price(begin_night):
+def test_each_run_gets_its_share_of_what_is_left(begin_night):
     night = begin_night(lambda order: Plan(usage=Usage(tokens=100, cost_usd=1)))
     start(night, budget_usd=10)
     for _ in range(2):
         night.add(agent="claude")
         night.pass_time(61)
-
-    assert [order.budget_usd for order in night.runner.orders] == [2.5, 9]
+    assert [order.allowance.usd for order in night.runner.orders] == [2.5, 2.25]
 
 
 def test_a_card_that_is_handed_in_unchecked_says_so(begin_night, repo):

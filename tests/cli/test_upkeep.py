@@ -124,3 +124,9 @@ def test_launchd_leaves_runs_alive_and_a_stopped_server_down():
     job = plistlib.loads(launchd("tilldawn", ["python", "up"], {"TILLDAWN_HOME": "/a & <b>"}).text.encode())
     assert (job["AbandonProcessGroup"], job["KeepAlive"]) == (True, {"SuccessfulExit": False})
     assert job["EnvironmentVariables"] == {"TILLDAWN_HOME": "/a & <b>"}
+
+
+def test_installing_the_service_names_the_variables_that_it_leaves_out(new_server):
+    names = ("CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "CLAUDE_CODE_USE_BEDROCK", "GH_TOKEN")
+    warned = new_server().cli("service", "install", env=dict.fromkeys(names, "made-up-value")).stderr
+    assert all(name in warned for name in names) and "made-up-value" not in warned

@@ -13,7 +13,7 @@ from tilldawn.fleet import members, sightings
 from tilldawn.fleet.vetting import Vetting
 from tilldawn.fleet.vigil import Vigil
 from tilldawn.home import Home
-from tilldawn.messages import Ended, Hello, Outcome, Score, Usage
+from tilldawn.messages import Capacity, Ended, Hello, Outcome, Score, Usage
 from tilldawn.runner.remote.lease import LAPSED, Lease, Moment
 
 
@@ -72,7 +72,7 @@ def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):
 
 
 def test_a_hello_does_not_bring_back_a_runner_without_a_lease(night):
-    hello = Hello(slots=1, agents=[], runs=[])
+    hello = Hello(capacity=Capacity(slots=1, agents=[]), runs=[])
     with pytest.raises(Conflict, match="no lease"):
         night.write(lambda tx: Vetting("revoked", night.server.name).greeting(tx, hello))
 

@@ -57,11 +57,15 @@ def test_doctor_and_shift_start_caution_about_billing_and_silence(new_server):
 
 
 @sqlite_only
-def test_a_budget_in_dollars_alone_says_which_agents_it_cannot_see(night):
+def test_a_budget_in_dollars_alone_says_which_models_it_cannot_see(night):
+    night.add(agent="codex", model="made-up-model", draft=True)
     for budget, count in (({}, 0), ({"budget_usd": 5}, 1), ({"budget_usd": 5, "budget_tokens": 9}, 0)):
         night.post("/api/shift/start", {"until": "1h", **budget})
         cautions = night.get("/api/cautions")["items"]
-        assert sum("does not count the runs of codex," in each["detail"] for each in cautions) == count
+        assert (
+            sum("no price for the model made-up-model of codex," in each["detail"] for each in cautions)
+            == count
+        )
         night.post("/api/shift/end")
 
 

@@ -3,7 +3,7 @@ from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
 from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.health.alerts import Alert, raise_alert
-from tilldawn.messages import Outcome, Score, Usage
+from tilldawn.messages import Outcome, Progress, Score, Usage
 from tilldawn.oversight.telling import as_text
 
 
@@ -52,8 +52,11 @@ def test_a_run_across_the_edge_counts_in_proportion(begin_night):
     night = begin_night(lambda order: Plan(400, usage=Usage(tokens=400)))
     night.add()
     night.pass_time(100)
+    night.call(lambda: night.runner.send(Progress(run=1, usage=Usage(tokens=100))))
     night.post("/api/shift/start", {"until": "200s"})
-    night.pass_time(400)
+    night.pass_time(199)
+    night.call(lambda: night.runner.send(Progress(run=1, usage=Usage(tokens=300))))
+    night.pass_time(201)
     report = night.get("/api/report")
     assert (report["starts"], report["productive_seconds"], report["tokens"]) == (0, 200, 200)
     assert night.get("/api/report?last=1d")["productive_seconds"] == 400
@@ -144,6 +147,9 @@ def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_
     night.post("/api/shift/start", {"until": "3m", "budget_tokens": 100})
     night.add(), night.add()
     night.pass_time(4 * MINUTE)
+    assert "budget is spent" in night.request("GET", "/api/report.md").text.partition("## Done")[0]
+    night.act(2, "cancel")
+    night.pass_time(MINUTE)
     said = night.request("GET", "/api/report.md").text
     assert "The shift budget is spent: 100 of 100 tokens" in said.partition("## Trouble that is over")[2]
     assert "it says: I mended the parser." in said

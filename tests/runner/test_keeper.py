@@ -13,6 +13,7 @@ from tilldawn.runner.log import Log
 from tilldawn.runner.steps import Job, Nursery, Step
 
 RETRY = '{"type":"system","subtype":"api_retry"}'
+AS_CLAUDE = {"channel": "claude", "progress": PROGRAMS["claude"].progress}
 
 
 @pytest.fixture
@@ -35,15 +36,13 @@ def kept(tmp_path):
 
 
 def test_retry_messages_are_not_progress(kept):
-    ended = kept(
-        f"while :; do echo '{RETRY}'; sleep 0.2; done", stall=1, progress=PROGRAMS["claude"].progress
-    )
+    ended = kept(f"while :; do echo '{RETRY}'; sleep 0.2; done", stall=1, **AS_CLAUDE)
 
     assert (ended.reason, ended.code) == ("stalled", -signal.SIGTERM)
 
 
 def test_a_program_that_stays_after_its_last_word_is_ended_without_blame(kept):
-    ended = kept("""echo '{"type":"result"}'; sleep 900""", stall=3, progress=PROGRAMS["claude"].progress)
+    ended = kept("""echo '{"type":"result"}'; sleep 900""", stall=3, **AS_CLAUDE)
 
     assert ended.reason == "lingered"
 

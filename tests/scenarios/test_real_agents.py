@@ -47,7 +47,8 @@ def test_a_card_reaches_review_and_a_follow_up_continues_its_conversation(
     assert repo.show(card["branch"], "fix.txt") == "fixed\nmore"
     first, second = card["runs"]
     assert first["tokens"] == second["tokens"] == 2 * TOKENS_A_REPLY
-    assert first["cost_usd"] == second["cost_usd"] == (pytest.approx(0.01008) if agent == "claude" else None)
+    assert first["cost_usd"] == second["cost_usd"] == pytest.approx(0.01008 if agent == "claude" else 0.02016)
+    assert first["is_estimate"] == (agent == "codex")
 
 
 def test_a_bad_login_holds_the_agent_until_it_is_resumed(agent_server, model, add, agent):
@@ -109,7 +110,11 @@ def test_all_done_without_work_is_revived_and_then_asks(agent_server, model, add
 
 def test_ask_parks_the_card_and_finish_ends_it(agent_server, model, add):
     model.script(
-        [tool("ask", question="Which colour?"), says(), tool("finish", summary="Blue it was already.")]
+        [
+            tool("ask", question="Which colour?"),
+            says(),
+            tool("finish", summary="Blue it was already.", no_change=True),
+        ]
     )
     card = agent_server.settled(add())
     assert (card["state"], card["why"]) == ("asking", "Which colour?")

@@ -39,6 +39,10 @@ def says(text="All done."):
     return {"say": text}
 
 
+def refusal(status, kind="invalid_request_error", message="No.", headers=None, **more):
+    return {"status": status, "error": {"type": kind, "message": message, **more}, "headers": headers or {}}
+
+
 class Model:
     def __init__(self, folder):
         for program in ("claude", "codex"):
@@ -72,6 +76,12 @@ class Model:
         """The body of each request so far, as text."""
         path = self.folder / "requests"
         return path.read_text().splitlines() if path.exists() else []
+
+    @property
+    def answers(self):
+        """The model and the output tokens of each request that it has answered."""
+        path = self.folder / "usage"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     def close(self):
         self._island.close()

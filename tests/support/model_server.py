@@ -7,9 +7,14 @@ list of the first phrase that it contains, and from that the reply numbered by i
 After the last, the model says "All done." A reply is one of:
 
     {"shell": COMMAND}   {"tool": NAME, "args": {...}}   {"say": TEXT}   {"fail": a key of ERRORS, or "hang"}
+    {"status": NUMBER, "error": {...}, "headers": {...}}
+
+A reply can have "output_tokens" (50 by default), and "seconds" to take. The usage of each answer that the
+program has waited for is appended to FOLDER/usage.
 """
 
 import json
+import select
 import sys
 import time
 import uuid
@@ -49,6 +54,10 @@ def next_reply(script, body):
     return replies[position] if position < len(replies) and offered_tools(body) else {"say": "All done."}
 
 
+def output_tokens(reply):
+    return reply.get("output_tokens", 50)
+
+
 def anthropic_events(body, reply):
     usage = {"input_tokens": 1000, "cache_read_input_tokens": 200, "output_tokens": 1}
     message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": body["model"]}
@@ -63,7 +72,7 @@ def anthropic_events(body, reply):
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
     stop = {"stop_reason": "end_turn" if "say" in reply else "tool_use", "stop_sequence": None}
-    yield {"type": "message_delta", "usage": {"output_tokens": 50}, "delta": stop}
+    yield {"type": "message_delta", "usage": {"output_tokens": output_tokens(reply)}, "delta": stop}
     yield {"type": "message_stop"}
 
 
@@ -77,7 +86,8 @@ def openai_events(body, reply):
         code = f"text(await tools.{reply.get('tool', 'exec_command')}({json.dumps(args)}))"
         item = {"type": "custom_tool_call", "id": new_id("fc"), "call_id": new_id("call"), "input": code}
         item |= {"name": "exec", "namespace": offered_tools(body)["exec"]}
-    usage = {"input_tokens": 1200, "output_tokens": 50, "total_tokens": 1250}
+    output = output_tokens(reply)
+    usage = {"input_tokens": 1200, "output_tokens": output, "total_tokens": 1200 + output}
     usage |= {
         "input_tokens_details": {"cached_tokens": 200},
         "output_tokens_details": {"reasoning_tokens": 0},
@@ -126,7 +136,11 @@ class Handler(BaseHTTPRequestHandler):
             self.rfile.read(1)  # returns when the program hangs up
         elif "fail" in reply:
             self.reply(*error(reply["fail"]))
-        else:
+        elif "status" in reply:
+            self.reply(reply["status"], {"type": "error", "error": reply["error"]}, reply.get("headers", {}))
+        elif not select.select([self.connection], [], [], reply.get("seconds", 0))[0]:  # unless it hangs up
+            with (self.server.folder / "usage").open("a") as usage:
+                print(json.dumps({"model": body["model"], "output_tokens": output_tokens(reply)}), file=usage)
             lines = (
                 f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(body, reply)
             )

@@ -12,7 +12,7 @@ from tilldawn.api.app import create_app
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
 from tilldawn.home import Home
-from tilldawn.messages import Ended, Hello, Order, Outcome, Progress, Receipt, Stop, Usage
+from tilldawn.messages import Capacity, Ended, Hello, Order, Outcome, Progress, Receipt, Stop, Usage
 from tilldawn.server.main import assemble
 
 EVENING = datetime(2030, 3, 4, 22, tzinfo=UTC).timestamp()
@@ -81,7 +81,11 @@ class ScriptedRunner:
         dispatcher.link(self.name, self.receive, self._greet)
 
     def _greet(self):
-        self.send(Hello(slots=self.slots, labels=self.labels, agents=self.agents, runs=[*self.live]))
+        self.send(
+            Hello(
+                capacity=Capacity(slots=self.slots, labels=self.labels, agents=self.agents), runs=[*self.live]
+            )
+        )
         for live in self.live.values():
             if live.ended:
                 self.send(live.ended)
@@ -266,7 +270,7 @@ class Night:
             await self.journal.write(lambda tx: None)  # all that was queued before it has committed
             await asyncio.sleep(0)
             loops = [loop for name, loop in self.server.core.loops.all.items() if name not in self.frozen]
-            due = [loop for loop in loops if loop.is_woken or self._due[loop.name] <= self.clock.now()]
+            due = [loop for loop in loops if loop.is_woken or self._due.get(loop.name, 0) <= self.clock.now()]
             if not due:
                 return
             for loop in due:

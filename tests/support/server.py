@@ -31,6 +31,9 @@ class Server:
         self.env |= {"TILLDAWN_HOME": str(self.home), "TILLDAWN_SHIFTS__KEEP_AWAKE": "false", **(env or {})}
         self.process, self.url, self.api, self.flags = None, None, None, ()
         self._held = ExitStack()
+        self.on_removal = self._held.callback
+        self.seen_home = self.home
+        """Another path if it has mounts of its own."""
 
     def launch(self, *args):
         """Makes any lasting command this machine's process, such as a runner or a relay."""
@@ -44,7 +47,7 @@ class Server:
     def start(self, *flags):
         """Without flags, it takes those of the last start."""
         self.flags = flags or self.flags
-        address = self.home / "state/server.json"
+        address = self.seen_home / "state/server.json"
         address.unlink(missing_ok=True)
         self.launch("up", "--port", 0, *self.flags)
         eventually(lambda: address.exists() or self.process.poll() is not None)

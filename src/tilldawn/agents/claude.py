@@ -1,113 +1,189 @@
 """Claude Code."""
 
 import json
+import math
 import re
 import signal
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, words
+from tilldawn.agents.errors import ErrorRule, first_match
+from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, text_of
 from tilldawn.agents.resets import reset_time
 from tilldawn.agents.walls import Walls, confined_bash
 from tilldawn.messages import Order, Outcome, Usage
+from tilldawn.usage.meters import ClaudeMeter, token_count
 
-_OUTCOMES = {
-    "authentication_failed": Outcome.DENIED,
-    "oauth_org_not_allowed": Outcome.DENIED,
-    "billing_error": Outcome.DENIED,
-    "model_not_found": Outcome.FATAL,
-    "rate_limit": Outcome.TRANSIENT,
-    "overloaded": Outcome.TRANSIENT,
-    "server_error": Outcome.TRANSIENT,
-}
-_USAGE_LIMIT = re.compile(r"usage limit|hit your .*limit|limit reached\|\d|(hour|weekly) limit", re.I)
-_BAD_FLAG = re.compile(r"^error: (unknown option|option .* (invalid|missing))", re.M)
-_NO_SANDBOX = re.compile(r"sandbox.*(unavailable|not installed|not available)|bubblewrap|socat", re.I)
+# The first match decides. The values of `error`, `startup_failure_reason` and `terminal_reason`, and the
+# beginnings of the limit messages, are those that the Claude Agent SDK declares in its types.
+ERRORS = (
+    ErrorRule(
+        "startup_failure_reason", r"^(resume_|session_held|worktree_)", Outcome.ERROR, rejects_session=True
+    ),
+    ErrorRule("startup_failure_reason", r"^cwd_unavailable$", Outcome.ERROR),
+    ErrorRule("startup_failure_reason", r".", Outcome.DENIED),
+    ErrorRule(
+        "terminal_reason",
+        r"^(prompt_too_long|blocking_limit|rapid_refill_breaker|image_error)$",
+        Outcome.ERROR,
+        rejects_session=True,
+    ),
+    ErrorRule("api_text", r"not your usage limit", Outcome.TRANSIENT),
+    ErrorRule("api_error", r"^usage_limit_reached$", Outcome.LIMIT),
+    ErrorRule("api_text", r"requires usage credits", Outcome.DENIED, concerns_model=True),
+    ErrorRule(
+        "api_text",
+        r"usage limit|^You've (hit|reached) your|out of (extra )?usage|limit reached\|\d|(hour|weekly) limit"
+        r"|(spend|spending|monthly) (limit|cap)",
+        Outcome.LIMIT,
+    ),
+    ErrorRule("api_error", r"^request_forbidden$", Outcome.DENIED, concerns_model=True),
+    ErrorRule(
+        "error",
+        r"^(authentication_failed|oauth_org_not_allowed|account_on_hold|verification_required|billing_error"
+        r"|cloud_credential_error)$",
+        Outcome.DENIED,
+    ),
+    ErrorRule("api_error_status", r"^40[123]$", Outcome.DENIED),
+    ErrorRule("api_error_type", r"^(authentication|billing|permission)_error$", Outcome.DENIED),
+    ErrorRule(
+        "api_text",
+        r"credit balance|disabled organization|(organization|account|workspace) .{0,9}(disabled|suspended)"
+        r"|seat type doesn't|allocation has been disabled|service is disabled|accept the .*terms",
+        Outcome.DENIED,
+    ),
+    ErrorRule("error", r"^model_not_found$", Outcome.FATAL),
+    ErrorRule("error", r"^(rate_limit|overloaded|server_error)$", Outcome.TRANSIENT),
+    ErrorRule(
+        "api_text",
+        r"`thinking`|thinking blocks?|tool_use.* ids|tool_result|tool use concurrency|prompt is too long"
+        r"|request too large",
+        Outcome.ERROR,
+        rejects_session=True,
+    ),
+    ErrorRule("error", r"^max_output_tokens$", Outcome.ERROR),
+    ErrorRule("stderr", r"(?m)^error: (unknown option|option .* (invalid|missing))", Outcome.FATAL),
+    ErrorRule(
+        "stderr",
+        r"Configuration error in|sandbox.*(unavailable|not installed|not available)|bubblewrap|socat",
+        Outcome.DENIED,
+    ),
+)
+_MODEL_LIMIT = re.compile(r"seven_day_(opus|sonnet)")
 _TOTALS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-_PER_MESSAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class ClaudeStream(Stream):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(ClaudeMeter())
         self.tool_calls = 0
+        self._model: str | None = None
         self._result: Json | None = None
+        self._error_text = ""
         self._error_kind: str | None = None
         self._retry: str | None = None
-        self._limit: Json | None = None
-        self._tokens: dict[str, int] = {}
+        self._resets_at: float | None = None
+        self._limited_model: str | None = None
+        self._totals: Usage | None = None
+        """Of the whole session, at its latest result."""
 
     def on_event(self, event: Json) -> None:
         match event["type"], event.get("subtype"):
             case "system", "init":
-                self.conversation = event["session_id"]
+                self.conversation, self._model = text_of(event["session_id"]), text_of(event["model"])
             case "system", "api_retry":
-                self._retry = _retry_text(event)
+                self._retry = text_of(_retry_text(event))
             case "rate_limit_event", _:
-                info = event["rate_limit_info"]
-                self._limit = info if info["status"] == "rejected" else None
+                self._on_rate_limit(event["rate_limit_info"])
             case "assistant", _:
                 self.concluded, self._retry, self._error_kind = False, None, event.get("error")
-                usage = event["message"]["usage"]
-                # A message is repeated for each of its blocks.
-                self._tokens[event["message"]["id"]] = sum(usage.get(key) or 0 for key in _PER_MESSAGE)
+                if model := (event.get("api_error_params") or {}).get("limit_model"):
+                    self._limited_model = text_of(model).split(" ")[0].lower()
             case "user", _:
                 results = [block for block in _blocks(event) if block["type"] == "tool_result"]
                 refused = [meta for meta in event.get("tool_result_meta", []) if "non_execution_kind" in meta]
                 self.tool_calls = (self.tool_calls or 0) + len(results) - len(refused)
             case "result", _:
-                self._result, self.concluded = event, True
-                self.forgot_conversation = event.get("startup_failure_reason") == "resume_target_not_found"
-                if not event.get("is_error"):
-                    self.summary = words(event["result"])
+                self._on_result(event)
+
+    def _on_rate_limit(self, info: Json) -> None:
+        self._resets_at = self._limited_model = None
+        if info["status"] == "rejected":
+            found = _MODEL_LIMIT.fullmatch(info.get("rateLimitType", ""))
+            self._limited_model, self._resets_at = found[1] if found else None, token_count(info, "resetsAt")
+
+    def _on_result(self, event: Json) -> None:
+        self._result, self.concluded, self._totals = event, True, None
+        with suppress(TypeError):
+            text = text_of(event.get("result") or "\n".join(event.get("errors") or []))
+            self.summary, self._error_text = (self.summary, text) if event.get("is_error") else (text, "")
+        tokens = sum(token_count(model, key) for model in event["modelUsage"].values() for key in _TOTALS)
+        if 0 <= event["total_cost_usd"] < math.inf:
+            self._totals = Usage(tokens=tokens, cost_usd=event["total_cost_usd"])
 
     def usage(self, order: Order) -> Usage:
-        seen = sum(self._tokens.values())
-        if self._result is None:
-            return Usage(tokens=seen or None)
-        before, cost = self.counted(order), self._result.get("total_cost_usd")
-        models = (self._result.get("modelUsage") or {}).values()
-        total = sum(model.get(key) or 0 for model in models for key in _TOTALS)
-        if cost is not None and cost >= (before.cost_usd or 0):
-            cost = round(cost - (before.cost_usd or 0), 10)
-        return Usage(tokens=max(seen, total - (before.tokens or 0)), cost_usd=cost)
+        """Its own totals include earlier runs of the session, unless it has lost count of them."""
+        if totals := self._totals:
+            before = Usage() if totals.tokens == self.meter.tokens else self.counted(order)
+            if (tokens := (totals.tokens or 0) - (before.tokens or 0)) >= self.meter.tokens:
+                cost = round((totals.cost_usd or 0) - (before.cost_usd or 0), 9)
+                return Usage(tokens=tokens, cost_usd=max(0, cost))
+        return super().usage(order)
 
     def last_words(self) -> str | None:
         return self._retry or super().last_words()
 
     def verdict(self, exit_code: int, now: float) -> Verdict:
         result = self._result if self.concluded else None
-        if result is None:
-            return self._without_result(exit_code, now)
-        if not result.get("is_error") or result.get("subtype") == "error_max_turns":
+        if result and (not result.get("is_error") or result.get("subtype") == "error_max_turns"):
             return Verdict(Outcome.FINISHED)
-        text = words(result.get("result") or "\n".join(result.get("errors") or [])) or self.last_words()
-        if result.get("subtype") == "error_max_budget_usd":
-            return Verdict(Outcome.STOPPED, text)
-        if self._error_kind == "rate_limit" and (self._limit or _USAGE_LIMIT.search(text or "")):
-            return Verdict(Outcome.LIMIT, text, (self._limit or {}).get("resetsAt") or reset_time(text, now))
-        if self._error_kind is None and _NO_SANDBOX.search(text or ""):
-            return Verdict(Outcome.DENIED, text)
-        return Verdict(_OUTCOMES.get(self._error_kind or "", Outcome.ERROR), text)
-
-    def _without_result(self, exit_code: int, now: float) -> Verdict:
-        text = self.last_words()
-        if _BAD_FLAG.search(text or ""):
-            return Verdict(Outcome.FATAL, text)
-        if self.conversation is None and _NO_SANDBOX.search(text or ""):
-            return Verdict(Outcome.DENIED, text)
-        return super().verdict(exit_code, now) if exit_code else Verdict(Outcome.ERROR, text)
+        text = (result and self._error_text) or self.last_words()
+        if result and result.get("subtype") == "error_max_budget_usd":
+            return Verdict(Outcome.STOPPED, used_allowance=True)
+        from_api = bool(result and self._error_kind)
+        report = {**(result or {}), "error": from_api and self._error_kind, "api_text": from_api and text}
+        report["stderr"] = text if not (from_api or self.meter.tokens) else None
+        if rule := first_match(ERRORS, report):
+            is_limit = rule.outcome is Outcome.LIMIT
+            return Verdict(
+                rule.outcome,
+                text,
+                resets_at=self._resets_at or reset_time(text, now) if is_limit else None,
+                held_model=self._model if rule.concerns_model else self._limited_model if is_limit else None,
+                rejects_session=rule.rejects_session,
+            )
+        if result is None and exit_code:
+            return replace(super().verdict(exit_code, now), error=text)
+        return Verdict(Outcome.ERROR, text, is_unknown_api_error=from_api)
 
 
 class Claude(Program):
     kind = "claude"
+    min_version = "2.1.358"
+    limits_its_cost = True
+    model_aliases = (
+        "default",
+        "best",
+        "opus",
+        "opusplan",
+        "sonnet",
+        "haiku",
+        "fable",
+        "opus[1m]",
+        "sonnet[1m]",
+    )
     sandbox_needs = ("bwrap", "socat")
     own_settings = (".claude",)
     placeholders = (
         *(".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".gitconfig", ".gitmodules"),
         *(".ripgreprc", ".mcp.json", ".idea", ".vscode", ".claude", ".claude/*"),
     )
-    progress = r'"type": ?"(?:assistant|user|(?P<final>result))"'
+    progress = (
+        r'"type": ?"(?:assistant|user|content_block_delta|(?P<final>result))"'
+        r'|"background_tasks_changed", ?"tasks": ?\[(?:(?P<idle>\])|(?P<busy>\{))'
+    )
     stop_signal = signal.SIGINT  # after SIGTERM it does not say what the run cost
 
     def arguments(self, launch: Launch) -> list[str]:
@@ -118,7 +194,8 @@ class Claude(Program):
         if walls is None or walls.network:
             tools += ["WebFetch", "WebSearch"]
         args = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"]
-        args += ["--allowedTools", ",".join(tools)]
+        # Only partial messages give the output tokens of a live run.
+        args += ["--include-partial-messages", "--allowedTools", ",".join(tools)]
         if walls:
             args += [
                 "--settings",
@@ -133,8 +210,8 @@ class Claude(Program):
             args += ["--mcp-config", json.dumps({"mcpServers": {"tilldawn": server}})]
         if order.recipe.model:
             args += ["--model", order.recipe.model]
-        if order.budget_usd is not None:
-            args += ["--max-budget-usd", f"{order.budget_usd:.6f}"]
+        if launch.allowance.usd is not None:
+            args += ["--max-budget-usd", f"{max(launch.allowance.usd, 1e-6):.6f}"]
         if launch.conversation:
             args += ["--resume", launch.conversation]
         return [*args, *launch.settings.args]
@@ -142,6 +219,7 @@ class Claude(Program):
     def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
         # It would attach any file named as `@path` in a prompt, which quotes checks, pages and other cards.
         added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000), "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+        added["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"  # a score prints nothing until it is over
         if launch.walls:
             added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
         if launch.walls and not _fits_its_sandbox(launch.walls):

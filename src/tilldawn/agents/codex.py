@@ -3,60 +3,87 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, words
+from tilldawn.agents.errors import ErrorRule, first_match
+from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, text_of
 from tilldawn.agents.resets import reset_time
 from tilldawn.agents.walls import Walls, bwrap_with_devices
+from tilldawn.config.agents import AgentSettings
 from tilldawn.messages import Order, Outcome, Usage
+from tilldawn.usage.meters import CodexMeter, token_count
 
-# Codex reports its errors as text alone. The first match decides.
-_OUTCOMES = {
-    Outcome.LIMIT: r"usage limit",
-    Outcome.DENIED: r"\b40[123] [A-Z]|quota exceeded|billing|missing environment variable|not logged in"
-    r"|(sign|log) in again|refresh token",
-    Outcome.FATAL: r"model.{0,80}(not found|does not exist|not supported)|model_not_found",
-    Outcome.TRANSIENT: r"\b(429|5\d\d) [A-Z]|rate limit|at capacity|high demand|overloaded"
-    r"|stream disconnected|connection failed|error sending request|timed out",
-}
+# The first match decides. Codex reports each kind of its `CodexErr` only as text.
+ERRORS = (
+    ErrorRule("stderr", r"no rollout found for thread", Outcome.ERROR, rejects_session=True),
+    ErrorRule("message", r"usage limit", Outcome.LIMIT),
+    ErrorRule(
+        "message",
+        r"out of credits|spend (cap|limit)|quota|billing|upgrade to Plus|\b40[123] [A-Z]|access denied"
+        r"|deactivated|suspended|missing environment variable|not logged in|(sign|log) in again"
+        r"|refresh token|access token|credential storage|must be verified",
+        Outcome.DENIED,
+    ),
+    ErrorRule(
+        "message", r"model.{0,80}(not found|does not exist|not supported)|model_not_found", Outcome.FATAL
+    ),
+    ErrorRule(
+        "message",
+        r"ran out of room|context.length.exceeded|encrypted.content|No tool (output|call) found"
+        r"|required 'reasoning' item|Image poisoning|message size limit",
+        Outcome.ERROR,
+        rejects_session=True,
+    ),
+    ErrorRule("message", r"content.(filter|policy)|invalid.prompt|(cyber|bio).policy|flagged", Outcome.ERROR),
+    ErrorRule(
+        "message",
+        r"\b(429|5\d\d) [A-Z]|rate limit|at capacity|capacity (is )?unavailable|high demand|overloaded"
+        r"|stream disconnected|connection failed|error sending request|error while reading|timed out",
+        Outcome.TRANSIENT,
+    ),
+    ErrorRule("stderr", r"Error loading config|codex-linux-sandbox was required", Outcome.DENIED),
+)
+_MODEL_LIMIT = re.compile(r"usage limit for (\S+?)\. Switch to another model")
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 
 
 class CodexStream(Stream):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(CodexMeter())
         self.tool_calls = 0
         self._failure: str | None = None
         self._retry: str | None = None
         self._total: int | None = None
 
     def feed(self, channel: str, text: str) -> None:
-        if channel == "err" and "no rollout found for thread" in text:
-            self.forgot_conversation = True
         if not (channel == "err" and text.startswith("Reading prompt from stdin")):
             super().feed(channel, text)
 
     def on_event(self, event: Json) -> None:
         match event["type"]:
             case "thread.started":
-                self.conversation = event["thread_id"]
+                self.conversation = text_of(event["thread_id"])
             case "error":
-                self._retry = words(event["message"])
+                self._retry = text_of(event["message"])
             case "item.completed" if event["item"]["type"] in _TOOLS:
                 self.tool_calls, self._retry = (self.tool_calls or 0) + 1, None
             case "item.completed" if event["item"]["type"] == "agent_message":
-                self.summary, self._retry = words(event["item"]["text"]), None
+                self.summary, self._retry = text_of(event["item"]["text"]), None
             case "turn.failed":
-                self.concluded, self._failure = True, words(event["error"]["message"])
+                self.concluded, self._failure = True, "The turn failed."  # if the event has no text
+                self._failure = text_of(event["error"]["message"]) or self._failure
             case "turn.completed":
                 self.concluded, self._failure = True, None
                 # Cached tokens are already part of the input.
-                self._total = event["usage"]["input_tokens"] + event["usage"]["output_tokens"]
+                self._total = sum(token_count(event["usage"], f"{way}_tokens") for way in ("input", "output"))
 
     def usage(self, order: Order) -> Usage:
-        if self._total is None:
-            return Usage()
+        """Without a session file, as with `--ephemeral`, only the turn's total is known."""
+        if self.meter.tokens or self._total is None:
+            return super().usage(order)
         before = self.counted(order).tokens or 0
         return Usage(tokens=self._total - before if self._total >= before else self._total)
 
@@ -64,12 +91,21 @@ class CodexStream(Stream):
         return self._retry or super().last_words()
 
     def verdict(self, exit_code: int, now: float) -> Verdict:
-        if text := self._failure:
-            matches = (outcome for outcome, pattern in _OUTCOMES.items() if re.search(pattern, text, re.I))
-            outcome = next(matches, Outcome.ERROR)
-            return Verdict(outcome, text, reset_time(text, now) if outcome is Outcome.LIMIT else None)
-        if self.concluded:
+        if self.concluded and not self._failure:
             return Verdict(Outcome.FINISHED)
+        text = self._failure or self.last_words()
+        stderr = "\n".join(self.stderr) if self.conversation is None else None
+        if rule := first_match(ERRORS, {"message": self._failure, "stderr": stderr}):
+            model = _MODEL_LIMIT.search(text or "")
+            return Verdict(
+                rule.outcome,
+                text,
+                resets_at=reset_time(text, now) if rule.outcome is Outcome.LIMIT else None,
+                held_model=model[1].lower() if model else None,
+                rejects_session=rule.rejects_session,
+            )
+        if self._failure:
+            return Verdict(Outcome.ERROR, text, is_unknown_api_error=True)
         if exit_code == 2 and self.conversation is None:
             return Verdict(Outcome.FATAL, self.last_words())
         return super().verdict(exit_code, now) if exit_code else Verdict(Outcome.ERROR, self.last_words())
@@ -77,7 +113,7 @@ class CodexStream(Stream):
 
 class Codex(Program):
     kind = "codex"
-    hides_cost = True
+    min_version = "0.177.4"
     sandbox_needs = ("bwrap",)
     own_settings = (".codex",)
     progress = r'"type": ?"(?:item\.\w+|(?P<final>turn\.(?:completed|failed)))"'
@@ -115,6 +151,16 @@ class Codex(Program):
         script = bwrap_with_devices(launch.scripts, launch.walls, path := env.get("PATH", os.defpath))
         return {"PATH": f"{script.parent}:{path}"}
 
+    def session_folder(self, env: Mapping[str, str]) -> str:
+        return str(_codex_home(env) / "sessions")
+
+    def default_model(self, settings: AgentSettings, env: Mapping[str, str]) -> str | None:
+        if model := super().default_model(settings, env):
+            return model
+        with suppress(OSError, ValueError, KeyError):
+            return str(tomllib.loads((_codex_home(env) / "config.toml").read_text(encoding="utf-8"))["model"])
+        return None
+
     def stream(self) -> Stream:
         return CodexStream()
 
@@ -145,7 +191,7 @@ class Codex(Program):
 
     def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
         home = Path(env.get("HOME", "/"))
-        own = Path(env.get("CODEX_HOME") or home / ".codex") / "skills"
+        own = _codex_home(env) / "skills"
         return [
             folder / ".agents/skills",
             folder / ".codex/skills",
@@ -153,6 +199,10 @@ class Codex(Program):
             own,
             own / ".system",
         ]
+
+
+def _codex_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME", "/")) / ".codex")
 
 
 def _profile(walls: Walls) -> Json:

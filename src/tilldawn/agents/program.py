@@ -1,5 +1,6 @@
 """What the runner needs to know of any agent program."""
 
+import itertools
 import json
 import re
 import signal
@@ -7,14 +8,15 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from tilldawn.agents.walls import Walls
 from tilldawn.config.agents import AgentSettings
 from tilldawn.fields import encodable
-from tilldawn.messages import Order, Outcome, Usage
+from tilldawn.messages import Allowance, Order, Outcome, Usage
+from tilldawn.usage.meters import Meter
 
 Json = dict[str, Any]
 LONGEST_WORDS = 2000
@@ -37,6 +39,7 @@ class Launch:
     tools: list[str] | None = None
     """The command that serves tilldawn's tools."""
     tools_env: tuple[str, ...] = ()
+    allowance: Allowance = field(default_factory=Allowance)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Verdict:
     outcome: Outcome
     error: str | None = None
     resets_at: float | None = None
+    held_model: str | None = None
+    is_unknown_api_error: bool = False
+    rejects_session: bool = False
+    used_allowance: bool = False
 
 
 @dataclass
@@ -63,6 +70,13 @@ def parse_event(text: str) -> Json | None:
     return event if isinstance(event, dict) else None
 
 
+def text_of(value: object) -> str:
+    """Raises `TypeError` unless a field of an event is text."""
+    if not isinstance(value, str):
+        raise TypeError("text was expected")
+    return words(value)
+
+
 def words(text: str) -> str:
     """The end of a program's text, fit to be stored."""
     return encodable(text.replace("\0", "").strip()[-LONGEST_WORDS:])
@@ -71,13 +85,13 @@ def words(text: str) -> str:
 class Stream:
     """Reads one process's output. This base class understands plain text."""
 
-    def __init__(self) -> None:
+    def __init__(self, meter: Meter | None = None) -> None:
+        self.meter = meter or Meter()
         self.conversation: str | None = None
         self.tool_calls: int | None = None
         self.summary: str | None = None
         self.concluded = False
         """The program has said its last word, even if it lives on."""
-        self.forgot_conversation = False
         self.stdout: deque[str] = deque(maxlen=40)
         self.stderr: deque[str] = deque(maxlen=10)
 
@@ -88,8 +102,9 @@ class Stream:
             self.stderr.append(text)
         elif channel != "out" and (event := parse_event(text)) is not None:
             # Programs add shapes with every release; one odd event must not lose the run.
-            with suppress(LookupError, TypeError, AttributeError):
-                self.on_event(event)
+            for read in (self.meter.feed, self.on_event):
+                with suppress(LookupError, TypeError, AttributeError):
+                    read(event)
         else:
             self.stdout.append(text)
 
@@ -97,8 +112,9 @@ class Stream:
         """Takes in one line of structured output."""
 
     def usage(self, order: Order) -> Usage:
-        """What this run alone has used."""
-        return Usage()
+        """What this process alone has used."""
+        cost = self.meter.cost_usd
+        return Usage(tokens=self.meter.tokens or None, cost_usd=cost, is_estimate=cost is not None)
 
     def last_words(self) -> str | None:
         only_warned = all(_WARNING.search(line) for line in self.stderr)
@@ -119,8 +135,12 @@ class Stream:
 class Program(ABC):
     kind: str
     has_sandbox = True
-    hides_cost = False
-    """It spends money without saying how much."""
+    min_version: str | None = None
+    """The oldest release on which the safeguards are known to work."""
+    model_aliases: tuple[str, ...] = ()
+    """Short names that it resolves to a model with a price."""
+    limits_its_cost = False
+    """It can be told to stop at a cost, and needs no price list for that."""
     sandbox_needs: tuple[str, ...] = ()
     """The programs that its sandbox needs on Linux."""
     own_settings: tuple[str, ...] = ()
@@ -128,7 +148,10 @@ class Program(ABC):
     placeholders: tuple[str, ...] = ()
     """Empty files that its sandbox puts in the folder, and leaves there when it is killed."""
     progress: str | None = None
-    """Matches output that shows progress, its group `final` the last word; None: all output does."""
+    """Matches output that shows progress; None if all output does.
+
+    Its group `final` matches the last word, and `busy` and `idle` whether background tasks are running.
+    """
     stop_signal = signal.SIGTERM
 
     @abstractmethod
@@ -137,6 +160,15 @@ class Program(ABC):
     def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
         """What to add to `env`."""
         return {}
+
+    def session_folder(self, env: Mapping[str, str]) -> str | None:
+        """Where it records its usage, if not in its output."""
+        return None
+
+    def default_model(self, settings: AgentSettings, env: Mapping[str, str]) -> str | None:
+        """The model of a card that names none, if the settings tell."""
+        pairs = itertools.pairwise(settings.args)
+        return next((value for flag, value in pairs if flag in ("-m", "--model")), None)
 
     def stream(self) -> Stream:
         return Stream()

@@ -1,6 +1,7 @@
 """When a usage limit ends, from the sentence that announces it."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -18,6 +19,7 @@ _CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m)?(?: \((?P<zone>[\w/+-]+)\))?",
     re.I,
 )
+_ISO_DATE = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 _JUST_PASSED = 30 * MINUTE
 
 
@@ -25,6 +27,9 @@ def reset_time(text: str | None, now: float) -> float | None:
     """None if it names no time. A time without a zone is this machine's. The result may lie in the past."""
     if found := _EPOCH.search(text or ""):
         return float(found[1])
+    if found := _ISO_DATE.search(text or ""):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{found[1]}T{found[2]}Z").timestamp()
     if found := _SPAN.search(text or ""):
         return now + sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, found[1].lower()))
     if (found := _CLOCK.search(text or "")) and (found["half"] or found["minute"]):

@@ -87,5 +87,12 @@ def _seatbelt(walls: Walls) -> list[str]:
     if walls.hidden:
         rules.append(f"(deny file-read* file-write* {subpaths(walls.hidden)})")
     if not walls.network:
-        rules.append("(deny network*)")
+        # macOS has no private loopback, and tests often start a server of their own.
+        rules += [
+            "(deny network*)",
+            '(allow network-bind network-inbound (local ip "localhost:*"))',
+            '(allow network-outbound (remote ip "localhost:*"))',
+        ]
+        if walls.writable:
+            rules.append(f"(allow network* {subpaths(walls.writable)})")  # Unix sockets
     return ["/usr/bin/sandbox-exec", "-p", "\n".join(rules)]

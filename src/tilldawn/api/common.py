@@ -12,6 +12,7 @@ from tilldawn.api.tokens import Access
 from tilldawn.board.intake import Intake
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
+from tilldawn.config.reload import Reloader
 from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Model
 from tilldawn.health.loops import Loops
 from tilldawn.home import Home
@@ -32,6 +33,7 @@ class Core:
     loops: Loops
     intake: Intake
     access: Access
+    reloader: Reloader
     status: dict[str, Callable[[Scope], Awaitable[Any]]] = field(default_factory=dict)
     """Parts of `/api/status`, by name."""
     metrics: list[Callable[[Scope], Awaitable[Iterable[Metric]]]] = field(default_factory=list)

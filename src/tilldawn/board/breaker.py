@@ -2,12 +2,12 @@
 
 from sqlalchemy import func, select
 
-from tilldawn.board.causes import key_of, mask
 from tilldawn.board.records import Card, Cause, Probed, Run
 from tilldawn.board.states import State, move, require
 from tilldawn.clock import DAY, MINUTE, backoff, local_time
 from tilldawn.db.tables.board import cards
 from tilldawn.errors import Conflict
+from tilldawn.fingerprints import key_of, mask
 from tilldawn.journal import Tx
 from tilldawn.messages import Outcome
 

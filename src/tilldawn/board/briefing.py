@@ -9,7 +9,7 @@ from tilldawn.board.shifts import current_shift
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import attachments, follow_ups
 from tilldawn.journal import Tx
-from tilldawn.messages import Order, Source, Usage
+from tilldawn.messages import Allowance, Order, Source, Usage
 from tilldawn.options import Recipe
 from tilldawn.scope import digest, run_token
 
@@ -20,7 +20,7 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
     parents = parents_of(tx.db, card)
     said = _follow_ups(tx, card, run)
     news = [text for text in (card.feedback, scores.standing(tx.db, card) if recipe.score else None) if text]
-    token = None
+    token, reservation = None, budgets.Reservation.get(tx.db, run.id) if recipe.agent else None
     if recipe.agent:
         token = run_token(run.id)
         run.token_digest = digest(token)
@@ -39,13 +39,15 @@ def order_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Order:
         source=source_of(card, parents),
         prompt="\n\n".join([card.prompt, *map(_legacy, parents), *said, *news, *rules]),
         follow_up="\n\n".join([*said[card.heard :], *news]) or "You were interrupted. Go on with the task.",
+        earlier_work=_earlier_work(card),
+        check_only=card.check_only and card.said == card.heard,
         conversation=card.conversation,
         counted=Usage(tokens=card.conversation_tokens, cost_usd=card.conversation_cost),
         has_work=card.has_work,
         attachments=_attachments(tx, card),
         token=token,
         score_base=bool(recipe.score) and not scores.history(tx.db, card),
-        budget_usd=budgets.allowance(tx, settings, card.agent) if recipe.agent else None,
+        allowance=reservation.allowance if reservation else Allowance(),
         deadline=shift.deadline if recipe.keep_going and (shift := current_shift(tx.db)) else None,
     )
 
@@ -59,6 +61,13 @@ def source_of(card: Card, parents: list[Card]) -> Source | None:
     return Source(
         repo=card.repo, base_commit=card.base_commit, branch=card.branch, fetch=fetch, merges=merges
     )
+
+
+def _earlier_work(card: Card) -> str:
+    if not (card.has_work or card.summary):
+        return ""
+    told = "An earlier session has worked on this task and cannot be continued. Its work is in this folder."
+    return f"{told}\nIts last summary: {card.summary}" if card.summary else told
 
 
 def _legacy(parent: Card) -> str:
@@ -96,5 +105,7 @@ def _rules(card: Card, recipe: Recipe) -> str:
     if recipe.protect:
         rules.append(f"Work that changes any of these paths is not scored: {', '.join(recipe.protect)}")
     rules.append("When you are done, call the tool `finish` with a short summary.")
-    rules.append("If you cannot go on without a person, call the tool `ask` and stop.")
+    if card.repo:
+        rules.append("If the task turns out to need no change, give `finish` the argument `no_change: true`.")
+    rules.append("If you cannot do the task, or cannot go on without a person, call the tool `ask` and stop.")
     return "\n".join(["Notes from tilldawn:", *(f"- {rule}" for rule in rules)])

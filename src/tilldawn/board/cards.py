@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from tilldawn.board import dependencies, pull_requests
+from tilldawn.board import dependencies, pull_requests, spending
 from tilldawn.board.intake import Prepared
-from tilldawn.board.records import Card
-from tilldawn.board.states import State, require
+from tilldawn.board.records import Card, Run
+from tilldawn.board.states import State, move, require
 from tilldawn.db.tables.board import attachments, cards
 from tilldawn.errors import Conflict, Invalid
 from tilldawn.journal import Tx
@@ -27,6 +27,8 @@ def add(tx: Tx, prepared: Prepared) -> Card:
     dependencies.require_known(tx, prepared.after)
     card.state = State.DRAFT if prepared.draft else State.READY
     card.created_at, card.created_by, card.moved_at = tx.now, tx.scope.actor, tx.now
+    if not card.added_by_card:  # one that an agent adds shares its author's budget
+        spending.release_if_shift_is_over(tx, card)
     card.save(tx.db)
     if card.repo:
         card.name_branch()
@@ -76,6 +78,10 @@ def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> 
         dependencies.relink(tx, card, edit.after)
     if to_run or "prompt" in changed:
         card.edited = True
+        card.check_only = changed - _ONLY_ORDER == {"check"} and _only_check_failed(tx, card)
+        if card.check_only and card.state == State.ASKING:
+            card.revivals = card.idle_revivals = 0
+            move(tx, card, State.READY, "its check was edited")
         # Never the other way: the folder, and the other commands, may hold code that was written confined.
         card.confined = card.confined or confined
     if {"prompt", "agent", "run", "skills", "check", "score", "protect"} & changed:
@@ -87,3 +93,9 @@ def edit(tx: Tx, seen: Card, edit: CardEdit, recipe: Recipe, confined: bool) -> 
     if "pr" in changed:
         pull_requests.want(tx, card)
     return card
+
+
+def _only_check_failed(tx: Tx, card: Card) -> bool:
+    """Whether the agent had ended its last run by itself, and the check then failed."""
+    last = Run.latest(tx.db, card)
+    return bool(last and last.passed is False and not (last.question or last.stop) and card.has_work)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, func, select
 
-from tilldawn.board import breaker
+from tilldawn.board import breaker, spending
 from tilldawn.board.records import Card, Run
 from tilldawn.board.states import State, move, require
 from tilldawn.db.tables.board import cards, follow_ups, runs
@@ -19,6 +19,19 @@ def pause(tx: Tx, card_id: int) -> Card:
 
 def resume(tx: Tx, card_id: int) -> Card:
     return _moved(tx, _allowing(tx, card_id, "resume"), State.READY, None)
+
+
+def resume_over_budget(tx: Tx, card_id: int) -> Card:
+    """Frees a card from the budget of the latest shift. The daily budget still applies."""
+    card = Card.find(tx.db, tx.scope, card_id)
+    tx.scope.require_owner("go over a budget")
+    if card.state not in (State.READY, State.STARTING, State.RUNNING):
+        card = resume(tx, card_id)
+    if (shift := spending.latest_shift(tx.db)) and card.released_from != shift.id:
+        card.released_from = shift.id
+        card.save(tx.db)
+        tx.emit("card.over_budget", card.project, card.id, shift=shift.id)
+    return card
 
 
 def cancel(tx: Tx, card_id: int) -> Card:
@@ -42,6 +55,7 @@ def say(tx: Tx, card_id: int, text: str) -> Card:
     card.said, card.revivals, card.idle_revivals = card.said + 1, 0, 0
     tx.db.execute(follow_ups.insert(), {"card": card.id, "number": card.said, "text": text})
     tx.emit("card.said", card.project, card.id, text=text[:2000])
+    spending.release_if_shift_is_over(tx, card)
     if card.state in (State.ASKING, State.REVIEW):
         move(tx, card, State.READY, f"{tx.scope.actor} sent a follow-up")
     card.save(tx.db)

@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board.records import EVERYWHERE, Halt, Hold, Run
+from tilldawn.board.records import Halt, Hold, Run
 from tilldawn.clock import DAY, HOUR, MINUTE, backoff
 from tilldawn.db.tables.board import holds
 from tilldawn.errors import Conflict
 from tilldawn.journal import Tx
-from tilldawn.messages import Outcome
+from tilldawn.messages import Ended, Outcome
 
 LONGEST_LIMIT = 32 * DAY
 """A reset time further off than any plan's period was misread."""
@@ -19,13 +19,16 @@ def all_holds(db: Connection) -> list[Hold]:
     return Hold.fetch(db, _ALL)
 
 
-def hold(tx: Tx, run: Run, resets_at: float | None) -> None:
-    """For a run that ended `denied` or `limit`."""
+def hold(tx: Tx, run: Run, report: Ended) -> None:
+    """For a run that ended `denied` or `limit`. Each runner has its own login, and so its own holds."""
     assert run.outcome
-    runner = run.runner if run.outcome == Outcome.DENIED else EVERYWHERE
-    held = Hold.get(tx.db, run.agent, runner) or Hold(
-        agent=run.agent, runner=runner, kind=run.outcome, since=tx.now
+    model, resets_at = (report.held_model or "").lower(), report.resets_at
+    held = Hold.get(tx.db, run.agent, run.runner, model) or Hold(
+        agent=run.agent, runner=run.runner, model=model, kind=run.outcome, since=tx.now
     )
+    if not held.covers(run.agent, run.runner, run.model):
+        held.aliases = [*held.aliases, run.model]
+    held.kind, held.is_unexplained = run.outcome, report.is_unknown_api_error
     known = resets_at if resets_at and tx.now < resets_at < tx.now + LONGEST_LIMIT else None
     if run.started_at >= held.renewed_at:
         held.strikes, held.renewed_at = held.strikes + 1, tx.now
@@ -34,20 +37,23 @@ def hold(tx: Tx, run: Run, resets_at: float | None) -> None:
     elif known and known != held.until:
         held.until = known
     else:
+        held.save(tx.db)
         return
     held.reason = run.error or run.outcome
     held.save(tx.db)
-    tx.emit(
-        "agent.held", agent=held.agent, runner=runner, kind=held.kind, reason=held.reason, until=held.until
-    )
+    tx.emit("agent.held", **_named(held), reason=held.reason, until=held.until)
+
+
+def _named(held: Hold) -> dict[str, str]:
+    return {"agent": held.agent, "runner": held.runner, "model": held.model, "kind": held.kind}
 
 
 def lift(tx: Tx, run: Run) -> None:
     """For a run that shows that its agent works."""
     for held in all_holds(tx.db):
-        if held.covers(run.agent, run.runner) and run.started_at >= held.renewed_at:
+        if held.covers(run.agent, run.runner, run.model) and run.started_at >= held.renewed_at:
             held.delete(tx.db)
-            tx.emit("agent.released", agent=held.agent, runner=held.runner, kind=held.kind)
+            tx.emit("agent.released", **_named(held))
 
 
 def retry_now(tx: Tx, agent: str) -> list[Hold]:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from tilldawn.board.records import Card
 from tilldawn.config import Settings
-from tilldawn.config.agents import BUILT_IN, AgentSettings, available
+from tilldawn.config.agents import BUILT_IN, AgentSettings
 from tilldawn.db.tables.board import cards, runners
 from tilldawn.errors import Forbidden, Invalid
 from tilldawn.git.process import Git, GitError
@@ -36,11 +36,23 @@ class Prepared:
 
 
 class Intake:
-    def __init__(self, journal: Journal, git: Git, settings: Settings) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        git: Git,
+        settings: Settings,
+        machine_agents: Callable[[], dict[str, AgentSettings]],
+        reload: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._machine_agents, self.reload = machine_agents, reload
         self._journal, self._git, self._settings = journal, git, settings
-        self._agents = available(settings.agents)
+
+    @property
+    def _agents(self) -> dict[str, AgentSettings]:
+        return self._machine_agents()
 
     async def prepare(self, scope: Scope, requests: Iterable[NewCard]) -> list[Prepared]:
+        await self.reload()  # settings that were saved a moment ago apply to these cards
         # A thousand cards for one repository ask git once.
         ask = cache(lambda question, *args: asyncio.ensure_future(question(*args)))
         return [await self._prepare(scope, request, ask) for request in requests]
@@ -104,7 +116,7 @@ class Intake:
             raise Invalid(
                 "unknown_agent",
                 f"{problem} (known: {', '.join(sorted(known)) or 'none'}). Put its program on the PATH or "
-                "add [agents.NAME] to config.toml, and restart the server; or use --run COMMAND.",
+                "add [agents.NAME] to config.toml, or use --run COMMAND.",
             )
         if not (self._agents.get(agent, AgentSettings()).sandbox or scope.is_owner):
             raise Forbidden(

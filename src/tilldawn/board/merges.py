@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import commands
+from tilldawn.board import commands, spending
 from tilldawn.board.claims import Claimable
 from tilldawn.board.dependencies import parents_of
 from tilldawn.board.records import Card
@@ -67,6 +67,8 @@ def enqueue(tx: Tx, merge: Merge) -> Card:
     merge.due_at = tx.now
     merge.save(tx.db)
     resolve_alert(tx, FAILED, str(card.id))
+    spending.release_if_shift_is_over(tx, card)  # a conflict sends it back to its agent
+    card.save(tx.db)
     _tell(tx, card, "merge.queued", f"queued to merge {merge}")
     return card
 

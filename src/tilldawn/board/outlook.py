@@ -6,23 +6,31 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from tilldawn.board import budgets
 from tilldawn.board.holds import all_holds
 from tilldawn.board.records import REMOTE, Card, Halt, Hold, KnownRunner
-from tilldawn.board.shifts import current_shift
-from tilldawn.clock import local_time
+from tilldawn.board.spending import latest_shift
+from tilldawn.clock import MINUTE, local_time
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import halts, runners, runs
 
-_OPEN_RUNS = select(runs.c.id, runs.c.agent, runs.c.runner, runs.c.started_at, runs.c.stop).where(
+SUSPECTS_WAIT = MINUTE
+"""How much longer a hold lasts for the cards that may have caused it, so that another card probes it."""
+
+_OPEN_RUNS = select(*runs.c["id", "card", "project", "agent", "model", "runner", "started_at", "stop"]).where(
     runs.c.ended_at.is_(None)
 )
-_HALTS, _RUNNERS = select(halts), select(runners)
+# A budget's halt is only shown. Whether it applies is decided for each card.
+_HALTS, _RUNNERS = select(halts).where(halts.c.name != budgets.HALT), select(runners)
 
 
 @dataclass(frozen=True)
 class OpenRun:
     id: int
+    card: int
+    project: str
     agent: str
+    model: str | None
     runner: str
     started_at: float
     stop: str | None = None
@@ -43,7 +51,9 @@ class Outlook:
         self.runners = {runner.name: runner for runner in KnownRunner.fetch(db, _RUNNERS)}
         self.holds = all_holds(db)
         self.halts = Halt.fetch(db, _HALTS)
-        self.shift = current_shift(db)
+        shift = latest_shift(db)
+        self.shift = shift if shift and shift.ended_at is None else None
+        self.budgets = budgets.budgets(db, now, settings, shift)
         self.open_runs: list[OpenRun] = []
         self._limits = {name: agent.limit for name, agent in settings.agents.items() if agent.limit}
         self._on_runner: Counter[str] = Counter()
@@ -63,6 +73,8 @@ class Outlook:
         """The answer is the same for all cards with one `placement`."""
         if self.halts:
             return Obstacle(self.halts[0].reason, is_halt=True)
+        if why := budgets.why_waiting(self.budgets, card):
+            return Obstacle(why, is_halt=True)
         if card.needs_shift and not (self.shift and self.shift.is_open(self.now)):
             return Obstacle("waiting for a shift; start one with `tilldawn shift start --until TIME`")
         holder = self._bound_to(card)
@@ -70,8 +82,11 @@ class Outlook:
         if not able:
             drained = [each.name for each in self.runners.values() if each.draining and _suits(each, card)]
             aside = f" (drained: {', '.join(drained[:5])})" if drained else ""
+            present = (each for each in self.runners.values() if each.presence != "offline")
+            if outdated := [each.name for each in present if each.needs_upgrade_for(card)]:
+                aside += f" (in need of an upgrade: {', '.join(outdated[:5])})"
             return Obstacle(_no_runner(card, holder) + aside, no_runner=True)
-        held = {runner.name: self._held(card.agent, runner.name) for runner in able}
+        held = {runner.name: self._held(card, runner.name) for runner in able}
         if not (willing := [runner for runner in able if held[runner.name] is None]):
             return min(filter(None, held.values()), key=lambda obstacle: obstacle.until or 0)
         if (limit := self._limits.get(card.agent)) and self._of_agent[card.agent] >= limit:
@@ -80,30 +95,40 @@ class Outlook:
         return roomiest if self.free_slots(roomiest) else Obstacle("waiting for a free slot")
 
     def _bound_to(self, card: Card) -> str | None:
-        """A card stays with its folder, unless that is on a remote runner that will not run it."""
+        """A card stays with its folder, unless that runner will not run it and no work would stay behind."""
         holder = self.runners.get(card.runner or "")
+        if holder and not card.has_work and self._held(card, holder.name):
+            return None
         if holder and holder.kind == REMOTE and card.can_move:
-            return None if holder.has_lapsed or holder.draining or not _suits(holder, card) else holder.name
+            stays = _suits(holder, card) and not holder.needs_upgrade_for(card)
+            return holder.name if stays and not (holder.has_lapsed or holder.draining) else None
         return card.runner
 
-    def _held(self, agent: str, runner: str) -> Obstacle | None:
-        holding = [hold for hold in self.holds if hold.covers(agent, runner)]
+    def _held(self, card: Card, runner: str) -> Obstacle | None:
+        holding = [hold for hold in self.holds if hold.covers(card.agent, runner, card.model)]
         for hold in sorted(holding, key=lambda hold: -hold.until):
-            if hold.until > self.now:
-                return Obstacle(f"{agent} is held until {local_time(hold.until)}: {hold.reason}", hold.until)
-            if self._is_being_tried(hold):
-                return Obstacle(f"{agent} is held while one card tries it again: {hold.reason}")
+            until = hold.until
+            if hold.is_unexplained and card.suspect_run:
+                until += SUSPECTS_WAIT
+            elif hold.is_unexplained and hold.strikes == 1:
+                until = 0  # two bad cards must not delay the good ones
+            if until > self.now:
+                return Obstacle(f"{hold.subject} is held until {local_time(until)}: {hold.reason}", until)
+            if any(run.started_at >= hold.renewed_at for run in self.runs_under(hold)):
+                return Obstacle(f"{hold.subject} is held while one card tries it again: {hold.reason}")
         return None
 
-    def _is_being_tried(self, hold: Hold) -> bool:
-        return any(
-            hold.covers(run.agent, run.runner) and run.started_at >= hold.renewed_at for run in self.open_runs
-        )
+    def runs_under(self, hold: Hold) -> list[OpenRun]:
+        return [run for run in self.open_runs if hold.covers(run.agent, run.runner, run.model)]
+
+    @property
+    def hold_ends(self) -> list[float]:
+        return [hold.until + wait for hold in self.holds for wait in {0, SUSPECTS_WAIT * hold.is_unexplained}]
 
 
 def _can_take(runner: KnownRunner, card: Card) -> bool:
     is_there = runner.presence == "online" and not runner.has_lapsed
-    return is_there and not runner.draining and _suits(runner, card)
+    return is_there and not runner.draining and _suits(runner, card) and not runner.needs_upgrade_for(card)
 
 
 def _suits(runner: KnownRunner, card: Card) -> bool:

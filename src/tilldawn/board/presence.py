@@ -2,17 +2,42 @@
 
 from tilldawn.board.records import KnownRunner
 from tilldawn.errors import NotFound
+from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
 from tilldawn.journal import Tx
-from tilldawn.messages import Hello
+from tilldawn.messages import VERSION, Capacity
+
+OUTDATED = "runner_outdated"
+"""The kind of alert."""
 
 
-def arrive(tx: Tx, name: str, hello: Hello) -> None:
+def arrive(tx: Tx, name: str, capacity: Capacity) -> None:
+    tx.emit("runner.connected", runner=name, slots=capacity.slots)
+    resolve_alert(tx, OUTDATED, name)
+    set_presence(tx, _offer(tx, name, capacity), "online")
+
+
+def change_capacity(tx: Tx, name: str, capacity: Capacity) -> None:
+    _offer(tx, name, capacity)
+    tx.emit("runner.changed", runner=name, slots=capacity.slots, agents=capacity.agents)
+
+
+def arrive_outdated(tx: Tx, name: str, version: int) -> None:
+    """Nothing else that it says can be understood. Its open runs wait for the upgrade."""
+    runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
+    runner.version = version
+    runner.save(tx.db)
+    set_presence(tx, runner, "online")
+    where = "on its machine" if version < VERSION else "on the server"
+    problem = f"The runner {name} gets no cards: it speaks protocol {version}, and the server {VERSION}."
+    raise_alert(tx, Alert(OUTDATED, name, f"{problem}\nUpgrade tilldawn {where}, and restart it."))
+
+
+def _offer(tx: Tx, name: str, capacity: Capacity) -> KnownRunner:
     """What a runner offers is taken from its own word alone, never from a relay's."""
     runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name, presence="online")
-    runner.slots, runner.labels, runner.agents = hello.slots, hello.labels, hello.agents
+    vars(runner).update(capacity.model_dump(exclude={"kind"}), version=VERSION)
     runner.save(tx.db)
-    tx.emit("runner.connected", runner=name, slots=hello.slots)
-    set_presence(tx, runner, "online")
+    return runner
 
 
 def set_presence(tx: Tx, runner: KnownRunner, presence: str) -> None:

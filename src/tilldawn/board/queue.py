@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import and_, bindparam, exists, func, or_, select
 
+from tilldawn.board import budgets
 from tilldawn.board.briefing import order_for
 from tilldawn.board.outlook import Obstacle, OpenRun, Outlook
 from tilldawn.board.records import Card, Run
 from tilldawn.board.states import DELIVERED, State, move
 from tilldawn.config import Settings
-from tilldawn.db.tables.board import cards, dependencies
+from tilldawn.db.tables.board import cards, dependencies, reservations
 from tilldawn.journal import Tx
-from tilldawn.messages import Order, Stop
+from tilldawn.messages import Allow, Order, Stop
 
 LARGEST_CLAIM = 64
 
@@ -38,7 +39,8 @@ _NEXT_RETRY = select(func.min(cards.c.not_before)).where(
 
 @dataclass
 class Claim:
-    messages: list[tuple[str, Order | Stop]] = field(default_factory=list)
+    open_runs: list[OpenRun]
+    messages: list[tuple[str, Order | Allow | Stop]] = field(default_factory=list)
     """Each with the runner that it is for."""
     next_at: float | None = None
     """When a card could start without anything else having happened."""
@@ -52,10 +54,14 @@ def claim(
     A runner that has moved on to another server is left to that one, though `server` may not know it yet.
     """
     outlook = Outlook(tx.db, tx.now, settings)
-    result = Claim()
-    for run in outlook.open_runs:
-        if run.stop and run.runner in linked:
+    result = Claim(outlook.open_runs)
+    reserved = budgets.Reservation.fetch(tx.db, select(reservations)) if outlook.budgets else []
+    allowances = {each.run: each.allowance for each in reserved}
+    for run in (run for run in outlook.open_runs if run.runner in linked):
+        if run.stop:
             result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop in ("shift", "budget"))))
+        elif run.id in allowances:
+            result.messages.append((run.runner, Allow(run=run.id, allowance=allowances[run.id])))
 
     runners = [
         each for each in outlook.runners.values() if each.name in taking and each.server in (None, server)
@@ -72,25 +78,28 @@ def claim(
             if isinstance(place := outlook.place(card, runners), Obstacle):
                 blocked.append(card.placement)
                 continue
-            order = _start(tx, card, place.name, settings)
-            outlook.count(OpenRun(order.run, card.agent, place.name, tx.now))
-            result.messages.append((place.name, order))
+            new = _start(tx, card, place.name)
+            free_slots = sum(map(outlook.free_slots, runners))
+            outlook.budgets = budgets.reserve(tx, outlook.budgets, card, new, free_slots)
+            outlook.count(OpenRun(new.id, card.id, card.project, card.agent, card.model, place.name, tx.now))
+            result.messages.append((place.name, order_for(tx, card, new, settings)))
             allowance -= 1
         if is_last:
-            times = [tx.db.scalar(_NEXT_RETRY, {"now": tx.now}), *(hold.until for hold in outlook.holds)]
+            times = [tx.db.scalar(_NEXT_RETRY, {"now": tx.now}), *outlook.hold_ends]
             result.next_at = min((at for at in times if at and at > tx.now), default=None)
             return result
     result.next_at = tx.now if room > LARGEST_CLAIM else None
     return result
 
 
-def _start(tx: Tx, card: Card, runner: str, settings: Settings) -> Order:
+def _start(tx: Tx, card: Card, runner: str) -> Run:
     run = Run(
         card=card.id, project=card.project, agent=card.agent, runner=runner, started_at=tx.now, said=card.said
     )
+    run.model = card.model
     run.save(tx.db)
     card.run, card.starts, card.not_before = run.id, card.starts + 1, None
     tx.emit("run.started", card.project, card.id, run=run.id, runner=runner, agent=card.agent)
     move(tx, card, State.STARTING)
     card.save(tx.db)
-    return order_for(tx, card, run, settings)
+    return run

@@ -13,11 +13,10 @@ from tilldawn.config.agents import AgentSettings
 from tilldawn.db import Record
 from tilldawn.db.tables import board as tables
 from tilldawn.errors import NotFound
+from tilldawn.messages import VERSION
 from tilldawn.options import Recipe
 from tilldawn.scope import Scope
 
-EVERYWHERE = "*"
-"""In place of a runner's name."""
 BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
 """In place of an agent's name. They differ so that a missing sandbox holds up only what needs one."""
@@ -108,6 +107,16 @@ class Card(Probed, Record):
     """Tripped, and reset while another card probes its cause."""
     edited: bool = False
     """What is run has changed since it last failed."""
+    suspect_run: int | None = None
+    """A run that ended in an unknown API error, which may be the account's fault and is not yet counted."""
+    check_cause: str | None = None
+    """The fingerprint of its check's latest failure, until the check passes."""
+    check_repeated: bool = False
+    """The check had failed in the same way just before."""
+    check_only: bool = False
+    """Its check was edited after failing, so its next run only checks."""
+    released_from: int | None = None
+    """The shift whose budget does not apply to it."""
 
     @classmethod
     def find(cls, db: Connection, scope: Scope, card_id: int) -> "Card":
@@ -133,6 +142,10 @@ class Card(Probed, Record):
         return list(self.recipe.get("on", []))
 
     @property
+    def model(self) -> str | None:
+        return self.recipe.get("model")
+
+    @property
     def folder(self) -> str:
         return f"{self.id}-{self.tag}"
 
@@ -156,7 +169,9 @@ class Card(Probed, Record):
 
     def save(self, db: Connection) -> None:
         self.agent = self.recipe.get("agent") or (CONFINED_COMMAND if self.confined else COMMAND)
-        self.placement = json.dumps([self.agent, self.labels, self.needs_shift, self.runner, self.can_move])
+        needs = self.agent, self.model, self.labels, self.needs_shift, sorted(self.recipe)
+        history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
+        self.placement = json.dumps([*needs, *history])
         super().save(db)
 
 
@@ -187,6 +202,9 @@ class Run(Record):
     head: str | None = None
     tokens: int | None = None
     cost_usd: float | None = None
+    is_estimate: bool = False
+    model: str | None = None
+    """As the card named it."""
     said: int = 0
     """How many follow-ups it was given."""
     stop: str | None = None
@@ -194,6 +212,8 @@ class Run(Record):
     token_digest: str | None = None
     declared: str | None = None
     """The summary that its agent gave to `finish`."""
+    no_change: bool = False
+    """Its agent told `finish` that the task needs no change."""
     question: str | None = None
 
     @classmethod
@@ -220,6 +240,12 @@ class Hold(Record):
 
     agent: str
     runner: str
+    model: str = ""
+    """The model or family that it concerns; empty for all."""
+    aliases: list[str | None] = field(default_factory=list)
+    """What cards that ran into it called their model. None is the agent's default."""
+    is_unexplained: bool = False
+    """It rests only on two cards having had the same unknown error."""
     kind: str
     reason: str = ""
     since: float
@@ -228,8 +254,13 @@ class Hold(Record):
     until: float = 0
     strikes: int = 0
 
-    def covers(self, agent: str, runner: str) -> bool:
-        return self.agent == agent and self.runner in (EVERYWHERE, runner)
+    def covers(self, agent: str, runner: str, model: str | None) -> bool:
+        is_its_model = self.model in (model or "").lower() or model in self.aliases
+        return self.agent == agent and self.runner == runner and is_its_model
+
+    @property
+    def subject(self) -> str:
+        return f"{self.agent} with {self.model}" if self.model else self.agent
 
 
 @dataclass(kw_only=True)
@@ -258,6 +289,17 @@ class KnownRunner(Record):
     """The one server that may give it orders."""
     lease_until: float | None = None
     """By the database's clock. None once it has run out."""
+    version: int = VERSION
+    """Of its protocol."""
+    options: list[str] | None = None
+    """The card options that it can carry out."""
+
+    @property
+    def needs_upgrade(self) -> bool:
+        return self.version != VERSION
+
+    def needs_upgrade_for(self, card: Card) -> bool:
+        return self.needs_upgrade or not card.recipe.keys() <= set(self.options or card.recipe)
 
     @property
     def has_lapsed(self) -> bool:
@@ -277,6 +319,10 @@ class Shift(Record):
     closing_at: float | None = None
     """When its runs were told to wrap up."""
     ended_at: float | None = None
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.budget_usd or self.budget_tokens)
 
     def is_open(self, now: float) -> bool:
         return self.closing_at is None and now < self.deadline

@@ -2,10 +2,10 @@
 
 from sqlalchemy import select
 
-from tilldawn.board import breaker, budgets, holds, presence, scores
+from tilldawn.board import breaker, budgets, holds, presence, scores, spending, unknown_errors
 from tilldawn.board.briefing import order_for
 from tilldawn.board.endings import conclude
-from tilldawn.board.records import Card, Run
+from tilldawn.board.records import COMMAND, CONFINED_COMMAND, Card, Run
 from tilldawn.board.states import State, move
 from tilldawn.clock import MINUTE
 from tilldawn.config import Settings
@@ -18,7 +18,7 @@ COMMAND_PROVES_ITSELF = 2 * MINUTE
 
 def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | Receipt]:
     """Squares the runs that a runner holds with those that are open."""
-    presence.arrive(tx, name, hello)
+    presence.arrive(tx, name, hello.capacity)
     its_own = open_runs(tx, name)
     replies: list[Order | Receipt] = [
         Receipt(run=run) for run in set(hello.runs) - {run.id for run in its_own}
@@ -27,6 +27,7 @@ def greet(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Order | R
         if run.id in hello.runs:
             continue
         if run.seconds or run.stop:
+            budgets.unreserve(tx, run)
             abandon(tx, run, "its runner no longer knew of it", settings)
         else:
             # The order never arrived, so nothing has started.
@@ -39,11 +40,12 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
         return
     card = Card.find(tx.db, tx.scope, run.card)
     was_working, place = run.working, (card.runner, card.worktree)
-    spent = _take_in(card, run, report)
+    spent = _take_in(tx, card, run, report)
     if card.worktree and place != (card.runner, card.worktree):
         tx.emit("card.prepared", card.project, card.id, worktree=card.worktree)
     if run.working and not was_working:
         holds.lift(tx, run)
+        unknown_errors.settle(tx, card, run)
         if card.state == State.STARTING:
             move(tx, card, State.RUNNING)
     breaker.outlive(tx, card, run.seconds)
@@ -54,10 +56,22 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
 
 
 def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
-    if (run := _open_run(tx, runner, report)) is None:
+    if (run := Run.get(tx.db, report.run)) is None or run.runner != runner:
         return
+    if run.agent not in (COMMAND, CONFINED_COMMAND):
+        budgets.unreserve(tx, run)
+    if run.ended_at is None:
+        _close(tx, run, report, settings)
+    elif (report.usage.tokens or 0) > (run.tokens or 0):
+        # It was given up as lost, but the money is gone all the same.
+        spending.record(tx, Card.find(tx.db, tx.scope, run.card), run, report.usage)
+        run.save(tx.db)
+        budgets.enforce(tx, settings)
+
+
+def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
     card = Card.find(tx.db, tx.scope, run.card)
-    spent = _take_in(card, run, report)
+    spent = _take_in(tx, card, run, report)
     # A runner's clock may differ from ours.
     run.ended_at = min(max(report.at, run.started_at), max(tx.now, run.started_at))
     run.exit_code, run.changed, run.passed, run.head = (
@@ -85,7 +99,7 @@ def abandon(tx: Tx, run: Run, why: str, settings: Settings) -> None:
     gone = Ended(
         run=run.id, at=tx.now, outcome=outcome, ending=why, head=run.head, changed=worked, has_work=worked
     )
-    end(tx, run.runner, gone, settings)
+    _close(tx, run, gone, settings)
 
 
 def open_runs(tx: Tx, runner: str) -> list[Run]:
@@ -97,7 +111,7 @@ def _open_run(tx: Tx, runner: str, report: Report) -> Run | None:
     return run if run and run.ended_at is None and run.runner == runner else None
 
 
-def _take_in(card: Card, run: Run, report: Report) -> bool:
+def _take_in(tx: Tx, card: Card, run: Run, report: Report) -> bool:
     """Returns whether more has been spent."""
     run.seconds = max(run.seconds, report.seconds)
     run.agent_started_at = run.agent_started_at or report.agent_started_at
@@ -106,15 +120,13 @@ def _take_in(card: Card, run: Run, report: Report) -> bool:
     if report.worktree:
         card.runner, card.worktree, card.git_dir = run.runner, report.worktree, report.git_dir
         card.base_commit = report.fetched_base or card.base_commit
-    before = run.tokens, run.cost_usd
-    if report.usage.tokens is not None:
-        run.tokens, run.cost_usd = report.usage.tokens, report.usage.cost_usd
-    return before != (run.tokens, run.cost_usd)
+    return spending.record(tx, card, run, report.usage)
 
 
 def _keep_conversation(card: Card, run: Run, report: Ended) -> None:
     """One that the model never answered is not worth continuing."""
-    if report.conversation != card.conversation and (run.working or report.outcome is Outcome.FINISHED):
+    was_answered = run.working or report.outcome is Outcome.FINISHED or report.stopped_by == "allowance"
+    if report.conversation and report.conversation != card.conversation and was_answered:
         card.conversation, card.conversation_tokens, card.conversation_cost = report.conversation, 0, 0
     if report.conversation and report.conversation == card.conversation:
         card.conversation_tokens += run.tokens or 0

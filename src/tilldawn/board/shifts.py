@@ -5,9 +5,10 @@ from sqlalchemy import Connection, select
 from tilldawn.board import breaker, pull_requests
 from tilldawn.board.commands import request_stop
 from tilldawn.board.records import Card, Run, Shift
+from tilldawn.board.spending import latest_shift
 from tilldawn.board.states import LIVE, State, move
 from tilldawn.clock import DAY, LONGEST_DURATION, MINUTE, local_time
-from tilldawn.db.tables.board import cards, runs, shifts
+from tilldawn.db.tables.board import cards, runs
 from tilldawn.errors import Conflict, Invalid
 from tilldawn.journal import Tx
 
@@ -16,11 +17,6 @@ LONGEST_WRAP_UP = 30 * MINUTE
 """After this the shift ends, and its report goes out, even if a check is still running."""
 
 _CHECKS = {True: "", False: "its work fails the check", None: "its latest work was not checked"}
-_LATEST = select(shifts).order_by(shifts.c.id.desc()).limit(1)
-
-
-def latest_shift(db: Connection) -> Shift | None:
-    return next(iter(Shift.fetch(db, _LATEST)), None)
 
 
 def current_shift(db: Connection) -> Shift | None:

@@ -20,11 +20,11 @@ MOST_NOTES = 200
 _NOT_INHERITED = ("keep_going", "score", "lower_is_better", "protect", "pr")
 
 
-def finish(tx: Tx, summary: str) -> None:
+def finish(tx: Tx, summary: str, no_change: bool) -> None:
     card, run = caller(tx)
     if run.declared is None:
         tx.emit("run.declared", card.project, card.id, run=run.id, summary=summary)
-    run.declared, run.question = summary, None
+    run.declared, run.question, run.no_change = summary, None, no_change
     run.save(tx.db)
 
 
@@ -58,6 +58,7 @@ def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
         confined=author.confined,
         priority=author.priority,
         added_by_card=author.id,
+        released_from=author.released_from,
         repo=author.repo,
         base=author.base,
         base_commit=author.base_commit,

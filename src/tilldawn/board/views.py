@@ -34,6 +34,8 @@ class RunView(Model):
     head: str | None
     tokens: int | None
     cost_usd: float | None
+    is_estimate: bool
+    """The cost comes from a price list, not from the agent program."""
 
     @classmethod
     def of(cls, run: Run) -> "RunView":
@@ -81,6 +83,8 @@ class CardView(Recipe):
     best: Scored | None
     runs: list[RunView] | None = None
     """Oldest first. Lists leave them out."""
+    warnings: list[str] = []
+    """Only in the answer to adding it."""
 
 
 def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[Card]) -> list[CardView]:

@@ -1,5 +1,6 @@
 """The command line: one module per noun, each with an `app`. A command loads only its own."""
 
+import errno
 import importlib
 import io
 import os
@@ -71,3 +72,8 @@ def main() -> None:
         sys.exit(3)
     except BrokenPipeError:
         os._exit(1)
+    except OSError as error:
+        if error.filename is None and error.errno != errno.ENOSPC:
+            raise
+        warn(f"Cannot use {error.filename or 'the disk'}: {error.strerror}.")
+        sys.exit(1)

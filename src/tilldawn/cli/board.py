@@ -122,6 +122,7 @@ def print_card(card: Fields) -> None:
             ("folder", card["worktree"]),
             ("pull request", card["pr_url"] and f"{card['pr_url']} ({card['pr_state']})"),
             ("scores", ", ".join(map(_score, card["scores"][-10:]))),
+            ("no score", card["scores"] and card["scores"][-1]["error"]),
             ("best", best and _score(best) + (f" at {best['commit'][:12]}" if best["commit"] else "")),
             ("totals", ", ".join(f"{name} {count}" for name, count in card["totals"].items())),
             ("prompt", card["prompt"] != card["title"] and one_line(card["prompt"], 1000)),
@@ -142,9 +143,8 @@ def _score(score: Fields) -> str:
 
 def _run_row(card: Fields, run: Fields) -> list[Cell]:
     check = {True: ("passed", "green"), False: ("failed", "red"), None: ""}[run["passed"]]
-    used = (
-        [_figure(run["tokens"], "{:,}"), _figure(run["cost_usd"], "${:.2f}")] if card["agent"] else ["", ""]
-    )
+    cost = _figure(run["cost_usd"], "${:.2f} (estimated)" if run["is_estimate"] else "${:.2f}")
+    used = [_figure(run["tokens"], "{:,}"), cost] if card["agent"] else ["", ""]
     when = [moment(run["started_at"]), format_duration(run["seconds"])]
     return [
         run["id"],

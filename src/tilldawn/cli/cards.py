@@ -53,6 +53,8 @@ def rights_line(card: Fields) -> str:
 
 def add_card(client: Client, prompt: str, card: Fields, as_json: bool) -> Fields:
     added: Fields = client.post("/api/cards", card | {"prompt": read_prompt(prompt)})
+    for warning in added["warnings"]:
+        warn(warning)
     if not as_json:
         say(state_line(added) + (f"\nIts branch is {added['branch']}." if added["branch"] else ""))
         say(rights_line(added))
@@ -123,13 +125,16 @@ def pause(ids: CardIds, as_json: AsJson = False) -> None:
 def resume(
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID...]")] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Try a held agent again now.")] = None,
+    over_budget: Annotated[
+        bool, typer.Option("--over-budget", help="Also free them from the latest shift's budget.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make paused cards and drafts ready, or try a held agent again."""
     if bool(ids) == bool(agent):
         raise typer.BadParameter("give either cards or --agent")
     if ids:
-        act(ids, "resume", as_json)
+        act(ids, "resume", as_json, over_budget=over_budget)
     holds = Client().post(f"/api/agents/{quote(agent or '', safe='')}/resume")
     tell(holds, as_json, f"One card tries {agent} now. If that works, the others follow.")
 

@@ -66,7 +66,10 @@ def ls(as_json: AsJson = False) -> None:
             r["name"],
             (f"invited until {moment(r['invited_until'])}", "dim")
             if r["invited_until"]
-            else (r["presence"] + ", draining" * r["draining"], _COLOURS[r["presence"]]),
+            else (
+                r["presence"] + ", draining" * r["draining"] + ", needs an upgrade" * r["needs_upgrade"],
+                _COLOURS[r["presence"]],
+            ),
             r["slots"],
             *(", ".join(map(str, r[key])) for key in ("labels", "agents", "ports")),
         )

@@ -54,6 +54,10 @@ def _print_status(found: Json) -> None:
         ]
     else:
         facts.append(("cards", ("unknown: the database does not answer", "red")))
+    settings = found["settings"] or {}
+    facts.append(("settings", settings.get("error") and (settings["error"], "red")))
+    if waiting := settings.get("needs_restart"):
+        facts.append(("restart", (f"needed for the changes to {', '.join(waiting)}", "yellow")))
     print_facts([*facts, ("sleep", found.get("sleep"))])
     say()
     rows = [

@@ -6,6 +6,7 @@ import typer
 
 from tilldawn.cli.options import Fields, PromptText, card_options, read_prompt
 from tilldawn.cli.output import AsJson, moment, one_line, print_list, print_table, say, tell
+from tilldawn.cli.shifts import BudgetTokens, BudgetUsd
 from tilldawn.client import Client
 from tilldawn.errors import Conflict, NotFound
 from tilldawn.schedules.cron import local_zone
@@ -41,8 +42,8 @@ def add(
 def shift(
     cron: When,
     until: Annotated[str, typer.Option(metavar="TIME", help="When each shift ends, such as 07:00 or 8h.")],
-    budget_usd: Annotated[float | None, typer.Option(help="Each shift's budget in dollars.")] = None,
-    budget_tokens: Annotated[int | None, typer.Option(help="Each shift's budget in tokens.")] = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
     name: Name = None,
     zone: Zone = None,
     as_json: AsJson = False,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilldawn import itself
-from tilldawn.cli.output import AsJson, tell
+from tilldawn.cli.output import AsJson, tell, warn
 from tilldawn.client import Client
 from tilldawn.errors import Refusal
 from tilldawn.home import Home
@@ -54,7 +54,15 @@ def down(as_json: AsJson = False) -> None:
     """Stop the runs, with their work saved, and then the server."""
     home = Home.locate()
     if any(home.runs.glob("*")):
-        start_in_background("--slots", "0")  # runs that outlived their server need one to be collected
+        try:
+            start_in_background("--slots", "0")  # runs that outlived their server need one to be collected
+        except (Refusal, OSError) as error:
+            from tilldawn.runner.keeper.control import stop_commands
+
+            stop_commands(home.runs)
+            warn(error)
+            tell({"stopped": []}, as_json, "The runs were stopped. The next `up` saves their work.")
+            return
     answer = Client().post("/api/shutdown")
     began = time.monotonic()
     while is_local() and home.is_occupied() and time.monotonic() - began < LONGEST_WAIT:

@@ -21,6 +21,11 @@ Name = Annotated[str, typer.Option(help="The service's name; each home needs its
 
 MARK = "Written by `tilldawn service install`"
 _CARRIED = ("PATH", "LANG", "LC_ALL", "TZ")
+# What tilldawn, the agent programs, their clouds, git and gh read.
+_NEEDED = re.compile(
+    r"TILLDAWN_(?!HOME$).+|(ANTHROPIC|CLAUDE|OPENAI|CODEX|AWS|AZURE|GOOGLE|VERTEX|CLOUD_ML|GH|GITHUB)_.+"
+    r"|PG[A-Z]+|SSH_AUTH_SOCK|GIT_SSH.*|NODE_EXTRA_CA_CERTS|SSL_CERT_.+|.+_(API_KEY|TOKEN)|(?i:.+_proxy)"
+)
 
 
 @dataclass(frozen=True)
@@ -96,9 +101,9 @@ def install(name: Name = "tilldawn", as_json: AsJson = False) -> None:
     wanted.path.parent.mkdir(parents=True, exist_ok=True)
     wanted.path.write_bytes(wanted.text.encode())
     _report(wanted.path, f"Wrote {wanted.path}. Start it, now and at each login:", wanted.start, as_json)
-    left = [key for key in os.environ if re.fullmatch(r"TILLDAWN_(?!HOME$).+|(ANTHROPIC|OPENAI)_.+", key)]
-    if left:
-        warn(f"The service will not have {', '.join(sorted(left))}. Put what it needs in {home.config}.")
+    if left := sorted(filter(_NEEDED.fullmatch, os.environ)):
+        hint = f"Put an agent's in `env` under [agents.NAME] in {home.config}, and others in the service."
+        warn(f"The service will not have {', '.join(left)}. {hint}")
 
 
 @service.command()

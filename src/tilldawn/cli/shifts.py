@@ -15,11 +15,17 @@ shift = typer.Typer(no_args_is_help=True, help="Unattended time with a deadline,
 app.add_typer(shift, name="shift", rich_help_panel="The night")
 
 
+BudgetUsd = Annotated[str | None, typer.Option(metavar="DOLLARS", help="The most to spend, such as 40.")]
+BudgetTokens = Annotated[
+    str | None, typer.Option(metavar="COUNT", help="The most tokens to use, such as 2M.")
+]
+
+
 @shift.command()
 def start(
     until: Annotated[str, typer.Option(metavar="TIME", help="Such as 07:00, 8h or 2030-01-31T07:00.")],
-    budget_usd: Annotated[float | None, typer.Option(help="Stop all runs at this cost.")] = None,
-    budget_tokens: Annotated[int | None, typer.Option(help="Stop all runs at this many tokens.")] = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a shift."""
@@ -39,9 +45,10 @@ def start(
         return
     ends = datetime.fromisoformat(started["deadline"]).timestamp()
     say(f"Shift {started['id']} runs until {local_time(ends)}, in {format_duration(ends - time.time())}.")
+    usd, tokens = started["budget_usd"], started["budget_tokens"]
     budgets = [
-        f"${budget_usd:,.2f}" if budget_usd else "",
-        f"{budget_tokens:,} tokens" if budget_tokens else "",
+        f"${usd:,.2f}" if usd else "",
+        f"{tokens:,} tokens" if tokens else "",
     ]
     say(
         f"Its budget is {' and '.join(filter(None, budgets))}."

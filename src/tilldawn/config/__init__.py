@@ -25,7 +25,7 @@ _NOT_SETTINGS = {"home", "url", "token", "card", "run", "keeper", "attachments"}
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, allow_inf_nan=False
+        env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", allow_inf_nan=False
     )
 
     host: str = "127.0.0.1"
@@ -47,6 +47,12 @@ class Settings(BaseSettings):
     presence: PresenceSettings = PresenceSettings()
     relay: RelaySettings = RelaySettings()
     fleet: FleetSettings = FleetSettings()
+    _flags: frozenset[str] = frozenset()
+
+    @property
+    def from_flags(self) -> frozenset[str]:
+        """The settings that the command line gave, which no change to the file overrides."""
+        return self._flags
 
     @classmethod
     def settings_customise_sources(
@@ -74,7 +80,9 @@ def load(home: Home, **flags: object) -> Settings:
     except ValidationError as error:
         problem = describe(error.errors())
         raise Invalid("bad_setting", f"Bad setting in {home.config} or the environment: {problem}") from None
-    return settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings._flags = frozenset(given)
+    return settings.model_copy(update=given)
 
 
 def _read(home: Home) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class NotifySettings(Model):
 class OversightSettings(Model):
     idle_shift: Period = 10 * MINUTE
     min_free_mb: Integer = Field(default=500, ge=0)
+    min_free_memory_mb: Integer = Field(default=200, ge=0)
     audit_every: Period = HOUR
     event_retention: Annotated[Period, Field(ge=2 * DAY)] = 90 * DAY
     log_retention: Period = 30 * DAY

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, InternalError, OperationalError
 
 from tilldawn.db.dialects import READERS, dialect_for
 from tilldawn.db.schema import upgrade
@@ -117,6 +117,9 @@ def _settle(batch: list[_Write]) -> None:
 def _outage_as_refusal() -> Iterator[None]:
     try:
         yield
-    except _OUTAGES as error:
+    except DBAPIError as error:
+        # SQLite reports a damaged file with the base class itself.
+        if not isinstance(error, _OUTAGES) and type(error) is not DatabaseError:
+            raise
         log.warning("The database failed: %s", error.orig)
         raise Unavailable("database_unavailable", "The database failed; see the server's log.") from error

@@ -1,6 +1,9 @@
 """Which database holds a home's board, for commands that open it without a server."""
 
 import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 from tilldawn.db.dialects import Dialect, dialect_for
 from tilldawn.errors import Conflict, NotFound
@@ -26,6 +29,38 @@ def require_same_board(home: Home, dialect: Dialect) -> None:
             f"Runs of the board at {last} are still to be collected. Start with that --db first. "
             f"If that board has moved to {dialect.address}, remove {note}.",
         )
+
+
+def require_intact(home: Home, dialect: Dialect) -> None:
+    """Refuses a SQLite file that is damaged, or that was in use here and is now empty or gone."""
+    note, file = home.state / LAST_USED, dialect.file
+    if file is None:
+        return
+    if file.is_file() and file.stat().st_size:
+        problem = _damage(file)
+    else:
+        was_used = note.exists() and json.loads(note.read_bytes()) == dialect.address
+        problem = ("is empty" if file.exists() else "is missing") if was_used else None
+    if problem:
+        backups = sorted(
+            [*(home.state / "backups").glob("*.zip"), *file.parent.glob(f"{file.name}.schema-*")]
+        )
+        found = ", ".join(map(str, backups[-3:])) or f"none are in {home.state / 'backups'}"
+        raise Conflict(
+            "board_damaged",
+            f"The board {file} {problem}; bring back a backup with `tilldawn restore` ({found}), "
+            f"or move {home.state} aside to start with an empty board.",
+        )
+
+
+def _damage(file: Path) -> str | None:
+    try:
+        with closing(sqlite3.connect(file, timeout=10)) as db:
+            return None if db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",) else "is damaged"
+    except sqlite3.OperationalError:
+        return None  # not about its content; opening it for use says why
+    except sqlite3.DatabaseError:
+        return "is damaged"
 
 
 def board_of(home: Home, configured: str | None) -> Dialect:

@@ -4,14 +4,18 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tilldawn.board import queue, runs
+from tilldawn.board import presence, queue, runs
+from tilldawn.board.outlook import OpenRun
 from tilldawn.config import Settings
-from tilldawn.errors import Refusal, Unavailable
+from tilldawn.errors import Conflict, Refusal, Unavailable
 from tilldawn.journal import Journal, Tx
 from tilldawn.messages import (
+    Allow,
+    Capacity,
     Ended,
     Hello,
     Measure,
@@ -24,6 +28,7 @@ from tilldawn.messages import (
     Stop,
     ToServer,
 )
+from tilldawn.scope import Scope
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Report)
@@ -43,6 +48,9 @@ class Trust:
         """May refuse."""
         return hello
 
+    def capacity(self, capacity: Capacity) -> Capacity:
+        return capacity
+
     def report(self, tx: Tx, report: R) -> R:
         return report
 
@@ -57,7 +65,9 @@ class _Link:
     """No order and no second request may cross a hello, or its list of runs would be out of date."""
     in_doubt: bool = False
     """A write failed, and may have committed all the same; a new hello squares things."""
-    stops: set[Stop] = field(default_factory=set)
+    is_outdated: bool = False
+    """It speaks another version of the protocol, and understands only `Stop`."""
+    stops: set[Stop | Allow] = field(default_factory=set)
     asked: dict[str, asyncio.Future[str]] = field(default_factory=dict)
 
 
@@ -65,6 +75,9 @@ class Dispatcher:
     def __init__(self, journal: Journal, settings: Settings, server: str) -> None:
         self._journal, self._settings, self._server = journal, settings, server
         self._links: dict[str, _Link] = {}
+        self._open_runs: list[OpenRun] = []
+        """As of the last claim, for stopping a run when the database cannot be reached."""
+        self._unrecorded: dict[int, tuple[Callable[[Tx], object], Scope]] = {}
         self.resting: set[str] = set()
         """Linked runners that get no new cards."""
         self.wake: Callable[[], None] = lambda: None
@@ -84,7 +97,33 @@ class Dispatcher:
                 answer.set_exception(_unreachable())
 
     def is_linked(self, name: str) -> bool:
-        return name in self._links
+        return name in self._links and not self._links[name].is_outdated
+
+    def mark_outdated(self, name: str, version: int) -> None:
+        link = self._links[name]
+        link.is_outdated, link.is_greeting = True, False
+        self._write(link, lambda tx: presence.arrive_outdated(tx, name, version), self._greeted)
+
+    def stop_unrecorded(self, card: int, record: Callable[[Tx], object], scope: Scope) -> bool:
+        """Stops a card's run without the database, and calls `record` once that is back.
+
+        Returns False if the card has no run that can be reached.
+        """
+        for run in self._open_runs:
+            if run.card == card and scope.sees(run.project) and (link := self._links.get(run.runner)):
+                link.send(Stop(run=run.id))
+                self._unrecorded[card] = record, scope
+                self.wake()
+                return True
+        return False
+
+    def stop_all_unrecorded(self) -> list[int]:
+        """Returns the cards whose runs were told to stop."""
+        self.resting.update(self._links)
+        reached = [run for run in self._open_runs if run.runner in self._links]
+        for run in reached:
+            self._links[run.runner].send(Stop(run=run.id))
+        return [run.card for run in reached]
 
     async def measure(self, name: str, run: int) -> str:
         """Has the run's runner score its folder, and returns what to tell the agent."""
@@ -101,7 +140,7 @@ class Dispatcher:
 
     def receive(self, name: str, message: ToServer) -> None:
         """Returns at once. Messages take effect in the order in which they were received."""
-        if (link := self._links.get(name)) is None:
+        if (link := self._links.get(name)) is None or link.is_outdated:
             return
         settings, trust = self._settings, link.trust
         match message:
@@ -113,6 +152,9 @@ class Dispatcher:
                     self._greeted,
                 )
                 greeting.add_done_callback(lambda _: setattr(link, "is_greeting", False))
+            case Capacity():
+                offered = trust.capacity(message)
+                self._write(link, lambda tx: presence.change_capacity(tx, name, offered), lambda *_: None)
             case Progress():
                 self._write(
                     link,
@@ -132,6 +174,10 @@ class Dispatcher:
                 self.wake()
 
     async def step(self) -> float | None:
+        for card, (record, scope) in list(self._unrecorded.items()):
+            with suppress(Conflict):  # the first try was committed after all
+                await self._journal.write(record, scope)
+            del self._unrecorded[card]
         for link in list(self._links.values()):
             if link.in_doubt and not link.is_greeting:
                 link.in_doubt, link.greeted, link.is_greeting = False, False, True
@@ -146,24 +192,27 @@ class Dispatcher:
             for link in linked.values():
                 link.in_doubt = True
             raise
+        self._open_runs = claim.open_runs
         self._deliver(linked, claim.messages)
         return None if claim.next_at is None else claim.next_at - self._journal.clock.now()
 
-    def _deliver(self, linked: dict[str, _Link], messages: list[tuple[str, Order | Stop]]) -> None:
+    def _deliver(self, linked: dict[str, _Link], messages: list[tuple[str, Order | Allow | Stop]]) -> None:
         sent = {name: link.stops for name, link in linked.items()}
         for link in linked.values():
             link.stops = set()
         for name, message in messages:
             if self._links.get(name) is not linked[name]:
                 continue  # its next hello brings this up again
-            if isinstance(message, Stop):
+            if linked[name].is_outdated and not isinstance(message, Stop):
+                continue
+            if not isinstance(message, Order):
                 linked[name].stops.add(message)
             if isinstance(message, Order) or message not in sent[name]:
                 linked[name].send(message)
 
-    def _greeted(self, link: _Link, replies: list[Order | Receipt]) -> None:
+    def _greeted(self, link: _Link, replies: list[Order | Receipt] | None) -> None:
         link.greeted, link.stops = True, set()
-        for reply in replies:
+        for reply in replies or ():
             link.send(reply)
         self.wake()
 

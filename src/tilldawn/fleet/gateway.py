@@ -11,7 +11,7 @@ from tilldawn.errors import Forbidden, Unavailable
 from tilldawn.fleet.members import Member
 from tilldawn.fleet.vetting import Vetting, own_run
 from tilldawn.journal import Journal, Tx
-from tilldawn.messages import ToRunner
+from tilldawn.messages import VERSION, ToRunner
 from tilldawn.relay.path import Path
 from tilldawn.relay.stream import Stream
 from tilldawn.runner.remote import wire
@@ -33,9 +33,16 @@ class Gateway:
         self._journal, self._dispatcher = journal, dispatcher
         self._settings, self._api, self._server = settings, api, server
         self._linked: dict[str, Path] = {}
+        self._outdated: set[Path] = set()
         self.on_seen: Callable[[str, wire.Seen], None] = lambda runner, seen: None
 
     def receive(self, path: Path, data: bytes) -> None:
+        envelope = wire.Envelope.model_validate_json(data)
+        if envelope.kind == "hello" and envelope.version != VERSION and self._linked.get(path.peer) is path:
+            self._outdated.add(path)
+            self._dispatcher.mark_outdated(path.peer, envelope.version)
+        if path in self._outdated:
+            return
         message = wire.FOR_SERVER.validate_json(data)
         if isinstance(message, wire.Seen):
             self.on_seen(path.peer, message)
@@ -43,6 +50,7 @@ class Gateway:
             self._dispatcher.receive(path.peer, message)
 
     def lose(self, path: Path) -> None:
+        self._outdated.discard(path)
         if self._linked.get(path.peer) is path:
             del self._linked[path.peer]
             self._dispatcher.unlink(path.peer)

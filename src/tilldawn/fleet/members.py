@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import revocation, servers
+from tilldawn.board import presence, revocation, servers
 from tilldawn.board.records import KnownRunner
 from tilldawn.clock import DAY
 from tilldawn.config import Settings
@@ -92,6 +92,7 @@ def revoke(tx: Tx, name: str, settings: Settings) -> None:
     revocation.forget(tx, name, settings)
     resolve_alert(tx, servers.GONE, name)
     resolve_alert(tx, GONE, name)
+    resolve_alert(tx, presence.OUTDATED, name)
     tx.emit("runner.revoked", runner=name)
 
 

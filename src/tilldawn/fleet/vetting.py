@@ -12,7 +12,7 @@ from tilldawn.dispatch.dispatcher import Trust
 from tilldawn.errors import Forbidden
 from tilldawn.fields import COMMIT, LARGEST_ID
 from tilldawn.journal import Tx
-from tilldawn.messages import Ended, Hello, Report, Score, Usage
+from tilldawn.messages import Capacity, Ended, Hello, Report, Score, Usage
 
 R = TypeVar("R", bound=Report)
 N = TypeVar("N", int, float)
@@ -37,12 +37,11 @@ class Vetting(Trust):
 
     def greeting(self, tx: Tx, hello: Hello) -> Hello:
         leases.require(tx, self._runner, self._server)
-        return Hello(
-            slots=_within(hello.slots, 0, 1000),
-            labels=_names(hello.labels),
-            agents=_names(hello.agents),
-            runs=hello.runs[:MOST_RUNS],
-        )
+        return Hello(capacity=self.capacity(hello.capacity), runs=hello.runs[:MOST_RUNS])
+
+    def capacity(self, capacity: Capacity) -> Capacity:
+        names = {name: _names(getattr(capacity, name)) for name in ("labels", "agents", "options")}
+        return capacity.model_copy(update=names | {"slots": _within(capacity.slots, 0, 1000)})
 
     def report(self, tx: Tx, report: R) -> R:
         try:
@@ -55,7 +54,9 @@ class Vetting(Trust):
             "seconds": _within(report.seconds, 0.0, LONGEST_DURATION),
             "agent_started_at": began and _within(began, run.started_at, tx.now),
             "usage": Usage(
-                tokens=tokens and _within(tokens, 0, 10**12), cost_usd=cost and _within(cost, 0.0, 1e6)
+                tokens=tokens and _within(tokens, 0, 10**12),
+                cost_usd=cost and _within(cost, 0.0, 1e6),
+                is_estimate=report.usage.is_estimate,
             ),
             "worktree": report.worktree if is_its_folder else None,
             "fetched_base": None,
@@ -74,6 +75,8 @@ def _ending(report: Ended, run: Run, now: float) -> dict[str, Any]:
         "conversation": _matching(_CONVERSATION, report.conversation),
         "error": report.error and _text(report.error),
         "ending": _text(report.ending),
+        "held_model": report.held_model and _text(report.held_model)[:200],
+        "missing_program": report.missing_program and _text(report.missing_program)[:200],
         "summary": report.summary and _text(report.summary),
         "scores": [
             Score(

@@ -88,18 +88,33 @@ class Loops:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.all: dict[str, Loop] = {}
+        self._group: asyncio.TaskGroup | None = None
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def add(self, name: str, step: Step, every: float, patience: float = 30) -> Loop:
         if name in self.all:
             raise ValueError(f"Two loops are named {name}.")
         self.all[name] = Loop(name, step, every, patience, self._clock)
+        self._start(self.all[name])
         return self.all[name]
+
+    def remove(self, name: str) -> None:
+        del self.all[name]
+        if task := self._tasks.pop(name, None):
+            task.cancel()
+
+    def _start(self, loop: Loop) -> None:
+        if self._group:
+            self._tasks[loop.name] = self._group.create_task(loop.run(), name=loop.name)
 
     @property
     def healthy(self) -> bool:
         return not any(loop.stale for loop in self.all.values())
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for loop in self.all.values():
-                tasks.create_task(loop.run(), name=loop.name)
+        try:
+            async with asyncio.TaskGroup() as self._group:
+                for loop in self.all.values():
+                    self._start(loop)
+        finally:
+            self._group = None

@@ -21,9 +21,12 @@ def tools(client: Client) -> list[Callable[..., str]]:
                     raise
                 time.sleep(1)
 
-    def finish(summary: str) -> str:
-        """Say that the task is done, with a short summary for the person who reviews it. Then stop."""
-        return call("finish", text=summary)
+    def finish(summary: str, no_change: bool = False) -> str:
+        """Say that the task is done, with a short summary for the person who reviews it. Then stop.
+
+        Set `no_change` if the task needs no change to the repository. If you could not do it, use `ask`.
+        """
+        return call("finish", text=summary, no_change=no_change)
 
     def ask(question: str) -> str:
         """Ask the person who gave you the task. The answer may take hours, so ask only if you must."""

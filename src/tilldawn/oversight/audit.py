@@ -52,7 +52,7 @@ class Tally(Record):
                 self.resets, self.reset_by = self.resets + 1, actor
             case "run.started":
                 self.starts += 1
-            case "run.ended" if data["failure"]:
+            case "run.ended" | "run.counted" if data.get("failure", True):
                 self.failures, self.streak, self.reset_by = self.failures + 1, self.streak + 1, None
             case "run.ended" if data["outcome"] in (Outcome.FINISHED, Outcome.UNFINISHED):
                 self.streak, self.reset_by = 0, None

@@ -1,7 +1,9 @@
 """Keeps the machine from sleeping while there is work, where the system allows it."""
 
 import asyncio
+import re
 import shutil
+import subprocess
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Awaitable, Callable
@@ -9,19 +11,32 @@ from pathlib import Path
 
 from tilldawn.oversight.telling import quote
 
+KEPT_AWAKE = "kept awake"
+FIRST_STRICT_SYSTEMD = 257
 
-def inhibitor() -> list[str] | None:
-    """A command that holds off sleep until its standard input closes, so it cannot outlive the server."""
+
+def inhibitor() -> tuple[list[str], str] | None:
+    """A command that holds off sleep until its standard input closes, and what it achieves."""
     if sys.platform == "darwin":
-        return ["/usr/bin/caffeinate", "-i", "cat"]
+        return ["/usr/bin/caffeinate", "-i", "cat"], KEPT_AWAKE
     if Path("/run/systemd/system").is_dir() and (program := shutil.which("systemd-inhibit")):
-        return [program, "--what=idle:sleep", "--who=tilldawn", "--why=Agents are at work", "cat"]
+        argv = [program, "--what=idle:sleep", "--who=tilldawn", "--why=Agents are at work", "cat"]
+        return argv, systemd_promise(subprocess.run([program, "--version"], capture_output=True).stdout)
     return None
 
 
+def systemd_promise(version: bytes) -> str:
+    """Older versions ignore a lock when the user who holds it asks for sleep, as a desktop does."""
+    if (found := re.match(rb"systemd (\d+)", version)) and int(found[1]) >= FIRST_STRICT_SYSTEMD:
+        return KEPT_AWAKE
+    return "your desktop can still suspend it, as systemd is older than 257; turn automatic suspend off"
+
+
 class KeepAwake:
-    def __init__(self, argv: list[str], has_work: Callable[[], Awaitable[bool]]) -> None:
-        self._argv, self._has_work = argv, has_work
+    def __init__(
+        self, argv: list[str], has_work: Callable[[], Awaitable[bool]], promise: str = KEPT_AWAKE
+    ) -> None:
+        self._argv, self._has_work, self._promise = argv, has_work, promise
         self._process: Process | None = None
         self._refusal: str | None = None
 
@@ -29,7 +44,7 @@ class KeepAwake:
     def state(self) -> str:
         if self._process is None:
             return "not needed"
-        return "kept awake" if self._process.returncode is None else f"refused: {self._refusal or 'unknown'}"
+        return self._promise if self._process.returncode is None else f"refused: {self._refusal or 'unknown'}"
 
     async def step(self) -> None:
         """A system that refuses is asked again only for the next stretch of work."""

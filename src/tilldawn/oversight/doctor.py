@@ -8,8 +8,11 @@ from sqlalchemy import Connection, func, select
 from tilldawn.agents import PROGRAMS
 from tilldawn.board.budgets import budgets
 from tilldawn.board.holds import all_holds
+from tilldawn.board.states import CLOSED
 from tilldawn.clock import local_time
-from tilldawn.db.tables.board import cards
+from tilldawn.config.agents import missing
+from tilldawn.config.reload import Reloader
+from tilldawn.db.tables.board import cards, runs
 from tilldawn.journal import Journal
 from tilldawn.messages import Outcome
 from tilldawn.oversight.courier import Message, channel_name, deliver
@@ -20,6 +23,7 @@ from tilldawn.oversight.telling import counted
 from tilldawn.oversight.vitals import free_mb
 from tilldawn.runner.machine import Machine
 from tilldawn.scope import digest
+from tilldawn.usage.prices import has_price
 
 ROOMY = 4
 """Times the space at which starts pause."""
@@ -27,9 +31,8 @@ TEST_MESSAGE = Message("tilldawn: a test", "Alerts and reports will arrive here.
 
 
 class Doctor:
-    def __init__(self, machine: Machine, journal: Journal) -> None:
-        self.machine, self.journal = machine, journal
-        self._config_at_start = self._config()
+    def __init__(self, machine: Machine, journal: Journal, reloader: Reloader) -> None:
+        self.machine, self.journal, self._reloader = machine, journal, reloader
 
     async def examine(self, message: Message | None) -> list[Finding]:
         """`message` is sent to each channel; without one, their URLs are only read."""
@@ -46,25 +49,35 @@ class Doctor:
         """What is easily missed, and costs dearly by the morning."""
         return [*self._unread_settings(), *billing(self.machine), *self._blind_budget(db), *self._silence()]
 
-    def _config(self) -> bytes:
-        path = self.machine.home.config
-        return path.read_bytes() if path.exists() else b""
-
     def _unread_settings(self) -> Iterator[Finding]:
-        if self._config() != self._config_at_start:
-            said = f"{self.machine.home.config} has changed since the server started. "
-            yield warning("settings", f"{said}Restart the server to use it; runs go on meanwhile.")
+        if self._reloader.error:
+            yield problem("settings", self._reloader.error)
+        if names := self._reloader.needs_restart:
+            yield warning(
+                "settings", f"Restart the server for the changes to {', '.join(names)}; runs go on meanwhile."
+            )
 
     def _blind_budget(self, db: Connection) -> Iterator[Finding]:
         units = {budget.unit for budget in budgets(db, self.journal.clock.now(), self.machine.settings)}
-        unseen = [
-            name
-            for name, agent in self.machine.agents.items()
-            if PROGRAMS[agent.kind or "command"].hides_cost
-        ]
-        if units == {"usd"} and unseen:
-            said = f"A budget in dollars does not count the runs of {', '.join(unseen)}, which name no cost. "
-            yield warning("budget", f"{said}Bound them with --budget-tokens, or `daily_tokens` in [budget].")
+        if units == {"usd"} and (unpriced := sorted(set(self._unpriced(db)))):
+            said = f"There is no price for {', '.join(unpriced)}, so a budget in dollars cannot count that. "
+            yield warning("budget", f"{said}Bound it with --budget-tokens, or `daily_tokens` in [budget].")
+
+    def _unpriced(self, db: Connection) -> Iterator[str]:
+        """The models in use that are not on the price list."""
+        machine = self.machine
+        named = select(cards.c.agent, cards.c.recipe["model"].as_string()).where(cards.c.state.not_in(CLOSED))
+        in_use = {*db.execute(named.distinct()), *((name, None) for name in machine.agents)}
+        in_use |= {(project.agent, project.model) for project in machine.settings.projects.values()}
+        for name, model in in_use:
+            agent = machine.agents.get(name) or missing(name or "")
+            program = PROGRAMS[agent.kind or "command"]
+            model = model or program.default_model(agent, machine.env | agent.env)
+            if program.progress and model and model not in program.model_aliases and not has_price(model):
+                yield f"the model {model} of {name}"
+        last = select(func.max(runs.c.id)).where(runs.c.tokens > 0).group_by(runs.c.agent)
+        for name in db.scalars(select(runs.c.agent).where(runs.c.id.in_(last), runs.c.cost_usd.is_(None))):
+            yield f"the model that {name} used last"
 
     def _silence(self) -> Iterator[Finding]:
         if not self.machine.settings.notify.urls:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from sqlalchemy import and_, bindparam, exists, func, or_, select
 
-from tilldawn.board.causes import key_of, mask
-from tilldawn.board.records import EVERYWHERE
 from tilldawn.board.states import LIVE, State
 from tilldawn.clock import MINUTE, format_duration, local_time
 from tilldawn.db.tables.board import cards, causes, runs
+from tilldawn.fingerprints import key_of, mask
 from tilldawn.health.alerts import Alert
 from tilldawn.messages import Outcome
 from tilldawn.oversight.look import Look, grouped
@@ -50,6 +49,7 @@ _UNPROVEN = select(
 ).where(
     cards.c.state.in_([State.READY, State.STARTING]),
     cards.c.starts > 0,
+    cards.c.suspect_run.is_(None),
     ~IS_PROBING,
     ~exists().where(_OF_CARD, or_(_its_runs.c.working, _its_runs.c.outcome == Outcome.FINISHED)),
 )
@@ -80,7 +80,7 @@ _RETRYING = select(
     or_(cards.c.state != State.RUNNING, cards.c.moved_at > bindparam("recovered")),
 )
 
-_WAITING_FOR_AGENT = select(cards.c.id).where(
+_WAITING_FOR_AGENT = select(cards.c.id, cards.c.recipe["model"].as_string()).where(
     cards.c.state == State.READY, cards.c.agent == bindparam("agent")
 )
 
@@ -99,19 +99,19 @@ def trips(look: Look) -> Iterator[Alert]:
 
 def holds(look: Look) -> Iterator[Alert]:
     for hold in look.outlook.holds:
-        waiting = sorted(look.db.scalars(_WAITING_FOR_AGENT, {"agent": hold.agent}))
+        ready = look.db.execute(_WAITING_FOR_AGENT, {"agent": hold.agent})
+        waiting = sorted(card for card, model in ready if hold.covers(hold.agent, hold.runner, model))
         # Only a run lifts a hold, and none may ever come.
-        is_in_use = any(hold.covers(run.agent, run.runner) for run in look.outlook.open_runs)
+        is_in_use = bool(look.outlook.runs_under(hold))
         will_fail_again = hold.kind == Outcome.DENIED and waiting
         if look.is_past(hold.until + TRIED_WITHIN) and not (is_in_use or will_fail_again):
             continue
-        where = "" if hold.runner == EVERYWHERE else f" on {hold.runner}"
         way_on = "It is tried again by itself at " + local_time(hold.until)
         if hold.kind == Outcome.DENIED:
             resume = shlex.join(["tilldawn", "resume", "--agent", hold.agent])
             way_on += f". Mend the cause, then `{resume}` tries at once"
-        said = f"The agent {hold.agent} is held{where}: {hold.reason}\n{way_on}."
-        yield Alert("held", f"{hold.agent} {hold.runner}", said, cards=waiting)
+        said = f"The agent {hold.subject} is held on {hold.runner}: {hold.reason}\n{way_on}."
+        yield Alert("held", f"{hold.subject} {hold.runner}", said, cards=waiting)
 
 
 def slow_starts(look: Look) -> Iterator[Alert]:

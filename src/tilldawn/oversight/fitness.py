@@ -1,15 +1,14 @@
 """Whether a machine can run cards, be it a server's or a runner's."""
 
-import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from tilldawn.agents import PROGRAMS
 from tilldawn.git.process import GitError
 from tilldawn.oversight.findings import Finding, ok, problem, warning
 from tilldawn.runner.machine import Machine
+from tilldawn.runner.versions import MIN_GIT, too_old
 
-OLDEST_GIT = (2, 31)
 _API_KEYS = {
     "claude": {"ANTHROPIC_API_KEY": "will", "ANTHROPIC_AUTH_TOKEN": "will"},
     "codex": {"CODEX_API_KEY": "will", "OPENAI_API_KEY": "may"},
@@ -17,7 +16,7 @@ _API_KEYS = {
 
 
 async def fitness(machine: Machine) -> list[Finding]:
-    return [await _git(machine), *_agents(machine), await _sandbox(machine)]
+    return [await _git(machine), *[each async for each in _agents(machine)], await _sandbox(machine)]
 
 
 def billing(machine: Machine) -> Iterator[Finding]:
@@ -35,21 +34,19 @@ async def _git(machine: Machine) -> Finding:
         said = (await machine.git.run(machine.home.root, "version")).text
     except GitError as error:
         return problem("git", f"{error}. Install git.")
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
-        return problem("git", f"{said} is too old; install {'.'.join(map(str, OLDEST_GIT))} or newer.")
-    return ok("git", said)
+    return problem("git", why) if (why := too_old("git", said, MIN_GIT)) else ok("git", said)
 
 
-def _agents(machine: Machine) -> Iterator[Finding]:
+async def _agents(machine: Machine) -> AsyncIterator[Finding]:
     if not machine.agents:
         said = "None was found, so only --run cards work here. Put claude or codex on the PATH."
         yield warning("agents", said)
     for name, agent in machine.agents.items():
-        if found := shutil.which(agent.program or name, path=(machine.env | agent.env).get("PATH")):
-            yield ok(f"agent {name}", found + ("" if agent.sandbox else ", not confined"))
+        if why := await machine.why_no_agent(name, agent):
+            yield problem(f"agent {name}", why)
         else:
-            way_on = f"Install it, or set `program` under [agents.{name}]."
-            yield problem(f"agent {name}", f"The program {agent.program!r} was not found. {way_on}")
+            found = shutil.which(agent.program or name, path=(machine.env | agent.env).get("PATH"))
+            yield ok(f"agent {name}", f"{found}{'' if agent.sandbox else ', not confined'}")
 
 
 async def _sandbox(machine: Machine) -> Finding:

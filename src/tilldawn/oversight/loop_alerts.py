@@ -1,7 +1,7 @@
 """Alerts for loops that have gone stale or crashed."""
 
-from tilldawn.board.causes import key_of, mask
 from tilldawn.clock import MINUTE, local_time
+from tilldawn.fingerprints import key_of, mask
 from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.health.loops import Loop, Loops
 from tilldawn.journal import Journal

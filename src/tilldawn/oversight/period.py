@@ -77,7 +77,7 @@ def _replay_holds(history: Sequence[Sequence[Any]], until: float) -> list[Span]:
     spans: list[Span] = []
     in_force: dict[tuple[str | None, str], Span] = {}
     for _, at, kind, data in history:
-        key = (data.get("agent"), data.get("runner") or data.get("name"))
+        key = (data.get("agent"), f"{data.get('runner') or data.get('name')} {data.get('model', '')}")
         for ended in [k for k in in_force if k == key or (kind == "agent.resumed" and k[0] == key[0])]:
             start, planned_end = in_force.pop(ended)
             spans.append((start, min(at, planned_end)))

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from tilldawn.board import scores
 from tilldawn.board.records import Card
-from tilldawn.board.shifts import latest_shift
+from tilldawn.board.spending import latest_shift
 from tilldawn.board.states import DELIVERED, LIVE, State
 from tilldawn.board.views import card_views
 from tilldawn.clock import DAY

@@ -43,7 +43,8 @@ def sections(report: Json, most: int) -> list[Section]:
         for alert in report["alerts"]
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
-    since = f"{counted(report['starts_since'], 'start')}, left out here; see tilldawn report --last 24h"
+    since = f"{counted(report['starts_since'], 'start')}, left out here but for what the shift's budget paid"
+    since += "; see tilldawn report --last 24h"
     needs_you = [*_cards(report["needs_you"], most), *_first(alerts, most), *_to_review(report["to_review"])]
     found = [
         Section("Needs you", needs_you or ["Nothing."]),
@@ -178,7 +179,10 @@ def _spent(report: Json) -> str:
         return form.format(value) + (f" (unknown for {counted(missing, 'more run')})" if missing else "")
 
     tokens = known(report["tokens"], "{:,} tokens", "Tokens", report["runs_without_tokens"])
-    return f"{tokens}; {known(report['cost_usd'], '${:,.2f}', 'cost', report['runs_without_cost'])}"
+    estimated = f", of which ${report['estimated_usd']:,.2f} is estimated" if report["estimated_usd"] else ""
+    return (
+        f"{tokens}; {known(report['cost_usd'], '${:,.2f}' + estimated, 'cost', report['runs_without_cost'])}"
+    )
 
 
 def _leaderboard(board: Json, most: int) -> Section:

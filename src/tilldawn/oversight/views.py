@@ -108,7 +108,9 @@ class Work(Model):
     """Of runs that are still open."""
     tokens: int | None
     cost_usd: float | None
-    """Null if no run named its cost."""
+    """Null if no run's cost is known. A shift's includes what its cards spent from its budget afterwards."""
+    estimated_usd: float
+    """The part of the cost that comes from a price list."""
     runs_without_tokens: int
     runs_without_cost: int
     """Runs of agents that the sums leave out."""
@@ -136,7 +138,7 @@ class Report(Work):
     cards: list[int]
     """Those that had a run in the period."""
     starts_since: int
-    """Runs that started after the period, and are in none of its figures."""
+    """Runs that started after the period, and are in none of its figures but its spending."""
     held_seconds: float
     idle_seconds: float
     """Like `held_seconds` and `gap_seconds`, time on the wall clock."""

@@ -22,7 +22,7 @@ SHORTEST_GAP = 5.0
 ROOM_TO_GO_ON = 1.2
 """Starts go on only with some room to spare, so that a disk at the limit does not alert over and over."""
 
-_KINDS = ("stale_loop", "loop_crashed", "low_disk", "heartbeat_failing")
+_KINDS = ("stale_loop", "loop_crashed", "low_disk", "heartbeat_failing", "bad_settings")
 """Their subjects begin with a server's id, so that each server leaves those of the others alone."""
 
 

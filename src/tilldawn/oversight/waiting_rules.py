@@ -5,14 +5,14 @@ from copy import copy
 
 from sqlalchemy import bindparam, exists, func, or_, select
 
-from tilldawn.board.causes import key_of
 from tilldawn.board.outlook import Obstacle
 from tilldawn.board.records import Card
-from tilldawn.board.shifts import latest_shift
+from tilldawn.board.spending import latest_shift
 from tilldawn.board.states import LIVE, State
 from tilldawn.clock import MINUTE, local_time
 from tilldawn.db.tables.board import cards, dependencies, runs
 from tilldawn.db.tables.journal import events
+from tilldawn.fingerprints import key_of
 from tilldawn.health.alerts import Alert, open_alerts
 from tilldawn.messages import Outcome
 from tilldawn.oversight.failure_rules import IS_PROBING
@@ -76,7 +76,7 @@ _NOT_STARTED = (
 
 def unplaced(look: Look) -> Iterator[Alert]:
     outlook = copy(look.outlook)
-    outlook.halts = []  # a halt would hide that a card has nowhere to go
+    outlook.halts, outlook.budgets = [], []  # a halt would hide that a card has nowhere to go
     runners = outlook.runners.values()
     is_complete = all(runner.presence == "online" for runner in runners)
     if not (
@@ -131,7 +131,7 @@ def kept_going(look: Look) -> Iterator[Alert]:
         said = (
             f"There are {len(going)} keep-going cards but only {counted(slots, 'slot')}, so some may never "
         )
-        said += "get a turn.\nPause some, or start the server with more --slots."
+        said += "get a turn.\nPause some, or raise `slots` in the settings."
         yield Alert("too_few_slots", "", said, cards=[card.id for card in going])
 
 

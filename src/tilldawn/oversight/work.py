@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
 from tilldawn.board.records import COMMAND, CONFINED_COMMAND
-from tilldawn.db.tables.board import cards, runs
+from tilldawn.db.tables.board import cards, runs, spending
 from tilldawn.messages import Outcome
 from tilldawn.oversight.period import Period
 from tilldawn.oversight.views import FailureCause, Work
@@ -21,7 +21,13 @@ _IS_CONCLUSIVE = and_(
     or_(runs.c.outcome == Outcome.FINISHED, _HAS_ASKED),
     runs.c.card.not_in(select(cards.c.id).where(KEEPS_GOING)),
 )
-_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE))
+_later = runs.alias("later")
+# Its check failed just as it did in a later run, which the breaker counted.
+_LED_NOWHERE = and_(
+    runs.c.cause.is_not(None),
+    exists().where(_later.c.card == runs.c.card, _later.c.cause == runs.c.cause, _later.c.failure),
+)
+_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE), ~_LED_NOWHERE)
 _MAY_HAVE_SPENT = and_(runs.c.agent_started_at.is_not(None), runs.c.agent.not_in([COMMAND, CONFINED_COMMAND]))
 
 
@@ -34,15 +40,12 @@ def work(db: Connection, scope: Scope, period: Period) -> Work:
         func.count().filter(runs.c.failure, ended_in_it).label("failures"),
         func.sum(runs.c.seconds * share).label("seconds"),
         func.sum(case((_IS_PRODUCTIVE, runs.c.seconds * share), else_=0.0)).label("productive"),
-        func.sum(runs.c.tokens * share).label("tokens"),
-        func.sum(runs.c.cost_usd * share).label("cost"),
         func.count().filter(runs.c.tokens.is_(None), _MAY_HAVE_SPENT).label("without_tokens"),
         func.count().filter(runs.c.cost_usd.is_(None), _MAY_HAVE_SPENT).label("without_cost"),
     )
     rows = db.execute(query.where(*runs_in(scope, period)).group_by(runs.c.outcome)).all()
     ended = [row for row in rows if row.outcome]
-    tokens = [row.tokens for row in rows if row.tokens is not None]
-    costs = [row.cost for row in rows if row.cost is not None]
+    tokens, cost, estimated = _spent(db, scope, period)
     return Work(
         starts=sum(row.starts for row in rows),
         failures=sum(row.failures for row in rows),
@@ -50,11 +53,25 @@ def work(db: Connection, scope: Scope, period: Period) -> Work:
         productive_seconds=round(sum(row.productive for row in ended), 3),
         wasted_seconds=round(sum(row.seconds - row.productive for row in ended), 3),
         undecided_seconds=round(sum(row.seconds for row in rows if not row.outcome), 3),
-        tokens=round(sum(tokens)) if tokens else None,
-        cost_usd=round(sum(costs), 8) if costs else None,
+        tokens=None if tokens is None else round(tokens),
+        cost_usd=None if cost is None else round(cost, 8),
+        estimated_usd=round(estimated or 0, 8),
         runs_without_tokens=sum(row.without_tokens for row in rows),
         runs_without_cost=sum(row.without_cost for row in rows),
     )
+
+
+def _spent(db: Connection, scope: Scope, period: Period) -> tuple[float | None, float | None, float | None]:
+    """Tokens, dollars, and the estimated part of those. A shift has all that its budget was charged."""
+    tokens, usd = runs.c.tokens * period.share_of_run, runs.c.cost_usd * period.share_of_run
+    query = select().select_from(runs).where(*runs_in(scope, period))
+    if period.shift:
+        tokens, usd = spending.c.tokens * 1.0, case((runs.c.cost_usd.is_not(None), spending.c.usd))
+        query = select().join_from(spending, runs)
+        query = query.where(spending.c.shift == period.shift.id, scope.filter(runs.c.project))
+    sums = func.sum(tokens), func.sum(usd), func.sum(usd).filter(runs.c.is_estimate)
+    found = db.execute(query.add_columns(*sums)).one()
+    return found[0], found[1], found[2]
 
 
 def failure_causes(db: Connection, scope: Scope, period: Period) -> list[FailureCause]:

@@ -1,6 +1,5 @@
 """The agent's part of a run: what is checked before it starts, what it is told, and following it."""
 
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +8,12 @@ from tilldawn import itself
 from tilldawn.agents import PROGRAMS
 from tilldawn.agents.program import Launch, Verdict, parse_event
 from tilldawn.config.agents import AgentSettings
-from tilldawn.messages import Outcome
+from tilldawn.messages import Allowance, Outcome, Usage
 from tilldawn.runner.log import Log, split_lines
 from tilldawn.runner.site import Done, Ending, Site
 from tilldawn.runner.steps import Job, Step
+
+MAX_LISTED_FILES = 100
 
 
 class Agent:
@@ -25,13 +26,26 @@ class Agent:
         self.done: Done | None = None
         self._env = site.machine.env | settings.env
         self._offset: int | None = None
+        self._allowance = self._order.allowance
+        self._replaced = Usage()
+        """What a session used before it was replaced."""
+
+    @property
+    def usage(self) -> Usage:
+        return self._replaced + self.stream.usage(self._order)
+
+    def allow(self, allowance: Allowance) -> None:
+        if allowance != self._allowance:
+            self._allowance = allowance
+            if self.step and not self.done:
+                self.step.lower_allowance(allowance.less(self._replaced))
 
     async def check_machine(self) -> None:
-        path, program = self._env.get("PATH"), self._settings.program
-        if self._order.recipe.agent and not (program and shutil.which(program, path=path)):
-            remedy = f"Install it, or set `program` under [agents.{self.name}]."
-            raise Ending(Outcome.DENIED, f"The program {program or self.name!r} was not found. {remedy}")
-        await self._site.require_walls(self.program.sandbox_needs, path)
+        if self._order.recipe.agent and (
+            problem := await self._site.machine.why_no_agent(self.name, self._settings)
+        ):
+            raise Ending(Outcome.DENIED, problem)
+        await self._site.require_walls(self.program.sandbox_needs, self._env.get("PATH"))
 
     async def find_skills(self) -> list[str]:
         """Says where each skill is. The programs would take an unknown one for ordinary words."""
@@ -56,8 +70,8 @@ class Agent:
         job = self._site.job("listing skills", [str(self._settings.program), *args])
         job = replace(job, env=job.env | self._settings.env, log=f"{self._site.files}/skills.log", timeout=60)
         done = await self._site.finish("skills", self._site.begin("skills", job), job)
-        if done.exit.reason in ("stopped", "lost"):
-            raise Ending(Outcome(done.exit.reason))
+        if done.exit.outcome is Outcome.STOPPED or done.exit.outcome is Outcome.LOST:
+            raise Ending(done.exit.outcome)
         events = (parse_event(text) for _, text in Log(job.log).lines(0, done.exit.offset or 0))
         return [skill for event in events if event for skill in self.program.listed_skills(event)]
 
@@ -67,31 +81,48 @@ class Agent:
             "trusted", self._trusted
         )
         if order.conversation:
-            await self._run("agent", order.conversation, [order.follow_up, *notes], trusted)
-        if not order.conversation or self.stream.forgot_conversation:
-            await self._run("agent-anew", None, [order.prompt, *notes], trusted)
-        assert self.done
-        ended = self.done.exit
-        if ended.reason and ended.reason != "lingered":
-            said = self.stream.last_words() if ended.reason == "stalled" and self.program.progress else None
-            return Verdict(
-                Outcome(ended.reason), said and f"{self.name} {self.done.how}. Its last words: {said}"
-            )
-        return self.stream.verdict(ended.code or 0, ended.at)
+            verdict = await self._run("agent", order.conversation, [order.follow_up, *notes], trusted)
+            # An error that no table knows may be about the session too, and a new one is cheap to try.
+            is_suspect = verdict.is_unknown_api_error and not self.stream.tool_calls
+            if not (verdict.rejects_session or is_suspect):
+                return verdict
+            self._replaced = self.stream.usage(order)
+        earlier = await site.once("earlier work", self._earlier_work) if self.program.progress else []
+        return await self._run("agent-anew", None, [order.prompt, *earlier, *notes], trusted)
+
+    async def _earlier_work(self) -> list[str]:
+        if not self._order.earlier_work:
+            return []
+        files = await self._site.folder.touched(["."]) if self._order.has_work else []
+        listed = f"\nThese files were changed: {', '.join(files[:MAX_LISTED_FILES])}" if files else ""
+        return [self._order.earlier_work + listed]
+
+    def _verdict(self, done: Done) -> Verdict:
+        ended = done.exit
+        if ended.outcome is None or (ended.reason == "allowance" and self.stream.concluded):
+            verdict = self.stream.verdict(ended.code or 0, ended.at)
+            if ended.outcome is None or verdict.outcome is Outcome.FINISHED:
+                return verdict
+        said = self.stream.last_words() if ended.reason == "stalled" and self.program.progress else None
+        error = said and f"{self.name} {done.how}. Its last words: {said}"
+        return Verdict(ended.outcome, error, used_allowance=ended.reason == "allowance")
 
     async def _trusted(self) -> bool:
         return not await self._site.folder.altered(self.program.own_settings)
 
-    async def _run(self, name: str, conversation: str | None, told: list[str], trusted: bool) -> None:
+    async def _run(self, name: str, conversation: str | None, told: list[str], trusted: bool) -> Verdict:
         job = self._job(conversation, trusted)
         self.step = self._site.begin(name, job, "\n\n".join(told).encode(errors="replace"))
         self.stream, self.done, self._offset = self.program.stream(), None, None
+        if self._allowance != self._order.allowance:
+            self.step.lower_allowance(self._allowance.less(self._replaced))
         done = await self._site.finish(name, self.step, job)
         if self.program.progress:
             self.read_on(done.exit.offset)
         else:
             done.read(self.stream)
         self.done = done
+        return self._verdict(done)
 
     def _job(self, conversation: str | None, trusted: bool) -> Job:
         site, order, program = self._site, self._order, self.program
@@ -99,6 +130,8 @@ class Agent:
         launch = Launch(
             order, self._settings, site.folder.path, site.files / "bin", walls, conversation, trusted
         )
+        allowance = self._allowance.less(self._replaced)
+        launch = replace(launch, allowance=allowance)
         env = dict(self._settings.env)
         if order.token and program.progress:
             tools_env = {"TILLDAWN_HOME": str(site.machine.home.root), "TILLDAWN_TOKEN": order.token}
@@ -117,6 +150,8 @@ class Agent:
             progress=program.progress,
             stop_signal=program.stop_signal,
             stop_at=order.deadline,
+            allowance=allowance.model_dump(exclude={"usd"} if program.limits_its_cost else None),
+            session_folder=program.session_folder(job.env | env),
         )
 
     def read_on(self, end: int | None = None) -> None:

@@ -58,7 +58,7 @@ def spellings(secrets: Iterable[str]) -> list[str]:
 
 def confined_folders(temp: Path, cache: Path) -> dict[str, str]:
     """Points tools that would write to the home folder at the two folders that they may write to."""
-    caches = {"npm_config_cache": "npm", "GOMODCACHE": "go-mod", "CARGO_HOME": "cargo"}
+    caches = {"npm_config_cache": "npm", "GOCACHE": "go", "GOMODCACHE": "go-mod", "CARGO_HOME": "cargo"}
     return {"TMPDIR": str(temp), "XDG_CACHE_HOME": str(cache)} | {
         k: str(cache / v) for k, v in caches.items()
     }

@@ -5,13 +5,15 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import astuple
+from contextlib import suppress
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tilldawn.agents.program import Stream, Verdict, words
 from tilldawn.config.agents import AgentSettings, missing
 from tilldawn.errors import Refusal, is_disk_full
+from tilldawn.fingerprints import key_of, mask
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import FetchFailed
 from tilldawn.messages import Ended, Order, Outcome, Progress, Score, Stop
@@ -47,7 +49,8 @@ class Execution:
 
     def stop(self, stop: Stop) -> None:
         if self.site.recall("stop") != "now":
-            self.site.note("stop", "wrap up" if stop.wrap_up else "now")
+            with suppress(OSError):  # stopping must work on a full disk
+                self.site.note("stop", "wrap up" if stop.wrap_up else "now")
         if not (self._is_measuring and self.site.recall("stop") == "wrap up"):
             self.site.refusing = True
             self.site.tell(STOP)
@@ -91,6 +94,8 @@ class Execution:
         if not self.agent.done or self.site.is_busy:
             await self._kill_all()
         stream, done = self.agent.stream, self.agent.done
+        if self.site.exhausted:
+            verdict = Verdict(Outcome.STOPPED)
         return Ended(
             **self._report(),
             **{"ending": f"{self.agent.name} {done.how}" if done else ""} | self._found,
@@ -98,6 +103,9 @@ class Execution:
             outcome=verdict.outcome,
             error=verdict.error,
             resets_at=verdict.resets_at,
+            held_model=verdict.held_model,
+            is_unknown_api_error=verdict.is_unknown_api_error,
+            stopped_by=self.site.exhausted or ("allowance" if verdict.used_allowance else None),
             exit_code=done.exit.code if done else None,
             summary=stream.summary,
             conversation=stream.conversation,
@@ -118,7 +126,7 @@ class Execution:
             "agent_started_at": step.start.at if step and step.start else None,
             "agent_seconds": self.agent.seconds,
             "tool_calls": self.agent.stream.tool_calls,
-            "usage": self.agent.stream.usage(self.order),
+            "usage": self.agent.usage,
             "worktree": str(self._folder.path) if self._is_open else None,
             "git_dir": self._folder.facts.git_dir,
             "fetched_base": self._folder.facts.fetched_base,
@@ -144,16 +152,18 @@ class Execution:
             self._scores.append(base.model_copy(update={"of_base": True}))
             notes.append(f"The score before your work: {base.error or base.value}")
 
-        verdict = await self.agent.work(notes)
+        verdict = Verdict(Outcome.FINISHED) if order.check_only else await self.agent.work(notes)
 
         after = Saved(*await site.once("after", self._commit))
         self._found |= {"head": after.head, "changed": after.content != before.content}
         self._found["has_work"] = folder.has_work(before, after)
+        if site.exhausted:
+            return verdict
         # A run that stopped itself, at its budget or its deadline, wraps up too.
         wrapping_up = verdict.outcome is Outcome.STOPPED and site.recall("stop") != "now"
         at_its_limit = verdict.outcome is Outcome.TIMEOUT and order.recipe.keep_going
         if verdict.outcome is Outcome.FINISHED or wrapping_up or at_its_limit:
-            return Verdict(verdict.outcome, await self._judge(after))
+            return replace(verdict, error=await self._judge(after))
         if order.recipe.keep_going and self._found["changed"] and verdict.outcome not in _CUT_OFF:
             await self._judge(after)  # the shift may end before it has another run
         return verdict
@@ -164,7 +174,7 @@ class Execution:
             return
         done = await self.site.shell("setup", command)
         if not done.exit.ok:
-            outcome = Outcome(done.exit.reason or Outcome.ERROR)
+            outcome = done.exit.outcome or Outcome.ERROR
             said = done.read(Stream()).last_words() if outcome is Outcome.ERROR else None
             raise Ending(outcome, said and f"The setup failed: {said}", f"the setup {done.how}")
         await self.site.once("left out", lambda: self._folder.leave_out(self.site.machine.is_disposable))
@@ -195,6 +205,8 @@ class Execution:
         if self.order.recipe.score:
             await self._kill_all()  # a score that the agent asked for may still run
         self.agent.remove_placeholders()
+        if self.site.exhausted == "disk":
+            await self._folder.leave_out_large_files()
         order, summary = self.order, self.agent.stream.summary if self.agent.program.progress else None
         parts = (order.title, summary, f"Tilldawn-Card: {order.card}\nTilldawn-Run: {order.run}")
         return astuple(await self._folder.save("\n\n".join(filter(None, parts))))
@@ -212,6 +224,8 @@ class Execution:
             done = await self._tidied("check", measure.check(site, recipe.check))
             self._found["passed"] = done.exit.ok
             if not done.exit.ok:
+                self._found["check_fingerprint"] = key_of(mask(f"{done.how}\n{done.output}"))
+                self._found["missing_program"] = measure.missing_program(recipe.check, done)
                 return f"The check {done.how}.\n{words(done.output)}".strip()
         if recipe.score:
             self._scores.append(await self._score("score", work))
@@ -219,7 +233,10 @@ class Execution:
 
     async def _score(self, name: str, work: Saved) -> Score:
         async def measured() -> dict[str, Any]:
-            return (await self._tidied(name, measure.score(self.site, name, work.head))).model_dump()
+            score = await self._tidied(name, measure.score(self.site, name, work.head))
+            if score.error:
+                self.site.say(f"no score: {score.error}")
+            return score.model_dump()
 
         return Score(**await self.site.once(name, measured))
 
@@ -228,6 +245,8 @@ class Execution:
         try:
             result = await measuring
         except Ending:
+            if self.site.exhausted == "disk":
+                await self._folder.leave_out_large_files()
             await self._folder.tidy()
             raise
         await self.site.once(f"tidied after {name}", self._folder.tidy)

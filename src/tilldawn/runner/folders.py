@@ -73,6 +73,9 @@ class Folder(ABC):
     @abstractmethod
     async def save(self, message: str) -> Saved: ...
 
+    async def leave_out_large_files(self) -> None:
+        """Keeps them out of the next commit, which would otherwise use up the rest of a full disk."""
+
     @abstractmethod
     def has_work(self, before: Saved, after: Saved) -> bool: ...
 
@@ -211,6 +214,14 @@ class GitFolder(Folder):
         built = {str(folder) for folder in await self.worktree.new_folders() if is_disposable(folder.name)}
         self.facts.built = sorted(built.union(self.facts.built))
         self.remember()
+
+    async def leave_out_large_files(self) -> None:
+        changed = [(name, self.path / name) for name in await self.worktree.touched("HEAD", ["."])]
+        room, large = shutil.disk_usage(self.path).free / 4, []
+        for size, name in sorted((path.stat().st_size, name) for name, path in changed if path.is_file()):
+            room -= size
+            large += [name] if room < 0 else []
+        self.worktree.private = [*self.worktree.private, *large]
 
     async def _ignore_built(self) -> None:
         """Before each commit, since a tool that builds such a folder anew deletes its rules too."""

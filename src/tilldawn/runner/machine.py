@@ -3,16 +3,19 @@
 import fnmatch
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from tilldawn.agents import PROGRAMS
 from tilldawn.config import Settings
-from tilldawn.config.agents import available
+from tilldawn.config.agents import AgentSettings, available
 from tilldawn.git.process import Git
 from tilldawn.home import Home
 from tilldawn.runner import environment, sandbox
 from tilldawn.runner.steps import Nursery
+from tilldawn.runner.versions import Versions
 
 
 class Machine:
@@ -26,20 +29,32 @@ class Machine:
     ) -> None:
         """`credentials` never reach a run, and confined code cannot read `hidden`."""
         self.home, self.settings, self.git = home, settings, git
-        self.agents = available(settings.agents)
+        self.versions = Versions()
         self.hidden = [home.state, home.config.resolve()]
         self.hidden += [path for path in hidden if path.exists() and not path.is_relative_to(home.state)]
-        credentials = list(credentials)
-        self.env = environment.without_credentials(os.environ, credentials)
-        configured = [
-            secret for agent in self.agents.values() for secret in environment.secrets_in(agent.env)
-        ]
-        self.secrets = environment.spellings([*credentials, *environment.secrets_in(os.environ), *configured])
+        self._credentials = list(credentials)
+        self.env = environment.without_credentials(os.environ, self._credentials)
+        self.find_agents()
         self.nursery = Nursery(home.state / "keepers.log", self.env)
         self.lines: defaultdict[str, list[object]] = defaultdict(list)
         """Who waits for each named lock, first come first."""
         self._usable: set[tuple[str, ...]] = set()
         self._disposable = re.compile("|".join(map(fnmatch.translate, settings.review.disposable)) or "(?!)")
+
+    def find_agents(self) -> None:
+        """Takes in changed settings, and programs that were installed meanwhile."""
+        self.agents = available(self.settings.agents)
+        environments = (os.environ, *(agent.env for agent in self.agents.values()))
+        secrets = [secret for env in environments for secret in environment.secrets_in(env)]
+        self.secrets = environment.spellings([*self._credentials, *secrets])
+
+    async def why_no_agent(self, name: str, agent: AgentSettings) -> str | None:
+        """Says what to do if the agent's program is missing or too old."""
+        env = self.env | agent.env
+        if not (path := agent.program and shutil.which(agent.program, path=env.get("PATH"))):
+            remedy = f"Install it, or set `program` under [agents.{name}]."
+            return f"The program {agent.program or name!r} was not found. {remedy}"
+        return await self.versions.too_old(path, PROGRAMS[agent.kind or "command"].min_version, env)
 
     def is_disposable(self, name: str) -> bool:
         """Whether tools make a file or folder of that name again by themselves."""

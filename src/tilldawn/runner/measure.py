@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import hashlib
 import math
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -12,9 +13,20 @@ from tilldawn.agents.program import words
 from tilldawn.messages import Outcome, Score
 from tilldawn.runner.site import Done, Ending, Site
 
+# As dash, bash and zsh say it.
+_NOT_FOUND = re.compile(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)
+
 
 async def check(site: Site, command: str) -> Done:
     return await _measure(site, "check", command)
+
+
+def missing_program(command: str, done: Done) -> str | None:
+    """The program that the shell did not find, if the command itself names it."""
+    if done.exit.code != 127:
+        return None
+    named = re.findall(r"""[^\s;&|()'"`]+""", command)
+    return next((name for name in reversed(_NOT_FOUND.findall(done.output)) if name in named), None)
 
 
 async def score(site: Site, name: str, commit: str | None, **changes: Any) -> Score:
@@ -27,7 +39,8 @@ async def score(site: Site, name: str, commit: str | None, **changes: Any) -> Sc
             commit=commit, value=None, error=words(f"Not scored, as protected paths were changed: {listed}")
         )
     done = await _measure(site, name, recipe.score, **changes)
-    printed = [text.strip() for channel, text in done.lines if channel == "out" and text.strip()]
+    shown = (_as_displayed(text) for channel, text in done.lines if channel == "out")
+    printed = [text for text in shown if text]
     if not done.exit.ok:
         return Score(
             commit=commit, value=None, error=f"The score command {done.how}. {words(done.output)}".strip()
@@ -42,11 +55,18 @@ async def score(site: Site, name: str, commit: str | None, **changes: Any) -> Sc
     return Score(commit=commit, value=None, error=f"The score command's last line is no number: {last!r}")
 
 
+def _as_displayed(line: str) -> str:
+    """What a terminal leaves of a line: no colours, and only the last state of a progress bar."""
+    from rich.ansi import AnsiDecoder
+
+    return AnsiDecoder().decode_line(line.rstrip("\r")).plain.strip()
+
+
 async def _measure(site: Site, name: str, command: str, **changes: Any) -> Done:
     async with _turn(site, name) as lock:
         done = await site.shell(name, command, lock=lock, **changes)
-    if done.exit.reason in ("stopped", "lost"):
-        raise Ending(Outcome(done.exit.reason), how=f"the {name} {done.how}")
+    if done.exit.outcome is Outcome.STOPPED or done.exit.outcome is Outcome.LOST:
+        raise Ending(done.exit.outcome, how=f"the {name} {done.how}")
     return done
 
 

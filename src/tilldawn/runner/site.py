@@ -12,11 +12,11 @@ import shutil
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tilldawn.agents.program import Stream, Verdict
 from tilldawn.agents.walls import Walls, confine
@@ -28,7 +28,7 @@ from tilldawn.runner.folders import Folder
 from tilldawn.runner.keeper import STOP
 from tilldawn.runner.log import Log, log_name
 from tilldawn.runner.machine import Machine
-from tilldawn.runner.steps import Exit, Job, Step
+from tilldawn.runner.steps import Exit, Job, Step, stop_all
 
 T = TypeVar("T")
 
@@ -67,6 +67,8 @@ class Site:
         self.log_folder = machine.home.logs / log_name(order.folder, order.run)
         self.log = Log(self.log_folder)
         self.ended_at: float | None = None
+        self.exhausted: Literal["disk", "memory"] | None = None
+        """What a command was about to use up when it was stopped."""
         self.refusing = False
         """Set while no command may start."""
         self._seconds = 0.0
@@ -160,7 +162,12 @@ class Site:
             env |= environment.confined_folders(self.temp, self.cache)
         argv = confine(argv, walls) if walls else argv
         limits = order.recipe.timeout, order.recipe.stall
-        return Job(heading, argv, cwd, env, str(self.log_folder), *limits, self._secrets)
+        floors = self.machine.settings.oversight
+        return Job(
+            *(heading, argv, cwd, env, str(self.log_folder), *limits, self._secrets),
+            min_disk_mb=floors.min_free_mb // 2,
+            min_memory_mb=floors.min_free_memory_mb,
+        )
 
     async def shell(self, name: str, command: str, **changes: Any) -> Done:
         """Runs a setup, check or score. Only a setup has the network without a grant."""
@@ -186,6 +193,8 @@ class Site:
         del self._live[name]
         self._seconds += 0 if self._live else ended.seconds
         self.ended_at = max(ended.at, self.ended_at or 0)
+        if ended.reason in ("disk", "memory"):
+            self.exhausted = "disk" if ended.reason == "disk" else "memory"
         log = Log(job.log)
         end = log.size if ended.offset is None else ended.offset
         return Done(ended, log.tail(step.start.offset, end) if step.start else [], _how(ended, job))
@@ -196,12 +205,14 @@ class Site:
 
     async def kill_all(self) -> None:
         """Ends every command of this run that lives, also those that only an earlier start knew of."""
-        for alive in self.files.glob("*.alive"):
-            step = Step(self.machine.nursery, str(alive.with_suffix("")))
-            if step.attach():
-                step.tell(STOP)
-                await step.wait()
+        await stop_all(self.machine.nursery, self.files)
         self._live.clear()
+
+    def say(self, text: str) -> None:
+        """Adds a line to the log, between two commands."""
+        log = Log(self.log_folder)
+        with suppress(OSError), closing(log):
+            log.append(f"note {' '.join(text.split())}\n".encode(errors="replace"))
 
     def clear(self) -> None:
         if temp := self.recall("temp"):
@@ -219,5 +230,9 @@ def _how(ended: Exit, job: Job) -> str:
             return "lost its keeper or its machine"
         case "stopped":
             return "was stopped"
+        case "allowance":
+            return "used up its share of the budget"
+        case "disk" | "memory":
+            return f"was about to exhaust the machine's {ended.reason}"
     code = ended.code or 0
     return f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"

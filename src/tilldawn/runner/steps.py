@@ -15,7 +15,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilldawn import itself
-from tilldawn.runner.keeper import MARK, RUN_TIMERS, tree
+from tilldawn.home import write_json
+from tilldawn.messages import Allowance, Outcome
+from tilldawn.runner.keeper import MARK, READ_ALLOWANCE, RUN_TIMERS, STOP, tree
+
+POLL_EVERY = 1.0
+"""For a supervisor that was killed: on macOS, nothing wakes the reader of its FIFO."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,11 @@ class Job:
     """A time of day at which to stop it."""
     lock: int | None = None
     """An open file for the keeper to hold for as long as it lives."""
+    allowance: dict[str, float | None] = field(default_factory=dict)
+    session_folder: str | None = None
+    """Where an agent program records its usage, if not in its output."""
+    min_disk_mb: int = 0
+    min_memory_mb: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,8 @@ class Start:
 class Exit:
     code: int | None
     reason: str | None
-    """If it was ended: `stopped`, `timeout`, `stalled`, `lost`, or `lingered` after its last word."""
+    """Why it was ended: `stopped`, `timeout`, `stalled`, `lost`, `allowance`, `disk`, `memory`, or
+    `lingered` after its last word."""
     at: float
     seconds: float
     offset: int | None
@@ -59,6 +70,13 @@ class Exit:
     @property
     def ok(self) -> bool:
         return self.code == 0 and self.reason is None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None if the command's own result decides."""
+        if self.reason in (None, "lingered"):
+            return None
+        return Outcome.STOPPED if self.reason in ("allowance", "disk", "memory") else Outcome(self.reason)
 
 
 class Nursery:
@@ -115,9 +133,7 @@ class Step:
             alive = os.open(f"{self._files}.alive", os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
             return False
-        try:
-            os.read(alive, 1)
-        except BlockingIOError:
+        if _is_held_open(alive):
             self._alive = alive
             self.tell(RUN_TIMERS)
             return True
@@ -145,13 +161,25 @@ class Step:
         with suppress(OSError), _opened(f"{self._files}.orders", os.O_WRONLY | os.O_NONBLOCK) as orders:
             os.write(orders, order)
 
+    def lower_allowance(self, allowance: Allowance) -> None:
+        try:
+            write_json(Path(f"{self._files}.allowance"), allowance.model_dump())
+        except OSError:
+            self.tell(STOP)
+        else:
+            self.tell(READ_ALLOWANCE)
+
     async def wait(self) -> Exit:
         """Returns when the whole tree is dead."""
         if self._alive is not None:
-            loop, gone = asyncio.get_running_loop(), asyncio.Event()
-            loop.add_reader(self._alive, gone.set)
+            loop, readable = asyncio.get_running_loop(), asyncio.Event()
+            loop.add_reader(self._alive, readable.set)
             try:
-                await gone.wait()
+                while _is_held_open(self._alive):
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(POLL_EVERY):
+                            await readable.wait()
+                    readable.clear()
             finally:
                 loop.remove_reader(self._alive)
                 os.close(self._alive)
@@ -162,6 +190,23 @@ class Step:
         if start := self.start:
             await asyncio.to_thread(tree.kill_strays, start.mark, start.known)
         return Exit(None, "lost", time.time(), 0, None)
+
+
+async def stop_all(nursery: Nursery, files: Path) -> None:
+    """Ends every live command in a run's folder, whichever release started it."""
+    for alive in files.glob("*.alive"):
+        step = Step(nursery, str(alive.with_suffix("")))
+        if step.attach():
+            step.tell(STOP)
+            await step.wait()
+
+
+def _is_held_open(fifo: int) -> bool:
+    try:
+        os.read(fifo, 1)
+    except BlockingIOError:
+        return True
+    return False
 
 
 def _read(path: str) -> str:

@@ -16,9 +16,10 @@ from tilldawn.board import servers
 from tilldawn.board.intake import Intake
 from tilldawn.clock import Clock
 from tilldawn.config import Settings
+from tilldawn.config.reload import Reloader
 from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
-from tilldawn.db.location import require_same_board
+from tilldawn.db.location import require_intact, require_same_board
 from tilldawn.dispatch.dispatcher import Dispatcher
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.git.process import Git
@@ -29,6 +30,7 @@ from tilldawn.journal.feed import Feed
 from tilldawn.journal.journal import Listener
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.runner import Runner
+from tilldawn.server.reload import Reload
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Assembly:
     name: str
     """Among the servers of one database; the same at every start."""
     fleet: Fleet
+    reload: Reload
     runner_name: str = servers.FIRST
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
@@ -61,17 +64,22 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     stack.enter_context(home.occupied())
     url = settings.db or f"sqlite:///{home.database}"
     require_same_board(home, dialect_for(url))
+    require_intact(home, dialect_for(url))
     database = Database(url)
     stack.callback(database.close)
     token = read_or_create(home.state / "token", new_secret)
     journal, git = Journal(database, clock), Git()
-    intake, access = Intake(journal, git, settings), Access(journal, token)
-    core = Core(home, settings, clock, journal, Feed(journal), Loops(clock), intake, access)
     credentials, hidden = _secrets_of(database)
     runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
     name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
     fleet = Fleet(home, settings, journal, stack, name)
-    return Assembly(core, git, Dispatcher(journal, settings, name), runner, token, stack, name, fleet)
+    reloader = Reloader(home, settings)
+    reload = Reload(reloader, journal, runner, name)
+    intake = Intake(journal, git, settings, lambda: runner.machine.agents, reload.now)
+    core = Core(
+        home, settings, clock, journal, Feed(journal), Loops(clock), intake, Access(journal, token), reloader
+    )
+    return Assembly(core, git, Dispatcher(journal, settings, name), runner, token, stack, name, fleet, reload)
 
 
 def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:

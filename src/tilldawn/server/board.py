@@ -5,6 +5,8 @@ import asyncio
 from tilldawn.api.routes import agents, cards, events, logs, shifts, shutdown, status, tokens, tools
 from tilldawn.board import budgets, commands, servers
 from tilldawn.board.shifts import tend
+from tilldawn.config.reload import CHECK_EVERY
+from tilldawn.errors import Unavailable
 from tilldawn.journal import Tx
 from tilldawn.scope import Scope
 from tilldawn.server.assembly import Assembly
@@ -18,8 +20,9 @@ async def install(server: Assembly) -> None:
     server.on_commit(dispatcher.on_commit)
     _keep_time(server)
     _start_runner(server)
-    server.routers += [area.routes(core) for area in (cards, agents, events, shifts, tokens, status)]
-    server.routers.append(tools.routes(core, dispatcher))
+    _follow_settings(server)
+    server.routers += [area.routes(core) for area in (agents, events, shifts, tokens, status)]
+    server.routers += [area.routes(core, dispatcher) for area in (cards, tools)]
     server.routers += [
         logs.routes(core, server.runner_name),
         shutdown.routes(lambda asker: _shut_down(server, asker)),
@@ -35,7 +38,20 @@ def _keep_time(server: Assembly) -> None:
         return None if due is None else due - tx.now
 
     loop = core.loops.add("shifts", lambda: core.journal.write(look), every=15)
-    server.wake_on(loop, "shift.started", "shift.closing", "shift.ended")
+    server.wake_on(
+        loop, "shift.started", "shift.closing", "shift.ended", "settings.reloaded", "card.over_budget"
+    )
+
+
+def _follow_settings(server: Assembly) -> None:
+    reloader = server.core.reloader
+
+    async def status(asker: Scope) -> dict[str, object] | None:
+        await server.reload.now()
+        return {"error": reloader.error, "needs_restart": reloader.needs_restart} if asker.is_owner else None
+
+    server.core.loops.add("settings", server.reload.step, every=CHECK_EVERY)
+    server.core.status["settings"] = status
 
 
 def _start_runner(server: Assembly) -> None:
@@ -51,17 +67,28 @@ def _start_runner(server: Assembly) -> None:
 
 
 async def _shut_down(server: Assembly, asker: Scope) -> list[int]:
+    try:
+        stopped = await _stop_runs(server, asker)
+    except (Unavailable, TimeoutError):
+        # Their endings stay in their folders, for the next start to record.
+        stopped = server.dispatcher.stop_all_unrecorded()
+        await server.runner.stop_all()
+    asyncio.get_running_loop().call_soon(server.stopping.set)
+    return stopped
+
+
+async def _stop_runs(server: Assembly, asker: Scope) -> list[int]:
     journal, dispatcher = server.core.journal, server.dispatcher
-    names = await journal.write(lambda tx: servers.stopping_with(tx, server.runner_name))
-    dispatcher.resting.update(names)
-    stopped = await journal.write(
-        lambda tx: [card for name in names for card in commands.stop_all(tx, "server", name)], asker
-    )
+    async with asyncio.timeout(cards.WRITE_TIMEOUT):
+        names = await journal.write(lambda tx: servers.stopping_with(tx, server.runner_name))
+        dispatcher.resting.update(names)
+        stopped = await journal.write(
+            lambda tx: [card for name in names for card in commands.stop_all(tx, "server", name)], asker
+        )
     # A runner that is away stops its runs when its lease ends.
     reached = [name for name in names if dispatcher.is_linked(name)]
     await journal.until(
         lambda db: not any(commands.live_cards(db, name) for name in reached), SHUTDOWN_PATIENCE
     )
     await journal.write(lambda tx: servers.leave(tx, server.runner_name))
-    asyncio.get_running_loop().call_soon(server.stopping.set)
     return stopped

@@ -33,7 +33,9 @@ async def examine(home: Home, request: dict[str, Any]) -> Diagnosis:
         except Refusal as error:
             return Diagnosis.of([problem("settings and database", error.detail)])
         stack.push_async_callback(server.runner.close)
-        return await diagnose(server.core, Doctor(server.runner.machine, server.core.journal), asked)
+        return await diagnose(
+            server.core, Doctor(server.runner.machine, server.core.journal, server.core.reloader), asked
+        )
 
 
 async def _of_runner(machine: Machine, asked: Examination) -> Diagnosis:

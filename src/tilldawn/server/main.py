@@ -17,6 +17,7 @@ from tilldawn.config import Settings
 from tilldawn.db.location import remember
 from tilldawn.errors import Conflict
 from tilldawn.home import Home, write_json
+from tilldawn.runner.versions import require_git
 from tilldawn.server import board, fleet, oversight, page, review, schedules, siblings, watches, workspaces
 from tilldawn.server.assembly import Assembly, foundation
 from tilldawn.sockets import listening_socket
@@ -30,6 +31,7 @@ async def assemble(home: Home, settings: Settings, clock: Clock) -> AsyncIterato
     """All parts, with no loop running and no port open."""
     async with AsyncExitStack() as stack:
         server = foundation(stack, home, settings, clock)
+        await require_git(server.git, home.root)
         for part in PARTS:
             await part.install(server)
         remember(home, server.core.journal.database.dialect)

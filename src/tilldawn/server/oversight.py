@@ -1,11 +1,12 @@
 """Wires the oversight: heartbeats, alerts, notifications, the report, the audit and the metrics."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from tilldawn.api.routes import alerts, audit, demo, doctor, metrics, report
 from tilldawn.board.shifts import current_shift
 from tilldawn.clock import HOUR, MINUTE
 from tilldawn.errors import Unavailable
+from tilldawn.health.loops import Step
 from tilldawn.oversight import bulletins, outbox
 from tilldawn.oversight.audit import Auditor
 from tilldawn.oversight.awake import KeepAwake, inhibitor
@@ -35,7 +36,10 @@ async def install(server: Assembly) -> None:
     core.status["board"] = lambda asker: core.journal.read(lambda db: summary(db, asker))
     server.routers += [alerts.routes(core), metrics.routes(core), report.routes(core, reporter)]
     machine = server.runner.machine
-    server.routers += [doctor.routes(core, Doctor(machine, core.journal)), demo.routes(core, machine)]
+    server.routers += [
+        doctor.routes(core, Doctor(machine, core.journal, core.reloader)),
+        demo.routes(core, machine),
+    ]
 
 
 async def _keep_a_lookout(server: Assembly, vitals: Vitals) -> None:
@@ -59,23 +63,45 @@ async def _keep_a_lookout(server: Assembly, vitals: Vitals) -> None:
     core.loops.add("pulse", pulse, every=PULSE_EVERY)
     lookout.wake = core.loops.add("alerts", look, every=MINUTE).wake
     server.on_commit(lookout.on_commit)
-    if url := core.settings.notify.heartbeat_url:
-        core.loops.add("heartbeat", Pinger(journal, core.loops, url, server.name).step, every=MINUTE)
 
 
 async def _notify(server: Assembly, reporter: Reporter) -> None:
-    core, journal, settings = server.core, server.core.journal, server.core.settings.notify
-    await journal.write(lambda tx: outbox.enrol(tx, settings.urls))
-    if not settings.urls:
-        return
-    kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
-    # A loop each, so that a channel that hangs delays no other.
-    for number, url in enumerate(settings.urls, 1):
-        step = outbox.Outbox(journal, number, url, kinds).step
-        server.wake_on(core.loops.add(f"notify_{number}", step, every=MINUTE, patience=outbox.CLAIM), *kinds)
-    await journal.write(bulletins.begin)
-    loop = core.loops.add("reports", bulletins.Bulletins(journal, reporter, settings).step, every=MINUTE)
-    server.wake_on(loop, "shift.ended")
+    """Keeps the loops that notify equal to the settings."""
+    core, journal = server.core, server.core.journal
+    current, applied = server.stack.enter_context(ExitStack()), None
+
+    def add(name: str, step: Step, *wake_on: str, patience: float = 30) -> None:
+        loop = core.loops.add(name, step, every=MINUTE, patience=patience)
+        current.callback(core.loops.remove, name)
+        current.enter_context(
+            journal.listening(lambda kinds: None if kinds.isdisjoint(wake_on) else loop.wake())
+        )
+
+    async def apply() -> None:
+        nonlocal applied
+        if (settings := core.settings.notify) == applied:
+            return
+        await journal.write(lambda tx: outbox.enrol(tx, settings.urls))
+        if settings.urls:
+            await journal.write(bulletins.begin)
+        current.close()
+        kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
+        # A loop each, so that a channel that hangs delays no other.
+        for number, url in enumerate(settings.urls, 1):
+            add(
+                f"notify_{number}",
+                outbox.Outbox(journal, number, url, kinds).step,
+                *kinds,
+                patience=outbox.CLAIM,
+            )
+        if settings.urls:
+            add("reports", bulletins.Bulletins(journal, reporter, settings).step, "shift.ended")
+        if settings.heartbeat_url:
+            add("heartbeat", Pinger(journal, core.loops, settings.heartbeat_url, server.name).step)
+        applied = settings
+
+    await apply()
+    server.reload.listeners.append(apply)
 
 
 def _keep_books(server: Assembly) -> None:
@@ -91,16 +117,17 @@ def _keep_books(server: Assembly) -> None:
 
 def _keep_awake(server: Assembly) -> None:
     core = server.core
-    if not core.settings.shifts.keep_awake or (argv := inhibitor()) is None:
+    if (found := inhibitor()) is None:
         return
 
     async def has_work() -> bool:
-        return bool(server.runner.held or await core.journal.read(current_shift))
+        wanted = core.settings.shifts.keep_awake
+        return wanted and bool(server.runner.held or await core.journal.read(current_shift))
 
     async def state(asker: Scope) -> str:
         return awake.state
 
-    awake = KeepAwake(argv, has_work)
+    awake = KeepAwake(found[0], has_work, found[1])
     server.stack.push_async_callback(awake.release)
     core.status["sleep"] = state
     server.wake_on(core.loops.add("awake", awake.step, every=30), "shift.started", "shift.ended")

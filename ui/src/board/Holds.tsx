@@ -11,11 +11,12 @@ export function Holds() {
   const resume = useCommand(["agents"], (name: string) =>
     answer(api.POST("/api/agents/{name}/resume", { params: { path: { name } }, body: {} })),
   );
-  return holds.map(({ agent, runner, until, reason }) => (
-    <div key={`${agent} ${runner}`} className="banner row" data-tone="warn">
+  return holds.map(({ agent, runner, model, until, reason }) => (
+    <div key={`${agent} ${runner} ${model}`} className="banner row" data-tone="warn">
       <span className="grow clip" title={reason}>
         <strong>
-          {agent} is held{runner !== "*" && ` on ${runner}`} until {moment(until)}.
+          {agent}
+          {model && ` with ${model}`} is held on {runner} until {moment(until)}.
         </strong>{" "}
         {reason}
       </span>

@@ -45,7 +45,12 @@ export function Details({ card }: { card: Card }) {
     "Pull request": card.pr_url && <PullRequest url={card.pr_url} state={card.pr_state} />,
     Worked: runs.length > 0 && duration(runs.reduce((sum, run) => sum + run.seconds, 0)),
     Tokens: spent("tokens", compact),
-    Cost: spent("cost_usd", dollars),
+    Cost: spent("cost_usd", (value) =>
+      dollars(
+        value,
+        runs.some((run) => run.is_estimate),
+      ),
+    ),
     Added: `${moment(card.created_at)} by ${card.created_by}`,
   };
   return (

@@ -27,7 +27,7 @@ export function Runs({ card }: { card: Card }) {
       <td data-label="took">{duration(run.seconds)}</td>
       <td data-label="on">{run.runner}</td>
       <td data-label="tokens">{compact(run.tokens)}</td>
-      <td data-label="cost">{dollars(run.cost_usd)}</td>
+      <td data-label="cost">{dollars(run.cost_usd, run.is_estimate)}</td>
     </tr>
   ));
   if (!rows?.length) return <Empty icon={Play} title="It has not run yet" />;

@@ -2,7 +2,8 @@ export const UNKNOWN = "unknown";
 
 export const count = (value: number) => value.toLocaleString("en");
 export const plural = (value: number, noun: string) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const dollars = (value: number | null) => (value === null ? UNKNOWN : `$${value.toFixed(2)}`);
+export const dollars = (value: number | null, isEstimate = false) =>
+  value === null ? UNKNOWN : `$${value.toFixed(2)}${isEstimate ? " est." : ""}`;
 export const compact = (value: number | null) =>
   value === null ? UNKNOWN : value.toLocaleString("en", { notation: "compact" });
 /** Six digits, or all of those before the point. */

@@ -43,7 +43,7 @@ export function Figures({ report }: Props) {
     ["Idle", duration(report.idle_seconds), `${duration(report.held_seconds)} held${away}`],
     [
       "Cost",
-      dollars(report.cost_usd),
+      dollars(report.cost_usd, report.estimated_usd > 0),
       runs_without_cost > 0
         ? `unknown for ${plural(runs_without_cost, "run")}`
         : tokens === null

@@ -97,6 +97,7 @@ function Row({ runner, cards }: { runner: Runner; cards?: number[] }) {
           <Pill tone={PRESENCE[presence]}>{presence}</Pill>
         )}{" "}
         {draining && <Pill tone="warn">draining</Pill>}
+        {runner.needs_upgrade && <Pill tone="bad">needs an upgrade</Pill>}
       </td>
       <td data-label="slots">{invited_until ? "unknown" : slots}</td>
       <td className="wraps" data-label="running">

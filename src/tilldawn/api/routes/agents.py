@@ -10,7 +10,8 @@ from tilldawn.fields import Model, Name, Time
 class HoldView(Model):
     agent: str
     runner: str
-    """`*` for all."""
+    model: str
+    """The model or family that is held; empty for all."""
     kind: str
     reason: str
     since: Time

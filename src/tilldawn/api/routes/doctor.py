@@ -24,12 +24,14 @@ def routes(core: Core, doctor: Doctor) -> APIRouter:
     @router.post("/doctor")
     async def run_doctor(asker: Asker, body: Examination | None = None) -> Diagnosis:
         asker.require_owner("examine the server's machine")
+        await core.intake.reload()
         return await diagnose(core, doctor, body or Examination())
 
     @router.get("/cautions")
     async def list_cautions(asker: Asker) -> Page[Finding]:
         """What to know before a shift."""
         asker.require_owner("examine the server's machine")
+        await core.intake.reload()
         return Page(items=await core.journal.read(doctor.cautions), next=None)
 
     return router

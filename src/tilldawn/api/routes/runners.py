@@ -25,6 +25,8 @@ class RunnerView(Model):
     presence: Literal["online", "offline", "unknown"] = "offline"
     agents: list[str] = []
     draining: bool = False
+    needs_upgrade: bool = False
+    """It speaks another version of the protocol, and gets no cards."""
     ports: list[int] = []
     invited_until: Time | None = None
     """Set until it has joined."""

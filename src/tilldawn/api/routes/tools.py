@@ -18,6 +18,11 @@ class Words(Model):
     text: Annotated[str, StringConstraints(min_length=1, max_length=10_000), AfterValidator(storable)]
 
 
+class Finish(Words):
+    no_change: bool = False
+    """The task needs no change to the repository."""
+
+
 class FollowingCard(Model):
     prompt: Prompt
     title: Name | None = None
@@ -33,8 +38,8 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
     write = core.journal.write
 
     @router.post("/finish")
-    async def finish_run(asker: Asker, body: Words) -> Reply:
-        await write(lambda tx: tools.finish(tx, body.text), asker)
+    async def finish_run(asker: Asker, body: Finish) -> Reply:
+        await write(lambda tx: tools.finish(tx, body.text, body.no_change), asker)
         return Reply(text="Recorded. End your turn now; the check, if there is one, runs after that.")
 
     @router.post("/ask")

@@ -12,12 +12,18 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
 from tilldawn.db.tables import metadata, reference, required, serial
 
 _OPEN = text("ended_at IS NULL")
+
+
+def _flag(name: str) -> Column[bool]:
+    return required(name, Boolean, server_default=false())
+
 
 cards = Table(
     "cards",
@@ -78,8 +84,12 @@ cards = Table(
     required("next_probe_at", Double),
     required("skips", JSON),
     required("recipe", JSON),
-    # Last, because SQLite reads through a long value to reach the columns behind it.
     required("prompt", Text),
+    Column("released_from", BigInteger),
+    Column("suspect_run", BigInteger, index=True),
+    Column("check_cause", Text),
+    _flag("check_repeated"),
+    _flag("check_only"),
     UniqueConstraint("project", "key"),
     Index(None, "project", "cause"),
     Index(None, "state", "not_before"),
@@ -143,8 +153,29 @@ runs = Table(
     Column("declared", Text),
     Column("question", Text),
     Column("error", Text),
+    Column("model", Text),
+    _flag("is_estimate"),
+    _flag("no_change"),
     Index("runs_one_open", "card", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
     CheckConstraint("(ended_at IS NULL) = (outcome IS NULL)", name="ended_has_outcome"),
+)
+
+spending = Table(
+    "spending",
+    metadata,
+    reference("run", "runs", primary_key=True),
+    Column("shift", BigInteger, primary_key=True, autoincrement=False, index=True),
+    Column("day", Text, primary_key=True, index=True),
+    required("tokens", BigInteger),
+    required("usd", Double),
+)
+
+reservations = Table(
+    "reservations",
+    metadata,
+    reference("run", "runs", primary_key=True, autoincrement=False),
+    Column("usd", Double),
+    Column("tokens", Double),
 )
 
 scores = Table(
@@ -178,6 +209,9 @@ holds = Table(
     metadata,
     Column("agent", Text, primary_key=True),
     Column("runner", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    required("aliases", JSON),
+    required("is_unexplained", Boolean),
     required("kind", Text),
     required("reason", Text),
     required("since", Double),
@@ -205,6 +239,8 @@ runners = Table(
     Column("kind", Text),
     Column("server", Text),
     Column("lease_until", Double),
+    required("version", Integer, server_default="1"),
+    Column("options", JSON(none_as_null=True)),
 )
 
 shifts = Table(

@@ -2,12 +2,16 @@
 
 It outlives the runner, so it uses the standard library alone, and shares with the runner only files:
 
-    NAME.alive   a FIFO that the keeper holds open; end of file means that it is gone
+    NAME.alive   a FIFO that the keeper holds open; a byte or end of file means that it is gone
     NAME.orders  a FIFO of single bytes for the keeper
     NAME.start   written before the command starts, so that it never starts twice
     NAME.exit    written when every process of the tree is dead
+
+Every release keeps these files and the byte STOP, so that it can end the runs of any other.
 """
 
 STOP, HOLD_TIMERS, RUN_TIMERS = b"s", b"h", b"r"
+READ_ALLOWANCE = b"a"
+"""A lower allowance is in NAME.allowance."""
 MARK = "TILLDAWN_KEEPER"
 """In the environment of a keeper's processes, to find them by when the keeper itself is killed."""

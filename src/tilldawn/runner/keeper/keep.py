@@ -1,6 +1,7 @@
 """What a keeper does, from starting the command to writing down how it ended."""
 
 import json
+import math
 import os
 import re
 import select
@@ -10,8 +11,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tilldawn.runner.keeper import HOLD_TIMERS, RUN_TIMERS, STOP, tree
+from tilldawn.runner.keeper import HOLD_TIMERS, READ_ALLOWANCE, RUN_TIMERS, STOP, resources, tree
 from tilldawn.runner.keeper.output import Channel
+from tilldawn.runner.keeper.spending import Spending
+from tilldawn.runner.keeper.system import SYSTEM
 from tilldawn.runner.log import Log
 
 GRACE = 5.0
@@ -23,11 +26,13 @@ LONGEST_SAMPLE = 10.0
 
 def keep(job_file: int, stdin: int, alive: int, orders: int) -> None:
     job = json.loads(os.pread(job_file, os.fstat(job_file).st_size, 0))
-    tree.adopt_orphans()
+    SYSTEM.adopt_orphans()
     ending = Keeper(job, orders).run(stdin)
     # A full disk is no reason to forget how the command ended.
     while not _record(job["files"], ending):
         time.sleep(1)
+    with suppress(OSError):  # no runner is reading
+        os.write(alive, b".")  # kqueue on macOS reports data on a FIFO, but not its end
     os.close(alive)
 
 
@@ -58,7 +63,9 @@ class Keeper:
         self._began = self._progressed = self._sampled = time.monotonic()
         self._deadline = self._began + job["timeout"]
         self._held_since: float | None = None
-        self._concluded = False
+        self._concluded = self._has_background_tasks = False
+        self._spending = Spending(job) if self._pattern else None
+        self._guards = resources.guards(job)
         self._work = tree.Work(count_root=self._pattern is None)
         self._reason: str | None = None
         self._kill_at = 0.0
@@ -77,10 +84,10 @@ class Keeper:
             self._write(Channel("err", []).feed(f"{error}\n".encode(errors="replace")))
             code, at = 127 if isinstance(error, FileNotFoundError) else 126, time.time()
         else:
-            self._write_down([tree.identity(process.pid)])
+            self._write_down([SYSTEM.identity(process.pid)])
             code, at = self._watch(process.pid), time.time()
             self._grant_grace(process.pid)
-            tree.kill_descendants(process.pid, job["mark"])
+            tree.kill_descendants(process.pid, job["mark"], [*self._known])
             self._drain()
         seconds = time.monotonic() - self._began
         return {"code": code, "reason": self._reason, "at": at, "seconds": seconds, "offset": self._log.size}
@@ -117,7 +124,8 @@ class Keeper:
                     self._progressed = now
                 self._sampled = now
                 self._write_down(tree.adopted())
-            wake_at = min(self._enforce_limits(root, now), self._sampled + sample)
+            due = self._enforce_allowance(root, now), self._guard_machine(root, now), self._sampled + sample
+            wake_at = min(*due, self._enforce_limits(root, now))
             sources = [self._signals, self._orders, *self._channels]
             for source in select.select(sources, [], [], max(0, wake_at - now))[0]:
                 if source == self._orders:
@@ -141,17 +149,35 @@ class Keeper:
                 self._relay(source)
             tree.reap(root)
 
+    def _enforce_allowance(self, root: int, now: float) -> float:
+        """Returns when to look again."""
+        if self._spending is None:
+            return math.inf
+        self._write(self._spending.poll())
+        if self._spending.is_used_up and not self._concluded:
+            self._end(root, "allowance")
+        return now + (self._spending.poll_every or math.inf)
+
+    def _guard_machine(self, root: int, now: float) -> float:
+        """Returns when to look again."""
+        for guard in self._guards:
+            if guard.is_exhausting(now):
+                self._reason, self._kill_at = guard.name, now  # a grace period would use up the rest
+        return min((guard.due for guard in self._guards), default=math.inf)
+
     def _enforce_limits(self, root: int, now: float) -> float:
         """Returns when to look again."""
         if self._job["stop_at"] and time.time() >= self._job["stop_at"]:
             self._end(root, "stopped")
         if self._reason is None and self._held_since is None:
-            quiet_until = self._progressed + min(self._job["stall"], LINGER if self._concluded else 1e9)
+            is_over = self._concluded and not self._has_background_tasks
+            quiet_until = self._progressed + min(self._job["stall"], LINGER if is_over else math.inf)
             if now < min(quiet_until, self._deadline):
                 return min(quiet_until, self._deadline)
-            self._end(
-                root, "lingered" if self._concluded else "timeout" if now >= self._deadline else "stalled"
-            )
+            if now >= self._deadline and not is_over:
+                self._end(root, "timeout")
+            else:
+                self._end(root, "lingered" if self._concluded else "stalled")
         if self._reason and now >= self._kill_at:
             tree.signal_group(root, signal.SIGKILL)
         return self._kill_at if now < self._kill_at else now + 1
@@ -160,6 +186,9 @@ class Keeper:
         now = time.monotonic()
         if order == STOP:
             self._end(root, "stopped")
+        elif order == READ_ALLOWANCE and self._spending:
+            with suppress(OSError, ValueError), open(f"{self._job['files']}.allowance", "rb") as file:
+                self._spending.allowance = json.load(file)
         elif order == HOLD_TIMERS and self._held_since is None:
             self._held_since = now
         elif order == RUN_TIMERS and self._held_since is not None:
@@ -174,12 +203,14 @@ class Keeper:
     def _relay(self, source: int) -> None:
         data = os.read(source, 1 << 16)
         lines = self._channels[source].feed(data) if data else self._channels.pop(source).flush()
-        self._write(lines)
+        self._write(self._spending.feed(lines) if self._spending and source == self._stdout else lines)
         if self._pattern is None:
             self._progressed = time.monotonic()
         elif source == self._stdout:
             for match in self._pattern.finditer(lines):
-                self._progressed, self._concluded = time.monotonic(), match["final"] is not None
+                self._progressed, self._concluded = time.monotonic(), match.lastgroup == "final"
+                if match.lastgroup in ("busy", "idle"):
+                    self._has_background_tasks = match.lastgroup == "busy"
 
     def _drain(self) -> None:
         # Not until end of file: a pipe may have been handed to a process outside the tree.
@@ -189,6 +220,8 @@ class Keeper:
                 self._relay(source)
         for channel in self._channels.values():
             self._write(channel.flush())
+        if self._spending:
+            self._write(self._spending.poll())
 
     def _write(self, lines: bytes) -> None:
         # On a full disk the log gets a gap, and the work goes on.

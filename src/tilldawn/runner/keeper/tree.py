@@ -3,50 +3,16 @@
 psutil is imported where it is used, because most commands end by themselves and leave nothing behind.
 """
 
-import ctypes
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 
 from tilldawn.runner.keeper import MARK
+from tilldawn.runner.keeper.system import SYSTEM
 
-LINUX = sys.platform == "linux"
 BUSY_SHARE = 0.02
 """Of one core; idle programs and their timers stay below it."""
-
-_PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl if LINUX else None
-
-
-def adopt_orphans() -> None:
-    """Makes this process the parent of every orphan below it, even of one that called `setsid`."""
-    if _prctl:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def identity(pid: int) -> str:
-    """Names one process for good, though its pid may be used again; empty if there is none."""
-    if LINUX:
-        try:
-            started = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[19]
-        except (OSError, IndexError):
-            return ""
-        return f"{pid} {started.decode()} {_read('/proc/sys/kernel/random/boot_id').decode().strip()}"
-    import psutil
-
-    with suppress(psutil.Error):
-        return f"{pid} {psutil.Process(pid).create_time()}"
-    return ""
-
-
-def _read(path: str) -> bytes:
-    file = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(file, 4096)
-    finally:
-        os.close(file)
 
 
 def signal_group(leader: int, number: int) -> None:
@@ -71,17 +37,19 @@ def has_members(group: int) -> bool:
 
 
 def adopted() -> list[str]:
-    """The identities of this process's own children: the command, and the orphans of its tree."""
+    """The identities of the processes from which the whole tree can be found again."""
     import psutil
 
-    return [identity(process.pid) for process in psutil.Process().children()]
+    # Without a subreaper, any descendant may lose its parent and drop out of the tree.
+    found = psutil.Process().children(recursive=not SYSTEM.adopts_orphans)
+    return [SYSTEM.identity(process.pid) for process in found]
 
 
-def kill_descendants(root: int, mark: str) -> None:
+def kill_descendants(root: int, mark: str, known: list[str]) -> None:
     """Returns only when nothing that this process started is alive."""
-    if not LINUX:
+    if not SYSTEM.adopts_orphans:
         signal_group(root, signal.SIGKILL)
-        kill_strays(mark, [])
+        kill_strays(mark, known)
     with suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -102,15 +70,16 @@ def kill_strays(mark: str, known: list[str]) -> None:
         strays: set[psutil.Process] = set()
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                is_known = str(process.pid) in pids and identity(process.pid) in known
-                if process not in strays and (is_known or process.environ().get(MARK) == mark):
+                is_known = str(process.pid) in pids and SYSTEM.identity(process.pid) in known
+                if process not in strays and (is_known or SYSTEM.variable(process, MARK) == mark):
                     strays |= {process, *process.children(recursive=True)}
         living = 0
         for process in strays:
-            with suppress(psutil.NoSuchProcess):
-                living += process.status() != psutil.STATUS_ZOMBIE
-                with suppress(psutil.AccessDenied):
+            # One that may not be killed, such as a setuid program, is not waited for.
+            with suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
                     process.kill()
+                    living += 1
         if not living:
             return
         time.sleep(0.02)
@@ -134,8 +103,8 @@ class Work:
                 if self._count_root or process.pid != root:
                     cpu += times.user + times.system + times.children_user + times.children_system
                 # An agent program writes as it retries; its tools run in groups of their own.
-                if LINUX and (self._count_root or os.getpgid(process.pid) != root):
-                    written += process.io_counters().write_chars
+                if self._count_root or os.getpgid(process.pid) != root:
+                    written += SYSTEM.written_by(process)
         # Two ticks of the kernel's accounting can fall into any interval, however short.
         advanced = cpu - self._cpu > max(0.025, seconds * BUSY_SHARE) or written > self._written
         self._cpu, self._written = cpu, written

@@ -9,7 +9,6 @@ from tilldawn.errors import Refusal, is_disk_full
 from tilldawn.git.process import GitError
 from tilldawn.messages import Ended, Outcome, Source, Stop
 from tilldawn.runner.execution import Execution
-from tilldawn.runner.log import Log
 from tilldawn.runner.remote import wire
 from tilldawn.runner.remote.lease import LAPSED, Lease
 from tilldawn.runner.remote.mirror import Mirrors
@@ -116,9 +115,8 @@ class Carrier:
                 if execution.site.refusing or not (refusal.code == "branch_in_use" or is_disk_full(refusal)):
                     raise
                 if refusal.detail != told:
-                    told, notes = refusal.detail, Log(execution.site.log_folder)
-                    notes.append(f"note waiting to hand in the commits: {' '.join(told.split())}\n".encode())
-                    notes.close()
+                    told = refusal.detail
+                    execution.site.say(f"waiting to hand in the commits: {told}")
             await asyncio.sleep(CHECKPOINT_EVERY)
 
     async def _tip(self, source: Source) -> str:

@@ -6,7 +6,6 @@ next to nothing, and ends when the runner and all of its keepers have.
 
 import fcntl
 import json
-import os
 import select
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from typing import NamedTuple
 from tilldawn import itself
 from tilldawn.home import Home, write_json
 from tilldawn.runner.keeper import STOP
+from tilldawn.runner.keeper.control import signal_supervisors
 
 LOOK_EVERY = 0.5
 LAPSED = "lapsed"
@@ -57,7 +57,7 @@ class Lease:
         for run in self._home.runs.glob("*") if self.has_lapsed() else ():
             with suppress(OSError):
                 (run / LAPSED).touch()
-            _tell_keepers(run, STOP)
+            signal_supervisors(run, STOP)
 
     @contextmanager
     def warded(self) -> Iterator[None]:
@@ -76,19 +76,9 @@ class Lease:
             self.enforce()
         with (self._home.state / "warden.lock").open("a") as lock, suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # one left behind is enough
-            while any(_tell_keepers(run, b"") for run in self._home.runs.glob("*")):
+            while any(signal_supervisors(run, b"") for run in self._home.runs.glob("*")):
                 self.enforce()
                 time.sleep(LOOK_EVERY)
-
-
-def _tell_keepers(run: Path, order: bytes) -> int:
-    """Returns how many are alive: a FIFO without a reader cannot be opened."""
-    alive = 0
-    for path in run.glob("*.orders"):
-        with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as orders:
-            alive += 1
-            orders.write(order)
-    return alive
 
 
 if __name__ == "__main__":

@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import logging
 from contextlib import AsyncExitStack
+
+from pydantic import ValidationError
 
 from tilldawn.clock import HOUR, Clock
 from tilldawn.config import Settings
+from tilldawn.config.reload import CHECK_EVERY, Reloader
 from tilldawn.errors import Forbidden
 from tilldawn.git.process import Git
 from tilldawn.health.loops import Loops
@@ -24,7 +28,10 @@ from tilldawn.runner.remote.tidying import Tidying
 from tilldawn.runner.remote.tools import serving_tools
 from tilldawn.runner.remote.uplink import Uplink
 from tilldawn.runner.runner import Runner
+from tilldawn.runner.versions import require_git
 from tilldawn.workspaces.engine import Engine
+
+log = logging.getLogger(__name__)
 
 LOOK_EVERY = 3.0
 """At which ports are open, and where runs work."""
@@ -35,8 +42,9 @@ MOST_PORTS = 1000
 class Station:
     def __init__(self, home: Home, settings: Settings, clock: Clock, end: RunnerEnd) -> None:
         self._home, self._end, git = home, end, Git()
-        settings = settings.model_copy(update={"labels": end.entry.labels})
-        self._runner = Runner(Machine(home, settings, git, end.credentials), clock)
+        invited_as = [label for label in end.entry.labels if label not in settings.labels]
+        self._runner = Runner(Machine(home, settings, git, end.credentials), clock, invited_as)
+        self._reloader = Reloader(home, settings)
         self._lease = Lease(home)
         self._uplink = Uplink(self._lease, lambda: end.paths)
         self._mirrors = Mirrors(home, git, self._uplink)
@@ -55,9 +63,11 @@ class Station:
         self._survey.engine.wake = self._loops.add("snapshots", self._survey.engine.step, every=60).wake
         self._loops.add("look", self._look, every=LOOK_EVERY)
         self._loops.add("logs", tidying.drop_old_logs, every=HOUR)
+        self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
     async def run(self) -> None:
         """Raises `Forbidden` once the network does not want this runner, after stopping its runs."""
+        await require_git(self._runner.machine.git, self._home.root)
         async with AsyncExitStack() as stack:
             stack.enter_context(self._lease.warded())
             await stack.enter_async_context(serving_tools(self._home, self._uplink))
@@ -84,7 +94,13 @@ class Station:
             await asyncio.wait([each.task for each in held], timeout=SAVE_PATIENCE)
 
     def _receive(self, path: Path, data: bytes) -> None:
-        match message := wire.FOR_RUNNER.validate_json(data):
+        try:
+            message = wire.FOR_RUNNER.validate_json(data)
+        except ValidationError:
+            # Breaking the connection would only bring the same message again.
+            log.warning("Ignored a message that this release cannot read. Upgrade tilldawn on this machine.")
+            return
+        match message:
             case wire.Follow():
                 self._survey.follow(path, message.workspaces)
             case wire.View():
@@ -97,6 +113,10 @@ class Station:
                 self._runner.receive(self._mirrors.localise(message))
             case _:
                 self._runner.receive(message)
+
+    async def _reload(self) -> None:
+        self._reloader.check()
+        self._runner.refresh()
 
     async def _look(self) -> None:
         live = [held.execution.order.folder for held in self._runner.held.values() if not held.ended]

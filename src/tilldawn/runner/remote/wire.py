@@ -21,8 +21,17 @@ Commit = Annotated[str, StringConstraints(pattern=f"^({COMMIT.pattern})$")]
 Offset = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 
 
+class Envelope(Model):
+    """What can be read of a message from any release."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    kind: str
+    version: int = Field(default=1, ge=1, le=1000)
+
+
 class Greet(Model):
-    """Asks for a hello."""
+    """Asks for a hello. It is the same in every release."""
 
     kind: Literal["greet"] = "greet"
 

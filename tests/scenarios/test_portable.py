@@ -1,0 +1,75 @@
+"""The code that macOS uses, run on this system with the two faults that it has there."""
+
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import eventually
+from tilldawn.agents import walls
+from tilldawn.oversight.awake import KEPT_AWAKE, systemd_promise
+from tilldawn.runner.environment import confined_folders
+
+LIKE_MACOS = """
+import asyncio, os, select, stat
+import psutil
+from tilldawn.runner.keeper import system
+
+system.SYSTEM = system.Portable()
+
+# kqueue does not report the end of a FIFO.
+add_reader = asyncio.selector_events.BaseSelectorEventLoop.add_reader
+def only_data(loop, fd, callback, *args):
+    def ready():
+        poll = select.poll()
+        poll.register(fd, select.POLLIN)
+        if any(events & select.POLLIN for _, events in poll.poll(0)):
+            callback(*args)
+        else:
+            loop.remove_reader(fd)
+    is_fifo = isinstance(fd, int) and stat.S_ISFIFO(os.fstat(fd).st_mode)
+    return add_reader(loop, fd, ready) if is_fifo else add_reader(loop, fd, callback, *args)
+asyncio.selector_events.BaseSelectorEventLoop.add_reader = only_data
+
+environ = psutil.Process.environ
+def failing(process):
+    if process.pid == 1:
+        raise SystemError("proc_environ returned a result with an exception set")
+    return environ(process)
+psutil.Process.environ = failing
+"""
+
+
+@pytest.fixture
+def mac(new_server, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LIKE_MACOS)
+    server = new_server(env={"PYTHONPATH": str(tmp_path)}).start()
+    yield server
+    assert "Traceback" not in server.log + (server.home / "state/keepers.log").read_text()
+
+
+def test_a_card_finishes_and_leaves_no_process(mac, repo):
+    detach = 'python3 -c \'import os, time; os.setsid(); open("new", "w"); time.sleep(600)\' &'
+    card = mac.settled(mac.add(run=f"{detach} until [ -e new ]; do sleep 0.1; done", check="true", repo=repo))
+    assert (card["state"], mac.processes("TILLDAWN_RUN")) == ("review", [])
+
+
+def test_a_killed_supervisor_is_noticed_and_its_tree_is_ended(mac):
+    card = mac.add(run="[ -e begun ] || { touch begun; exec sleep 600; }")
+    [sleeper] = eventually(lambda: mac.processes("TILLDAWN_RUN", "sleep"))
+    sleeper.parent().send_signal(signal.SIGKILL)
+    assert [run["outcome"] for run in mac.settled(card)["runs"]] == ["lost", "finished"]
+    assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
+
+
+def test_the_seatbelt_profile_allows_loopback_and_the_go_cache_is_writable(monkeypatch):
+    monkeypatch.setattr(walls.sys, "platform", "darwin")
+    rules = walls.confine(["true"], walls.Walls([Path("/w")], [], []))[2].splitlines()
+    assert rules.index("(deny network*)") < rules.index('(allow network-outbound (remote ip "localhost:*"))')
+    assert confined_folders(Path("/temp"), Path("/cache"))["GOCACHE"].startswith("/cache/")
+
+
+def test_only_a_systemd_whose_lock_binds_its_holder_promises_to_keep_awake():
+    assert systemd_promise(b"systemd 257 (257.1)\n") == KEPT_AWAKE
+    assert "can still suspend" in systemd_promise(b"systemd 252 (252.39-1)\n")
