@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint bench programs soak
+.PHONY: run quick test lint bench programs soak
 
 run: $(READY)  ## start the server
 	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
 	$(BIN)/tilldawn up $(ARGS)
+
+quick: $(READY)  ## run the tests that need no server process, browser, agent program or PostgreSQL
+	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not slow' $(ARGS)
 
 test: $(READY)  ## run all tests; many of them wait for processes, so two cores can carry four workers
 	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)

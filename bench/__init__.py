@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from tilldawn.fields import LARGEST_LIST
+from tilldawn.core.fields import MAX_LIST
 
 
 @dataclass(frozen=True)
@@ -31,5 +31,5 @@ def p95(values):
 
 def post_all(server, path, items):
     """In lists as long as the API takes."""
-    lists = (items[first : first + LARGEST_LIST] for first in range(0, len(items), LARGEST_LIST))
+    lists = (items[first : first + MAX_LIST] for first in range(0, len(items), MAX_LIST))
     return [made for each in lists for made in server.api.post(path, each)]

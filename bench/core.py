@@ -35,9 +35,9 @@ def at_rest(server, seconds=30):
     before = sum(sum(each.cpu_times()[:2]) for each in processes)
     time.sleep(seconds)
     used = sum(sum(each.cpu_times()[:2]) for each in processes) - before
-    yield Figure("idle server and nursery, CPU", used / seconds * 100, "% of core", at_most=0.5)
+    yield Figure("idle server and fork server, CPU", used / seconds * 100, "% of core", at_most=0.5)
     memory = sum(each.memory_info().rss for each in processes)
-    yield Figure("idle server and nursery, resident memory", memory / 1e6, "MB", at_most=120)
+    yield Figure("idle server and fork server, resident memory", memory / 1e6, "MB", at_most=120)
 
 
 def start_latency(server):

@@ -10,7 +10,7 @@ from bench import Figure
 from tests.support.repos import Repo
 from tests.support.server import Server
 from tilldawn.board.records import Card, Run
-from tilldawn.clock import DAY
+from tilldawn.core.clock import DAY
 from tilldawn.db import Database
 from tilldawn.db.tables import board
 from tilldawn.db.tables.journal import events
@@ -64,14 +64,14 @@ def fill(url, repo, runs):
         shift = {"started_at": since, "started_by": "owner", "deadline": since + 31 * DAY}
         db.execute(board.shifts.insert(), shift)
         for first in range(1, count + 1, 1000):
-            rows = {board.cards: [], board.runs: [], events: []}
+            rows = {board.cards: [], board.jobs: [], events: []}
             for number in range(first, min(first + 1000, count + 1)):
                 card = Card(
                     id=number,
                     project=f"p{number % 5}",
                     title="Work",
                     prompt="Do it. " * 50,
-                    recipe={},
+                    stored_options={},
                     confined=True,
                 )
                 history(rows, card, dice, since + number * RUNS_PER_CARD * step, step)
@@ -94,7 +94,7 @@ def history(rows, card, dice, at, step):
         vars(run).update(tokens=50_000, cost_usd=0.25)
         if failure:
             run.cause, run.error = str(dice.randrange(20)), "Traceback: something broke. " * 8
-        rows[board.runs].append(vars(run))
+        rows[board.jobs].append(vars(run))
         card.starts, card.failures, card.moved_at = card.starts + 1, card.failures + failure, at
         emit("run.started", run=run.id, runner="local", agent="claude")
         for state in ("starting", "running"):

@@ -64,7 +64,7 @@ def main_thread_clock(page):
 
 
 def long_texts(server, page, repo, scale):
-    logged, changed = int(100_000 * scale), min(int(2500 * scale), diff.MOST_LINES // 4)
+    logged, changed = int(100_000 * scale), min(int(2500 * scale), diff.MAX_LINES // 4)
     log = f"seq -f 'step %.0f: compiled a module, and found nothing to complain of' {logged}"
     write = f"for n in 1 2 3 4; do seq -f 'total = add(total, %.0f, \"cents\")' {changed} > $n.py; done"
     card = server.settled(server.add(run=f"{write}; {log}", repo=repo))["id"]

@@ -18,15 +18,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import psutil
 
 from bench import Figure, p95
-from tilldawn.clock import Clock
 from tilldawn.config.fleet import FailoverSettings, FleetSettings
+from tilldawn.core.clock import Clock
 from tilldawn.relay import frames as f
-from tilldawn.relay import runner_end, tls
+from tilldawn.relay import tls
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import dial
+from tilldawn.relay.channel.channel import Handlers
+from tilldawn.relay.client import runner_end
+from tilldawn.relay.client.dial import dial
+from tilldawn.relay.client.server_end import ServerEnd
 from tilldawn.relay.identity import Key, new_seed
-from tilldawn.relay.path import Handlers
-from tilldawn.relay.server_end import ServerEnd
 
 RUNNERS = 10_000
 CROWDS = 2
@@ -123,7 +124,7 @@ async def server(key, relay, seeds, settings):
 
 def runner(name, seed, network, address):
     invite = Invite(name=name, network=network, secret=new_seed(), relays=[address.for_runners()])
-    entry = f.Entry(labels=["linux"], slots=4)
+    entry = f.HostEntry(labels=["linux"], slots=4)
     return runner_end.RunnerEnd(invite, Key(seed), entry, FailoverSettings(), Clock())
 
 
@@ -164,7 +165,7 @@ def crowd(seeds, network, address, cue):
         running = asyncio.gather(*(end.run() for end in ends))
         await asyncio.to_thread(cue.recv)
         for end in ends[:CHANGES]:
-            end.announce(f.Entry(labels=[str(time.monotonic())], ports=[3000]))
+            end.announce(f.HostEntry(labels=[str(time.monotonic())], ports=[3000]))
             await asyncio.sleep(0.06)
         await asyncio.to_thread(cue.recv)
         running.cancel()

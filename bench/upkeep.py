@@ -6,12 +6,12 @@ from contextlib import closing
 from bench import Figure, p95
 from tests.support.postgres import Postgres
 from tests.support.server import Server
+from tilldawn.core.home import Home
 from tilldawn.db import Database
 from tilldawn.db.backup import back_up
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables.journal import events
 from tilldawn.db.transfer import transfer
-from tilldawn.home import Home
 
 
 def measure(folder, scale):

@@ -17,9 +17,9 @@ import psutil
 from bench import Figure, p95, post_all
 from tests.support.repos import Repo
 from tests.support.server import Server
-from tilldawn.git.lane import WIDTH, Urgency
 from tilldawn.git.process import Git
-from tilldawn.workspaces.pace import LONGEST_POLL
+from tilldawn.git.process_pool import WIDTH, Urgency
+from tilldawn.workspaces.pace import MAX_POLL
 
 FILES = [f"pkg{n % 20}/part{n % 250}/file{n}.py" for n in range(5000)]
 WRITTEN = 6
@@ -160,7 +160,7 @@ def warm(server, reader, writer, busy, larger):
     # Meanwhile the polls back off. Those that remain count as refreshes.
     for _ in range(100):
         reader.snapshots()
-        time.sleep(LONGEST_POLL / 100)
+        time.sleep(MAX_POLL / 100)
     yield Figure("batched read, median", statistics.median(reader.times) * 1000, "ms", at_most=20 * larger)
 
     before, shown, delays = effort(server), {}, []

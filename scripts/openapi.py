@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 from tilldawn.api.app import create_app
-from tilldawn.clock import Clock
 from tilldawn.config import Settings
-from tilldawn.home import Home
+from tilldawn.core.clock import Clock
+from tilldawn.core.home import Home
 from tilldawn.server.main import assemble
 
 

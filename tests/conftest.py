@@ -22,9 +22,29 @@ for name in list(filter(re.compile(r"(TILLDAWN_|PG|GIT_).*|(?i:.*_proxy)").fullm
 os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "TZ": "UTC"}
 time.tzset()
 
+SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+def pytest_generate_tests(metafunc):
+    """Rules are tested on SQLite. What depends on the database is marked, and also runs on PostgreSQL."""
+    if "new_db_url" in metafunc.fixturenames:
+        marked = metafunc.definition.get_closest_marker
+        databases = (
+            ["postgres"] if marked("postgres") else ["sqlite", *(["postgres"] if marked("contract") else [])]
+        )
+        metafunc.parametrize("new_db_url", databases, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """`make quick` leaves out what starts a server, a browser, an agent program or PostgreSQL."""
+    for item in items:
+        on_postgres = getattr(item, "callspec", None) and item.callspec.params.get("new_db_url") == "postgres"
+        if on_postgres or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():
@@ -60,9 +80,9 @@ def empty_sqlite(tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture
 def new_db_url(request, tmp_path):
-    """Makes empty boards. A test that uses it runs once on each database."""
+    """Makes empty boards."""
     is_sqlite, made = request.param == "sqlite", []
     source = request.getfixturevalue("empty_sqlite" if is_sqlite else "postgres")
 
@@ -83,7 +103,7 @@ def db_url(new_db_url):
 
 @pytest.fixture
 def begin_night(tmp_path, db_url):
-    """Makes the test's `Night`, on each database."""
+    """Makes the test's `Night`."""
     nights = []
 
     def begin(*args, **options):

@@ -2,8 +2,8 @@ import pytest
 
 from tilldawn import config
 from tilldawn.config.agents import available
-from tilldawn.errors import Invalid
-from tilldawn.home import Home
+from tilldawn.core.errors import Invalid
+from tilldawn.core.home import Home
 
 CLEAN = 'slots = 2\n[agents.claude]\nargs = ["é"]\n[projects.Shop]\ntimeout = "1h30m"\n'
 

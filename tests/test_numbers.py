@@ -1,9 +1,8 @@
 import pytest
 
-from tests.support import sqlite_only
 from tilldawn import config
-from tilldawn.errors import Invalid
-from tilldawn.home import Home
+from tilldawn.core.errors import Invalid
+from tilldawn.core.home import Home
 
 
 @pytest.mark.parametrize("key", ["slots", "relay.port", "budget.daily_usd", "agents.claude.limit"])
@@ -13,7 +12,6 @@ def test_a_setting_does_not_take_true_for_one(tmp_path, key):
         config.load(Home(tmp_path))
 
 
-@sqlite_only
 def test_a_card_does_not_take_true_for_one(night):
     night.add()
     for field in ({"priority": True}, {"after": [True]}):

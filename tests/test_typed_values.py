@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tilldawn.amounts import parse_dollars, parse_tokens
-from tilldawn.clock import parse_deadline
+from tilldawn.core.amounts import parse_dollars, parse_tokens
+from tilldawn.core.clock import parse_deadline
 
 EVENING = datetime(2030, 3, 4, 22, tzinfo=UTC).timestamp()
 

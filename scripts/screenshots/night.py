@@ -4,8 +4,10 @@ import random
 from collections import Counter
 
 from tests.support.night import Night, Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Outcome, Score, Usage
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Usage
+from tilldawn.runner.steps.score import ScoreResult
 
 TUNE = "Lower the search index's p95 latency"
 REFUSED = "psql: error: connection to server on port 5432 failed: Connection refused"
@@ -32,8 +34,8 @@ def live_through(folder, db, now):
         turns[order.card] += 1
         if order.title == TUNE:
             value = LATENCIES[min(turn, len(LATENCIES) - 1)]
-            base = [] if turn else [Score(commit="0" * 40, value=412, of_base=True)]
-            score = Score(
+            base = [] if turn else [ScoreResult(commit="0" * 40, value=412, of_base=True)]
+            score = ScoreResult(
                 commit=f"{dice.getrandbits(160):040x}", value=value, error=None if value else "exit 1"
             )
             return works(dice.uniform(18, 34), ending={"scores": [*base, score]})

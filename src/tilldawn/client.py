@@ -10,13 +10,13 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from tilldawn.errors import Refusal
-from tilldawn.home import Home
+from tilldawn.core.errors import UserError
+from tilldawn.core.home import Home
 
-PATIENCE = 10.0
-START_PATIENCE = 2.0
+TIMEOUT = 10.0
+START_TIMEOUT = 2.0
 """For a server that was started a moment ago and does not hold its home yet."""
-WORK_PATIENCE = 600.0
+WORK_TIMEOUT = 600.0
 """For the answer of a server that has shown that it is alive."""
 
 
@@ -24,7 +24,7 @@ class NoServer(Exception):
     pass
 
 
-class Refused(Refusal):
+class ApiError(UserError):
     def __init__(self, status: int, body: bytes) -> None:
         self.status = status
         self.problem: dict[str, Any] = {
@@ -43,7 +43,7 @@ class _ToRunner(http.client.HTTPConnection):
     def __init__(self, path: str) -> None:
         super().__init__("runner")
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(PATIENCE)
+        self.sock.settimeout(TIMEOUT)
         try:
             self.sock.connect(path)
         except OSError:
@@ -69,8 +69,8 @@ class Client:
     def post(self, path: str, body: object = None) -> Any:
         return self.request("POST", path, {} if body is None else body)
 
-    def request(self, method: str, path: str, body: object = None, patience: float = WORK_PATIENCE) -> Any:
-        with closing(self._send(method, path, body, patience)) as response:
+    def request(self, method: str, path: str, body: object = None, timeout: float = WORK_TIMEOUT) -> Any:
+        with closing(self._send(method, path, body, timeout)) as response:
             data = response.read()
         self._has_answered = True
         return (
@@ -92,7 +92,7 @@ class Client:
         """The journal's events, across restarts of the server, with None whenever it shows a sign of life."""
         while True:
             with closing(
-                self._send("GET", _with_query("/api/stream", {"after": after}), None, PATIENCE)
+                self._send("GET", _with_query("/api/stream", {"after": after}), None, TIMEOUT)
             ) as response:
                 yield None
                 is_event = False
@@ -115,7 +115,7 @@ class Client:
         host = f"[{connection.host}]" if ":" in connection.host else connection.host
         return f"{scheme}://{host}:{connection.port}{path}", token
 
-    def _send(self, method: str, path: str, body: object, patience: float) -> http.client.HTTPResponse:
+    def _send(self, method: str, path: str, body: object, timeout: float) -> http.client.HTTPResponse:
         connection, token = self._connect()
         headers = {
             "Authorization": f"Bearer {token}",
@@ -126,9 +126,9 @@ class Client:
             # A frozen server still accepts connections; only an answer shows that it lives.
             connection.request("GET", "/healthz")
             connection.getresponse().read()
-            connection.timeout = patience
+            connection.timeout = timeout
             if connection.sock:
-                connection.sock.settimeout(patience)
+                connection.sock.settimeout(timeout)
             # A server that refuses a large body may say so before it has read it.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
@@ -140,7 +140,7 @@ class Client:
             ) from None
         if response.status >= 400:
             with closing(response):
-                raise Refused(response.status, response.read())
+                raise ApiError(response.status, response.read())
         return response
 
     def _connect(self) -> tuple[http.client.HTTPConnection, str]:
@@ -150,7 +150,7 @@ class Client:
             with suppress(OSError):
                 if is_there:
                     return self._dial(home)
-            if time.monotonic() - began > (PATIENCE if is_there or self._has_answered else START_PATIENCE):
+            if time.monotonic() - began > (TIMEOUT if is_there or self._has_answered else START_TIMEOUT):
                 where = f"at {self._url}" if self._url else f"for {home.root}"
                 raise NoServer(f"No server answers {where}. Start one with `tilldawn up`.")
             time.sleep(0.05)
@@ -167,9 +167,11 @@ class Client:
         try:
             parts = urlsplit(url)
             kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[parts.scheme]
-            connection = kind(parts.netloc, timeout=PATIENCE)
+            connection = kind(parts.netloc, timeout=TIMEOUT)
         except (KeyError, ValueError, http.client.InvalidURL):
-            raise Refusal("bad_url", f"TILLDAWN_URL must look like http://HOST:PORT, not {url!r}.") from None
+            raise UserError(
+                "bad_url", f"TILLDAWN_URL must look like http://HOST:PORT, not {url!r}."
+            ) from None
         connection.connect()
         return connection, (token or "").strip()
 

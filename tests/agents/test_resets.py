@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.clocks import time_zone
-from tilldawn.agents.resets import reset_time
+from tilldawn.agents.reset_times import reset_time
 
 NOW = datetime.fromisoformat("2026-07-04T22:00-04:00").timestamp()
 

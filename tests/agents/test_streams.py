@@ -3,13 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from tilldawn.agents import PROGRAMS, entries
-from tilldawn.messages import Order, Usage
-from tilldawn.options import Recipe
+from tilldawn.agents import ADAPTERS, entries
+from tilldawn.protocol.usage import Usage
 
 STREAMS = Path(__file__).with_name("streams")
 RECORDED_AT = datetime(2026, 12, 31, 3, 48, tzinfo=UTC).timestamp()
-ORDER = Order(run=1, card=1, project="p", title="t", folder="f", recipe=Recipe(), confined=True, prompt="p")
 
 
 def lines(name):
@@ -19,7 +17,7 @@ def lines(name):
 
 
 def read(name, *more):
-    stream = PROGRAMS[name.partition("-")[0]].stream()
+    stream = ADAPTERS[name.partition("-")[0]].parser()
     for line in (*lines(name), *more):
         stream.feed(*line)
     return stream
@@ -60,7 +58,7 @@ def read(name, *more):
     ],
 )
 def test_each_ending_has_its_outcome_and_the_programs_own_words(name, exit_code, outcome, words):
-    verdict = read(name).verdict(exit_code, RECORDED_AT)
+    verdict = read(name).classify(exit_code, RECORDED_AT)
 
     assert verdict.outcome == outcome
     assert words in verdict.error if words else verdict.error is None
@@ -75,7 +73,7 @@ def test_only_a_tool_call_that_ran_counts(name, calls):
 
 
 def test_a_structured_reset_time_is_used():
-    assert read("claude-limit-oauth").verdict(1, RECORDED_AT).resets_at == 1798696103
+    assert read("claude-limit-oauth").classify(1, RECORDED_AT).resets_at == 1798696103
 
 
 @pytest.mark.parametrize(
@@ -84,16 +82,13 @@ def test_a_structured_reset_time_is_used():
 )
 def test_a_resumed_conversation_is_not_counted_twice(name, alone):
     stream = read(name)
-    resumed = ORDER.model_copy(update={"conversation": stream.conversation, "counted": alone})
-    replaced = resumed.model_copy(update={"conversation": "another"})
-
-    assert stream.usage(resumed) == alone
-    assert stream.usage(replaced).tokens == 5000
+    assert stream.usage(alone) == alone
+    assert stream.usage(Usage()).tokens == 5000
 
 
 @pytest.mark.parametrize("name", ["claude-resume-unknown", "codex-resume-unknown"])
 def test_a_forgotten_conversation_is_noticed(name):
-    assert read(name).verdict(1, RECORDED_AT).rejects_session
+    assert read(name).classify(1, RECORDED_AT).rejects_session
 
 
 def test_what_a_tool_printed_or_the_model_said_is_no_error():
@@ -101,7 +96,7 @@ def test_what_a_tool_printed_or_the_model_said_is_no_error():
     odd = ['{"type":"item.completed"}', "[1]", "{", '{"type":"item.completed","item":7}']
     stream = read("codex-success", *(("codex", line) for line in (said, *odd)))
 
-    assert stream.verdict(0, RECORDED_AT).outcome == "finished"
+    assert stream.classify(0, RECORDED_AT).outcome == "finished"
 
 
 @pytest.mark.parametrize("name", ["claude-success", "codex-success"])

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.repos import Repo
-from tilldawn.client import Refused
+from tilldawn.client import ApiError
 
 
 def raw(server, method, path, body=None, **headers):
@@ -47,6 +47,7 @@ def test_bad_bodies_get_a_problem_that_names_the_cause(server):
     assert server.api.get("/api/cards")["items"] == []
 
 
+@pytest.mark.contract
 def test_a_limited_token_sees_and_touches_only_its_projects(night, tmp_path):
     token = night.post("/api/tokens", {"name": "shop-bot", "projects": ["shop"]})["token"]
     secret = night.add(run=":", repo=str(bank := Repo.create(tmp_path / "bank")))
@@ -73,6 +74,7 @@ def test_a_limited_token_sees_and_touches_only_its_projects(night, tmp_path):
         assert status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop"} | more) == 403
 
 
+@pytest.mark.contract
 def test_a_limited_token_cannot_get_code_run_unconfined(begin_night):
     night = begin_night(agents={"codex": {"sandbox": False}})
     token = night.post("/api/tokens", {"name": "bot", "projects": ["default"]})["token"]
@@ -86,6 +88,7 @@ def test_a_limited_token_cannot_get_code_run_unconfined(begin_night):
     assert night.request("PATCH", f"/api/cards/{plain}", {"run": "sh"}, token).json()["confined"]
 
 
+@pytest.mark.contract
 def test_a_runs_token_ends_with_its_run_and_the_cards_it_adds_are_bounded(begin_night):
     night = begin_night(slots=1)
     night.add(agent="claude", check="make test")
@@ -109,9 +112,9 @@ def test_a_runs_token_ends_with_its_run_and_the_cards_it_adds_are_bounded(begin_
 
 def test_a_revoked_token_ends_at_once_and_its_stream_with_it(server):
     client = server.client("viewer", read_only=True)
-    stream = client.stream()
+    stream = client.parser()
     next(stream)
     server.cli("token", "revoke", "viewer")
 
-    with pytest.raises(Refused, match="valid token"):
+    with pytest.raises(ApiError, match="valid token"):
         list(stream)

@@ -45,11 +45,13 @@ def routes(night, repo):
     }
 
 
+@pytest.mark.contract
 def test_without_a_token_every_route_is_refused(routes):
     assert len(routes) > 50
     assert {call(token).status_code for call in routes.values() for token in ("", "wrong")} == {401}
 
 
+@pytest.mark.contract
 def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
     token = night.runner.orders[0].token
 
@@ -57,6 +59,7 @@ def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
     assert allowed == {f"/api/run/{tool}" for tool in ("finish", "ask", "note", "add_card", "score")}
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("limits", [{"read_only": True}, {"projects": ["shop"]}])
 def test_a_limited_token_changes_nothing_that_is_not_its_own(night, routes, limits):
     token = night.post("/api/tokens", {"name": "limited", **limits})["token"]

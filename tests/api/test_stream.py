@@ -2,10 +2,13 @@ import asyncio
 import http.client
 from concurrent.futures import ThreadPoolExecutor
 
-from tilldawn.journal.feed import LARGEST_BACKLOG, Notice
-from tilldawn.scope import OWNER
+import pytest
+
+from tilldawn.core.principal import OWNER
+from tilldawn.journal.feed import MAX_BACKLOG, Notice
 
 
+@pytest.mark.contract
 def test_the_stream_skips_no_event_under_concurrent_writes(new_server, db_url):
     server = new_server().start("--db", db_url)
     stream = server.api.stream(after=0)
@@ -35,13 +38,14 @@ def test_the_stream_resumes_from_last_event_id(server):
     )
 
 
+@pytest.mark.contract
 def test_a_reader_that_falls_behind_is_dropped(night):
     feed = night.server.core.feed
 
     async def fall_behind():
         reader = feed.follow(OWNER, after=0)
         await anext(reader)
-        for _ in range(LARGEST_BACKLOG + 1):
+        for _ in range(MAX_BACKLOG + 1):
             feed.publish(Notice("snapshot", None, "{}"))
         async with asyncio.timeout(60):
             return [item async for item in reader]

@@ -3,9 +3,9 @@ import itertools
 import pytest
 
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.fingerprints import mask
-from tilldawn.messages import Outcome
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.core.fingerprints import mask
+from tilldawn.protocol.messages import Outcome
 
 NO_SKILL = "Error: Unknown skill 'deploy' (request 8f3a91, /home/a/skills)"
 
@@ -26,6 +26,7 @@ def states(night, cards):
     return [night.card(card)["state"] for card in cards]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize(("seconds", "force", "starts"), [(60, False, 12), (180, False, 12), (60, True, 16)])
 def test_the_night_of_the_retry_storm(begin_night, seconds, force, starts):
     """Four cards fail alike for 7.6 hours, while a script with the owner's token resets them all."""

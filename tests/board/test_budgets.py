@@ -4,13 +4,15 @@ import random
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.metered import MeteredRunner, Task
 from tests.support.night import Plan
-from tilldawn.board import runs, tools
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Ended, Outcome, Progress, Usage
-from tilldawn.scope import Scope
+from tilldawn.board.cards import agent_tools
+from tilldawn.board.cards.commands import open_jobs
+from tilldawn.board.runs import reports
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.core.principal import Principal
+from tilldawn.protocol.messages import Ended, Outcome, Progress
+from tilldawn.protocol.usage import Usage
 
 
 def start(night, until="8h", **budget):
@@ -29,6 +31,7 @@ def spent(night, repo):
     return night
 
 
+@pytest.mark.contract
 def test_cards_keep_spending_from_the_budget_after_the_shift_and_then_wait(night):
     runner = MeteredRunner.take_over(night, 4, lambda card: Task(4, seconds=60, usd=0.5))
     start(night, "5m", budget_usd=20)
@@ -42,7 +45,6 @@ def test_cards_keep_spending_from_the_budget_after_the_shift_and_then_wait(night
     assert "--over-budget" in last["why"]
 
 
-@sqlite_only
 def test_a_plain_resume_releases_nothing(spent):
     spent.act(2, "pause")
     spent.act(2, "resume")
@@ -50,7 +52,6 @@ def test_a_plain_resume_releases_nothing(spent):
     assert spent.card(2)["totals"]["starts"] == 0
 
 
-@sqlite_only
 @pytest.mark.parametrize(("action", "body"), [("resume", {"over_budget": True}), ("say", {"text": "Go on"})])
 def test_a_person_releases_one_card(spent, action, body):
     assert spent.act(2, action, **body).status_code == 200
@@ -59,13 +60,11 @@ def test_a_person_releases_one_card(spent, action, body):
     assert spent.get("/api/report")["cost_usd"] == 1
 
 
-@sqlite_only
 def test_only_the_owner_goes_over_a_budget(spent):
     token = spent.token("script", projects=["shop"])
     assert spent.request("POST", "/api/cards/2/resume", {"over_budget": True}, token).status_code == 403
 
 
-@sqlite_only
 def test_a_new_shift_releases_all_and_a_later_card_was_never_bound(spent):
     later = spent.add(agent="claude")
     spent.pass_time(10 * MINUTE)
@@ -75,7 +74,6 @@ def test_a_new_shift_releases_all_and_a_later_card_was_never_bound(spent):
     assert [spent.card(card)["state"] for card in (2, 3)] == ["review", "review"]
 
 
-@sqlite_only
 def test_a_say_during_the_shift_releases_nothing(night):
     MeteredRunner.take_over(night, 1, lambda card: Task(8))
     start(night, "10m", budget_usd=1)
@@ -86,7 +84,6 @@ def test_a_say_during_the_shift_releases_nothing(night):
     assert night.card(card)["totals"]["starts"] == 1
 
 
-@sqlite_only
 def test_a_card_that_an_agent_adds_after_the_shift_shares_its_budget(night):
     runner = MeteredRunner.take_over(night, 1, lambda card: Task(4, seconds=60))
     start(night, "1m", budget_usd=1)
@@ -94,15 +91,14 @@ def test_a_card_that_an_agent_adds_after_the_shift_shares_its_budget(night):
     night.pass_time(2 * MINUTE)
 
     def add(tx):
-        tx.scope = Scope("run 1", frozenset({"default"}), run=1)
-        return tools.add_card(tx, "More", None).id
+        tx.principal = Principal("run 1", frozenset({"default"}), run=1)
+        return agent_tools.add_card(tx, "More", None).id
 
     child = night.write(add)
     night.pass_time(HOUR, stride=10 * MINUTE)
     assert (night.card(child)["totals"]["starts"], runner.billed("usd")) == (0, 1)
 
 
-@sqlite_only
 def test_a_run_that_uses_up_its_share_continues_while_more_is_free(night):
     runner = MeteredRunner.take_over(night, 4, lambda card: Task(30))
     start(night, budget_usd=10)
@@ -112,6 +108,7 @@ def test_a_run_that_uses_up_its_share_continues_while_more_is_free(night):
     assert [order.allowance.usd for order in runner.orders] == [2.5, 2.5, 2.5]
 
 
+@pytest.mark.contract
 def test_only_what_is_spent_within_the_shift_counts(night):
     runner = MeteredRunner.take_over(night, 4, lambda card: Task(22, seconds=60, tokens=100_000))
     card = night.add(agent="claude")
@@ -122,7 +119,6 @@ def test_only_what_is_spent_within_the_shift_counts(night):
     assert (night.outcomes(card), night.get("/api/report")["tokens"]) == (["finished"], 200_000)
 
 
-@sqlite_only
 def test_only_what_is_spent_within_the_day_counts(begin_night):
     night = begin_night(budget={"daily_usd": 10})
     runner = MeteredRunner.take_over(night, 1, lambda card: Task(16, seconds=15 * MINUTE + 1, usd=1))
@@ -132,13 +128,12 @@ def test_only_what_is_spent_within_the_day_counts(begin_night):
     assert night.get("/api/shift")["budgets"][0]["spent"] == 9
 
 
-@sqlite_only
 def test_a_lost_run_keeps_its_share_until_its_runner_says_what_it_spent(begin_night):
     night = begin_night(lambda order: Plan(HOUR), slots=1)
     start(night, budget_usd=10)
     card = night.add(agent="claude")
     night.runner.live.clear()
-    night.write(lambda tx: runs.abandon(tx, runs.open_runs(tx, "scripted")[0], "gone", night.settings))
+    night.write(lambda tx: reports.abandon(tx, open_jobs(tx.db, "scripted")[0], "gone", night.settings))
     assert "reserved by other runs" in night.card(card)["why"]
 
     late = Ended(run=1, at=night.clock.now(), outcome=Outcome.LOST, usage=Usage(tokens=5, cost_usd=4))
@@ -146,7 +141,6 @@ def test_a_lost_run_keeps_its_share_until_its_runner_says_what_it_spent(begin_ni
     assert (night.get("/api/report")["cost_usd"], night.runner.orders[-1].allowance.usd) == (4, 6)
 
 
-@sqlite_only
 def test_a_model_without_a_price_is_named(begin_night):
     night = begin_night(lambda order: Plan(HOUR))
     for model in ("gpt-5", "made-up-model"):
@@ -158,7 +152,6 @@ def test_a_model_without_a_price_is_named(begin_night):
     assert "has no price" in night.alerts("budget")[0]["message"]
 
 
-@sqlite_only
 @pytest.mark.parametrize("seed", range(16))
 def test_spending_never_exceeds_the_budget_by_more_than_a_request_for_each_slot(night, seed):
     chance = random.Random(seed)

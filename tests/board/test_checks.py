@@ -2,17 +2,15 @@
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import Plan
-from tilldawn.clock import HOUR, MINUTE
+from tilldawn.core.clock import HOUR, MINUTE
 
 
 def check_fails(fingerprint, **ending):
-    return Plan(
-        error="The check failed.", ending={"passed": False, "check_fingerprint": fingerprint, **ending}
-    )
+    return Plan(error="The check failed.", ending={"passed": False, "fingerprint": fingerprint, **ending})
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("slots", [1, 4, 8])
 def test_a_check_that_can_never_pass_is_one_cause(begin_night, slots):
     night = begin_night(lambda order: check_fails("same"), slots=slots)
@@ -27,7 +25,6 @@ def test_a_check_that_can_never_pass_is_one_cause(begin_night, slots):
     assert night.get("/api/audit")["ok"]
 
 
-@sqlite_only
 def test_a_card_whose_check_keeps_changing_does_not_suffer(begin_night):
     outputs = iter(["same", "a", "b", "c", "d", "e"])
 
@@ -43,7 +40,6 @@ def test_a_card_whose_check_keeps_changing_does_not_suffer(begin_night):
     assert night.get("/api/report")["productive_seconds"] == 7 * 60
 
 
-@sqlite_only
 @pytest.mark.parametrize(
     ("prompt", "program", "starts", "state"),
     [
@@ -61,7 +57,6 @@ def test_a_missing_program_stops_the_card_unless_it_is_to_create_it(
     assert (night.card(card)["totals"]["starts"], night.card(card)["state"]) == (starts, state)
 
 
-@sqlite_only
 @pytest.mark.parametrize(
     ("edit", "only"), [({"check": "true"}, True), ({"check": "true", "model": "m"}, False)]
 )

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import Plan, ScriptedRunner, fails
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.messages import Outcome
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
 
 
 def unknown():
@@ -16,9 +15,10 @@ def totals(night, cards, name):
     return [night.card(card)["totals"][name] for card in cards]
 
 
+@pytest.mark.contract
 def test_the_limit_of_one_model_holds_only_that_model(night):
     limit = fails("Opus limit", 6, Outcome.LIMIT, held_model="opus", resets_at=night.clock.now() + 5 * DAY)
-    night.runner.script = lambda order: Plan() if order.recipe.model == "sonnet" else limit
+    night.runner.script = lambda order: Plan() if order.options.model == "sonnet" else limit
     default = night.add(agent="claude")
     night.pass_time(MINUTE)
     opus, sonnet = (night.add(agent="claude", model=model) for model in ("claude-opus-5", "sonnet"))
@@ -29,7 +29,6 @@ def test_the_limit_of_one_model_holds_only_that_model(night):
     assert night.alerts("held")[0]["cards"] == [default, opus]
 
 
-@sqlite_only
 @pytest.mark.parametrize("outcome", [Outcome.DENIED, Outcome.LIMIT])
 def test_another_runner_takes_the_cards_that_did_no_work(begin_night, repo, outcome):
     def script(order):
@@ -47,6 +46,7 @@ def test_another_runner_takes_the_cards_that_did_no_work(begin_night, repo, outc
     assert "is held" in night.card(worked)["why"]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("slots", [1, 4])
 def test_an_unknown_error_on_every_card_holds_the_agent_and_trips_none(begin_night, slots):
     night = begin_night(lambda order: unknown(), slots=slots)
@@ -62,7 +62,6 @@ def test_an_unknown_error_on_every_card_holds_the_agent_and_trips_none(begin_nig
     assert night.get("/api/audit")["ok"]
 
 
-@sqlite_only
 def test_if_another_card_works_the_unknown_errors_count_against_the_two(begin_night):
     night = begin_night(lambda order: unknown() if order.card <= 2 else Plan(), slots=2)
     cards = [night.add(agent="claude") for _ in range(4)]
@@ -73,7 +72,6 @@ def test_if_another_card_works_the_unknown_errors_count_against_the_two(begin_ni
     assert night.get("/api/audit")["ok"]
 
 
-@sqlite_only
 def test_an_unknown_error_on_one_card_alone_is_its_own(begin_night):
     night = begin_night(lambda order: unknown())
     card = night.add(agent="claude")

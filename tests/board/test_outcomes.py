@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Ended, Outcome
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.messages import Ended, Outcome
 
 
 def gaps(night):
@@ -15,6 +15,7 @@ def gaps(night):
     return [round((after.began - before.ended.at) / MINUTE, 1) for before, after in pairs]
 
 
+@pytest.mark.contract
 def test_finished_work_goes_to_review_and_no_change_to_done(begin_night, repo):
     night = begin_night(lambda order: Plan(changed=order.prompt == "change"))
     cards = [night.add(prompt, run="true", repo=str(repo)) for prompt in ("change", "nothing")]
@@ -110,7 +111,7 @@ def test_a_passing_outage_abandons_no_card(begin_night):
 
 
 def test_three_losses_in_a_row_count_as_one_error(begin_night):
-    night = begin_night(lambda order: fails(None, outcome=Outcome.LOST, ending="lost its keeper"))
+    night = begin_night(lambda order: fails(None, outcome=Outcome.LOST, ending="lost its supervisor"))
     card = night.add(agent="claude")
     night.pass_time(HOUR, stride=10 * MINUTE)
 

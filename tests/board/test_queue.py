@@ -1,11 +1,14 @@
+import pytest
+
 from tests.support.night import Plan
-from tilldawn.clock import HOUR, MINUTE
+from tilldawn.core.clock import HOUR, MINUTE
 
 
 def started(night):
     return [order.card for order in night.runner.orders]
 
 
+@pytest.mark.contract
 def test_higher_priorities_start_first_then_older_cards(begin_night):
     night = begin_night(slots=1)
     cards = night.post("/api/cards", [{"prompt": "x", "run": ":", "priority": n} for n in (0, 5, -1, 5)])
@@ -15,6 +18,7 @@ def test_higher_priorities_start_first_then_older_cards(begin_night):
     assert started(night) == [cards[index]["id"] for index in (1, 3, 0, 2)]
 
 
+@pytest.mark.contract
 def test_cards_that_cannot_start_hold_up_no_others(begin_night):
     night = begin_night(agents={"claude": {"limit": 1}})
     limited = [night.add(agent="claude") for _ in range(10)]
@@ -28,6 +32,7 @@ def test_cards_that_cannot_start_hold_up_no_others(begin_night):
     assert started(night)[-1] == draft
 
 
+@pytest.mark.contract
 def test_a_child_starts_on_its_parents_commits_with_their_summaries(begin_night, repo):
     night = begin_night(lambda order: Plan(ending={"head": f"c{order.card}", "summary": f"Did {order.card}"}))
     parents = [night.add(agent="claude", repo=str(repo)) for _ in range(2)]
@@ -40,6 +45,7 @@ def test_a_child_starts_on_its_parents_commits_with_their_summaries(begin_night,
     assert "Did 1" in order.prompt and "Did 2" in order.prompt
 
 
+@pytest.mark.contract
 def test_cycles_are_refused(night):
     first = night.add(run=":", draft=True)
     third = night.add(run=":", after=[night.add(run=":", after=[first])])
@@ -52,6 +58,7 @@ def test_cycles_are_refused(night):
     assert night.card(first)["after"] == []
 
 
+@pytest.mark.contract
 def test_a_repeated_key_returns_the_first_card_of_that_project(night):
     first = night.add("first", run=":", key="k")
 
@@ -60,6 +67,7 @@ def test_a_repeated_key_returns_the_first_card_of_that_project(night):
     assert night.card(first)["prompt"] == "first"
 
 
+@pytest.mark.contract
 def test_a_list_is_added_whole_or_not_at_all(night):
     refused = night.request(
         "POST", "/api/cards", [{"prompt": "x", "run": ":"}, {"prompt": "y", "run": ":", "after": [99]}]
@@ -69,6 +77,7 @@ def test_a_list_is_added_whole_or_not_at_all(night):
     assert night.get("/api/cards")["items"] == night.events("card.added") == []
 
 
+@pytest.mark.contract
 def test_what_is_run_cannot_be_edited_under_a_live_run(night):
     card = night.add(run="old", check="check")
     path = f"/api/cards/{card}"
@@ -79,7 +88,7 @@ def test_what_is_run_cannot_be_edited_under_a_live_run(night):
     night.request("PATCH", path, {"agent": "codex", "check": None})
     night.act(card, "resume")
     order = night.runner.orders[-1]
-    assert (order.recipe.agent, order.recipe.run, order.recipe.check, order.confined) == (
+    assert (order.options.agent, order.options.run, order.options.check, order.sandbox.is_wanted) == (
         "codex",
         None,
         None,
@@ -87,6 +96,7 @@ def test_what_is_run_cannot_be_edited_under_a_live_run(night):
     )
 
 
+@pytest.mark.contract
 def test_a_project_gives_defaults_that_a_card_can_override(begin_night, repo):
     night = begin_night(projects={"shop": {"agent": "codex", "check": "make test", "network": True}})
     plain = night.card(night.add(repo=str(repo)))

@@ -3,9 +3,11 @@ import itertools
 import pytest
 
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.health.alerts import open_alerts
-from tilldawn.messages import Outcome, Progress, Score, Usage
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.journal.alerts import open_alerts
+from tilldawn.protocol.messages import Outcome, Progress
+from tilldawn.protocol.usage import Usage
+from tilldawn.runner.steps.score import ScoreResult
 
 
 def start(night, until="8h", **budget):
@@ -16,6 +18,7 @@ def budget_alerts(night):
     return [alert.subject.split()[-1] for alert in night.read(lambda db: open_alerts(db, "budget"))]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("until", ["2020-01-01T07:00", "0001-01-01", "25:00", "soon", "0s", "90d"])
 def test_a_deadline_that_cannot_be_meant_is_refused(night, until):
     assert night.request("POST", "/api/shift/start", {"until": until}).json()["code"] == "bad_deadline"
@@ -29,7 +32,7 @@ def test_one_shift_is_open_at_a_time(night):
 
 
 def test_a_keep_going_card_needs_a_shift_and_is_handed_in_at_its_deadline(begin_night, repo):
-    night = begin_night(lambda order: Plan(25 * MINUTE, ending={"conversation": "c"}))
+    night = begin_night(lambda order: Plan(25 * MINUTE, ending={"session": "c"}))
     card = night.add(agent="claude", keep_going=True, repo=str(repo))
     assert "waiting for a shift" in night.card(card)["why"]
     start(night, "1h")
@@ -40,7 +43,7 @@ def test_a_keep_going_card_needs_a_shift_and_is_handed_in_at_its_deadline(begin_
         "review",
         ["finished", "finished", "stopped"],
     )
-    assert [order.conversation for order in night.runner.orders] == [None, "c", "c"]
+    assert [order.session for order in night.runner.orders] == [None, "c", "c"]
     assert len(night.events("shift.ended")) == 1
 
 
@@ -104,8 +107,8 @@ def test_the_agent_is_told_its_scores_and_an_unknown_one_is_never_the_best(begin
 
     def script(order):
         value = next(values, 9.0)
-        base = [Score(commit="base", value=8, of_base=True)] if order.score_base else []
-        return Plan(ending={"scores": [*base, Score(commit=f"c{order.run}", value=value)]})
+        base = [ScoreResult(commit="base", value=8, of_base=True)] if order.score_base else []
+        return Plan(ending={"scores": [*base, ScoreResult(commit=f"c{order.run}", value=value)]})
 
     night = begin_night(script)
     start(night)

@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 )
 
 from tests.support.night import Night, Plan
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.messages import Outcome
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
 
 CARDS = st.integers(1, 3)
 WAITS = [5 * MINUTE, 20 * MINUTE, 80 * MINUTE, 320 * MINUTE]
@@ -146,10 +146,10 @@ def check_probes(events):
             probes = {cause: card for cause, card in probes.items() if card != event["card"]}
 
 
-@pytest.mark.parametrize(
-    ("new_db_url", "examples"), [("sqlite", 15), ("postgres", 4)], indirect=["new_db_url"]
-)
-def test_the_board_keeps_its_promises(tmp_path, new_db_url, examples):
+@pytest.mark.slow
+@pytest.mark.contract
+def test_the_board_keeps_its_promises(tmp_path, new_db_url):
+    examples = 15 if new_db_url().startswith("sqlite") else 4
     numbers = itertools.count()
 
     def board():

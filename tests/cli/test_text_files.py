@@ -3,8 +3,8 @@
 import pytest
 
 from tilldawn.cli.options import read_prompt
-from tilldawn.errors import Refusal
-from tilldawn.options import LARGEST_PROMPT
+from tilldawn.core.errors import UserError
+from tilldawn.options.models import MAX_PROMPT
 
 PROMPT = "Mend the café\n\nIts “total” is wrong.\n"
 
@@ -28,11 +28,11 @@ def test_marks_and_line_ends_make_no_difference(piped, encoding, newline):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_another_encoding_is_refused_with_the_fix(piped, encoding):
-    with pytest.raises(Refusal, match="save it as UTF-8"):
+    with pytest.raises(UserError, match="save it as UTF-8"):
         piped(PROMPT.encode(encoding))
 
 
 def test_a_long_prompt_is_whole_or_refused(piped):
-    assert len(piped(b"x" * LARGEST_PROMPT)) == LARGEST_PROMPT
-    with pytest.raises(Refusal, match="at most 1 MiB"):
-        piped(b"x" * (LARGEST_PROMPT + 1))
+    assert len(piped(b"x" * MAX_PROMPT)) == MAX_PROMPT
+    with pytest.raises(UserError, match="at most 1 MiB"):
+        piped(b"x" * (MAX_PROMPT + 1))

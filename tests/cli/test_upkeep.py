@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import need
-from tilldawn.cli.service import launchd
+from tilldawn.cli.admin.service import launchd
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs systemd")
 
@@ -17,6 +17,7 @@ def cards(server):
     return {card["id"]: card["state"] for card in server.api.each("/api/cards")}
 
 
+@pytest.mark.contract
 def test_a_backup_of_a_busy_server_is_restored(new_server, db_url):
     old = new_server("slots = 2").start("--db", db_url)
     done = old.settled(old.add(run="echo kept in the log"))["id"]

@@ -6,11 +6,10 @@ import pytest
 from sqlalchemy import event, select
 from sqlalchemy.exc import IntegrityError
 
-from tests.support import postgres_only
+from tilldawn.core.errors import Conflict, Invalid, Unavailable
 from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables.board import halts
-from tilldawn.errors import Conflict, Invalid, Unavailable
 
 pytestmark = pytest.mark.anyio
 
@@ -52,6 +51,7 @@ async def in_one_commit(database, *jobs):
     return results[1:]
 
 
+@pytest.mark.contract
 async def test_a_failing_write_does_not_touch_its_neighbours(database):
     a, refused, b, doubled, c = await in_one_commit(
         database, add("a"), add("x", then=refuse), add("b"), add("y", "a"), add("c")
@@ -62,12 +62,14 @@ async def test_a_failing_write_does_not_touch_its_neighbours(database):
     assert await database.read(stored) == {"a", "b", "c"}
 
 
+@pytest.mark.contract
 async def test_a_failing_write_on_its_own_changes_nothing(database):
     with pytest.raises(Conflict):
         await database.write(add("x", then=refuse))
     assert await database.read(stored) == set()
 
 
+@pytest.mark.contract
 async def test_a_read_sees_one_moment(database):
     looked, written = threading.Event(), threading.Event()
 
@@ -84,7 +86,7 @@ async def test_a_read_sees_one_moment(database):
     assert await reading == (set(), set())
 
 
-@postgres_only
+@pytest.mark.postgres
 async def test_it_recovers_after_a_database_restart(database, postgres):
     await database.write(add("before"))
     assert await database.read(stored) == {"before"}

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.support import eventually, postgres_only
-from tilldawn.client import Refused
-from tilldawn.clock import Clock
+from tests.support import eventually
+from tilldawn.background.loops import Loop
+from tilldawn.client import ApiError
+from tilldawn.config import Settings
+from tilldawn.core.clock import Clock
+from tilldawn.core.errors import Unavailable
+from tilldawn.core.principal import OWNER
 from tilldawn.db import Database
-from tilldawn.errors import Unavailable
-from tilldawn.health.loops import Loop
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
 from tilldawn.journal.hints import Hints
-from tilldawn.scope import OWNER
 
-pytestmark = [pytest.mark.anyio, postgres_only]
+pytestmark = [pytest.mark.anyio, pytest.mark.postgres]
 
 
 @dataclass
@@ -46,7 +47,7 @@ async def sides(db_url):
     async with AsyncExitStack() as stack:
         sides = []
         for _ in range(2):
-            journal = Journal(Database(db_url), Clock())
+            journal = Journal(Database(db_url), Clock(), Settings())
             side = Side(journal, Hints(journal, 0), [], asyncio.Event())
             stack.callback(journal.database.close)
             stack.push_async_callback(side.hints.close)
@@ -58,6 +59,7 @@ async def sides(db_url):
         yield sides
 
 
+@pytest.mark.contract
 async def test_a_hint_carries_the_kinds_and_is_not_echoed(sides):
     a, b = sides
     await a.emit("one")
@@ -71,6 +73,7 @@ async def test_a_hint_carries_the_kinds_and_is_not_echoed(sides):
     assert a.heard == [{"one"}, {"two"}, {"three"}]
 
 
+@pytest.mark.contract
 async def test_the_poll_finds_what_no_hint_told_of(sides):
     a, b = sides
     await a.emit("unsent")
@@ -79,6 +82,7 @@ async def test_the_poll_finds_what_no_hint_told_of(sides):
     assert b.heard == [{"unsent"}]
 
 
+@pytest.mark.contract
 async def test_after_a_restart_it_listens_again_and_catches_up(sides, postgres):
     a, b = sides
     postgres.kill()
@@ -98,6 +102,7 @@ async def test_after_a_restart_it_listens_again_and_catches_up(sides, postgres):
     assert await b.hear() == [{"later"}]
 
 
+@pytest.mark.contract
 async def test_hints_alone_carry_a_reader_through_writes_on_both_servers(sides):
     async def write(side):
         for _ in range(100):
@@ -119,6 +124,7 @@ async def test_hints_alone_carry_a_reader_through_writes_on_both_servers(sides):
     assert ids == list(range(1, 301))
 
 
+@pytest.mark.contract
 def test_a_stream_on_one_server_misses_nothing_written_through_another(db_url, new_server, postgres):
     writing, reading = (new_server().start("--db", db_url, "--slots", 0) for _ in range(2))
     stream = reading.api.stream(after=0)
@@ -132,7 +138,7 @@ def test_a_stream_on_one_server_misses_nothing_written_through_another(db_url, n
     def answers(server):
         try:
             return server.api.get("/api/cards")
-        except Refused:
+        except ApiError:
             return None
 
     add_and_follow()

@@ -2,11 +2,9 @@
 
 import pytest
 
-from tests.support import sqlite_only
-from tilldawn.board import servers
+from tilldawn.board.runners import servers
 
 
-@sqlite_only
 @pytest.mark.parametrize(("own", "other"), [("local", "local-2"), ("local-2", "local")])
 def test_a_server_keeps_its_name_and_can_free_the_cards_of_its_siblings(night, own, other):
     def share_the_board(tx):

@@ -8,11 +8,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-from tests.support import sqlite_only
+from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db import Database, schema
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables import whole_schema
-from tilldawn.errors import Conflict, Unavailable
 
 
 def details(db):
@@ -30,6 +29,7 @@ def details(db):
     return found
 
 
+@pytest.mark.contract
 def test_migrations_and_table_definitions_agree(db_url):
     with closing(dialect_for(db_url)) as dialect, dialect.writer.begin() as db:
         context = MigrationContext.configure(db, opts={"compare_server_default": True})
@@ -40,6 +40,7 @@ def test_migrations_and_table_definitions_agree(db_url):
         assert migrated == details(db)
 
 
+@pytest.mark.contract
 def test_a_database_from_a_newer_version_is_refused(db_url):
     with closing(dialect_for(db_url)) as dialect, dialect.writer.begin() as db:
         db.execute(text("INSERT INTO alembic_version VALUES ('9999')"))
@@ -70,7 +71,6 @@ def halts(url):
         return list(db.scalars(text("SELECT name FROM halts")))
 
 
-@sqlite_only
 def test_sqlite_is_backed_up_before_an_upgrade_and_only_then(db_url, next_version, tmp_path):
     Database(db_url).close()
     assert not list(tmp_path.glob("*.db.schema-*"))
@@ -86,7 +86,6 @@ def test_sqlite_is_backed_up_before_an_upgrade_and_only_then(db_url, next_versio
         assert ("9000",) not in db.execute("SELECT * FROM alembic_version").fetchall()
 
 
-@sqlite_only
 def test_without_its_backup_nothing_is_migrated(db_url, next_version):
     newest = schema.revisions()[-1]
     next_version("DELETE FROM halts")
@@ -97,6 +96,7 @@ def test_without_its_backup_nothing_is_migrated(db_url, next_version):
     assert halts(db_url) == ["old"]
 
 
+@pytest.mark.contract
 def test_a_migration_that_fails_changes_nothing(db_url, next_version):
     next_version("DROP TABLE halts", "SELECT * FROM missing")
     with pytest.raises(Unavailable, match="missing"):

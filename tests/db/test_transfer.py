@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 from sqlalchemy import JSON, CheckConstraint, MetaData, null, text
 
+from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables import whole_schema
 from tilldawn.db.tables.journal import events
 from tilldawn.db.transfer import transfer
-from tilldawn.errors import Conflict, Unavailable
 
 SAMPLES = {int: 1, float: 1898899200.1234567, bool: True, str: "Ünï\t'🌙\\ %s :x", bytes: b"\0\xff"}
 CHECKED = {"schedules": {"shift": None}}

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tests.fleet.crew import await_presence, config, events, invite, runners
-from tests.support import eventually, postgres_only
-from tilldawn.client import Refused
+from tests.support import eventually
+from tilldawn.client import ApiError
 
 QUICK = config(heartbeat=2, ttl=30)
 
@@ -77,6 +77,7 @@ def test_presence_of_six_runners_is_pushed(new_server, start_runner):
     assert "Traceback" not in server.log + machines[1].log
 
 
+@pytest.mark.contract
 def test_an_invite_works_once_and_a_revocation_cuts(new_server, start_runner, db_url):
     server = new_server(QUICK).start("--db", db_url)
     replaced, text = invite(server, "box"), server.json("runner", "invite", "box")["invite"]
@@ -87,12 +88,12 @@ def test_an_invite_works_once_and_a_revocation_cuts(new_server, start_runner, db
         assert copy.process.wait(60) == 1
         assert "Ask for a new invite" in copy.log
     for name in ("box", "local"):
-        with pytest.raises(Refused) as refusal:
+        with pytest.raises(ApiError) as refusal:
             invite(server, name)
         assert refusal.value.code == "name_taken"
     limited = server.client("guest", projects=["shop"])
     for path, body in (("invites", {"name": "mine"}), ("box/revoke", {})):
-        with pytest.raises(Refused, match="Only a token without limits"):
+        with pytest.raises(ApiError, match="Only a token without limits"):
             limited.post(f"/api/runners/{path}", body)
 
     server.cli("runner", "revoke", "box")
@@ -145,7 +146,7 @@ def test_without_a_subscription_status_is_polled(new_server, start_runner):
     assert (seen["subs"], seen["pushed"]) == (0, 0)
 
 
-@postgres_only
+@pytest.mark.postgres
 def test_servers_of_one_database_are_one_network(db_url, new_server, start_runner):
     first = new_server(QUICK).start("--db", db_url)
     text = invite(first, "box")

@@ -4,17 +4,22 @@ import time
 
 import pytest
 
-from tests.support.night import Plan, ScriptedRunner
-from tilldawn.api.routes import runners as runner_routes
-from tilldawn.board import leases, log_copies
+from tests.support.night import Plan, ScriptedRunner, ended
+from tilldawn.api.routes.fleet import runners as runner_routes
 from tilldawn.board.records import KnownRunner
-from tilldawn.errors import Conflict, Invalid, Unavailable
-from tilldawn.fleet import members, sightings
-from tilldawn.fleet.vetting import Vetting
-from tilldawn.fleet.vigil import Vigil
-from tilldawn.home import Home
-from tilldawn.messages import Capacity, Ended, Hello, Outcome, Score, Usage
+from tilldawn.board.runners import leases
+from tilldawn.board.runs import log_copies
+from tilldawn.core.errors import Conflict, Invalid, Unavailable
+from tilldawn.core.home import Home
+from tilldawn.fleet import members, presence
+from tilldawn.fleet.grace_period import GracePeriod
+from tilldawn.fleet.report_validation import RemoteReportValidator
+from tilldawn.protocol.messages import Capacity, Hello, Outcome
+from tilldawn.protocol.usage import Usage
 from tilldawn.runner.remote.lease import LAPSED, Lease, Moment
+from tilldawn.runner.steps.agent import AgentResult
+from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.score import ScoreResult
 
 
 @pytest.fixture
@@ -25,6 +30,7 @@ def night(begin_night):
     return night
 
 
+@pytest.mark.contract
 def test_a_lease_is_timed_by_the_database(night, db_url):
     card = night.add(run="work")
     night.clock.advance(659)
@@ -36,8 +42,9 @@ def test_a_lease_is_timed_by_the_database(night, db_url):
     assert night.outcomes(card) == (["lost"] if db_url.startswith("sqlite") else [None])
 
 
+@pytest.mark.contract
 def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(night, monkeypatch):
-    monkeypatch.setattr(runner_routes, "RECALL_PATIENCE", 0.01)
+    monkeypatch.setattr(runner_routes, "RECALL_TIMEOUT", 0.01)
     card = night.add(run="work")
     night.frozen.add("fleet")  # which would open a port
     night.write(lambda tx: members.invite(tx, "scripted", [], "key", 60))
@@ -52,18 +59,20 @@ def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(n
     assert night.outcomes(card) == ["lost", "finished"]
 
 
+@pytest.mark.contract
 def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
     def sight(tx):
         members.invite(tx, "box", [], "invite", 60)
         members.enrol(tx, "box", "invite", "key")
         leases.take(tx, "box", night.server.name, night.settings)
-        sightings.record(tx, sightings.Sightings({"box"}, is_blind=False, is_settled=True))
+        presence.record(tx, presence.ObservedPresence({"box"}, is_blind=False, is_settled=True))
         return KnownRunner.get(tx.db, "box").presence
 
     night.frozen.add("fleet")
     assert night.write(sight) == "unknown"
 
 
+@pytest.mark.contract
 def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):
     night.write(lambda tx: leases.take(tx, "scripted", "another", night.settings))
     assert night.outcomes(night.add(run="work")) == []
@@ -71,20 +80,22 @@ def test_only_the_server_that_a_runner_turned_to_last_gives_it_cards(night):
         night.write(lambda tx: leases.renew(tx, "scripted", night.server.name, night.settings))
 
 
+@pytest.mark.contract
 def test_a_hello_does_not_bring_back_a_runner_without_a_lease(night):
     hello = Hello(capacity=Capacity(slots=1, agents=[]), runs=[])
     with pytest.raises(Conflict, match="no lease"):
-        night.write(lambda tx: Vetting("revoked", night.server.name).greeting(tx, hello))
+        night.write(lambda tx: RemoteReportValidator("revoked", night.server.name).greeting(tx, hello))
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("trouble", ["sleep", "outage"])
 def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
-    vigil, judged = Vigil(night.journal, grace=600, every=15), []
+    grace_period, judged = GracePeriod(night.journal, grace=600, every=15), []
 
     def keep(passes, judge=judged.append):
         for _ in range(passes):
             night.clock.advance(15)
-            night.do(vigil.keep(judge))
+            night.do(grace_period.keep(judge))
 
     def fail(tx):
         raise Unavailable("database_unavailable", "")
@@ -102,36 +113,38 @@ def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
     assert len(judged) == 2
 
 
+@pytest.mark.contract
 def test_a_report_is_believed_only_within_bounds(night):
     card = night.add(run="work")
-    said = Ended(
+    said = ended(
         run=1,
         at=0,
         outcome=Outcome.FINISHED,
         head="refs/heads/main",
         worktree="/etc",
         git_dir="/etc/.git",
-        conversation="--flag",
+        session="--flag",
         summary="a\0b",
         exit_code=2**70,
         usage=Usage(tokens=-5, cost_usd=-1000),
-        scores=[Score(commit="a" * 40, value=1)],
+        scores=[ScoreResult(commit="a" * 40, value=1)],
     )
 
     def vetted(runner):
-        return night.write(lambda tx: Vetting(runner, night.server.name).report(tx, said))
+        return night.write(lambda tx: RemoteReportValidator(runner, night.server.name).report(tx, said))
 
     assert vetted("another").run == 0
     report = vetted("scripted")
-    assert {report.head, report.worktree, report.git_dir, report.conversation, report.scores[0].commit} == {
-        None
-    }
+    agent, commit, score = map(report.last, (AgentResult, CommitResult, ScoreResult))
+    assert {commit.head, report.worktree, report.git_dir, agent.session, score.commit} == {None}
+    assert (agent.exit_code, agent.summary) == (255, "a\ufffdb")
     assert report.usage == Usage(tokens=0, cost_usd=0)
 
     night.call(lambda: night.runner.send(report))
     assert night.outcomes(card) == ["finished"]
 
 
+@pytest.mark.contract
 def test_a_copied_log_ignores_repeats_and_keeps_its_start_and_end(night, monkeypatch):
     monkeypatch.setattr(log_copies, "KEPT_START", 6)
     monkeypatch.setattr(log_copies, "KEPT_END", 12)

@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from tests.fleet.crew import config, invite, log_of
-from tilldawn.clock import Clock
 from tilldawn.config import Settings
-from tilldawn.home import Home
-from tilldawn.relay.dial import Lost
+from tilldawn.core.clock import Clock
+from tilldawn.core.home import Home
+from tilldawn.relay.client.dial import Lost
 from tilldawn.runner.remote import wire
-from tilldawn.server.lone_runner import join
+from tilldawn.server.standalone_runner import join
 
 
 @pytest.mark.anyio
@@ -32,10 +32,10 @@ async def test_a_runner_reaches_nothing_of_anothers_run(new_server, repo, tmp_pa
             await stream.read()
         return refused.value.code
 
-    assert await refusal("manifest", wire.OfRun(run=run)) == "not_its_run"
-    assert await refusal("bundle", wire.Lacking(run=run, had=[])) == "not_its_run"
+    assert await refusal("manifest", wire.JobRef(run=run)) == "not_its_run"
+    assert await refusal("bundle", wire.BundleRequest(run=run, had=[])) == "not_its_run"
     assert await refusal("commits", wire.HandIn(run=run, head=head)) == "not_its_run"
-    assert await refusal("log", wire.LogPart(run=run, since=0, until=6)) == "not_its_run"
+    assert await refusal("log", wire.LogChunk(run=run, since=0, until=6)) == "not_its_run"
     assert await refusal("tool", wire.ToolCall(tool="note", token=f"tdr_{run}_x")) == "not_its_run"
     assert await refusal("tool", wire.ToolCall(tool="note", token=server.token)) == "not_a_run_token"
     running.cancel()

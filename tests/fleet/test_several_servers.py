@@ -13,7 +13,7 @@ from tests.fleet.crew import await_presence, config, events, invite, log_of, run
 from tests.support import eventually
 from tests.support.postgres import Postgres
 from tests.support.shell import until_exists
-from tilldawn.client import NoServer, Refused
+from tilldawn.client import ApiError, NoServer
 
 CARDS = int(os.environ.get("FLEET_CARDS", 150))
 SLOTS = 2
@@ -55,7 +55,7 @@ def test_each_server_has_its_own_runner_and_shows_every_log(new_server, postgres
     eventually(lambda: not any(second.home.glob("state/runs/*")))
     await_presence(first, "online", "local-2")
     assert sorted(runners(first)) == ["local", "local-2"]
-    with pytest.raises(Refused, match="own runner"):
+    with pytest.raises(ApiError, match="own runner"):
         invite(first, "local-2")
     assert "Traceback" not in first.log + second.log
 
@@ -90,7 +90,7 @@ class Reader(threading.Thread):
 
     def run(self):
         for server in itertools.takewhile(lambda _: self.is_wanted, itertools.cycle(self.servers)):
-            with suppress(NoServer, Refused):
+            with suppress(NoServer, ApiError):
                 for event in server.api.stream(self.seen[-1] if self.seen else 0):
                     self.seen += [event["id"]] if event else []
 

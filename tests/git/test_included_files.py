@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support import sqlite_only
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 
@@ -24,7 +23,6 @@ async def test_a_list_that_git_would_misread_is_refused(repo, encoding):
         await included(repo, encoding)
 
 
-@sqlite_only
 def test_such_a_list_is_refused_when_the_card_is_added(night, repo):
     (repo.path / ".worktreeinclude").write_text(".env\n", encoding="utf-16")
     answer = night.request("POST", "/api/cards", {"prompt": "x", "repo": str(repo.path)})

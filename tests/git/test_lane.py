@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.night import SimulatedClock
-from tilldawn.git.lane import AGES_AFTER, Lane, Urgency
+from tilldawn.git.process_pool import AGES_AFTER, ProcessPool, Urgency
 
 pytestmark = pytest.mark.anyio
 
@@ -13,7 +13,7 @@ class Jobs:
 
     def __init__(self, width):
         self.clock, self.running, self._tasks = SimulatedClock(), [], {}
-        self._lane = Lane(width, self.clock)
+        self._pool = ProcessPool(width, self.clock)
 
     async def add(self, names):
         self._tasks |= {name: asyncio.create_task(self._run(name)) for name in names}
@@ -27,7 +27,7 @@ class Jobs:
         return "".join(self.running)
 
     async def _run(self, name):
-        async with self._lane.slot(Urgency.WAITED_FOR if name.isupper() else Urgency.BACKGROUND):
+        async with self._pool.slot(Urgency.WAITED_FOR if name.isupper() else Urgency.BACKGROUND):
             self.running.append(name)
             try:
                 await asyncio.Future()

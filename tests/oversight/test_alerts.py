@@ -4,10 +4,10 @@ from itertools import cycle
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Outcome, Usage
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Usage
 
 MISSING = "Unknown skill: deploy"
 
@@ -20,7 +20,6 @@ def ask(night, question):
     night.post("/api/run/ask", {"text": question}, token=night.runner.orders[-1].token)
 
 
-@sqlite_only
 def test_a_healthy_shift_raises_nothing(begin_night):
     night = begin_night(lambda order: Plan(15 * MINUTE), slots=2)
     night.post("/api/shift/start", {"until": "25m", "budget_usd": 5})
@@ -29,6 +28,7 @@ def test_a_healthy_shift_raises_nothing(begin_night):
     assert ever(night) == []
 
 
+@pytest.mark.contract
 def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night):
     night = begin_night(lambda order: fails(MISSING, 20))
     cards = [night.add() for _ in range(3)]
@@ -47,7 +47,6 @@ def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night)
     assert ever(night) == ["tripped"]
 
 
-@sqlite_only
 def test_a_reset_that_fails_again_alerts_once(begin_night):
     night = begin_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
     card = night.add()
@@ -62,6 +61,7 @@ def test_a_reset_that_fails_again_alerts_once(begin_night):
     assert night.alerts() == []
 
 
+@pytest.mark.contract
 def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
     night = begin_night(lambda order: fails("Please run /login", 5, Outcome.DENIED))
     cards = [night.add(), night.add()]
@@ -74,6 +74,7 @@ def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
     assert (ever(night), night.alerts("held")) == (["held"], [])
 
 
+@pytest.mark.contract
 def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
     plans = iter([fails("first way", 80), fails("second way", 50), Plan(HOUR, works_after=MINUTE)])
     night = begin_night(lambda order: next(plans))
@@ -87,7 +88,6 @@ def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
     assert night.alerts("slow_start") == []
 
 
-@sqlite_only
 def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
     night = begin_night(lambda order: Plan(HOUR, works_after=None), slots=1)
     silent, _ = night.add(), night.add()
@@ -95,6 +95,7 @@ def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
     assert [alert["cards"] for alert in night.alerts()] == [[silent]]
 
 
+@pytest.mark.contract
 def test_transient_failures_alert_after_half_an_hour(begin_night):
     night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False))
     night.add(), night.add()
@@ -108,6 +109,7 @@ def test_transient_failures_alert_after_half_an_hour(begin_night):
     assert (ever(night), night.alerts("transient")) == (["transient"], [])
 
 
+@pytest.mark.contract
 def test_cards_that_no_runner_can_take(night):
     stuck = [night.add(on=["gpu"]), night.add(on=["gpu"])]
     night.add(shift_only=True)
@@ -120,6 +122,7 @@ def test_cards_that_no_runner_can_take(night):
     assert night.alerts("no_runner") == []
 
 
+@pytest.mark.contract
 def test_a_card_that_waits_for_a_cancelled_one(night):
     parent = night.add(draft=True)
     child = night.add(after=[parent])
@@ -130,6 +133,7 @@ def test_a_card_that_waits_for_a_cancelled_one(night):
     assert night.alerts("cancelled_parent")[0]["cards"] == [child]
 
 
+@pytest.mark.contract
 def test_a_shift_with_nothing_working(night):
     night.post("/api/shift/start", {"until": "8h"})
     night.add()
@@ -142,7 +146,6 @@ def test_a_shift_with_nothing_working(night):
     assert night.alerts("idle_shift") == []
 
 
-@sqlite_only
 def test_a_question_alerts_until_it_is_answered(night):
     card = night.add()
     ask(night, "Which port?")
@@ -153,6 +156,7 @@ def test_a_question_alerts_until_it_is_answered(night):
     assert night.alerts("question") == []
 
 
+@pytest.mark.contract
 def test_a_keep_going_card_asks_without_being_parked(night):
     night.post("/api/shift/start", {"until": "8h"})
     card = night.add(keep_going=True)
@@ -165,7 +169,6 @@ def test_a_keep_going_card_asks_without_being_parked(night):
     assert (ever(night), night.alerts("question")) == (["question"], [])
 
 
-@sqlite_only
 def test_an_unanswered_question_is_still_there_in_the_morning(night, repo):
     night.post("/api/shift/start", {"until": "90s"})
     card = night.add(keep_going=True, repo=str(repo))
@@ -178,6 +181,7 @@ def test_an_unanswered_question_is_still_there_in_the_morning(night, repo):
     assert night.alerts("question") == []
 
 
+@pytest.mark.contract
 def test_revivals_that_change_nothing(begin_night):
     night = begin_night(lambda order: Plan(30))
     night.post("/api/shift/start", {"until": "8h"})
@@ -193,7 +197,6 @@ def test_revivals_that_change_nothing(begin_night):
     assert night.alerts("idle_revivals") == []
 
 
-@sqlite_only
 def test_more_keep_going_cards_than_slots(begin_night):
     night = begin_night(lambda order: Plan(HOUR), slots=2)
     night.post("/api/shift/start", {"until": "8h"})
@@ -208,6 +211,7 @@ def test_more_keep_going_cards_than_slots(begin_night):
     assert night.alerts("too_few_slots") == []
 
 
+@pytest.mark.contract
 def test_a_budget_alerts_from_four_fifths(begin_night):
     night = begin_night(lambda order: Plan(10, usage=Usage(tokens=45)), budget={"daily_tokens": 100})
     for expected in ([], ["budget"]):
@@ -216,7 +220,6 @@ def test_a_budget_alerts_from_four_fifths(begin_night):
         assert ever(night) == expected
 
 
-@sqlite_only
 def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(begin_night):
     night = begin_night(lambda order: Plan(30, changed=False))
     night.post("/api/shift/start", {"until": "8h"})
@@ -226,7 +229,6 @@ def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(begin_night)
 
 
 @pytest.mark.parametrize(("works_after", "kinds"), [(5, ["transient"]), (None, ["slow_start", "transient"])])
-@sqlite_only
 def test_an_outage_alerts_once_however_its_words_change(begin_night, works_after, kinds):
     words = cycle(["529 Overloaded", "Connection reset"])
     night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), False, works_after))
@@ -236,7 +238,6 @@ def test_an_outage_alerts_once_however_its_words_change(begin_night, works_after
     assert ever(night) == kinds
 
 
-@sqlite_only
 def test_runs_that_get_somewhere_between_overloads_are_no_outage(begin_night):
     night = begin_night(lambda order: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
     night.add()
@@ -244,7 +245,6 @@ def test_runs_that_get_somewhere_between_overloads_are_no_outage(begin_night):
     assert ever(night) == []
 
 
-@sqlite_only
 def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(begin_night):
     night = begin_night(lambda order: fails("Usage limit reached", 5, Outcome.LIMIT))
     card = night.add()

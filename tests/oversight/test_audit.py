@@ -1,9 +1,10 @@
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.night import Plan, fails
-from tilldawn.clock import DAY, MINUTE
+from tilldawn.core.clock import DAY, MINUTE
 from tilldawn.db.tables.board import cards
-from tilldawn.messages import Usage
+from tilldawn.protocol.usage import Usage
 from tilldawn.runner.log import Log
 
 
@@ -33,6 +34,7 @@ def audit_alerts(night):
     return [alert["cards"] for alert in night.alerts("audit")]
 
 
+@pytest.mark.contract
 def test_a_row_edited_by_hand_is_caught_and_alerts(begin_night):
     night, _, bad = eventful(begin_night, oversight={"audit_every": "2m"})
     assert night.get("/api/audit") == {"ok": True, "checked": 2, "differences": [], "untripped": []}
@@ -49,6 +51,7 @@ def test_a_row_edited_by_hand_is_caught_and_alerts(begin_night):
     assert night.get("/api/audit")["ok"] and audit_alerts(night) == []
 
 
+@pytest.mark.contract
 def test_a_card_past_the_breaker_is_listed_with_who_reset_it(begin_night):
     night, _, bad = eventful(begin_night)
     script = night.token("cron")
@@ -68,6 +71,7 @@ def test_a_card_past_the_breaker_is_listed_with_who_reset_it(begin_night):
     ]
 
 
+@pytest.mark.contract
 def test_retention_keeps_totals_metrics_and_the_audit_right(begin_night):
     night, good, bad = eventful(begin_night)
     before = counters(night)

@@ -3,7 +3,9 @@
 import sqlite3
 from contextlib import closing
 
-from tests.support import eventually, need, sqlite_only
+import pytest
+
+from tests.support import eventually, need
 
 # A program that is never started: the doctor only looks for it.
 AGENT = '[agents.stand-in]\nkind = "claude"\nprogram = "true"\nsandbox = false\n'
@@ -23,6 +25,7 @@ def test_the_demo_needs_no_server_and_leaves_none(new_server):
     assert report["is_final"] and not [*(server.folder / "user").glob("tilldawn-demo-*")]
 
 
+@pytest.mark.contract
 def test_the_demo_does_not_use_up_the_shift_of_real_cards(night):
     night.add(shift_only=True)
     assert night.request("POST", "/api/demo", {}).json()["code"] == "board_in_use"
@@ -56,7 +59,6 @@ def test_doctor_and_shift_start_caution_about_billing_and_silence(new_server):
         assert "made-up-key" not in said
 
 
-@sqlite_only
 def test_a_budget_in_dollars_alone_says_which_models_it_cannot_see(night):
     night.add(agent="codex", model="made-up-model", draft=True)
     for budget, count in (({}, 0), ({"budget_usd": 5}, 1), ({"budget_usd": 5, "budget_tokens": 9}, 0)):

@@ -2,20 +2,18 @@ import asyncio
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import Plan, fails
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.health.alerts import Alert, raise_alert, resolve_alert
-from tilldawn.messages import Outcome
-from tilldawn.oversight.courier import Message, deliver
-from tilldawn.oversight.outbox import Outbox
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
+from tilldawn.notifications.notifier import Message, deliver
+from tilldawn.notifications.outbox import Outbox
+from tilldawn.protocol.messages import Outcome
 
 
 def kinds(night):
     return [alert["kind"] for alert in night.alerts()]
 
 
-@sqlite_only
 def test_notifications_outlast_a_failing_channel_and_a_restart(begin_night, receiver):
     receiver.status = 500
     night = begin_night(
@@ -37,6 +35,7 @@ def test_notifications_outlast_a_failing_channel_and_a_restart(begin_night, rece
     assert kinds(night) == ["tripped"]
 
 
+@pytest.mark.contract
 def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel]})
     night.frozen = {"notify_1"}
@@ -53,7 +52,6 @@ def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night,
     assert "Trouble 9\n\nAnd 15 more" in sent["message"]
 
 
-@sqlite_only
 def test_the_end_of_an_alert_is_told_if_asked_for(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel], "resolved": True})
     night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble\nDo this")))
@@ -85,7 +83,6 @@ def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_nig
     assert daily["title"].startswith("tilldawn: Report for") and "Without a shift" in daily["message"]
 
 
-@sqlite_only
 def test_the_daily_report_spans_downtime_and_recalls_open_alerts(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel]})
     night.frozen = {"notify_1"}

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.support.night import Plan
-from tilldawn.clock import MINUTE
+from tilldawn.core.clock import MINUTE
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize(("keep_going", "kind"), [(False, "productive"), (True, "wasted")])
 def test_a_question_is_of_use_if_the_card_waits_for_the_answer(begin_night, keep_going, kind):
     night = begin_night(lambda order: Plan(MINUTE, changed=False))

@@ -1,16 +1,20 @@
-from tests.support import sqlite_only
+import pytest
+
 from tests.support.night import Plan, fails
-from tilldawn.board.records import Card
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.health.alerts import Alert, raise_alert
-from tilldawn.messages import Outcome, Progress, Score, Usage
-from tilldawn.oversight.telling import as_text
+from tilldawn.board.review.pull_requests import PullRequest
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.journal.alerts import Alert, raise_alert
+from tilldawn.protocol.messages import Outcome, Progress
+from tilldawn.protocol.usage import Usage
+from tilldawn.reports.text import as_text
+from tilldawn.runner.steps.score import ScoreResult
 
 
 def by_title(**plans):
     return lambda order: plans[order.title]
 
 
+@pytest.mark.contract
 def test_the_report_adds_up_the_runs(begin_night):
     night = begin_night(
         by_title(
@@ -40,6 +44,7 @@ def test_the_report_adds_up_the_runs(begin_night):
     assert listed == {"needs_you": [broken], "done": [priced, unpriced], "not_done": [slow]}
 
 
+@pytest.mark.contract
 def test_unknown_cost_is_not_zero(night):
     night.add()
     night.pass_time(2 * MINUTE)
@@ -48,6 +53,7 @@ def test_unknown_cost_is_not_zero(night):
     assert "Tokens unknown; cost unknown" in night.request("GET", "/api/report.md").text
 
 
+@pytest.mark.contract
 def test_a_run_across_the_edge_counts_in_proportion(begin_night):
     night = begin_night(lambda order: Plan(400, usage=Usage(tokens=400)))
     night.add()
@@ -62,6 +68,7 @@ def test_a_run_across_the_edge_counts_in_proportion(begin_night):
     assert night.get("/api/report?last=1d")["productive_seconds"] == 400
 
 
+@pytest.mark.contract
 def test_held_and_idle_time_are_told_apart(begin_night):
     plans = iter([fails("Usage limit reached", 60, Outcome.LIMIT), Plan(120)])
     night = begin_night(lambda order: next(plans))
@@ -73,12 +80,13 @@ def test_held_and_idle_time_are_told_apart(begin_night):
     assert seconds == [60, 15 * MINUTE, 120, 12 * MINUTE]
 
 
+@pytest.mark.contract
 def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
     values = {"a": iter([7, None, 9]), "b": iter([8, 3, 4])}
 
     def script(order):
-        base = [Score(commit="base", value=10, of_base=True)] * order.score_base
-        own = Score(commit=f"c{order.run}", value=next(values[order.title], None))
+        base = [ScoreResult(commit="base", value=10, of_base=True)] * order.score_base
+        own = ScoreResult(commit=f"c{order.run}", value=next(values[order.title], None))
         return Plan(100, ending={"scores": [*base, own]})
 
     night = begin_night(script)
@@ -90,7 +98,6 @@ def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
     assert shown == [[b, 10, 3, 4, 0], [a, 10, 7, 9, 1]]
 
 
-@sqlite_only
 def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     heads = {}
     night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
@@ -102,9 +109,8 @@ def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     night.pass_time(2 * MINUTE)
 
     def open_pull_request(tx):
-        card = Card.get(tx.db, kept)
-        card.pr_url, card.pr_state = "https://example.org/my_shop/pull/1", "draft"
-        card.save(tx.db)
+        url = "https://example.org/my_shop/pull/1"
+        PullRequest(card=kept, wanted=heads["kept"], due_at=None, url=url, state="draft").save(tx.db)
 
     night.write(open_pull_request)
     diffs = [line["diff"] for line in night.get("/api/report")["done"]["first"]]
@@ -114,7 +120,6 @@ def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     assert "diff unknown" in markdown
 
 
-@sqlite_only
 def test_markdown_keeps_text_as_text(begin_night):
     night = begin_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
     night.add("*bold*")
@@ -122,6 +127,7 @@ def test_markdown_keeps_text_as_text(begin_night):
     assert r"\*bold\* · boom # Done !\[x\](y) \<img src=x\>" in night.request("GET", "/api/report.md").text
 
 
+@pytest.mark.contract
 def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
     night = begin_night(lambda order: fails(f"broken in {order.project}"))
     mine, _ = night.add(project="mine"), night.add(project="hidden")
@@ -134,13 +140,11 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
         assert "hidden" not in night.request("GET", path, token=token).text
 
 
-@sqlite_only
 def test_a_period_that_cannot_be_told_is_refused(night):
     for last in ("soon", f"{91 * DAY}"):
         assert night.request("GET", f"/api/report?last={last}").status_code == 422
 
 
-@sqlite_only
 def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_night):
     plan = Plan(30, usage=Usage(tokens=100), ending={"summary": "I mended the parser."})
     night = begin_night(lambda order: plan, slots=1)
@@ -160,7 +164,6 @@ def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_
     assert "1 start, left out here" in night.request("GET", "/api/report.md").text
 
 
-@sqlite_only
 def test_a_short_report_counts_the_alerts_that_it_leaves_out(night):
     night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(5)])
     assert "- Trouble 1\n- And 3 more." in as_text(night.get("/api/report"), 2)

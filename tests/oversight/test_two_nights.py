@@ -4,16 +4,15 @@ import random
 
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import EVENING, Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Usage
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.usage import Usage
+from tilldawn.runner.steps.commit import CommitResult
 
 MISSING = "Error: Unknown skill(s): benchmark-runner"
 
 
 @pytest.mark.parametrize("force", [False, True])
-@sqlite_only
 def test_a_retry_storm_is_told_at_once_and_only_a_few_times(begin_night, receiver, force):
     night = begin_night(lambda order: fails(MISSING), notify={"urls": [receiver.channel]})
     receiver.clock = night.clock
@@ -31,7 +30,7 @@ def test_a_retry_storm_is_told_at_once_and_only_a_few_times(begin_night, receive
     assert night.get("/api/audit")["ok"]
 
 
-@sqlite_only
+@pytest.mark.slow
 def test_agents_that_stop_early_work_all_night(begin_night):
     dice = random.Random(2)
 
@@ -49,8 +48,8 @@ def test_agents_that_stop_early_work_all_night(begin_night):
     assert worked >= 0.98 * 7 * 8 * HOUR
     expected = {
         "starts": len(endings),
-        "productive_seconds": sum(ended.seconds for ended in endings if ended.changed),
-        "wasted_seconds": sum(ended.seconds for ended in endings if not ended.changed),
+        "productive_seconds": sum(ended.seconds for ended in endings if ended.last(CommitResult).changed),
+        "wasted_seconds": sum(ended.seconds for ended in endings if not ended.last(CommitResult).changed),
         "tokens": sum(ended.usage.tokens for ended in endings),
         "cost_usd": sum(ended.usage.cost_usd for ended in endings),
         **dict.fromkeys(("trips", "resets", "failures", "held_seconds", "idle_seconds", "gap_seconds"), 0),

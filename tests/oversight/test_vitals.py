@@ -5,18 +5,17 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import eventually, sqlite_only
+from tests.support import eventually
 from tests.support.night import Night
-from tilldawn.clock import DAY, HOUR, MINUTE
 from tilldawn.config.oversight import OversightSettings
-from tilldawn.oversight.awake import KeepAwake
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.monitoring.keep_awake import KeepAwake
 
 
 def open_alerts(night):
     return {alert["kind"]: alert["message"] for alert in night.alerts()}
 
 
-@sqlite_only
 def test_freezing_any_loop_turns_status_red_and_stops_the_pings(begin_night, receiver):
     night = begin_night(notify={"heartbeat_url": receiver.url})
     assert receiver.pings == 1
@@ -25,7 +24,7 @@ def test_freezing_any_loop_turns_status_red_and_stops_the_pings(begin_night, rec
 
     for name, loop in night.server.core.loops.all.items():
         night.frozen = {name}
-        night.pass_time(loop.every + loop.patience + 1, stride=DAY)
+        night.pass_time(loop.every + loop.timeout + 1, stride=DAY)
         status, pings = night.get("/api/status"), receiver.pings
         assert not status["healthy"] and night.request("GET", "/healthz").status_code == 503
         assert [each for each, seen in status["loops"].items() if seen["stale"]] == [name]
@@ -39,6 +38,7 @@ def test_freezing_any_loop_turns_status_red_and_stops_the_pings(begin_night, rec
         assert open_alerts(night) == {}
 
 
+@pytest.mark.contract
 def test_pings_go_out_on_either_database(begin_night, receiver):
     begin_night(notify={"heartbeat_url": receiver.url}).pass_time(MINUTE + 1)
     assert receiver.pings == 2
@@ -61,7 +61,6 @@ def test_status_fails_while_the_database_is_locked(new_server):
     eventually(lambda: "loop_crashed" in [alert["kind"] for alert in server.api.each("/api/alerts")], 120)
 
 
-@sqlite_only
 def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):
     night.clock.advance(10 * MINUTE)
     assert not night.server.core.loops.healthy
@@ -83,7 +82,6 @@ def test_time_down_or_asleep_is_a_gap_and_not_idle(night):
     assert report["gap_seconds"] + report["idle_seconds"] == pytest.approx(3 * HOUR + 3 * MINUTE)
 
 
-@sqlite_only
 def test_a_report_made_on_waking_has_the_sleep_once(night):
     night.clock.sleep(2 * HOUR)
     for _ in range(2):
@@ -100,7 +98,6 @@ def test_there_is_no_gap_while_another_server_is_up(night, tmp_path):
         second.close()
 
 
-@sqlite_only
 def test_a_crash_is_reported_and_forgotten_in_time(begin_night):
     async def crash():
         raise KeyError("shelf")
@@ -121,7 +118,6 @@ def test_a_crash_is_reported_and_forgotten_in_time(begin_night):
     assert open_alerts(night) == {}
 
 
-@sqlite_only
 def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(begin_night, receiver):
     receiver.status = 404
     night = begin_night(notify={"heartbeat_url": receiver.url})
@@ -135,7 +131,6 @@ def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(begin_night, rec
     assert open_alerts(night) == {}
 
 
-@sqlite_only
 def test_low_disk_pauses_starts(begin_night):
     night = begin_night(oversight={"min_free_mb": 10**12})
     card = night.add()

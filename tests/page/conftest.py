@@ -6,13 +6,13 @@ from playwright.sync_api import expect
 from tests.page.browser import DESKTOP, chromium, sign_in
 
 AXE = Path(__file__).parents[2] / "ui/node_modules/axe-core/axe.min.js"
-PATIENCE = 60_000
+TIMEOUT = 60_000
 # The page also reads everything anew twice a minute, which would hide a fault in the stream.
 WITHOUT_SLOW_POLLS = (
     "(set => { setInterval = (act, every) => every < 15000 ? set(act, every) : 0 })(setInterval)"
 )
 
-expect.set_options(timeout=PATIENCE)
+expect.set_options(timeout=TIMEOUT)
 
 
 # Playwright keeps an event loop running in this thread, where other modules' tests run their own.
@@ -33,7 +33,7 @@ def errors():
 @pytest.fixture
 def context(browser, errors):
     context = browser.new_context(viewport=DESKTOP)
-    context.set_default_timeout(PATIENCE)
+    context.set_default_timeout(TIMEOUT)
     context.add_init_script(WITHOUT_SLOW_POLLS)
     context.on("console", lambda message: message.type == "error" and errors.append(message.text))
     context.on("weberror", lambda error: errors.append(str(error.error)))

@@ -13,10 +13,10 @@ from tests.page.browser import go, region, sign_in
 from tests.page.doorway import Doorway
 from tests.support import eventually
 from tilldawn.client import Client
-from tilldawn.clock import HOUR, Clock
 from tilldawn.config import Settings
-from tilldawn.health.alerts import Alert, raise_alert
-from tilldawn.home import Home
+from tilldawn.core.clock import HOUR, Clock
+from tilldawn.core.home import Home
+from tilldawn.journal.alerts import Alert, raise_alert
 from tilldawn.server.main import assemble, run
 
 
@@ -59,7 +59,7 @@ def test_loops_in_trouble_are_announced(tmp_path, context):
 
     async def serve_with_a_stuck_loop():
         async with assemble(Home(tmp_path), Settings(port=0, slots=0), Clock()) as server:
-            server.core.loops.add("stuck", server.stopping.wait, every=0.01, patience=0)
+            server.core.loops.add("stuck", server.stopping.wait, every=0.01, timeout=0)
             server.core.loops.add("broken", crash, every=HOUR)
             await server.core.journal.write(lambda tx: raise_alert(tx, alert))
             servers.append(server)

@@ -2,10 +2,12 @@
 
 from datetime import datetime
 
+import pytest
+
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Outcome
-from tilldawn.oversight import timeline
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
+from tilldawn.reports import timeline
 
 
 def columns(night, query="", token=None):
@@ -19,6 +21,7 @@ def minutes(stretch):
     )
 
 
+@pytest.mark.contract
 def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_night):
     night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan(HOUR), slots=1)
     broken = night.add("Break", project="shop")
@@ -47,6 +50,7 @@ def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_ni
     assert len(night.get("/api/timeline", token)["busy"]) == 1
 
 
+@pytest.mark.contract
 def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
     plans = {1: fails("no disk"), 2: fails("limit reached", outcome=Outcome.LIMIT)}
     night = begin_night(lambda order: plans[order.card])
@@ -70,10 +74,11 @@ def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
     assert [row["card"] for row in night.get("/api/timeline?last=900")["rows"]] == [second["card"]]
 
 
+@pytest.mark.contract
 def test_a_crowded_timeline_keeps_the_cards_in_trouble_and_says_what_it_left_out(begin_night, monkeypatch):
-    monkeypatch.setattr(timeline, "MOST_ROWS", 5)
+    monkeypatch.setattr(timeline, "MAX_ROWS", 5)
     night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan())
-    night.post("/api/cards", [{"prompt": "Work"}] * (timeline.MOST_ROWS + 3))
+    night.post("/api/cards", [{"prompt": "Work"}] * (timeline.MAX_ROWS + 3))
     night.pass_time(5 * MINUTE)
 
     shown = night.get("/api/timeline")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import eventually
 from tests.support.night import SimulatedClock
-from tilldawn.api.signin import KEY_HEADER, LINK_LIFE, MOST_LINKS, Links
+from tilldawn.api.signin import KEY_HEADER, LINK_LIFE, MAX_LINKS, Links
 
 
 def visit(url, **headers):
@@ -76,7 +76,7 @@ def test_a_link_has_the_rights_of_its_token_for_as_long_as_that_lasts(server):
 def test_a_link_expires_and_another_token_cannot_crowd_it_out(age, token):
     links = Links(clock := SimulatedClock())
     ours, oldest, *_ = [
-        links.issue("", name).url.partition("=")[2] for name in ("owner", *["other"] * (MOST_LINKS + 1))
+        links.issue("", name).url.partition("=")[2] for name in ("owner", *["other"] * (MAX_LINKS + 1))
     ]
     clock.advance(age)
 

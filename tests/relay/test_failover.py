@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from tilldawn.config.fleet import FailoverSettings
 from tilldawn.relay.address import Address
-from tilldawn.relay.failover import Failover
+from tilldawn.relay.client.failover import Failover
 
 A, B, C, D = (Address(urls=(f"wss://{name}",)) for name in "abcd")
 

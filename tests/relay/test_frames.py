@@ -3,14 +3,14 @@ from collections import Counter
 
 import pytest
 
-from tilldawn.errors import Invalid
+from tilldawn.core.errors import Invalid
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite
 
-ENTRY = f.Entry(labels=["gpü"], slots=2, ports=[8080])
+ENTRY = f.HostEntry(labels=["gpü"], slots=2, ports=[8080])
 SAMPLES = {
     1: f.Challenge(nonce="n"),
-    2: f.Hello(role="runner", key="k", signature="s", name="box", entry=ENTRY),
+    2: f.RelayHello(role="runner", key="k", signature="s", name="box", entry=ENTRY),
     3: f.Welcome(heartbeat=15),
     4: f.Refused(code="full", detail="No."),
     5: f.Ping(),

@@ -5,7 +5,7 @@ import pytest
 from tests.support.night import SimulatedClock
 from tilldawn.config.fleet import PresenceSettings, RelaySettings
 from tilldawn.relay import frames as f
-from tilldawn.relay.hub import CROWDED, LARGEST_BACKLOG, LARGEST_SHARE, Hub
+from tilldawn.relay.hub.hub import CROWDED, MAX_BACKLOG, MAX_SHARE, Hub
 from tilldawn.relay.identity import Key, hello_text, network_name, new_seed
 
 
@@ -29,7 +29,7 @@ class Client:
 
     def hello(self, key, relay="here", **fields):
         signature = key.sign("hello", hello_text(self.heard[0].nonce, [relay]))
-        self.say(f.Hello(key=key.public, signature=signature, relay=[relay], **fields))
+        self.say(f.RelayHello(key=key.public, signature=signature, relay=[relay], **fields))
         self.beats = isinstance(self.heard[-1], f.Welcome | f.Peer)
         return self
 
@@ -102,7 +102,7 @@ def test_offline_comes_forty_seconds_after_the_last_connection(world):
     world.wait(100)
     world.hub.disconnect(second.session)
     world.wait(39)
-    assert world.pushed == [{"r0": f.Entry()}]
+    assert world.pushed == [{"r0": f.HostEntry()}]
     world.wait(2)
     assert world.pushed[1:] == [{"r0": None}]
 
@@ -132,18 +132,18 @@ def test_any_change_to_an_entry_is_pushed_to_subscribers_only(world):
     other.say(f.Unsub())
     for _ in range(2):
         world.wait(2)
-        runner.say(f.Announce(entry=f.Entry(ports=[3000])))
+        runner.say(f.Announce(entry=f.HostEntry(ports=[3000])))
     world.wait(2)
-    assert world.pushed == [{"r0": f.Entry()}, {"r0": f.Entry(ports=[3000])}]
+    assert world.pushed == [{"r0": f.HostEntry()}, {"r0": f.HostEntry(ports=[3000])}]
     assert not other.got(f.Presence) + runner.got(f.Presence)
 
 
 def test_forbidden_subscriptions_are_refused_and_counted():
     world = World(max_subscriptions=1)
     askers = world.new_server(Key(new_seed())), world.runner(), world.new_server(world.key)
-    for asker in askers:
-        asker.say(f.Sub(network=world.name))
-    codes = [frame.code for asker in askers for frame in asker.got(f.Refused, f.Snap)]
+    for principal in askers:
+        principal.say(f.Sub(network=world.name))
+    codes = [frame.code for principal in askers for frame in principal.got(f.Refused, f.Snap)]
     assert codes == ["forbidden_subscription", "forbidden_subscription", "too_many_subscriptions"]
     assert world.hub.counters.rejected == 3
 
@@ -167,7 +167,7 @@ def test_a_bad_frame_closes_with_1008_and_is_counted(world, data, reason):
 def test_only_those_who_prove_themselves_are_let_in(world):
     idle, replayer = world.client(), world.client()
     signature = world.keys["r0"].sign("hello", idle.heard[0].nonce)
-    replayer.say(f.Hello(role="runner", name="r0", key=world.keys["r0"].public, signature=signature))
+    replayer.say(f.RelayHello(role="runner", name="r0", key=world.keys["r0"].public, signature=signature))
     stranger = world.client().hello(Key(new_seed()), role="server", token="guess")
     impostor = world.runner("r0", world.keys["r1"])
     world.wait(10)
@@ -179,7 +179,9 @@ def test_a_hello_for_another_relay_is_of_no_use_here(world):
     assert world.runner(relay="there").closed == (1008, "wrong_relay")
     between, key = world.client(), world.keys["r0"]
     signature = key.sign("hello", hello_text(between.heard[0].nonce, ["there"]))
-    between.say(f.Hello(role="server", token="token", key=key.public, signature=signature, relay=["here"]))
+    between.say(
+        f.RelayHello(role="server", token="token", key=key.public, signature=signature, relay=["here"])
+    )
     assert between.closed == (1008, "bad_signature")
 
 
@@ -240,7 +242,7 @@ def test_data_passes_only_between_a_server_and_a_runner_of_one_network(world):
 
 def test_a_slow_reader_is_cut_and_its_peer_told(world):
     runner = world.runner()
-    runner.backlog = LARGEST_BACKLOG + 1
+    runner.backlog = MAX_BACKLOG + 1
     world.server.say(f.Data(runner.session.id, b"more"))
     assert runner.closed == (1008, "slow_reader")
     assert world.server.got(f.Gone) == [f.Gone(connection=runner.session.id)]
@@ -249,13 +251,13 @@ def test_a_slow_reader_is_cut_and_its_peer_told(world):
 def test_a_runner_that_floods_a_slow_server_is_cut_alone(world):
     flooder, neighbour = world.runner(), world.runner("r1")
     piece = f.Data(world.server.session.id, bytes(64 << 10))
-    for _ in range(2 * LARGEST_SHARE >> 16):
+    for _ in range(2 * MAX_SHARE >> 16):
         neighbour.say(piece)
     while not flooder.closed:
         flooder.say(piece)
         world.server.backlog += len(piece.payload)
     neighbour.say(piece)
-    assert world.server.backlog <= LARGEST_SHARE
+    assert world.server.backlog <= MAX_SHARE
     assert (flooder.closed, neighbour.closed) == ((1008, "beyond_window"), None)
     world.server.backlog = CROWDED + 1
     neighbour.say(piece)
@@ -272,7 +274,7 @@ def test_a_ping_that_is_stuck_behind_data_is_answered_all_the_same(world):
 
 
 def test_large_entries_neither_burst_a_snap_nor_keep_ordinary_ones_out(world):
-    large = f.Entry(labels=["\N{ROCKET}" * 200] * 100)
+    large = f.HostEntry(labels=["\N{ROCKET}" * 200] * 100)
     world.keys |= {f"large{n}": world.key for n in range(450)}
     world.push()
     crowd = [world.runner(f"large{n}", entry=large) for n in range(450)]

@@ -10,22 +10,22 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from tests.support.ports import reserved_port
-from tilldawn.clock import Clock
 from tilldawn.config.fleet import FailoverSettings, FleetSettings, PresenceSettings, RelaySettings
-from tilldawn.errors import Forbidden, NotFound
+from tilldawn.core.clock import Clock
+from tilldawn.core.errors import Forbidden, NotFound
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
-from tilldawn.relay.accepted import LARGEST_REQUEST
+from tilldawn.relay.accepted import MAX_REQUEST
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.dial import Lost, dial, fetch_status
-from tilldawn.relay.hub import Hub
+from tilldawn.relay.channel.channel import MAX_MESSAGE, MAX_QUEUE, Channel, Handlers
+from tilldawn.relay.channel.encryption import Cipher, Greeting, Handshake
+from tilldawn.relay.channel.stream import CHUNK, WINDOW, Stream
+from tilldawn.relay.client.dial import Lost, dial, fetch_status
+from tilldawn.relay.client.runner_end import RunnerEnd
+from tilldawn.relay.client.server_end import ServerEnd
+from tilldawn.relay.hub.hub import Hub
+from tilldawn.relay.hub.listener import listen
 from tilldawn.relay.identity import Key, dismissal_text, new_seed
-from tilldawn.relay.listener import listen
-from tilldawn.relay.path import LARGEST_MESSAGE, LARGEST_QUEUE, Handlers, Path
-from tilldawn.relay.runner_end import RunnerEnd
-from tilldawn.relay.seal import Greeting, Handshake, Seal
-from tilldawn.relay.server_end import ServerEnd
-from tilldawn.relay.stream import CHUNK, WINDOW, Stream
 
 pytestmark = pytest.mark.anyio
 
@@ -67,7 +67,7 @@ class Net:
 
     def start_runner(self, notes):
         invite = Invite(name="box", network=self.key.public, secret=new_seed(), relays=self.relays[:1])
-        runner = RunnerEnd(invite, self.machine, f.Entry(), FailoverSettings(restart_window=0), Clock())
+        runner = RunnerEnd(invite, self.machine, f.HostEntry(), FailoverSettings(restart_window=0), Clock())
         noting(runner.handlers, notes)
         task = asyncio.create_task(runner.run())
         self.stack.callback(task.cancel)
@@ -145,7 +145,7 @@ async def test_only_published_ports_are_reached(net):
         port = dev.sockets[0].getsockname()[1]
         with pytest.raises(Lost, match="not published"), net.path.open("port", str(port)) as stream:
             await stream.read()
-        net.runner.announce(f.Entry(ports=[port]))
+        net.runner.announce(f.HostEntry(ports=[port]))
         with net.path.open("port", str(port)) as stream:
             await stream.write(b"hello")
             stream.end()
@@ -284,8 +284,8 @@ async def test_an_entry_is_announced_only_if_it_has_changed_since_the_hello(net,
 
     def note(session, data):
         kinds.append(type(f.decode(data)))
-        if kinds[-1] is f.Hello and kinds.count(f.Hello) == 2:
-            runner.announce(f.Entry(slots=7))
+        if kinds[-1] is f.RelayHello and kinds.count(f.RelayHello) == 2:
+            runner.announce(f.HostEntry(slots=7))
         receive(session, data)
 
     monkeypatch.setattr(net.hubs[0], "receive", note)
@@ -298,11 +298,11 @@ async def test_an_entry_is_announced_only_if_it_has_changed_since_the_hello(net,
 
 async def test_a_path_stays_within_its_window_and_is_cut_when_far_behind():
     sent, notes = [], []
-    path = Path("box", Seal(bytes(32), bytes(32)), sent.append, noting(Handlers(), notes), 1)
-    path.send(bytes(LARGEST_MESSAGE))
+    path = Channel("box", Cipher(bytes(32), bytes(32)), sent.append, noting(Handlers(), notes), 1)
+    path.send(bytes(MAX_MESSAGE))
     assert f.PATH_WINDOW - CHUNK <= sum(map(len, sent)) <= f.PATH_WINDOW
-    for _ in range(LARGEST_QUEUE // LARGEST_MESSAGE):
-        path.send(bytes(LARGEST_MESSAGE))
+    for _ in range(MAX_QUEUE // MAX_MESSAGE):
+        path.send(bytes(MAX_MESSAGE))
     await until(lambda: notes == ["lost"])
 
 
@@ -313,7 +313,7 @@ async def test_a_path_stays_within_its_window_and_is_cut_when_far_behind():
         ({"auth_timeout": 0.05}, b"", "auth_timeout"),
         (
             {},
-            b"GET / HTTP/1.1\r\n" + b"A: %b\r\n" % (b"a" * 1024) * (LARGEST_REQUEST >> 10),
+            b"GET / HTTP/1.1\r\n" + b"A: %b\r\n" % (b"a" * 1024) * (MAX_REQUEST >> 10),
             "request_too_large",
         ),
     ],

@@ -8,20 +8,21 @@ from functools import partial
 
 import pytest
 
-from tests.support import eventually, sqlite_only
+from tests.support import eventually
 from tests.support.repos import Repo
 from tests.support.shell import until_exists
-from tilldawn.board import commands, merges
-from tilldawn.board.claims import CLAIM_LASTS
+from tilldawn.background.claims import CLAIM_LASTS
+from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
-from tilldawn.clock import DAY
+from tilldawn.board.review import merges
+from tilldawn.core.clock import DAY
+from tilldawn.core.principal import OWNER
 from tilldawn.git.process import Git
 from tilldawn.journal import Journal
-from tilldawn.messages import Order, Source
-from tilldawn.options import Recipe
-from tilldawn.review.cleaning import Cleaner
-from tilldawn.runner.folders import folder_for
-from tilldawn.scope import OWNER
+from tilldawn.options.models import RunOptions
+from tilldawn.protocol.jobs import Job, SandboxSpec, Source, WorkspaceSpec
+from tilldawn.review.cleanup import Cleaner
+from tilldawn.runner.workspace.folders import folder_for
 
 STEPS = [(Git, "run"), (Journal, "write"), *((os, name) for name in ("rename", "replace", "unlink", "rmdir"))]
 
@@ -68,9 +69,17 @@ def quiet_night(begin_night):
 
 def new_folder(night, card):
     source = Source(repo=card.repo, base_commit=card.base_commit, branch=card.branch)
-    names = {"project": "shop", "title": "Work", "folder": card.folder, "prompt": ""}
-    order = Order(run=1, card=card.id, recipe=Recipe(), confined=False, source=source, **names)
-    return folder_for(night.home, order, night.server.git)
+    job = Job(
+        run=1,
+        card=card.id,
+        project="shop",
+        log="run.log",
+        workspace=WorkspaceSpec(folder=card.folder, source=source),
+        sandbox=SandboxSpec(is_wanted=False),
+        options=RunOptions(),
+        steps=[],
+    )
+    return folder_for(night.home, job, night.server.git)
 
 
 def new_card(night, repo):
@@ -86,18 +95,23 @@ def finished_card(night, repo):
     card.runner, card.worktree, card.git_dir = (
         night.server.runner_name,
         str(folder.path),
-        folder.facts.git_dir,
+        folder.state.git_dir,
     )
     night.write(lambda tx: (card.save(tx.db), commands.done(tx, card.id)))
     return card.id, folder.path
 
 
-@sqlite_only
 def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     night, endings = quiet_night, set()
     for at in itertools.count():
         card, path = finished_card(night, repo)
-        cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name, afar=None)
+        cleaner = Cleaner(
+            night.journal,
+            night.server.runner.machine,
+            night.server.runner_name,
+            remote_workspaces=None,
+            beat=lambda: None,
+        )
         if not crashes(night, at, cleaner.clean(OWNER, [card], "keep")):
             break
         night.make_a_pass("clean_up")
@@ -113,14 +127,19 @@ def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     assert len(night.events("card.cleaned")) == at + 1
 
 
-@sqlite_only
 def test_an_edit_between_a_crash_and_the_next_start_is_saved_too(quiet_night, repo, monkeypatch):
     def crash(*_):
         raise Crash
 
     night = quiet_night
     card, path = finished_card(night, repo)
-    cleaner = Cleaner(night.journal, night.server.runner.machine, night.server.runner_name, afar=None)
+    cleaner = Cleaner(
+        night.journal,
+        night.server.runner.machine,
+        night.server.runner_name,
+        remote_workspaces=None,
+        beat=lambda: None,
+    )
     with monkeypatch.context() as patch:
         patch.setattr(type(path), "rename", crash)
         assert crashes(night, 1000, cleaner.clean(OWNER, [card], "keep"))
@@ -131,6 +150,7 @@ def test_an_edit_between_a_crash_and_the_next_start_is_saved_too(quiet_night, re
     assert repo.show(f"refs/tilldawn/saved/{path.name}", "README.md") == "later"
 
 
+@pytest.mark.contract
 def test_a_worktree_is_kept_for_three_days_and_a_kept_one_is_looked_at_daily(night, repo):
     repo.commit({".gitignore": "*.db\n"})
     (_, plain), (_, precious) = finished_card(night, repo), finished_card(night, repo)
@@ -149,7 +169,7 @@ def test_a_worktree_is_kept_for_three_days_and_a_kept_one_is_looked_at_daily(nig
 
 def test_a_folder_is_not_removed_until_its_run_has_ended(begin_night):
     night = begin_night()
-    card = night.read(partial(Card.find, scope=OWNER, card_id=night.add()))
+    card = night.read(partial(Card.find, principal=OWNER, card_id=night.add()))
     (path := night.home.work / card.folder).mkdir()
     card.runner, card.worktree = night.server.runner_name, str(path)
     night.frozen.add("dispatch")  # so the stop does not reach the run
@@ -162,7 +182,6 @@ def test_a_folder_is_not_removed_until_its_run_has_ended(begin_night):
     assert night.post("/api/clean")["items"][0]["removed"]
 
 
-@sqlite_only
 def test_a_half_made_worktree_is_made_again(quiet_night, repo):
     night = quiet_night
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})

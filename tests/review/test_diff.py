@@ -1,6 +1,6 @@
 import pytest
 
-from tilldawn.client import Refused
+from tilldawn.client import ApiError
 from tilldawn.git import diff
 
 
@@ -53,7 +53,7 @@ def test_every_kind_of_change_is_told(server, repo, reviewed):
 
 
 def test_what_is_too_large_is_left_out_and_still_counted(server, reviewed):
-    many = diff.MOST_FILES
+    many = diff.MAX_FILES
     card = reviewed(f"seq 6000 > big; seq -s, 2000 > long; mkdir z; cd z; seq {many} | xargs touch")
     found = changes(server, card)
 
@@ -61,7 +61,7 @@ def test_what_is_too_large_is_left_out_and_still_counted(server, reviewed):
     assert (by_path(found)["big"]["omitted"], by_path(found)["big"]["hunks"]) == ("too_large", [])
     assert by_path(found)["long"]["hunks"][0]["lines"][0]["text"].endswith("more characters]")
     assert len(changes(server, card, file="big")["files"][0]["hunks"][0]["lines"]) == 6000
-    with pytest.raises(Refused, match="does not change a file 'bog'"):
+    with pytest.raises(ApiError, match="does not change a file 'bog'"):
         changes(server, card, file="bog")
 
 
@@ -82,7 +82,7 @@ def test_a_diff_is_refused_without_a_repository_and_hidden_from_other_projects(s
     assert scratch["worktree"] in server.cli("diff", scratch["id"], status=1).stderr
 
     card = reviewed("touch new")
-    with pytest.raises(Refused, match="There is no card"):
+    with pytest.raises(ApiError, match="There is no card"):
         server.client("other", projects=["other"]).get(f"/api/cards/{card['id']}/diff")
 
 

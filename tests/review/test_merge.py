@@ -6,7 +6,7 @@ import pytest
 from tests.support import eventually, need
 from tests.support.repos import Repo
 from tests.support.shell import until_exists
-from tilldawn.client import Refused
+from tilldawn.client import ApiError
 
 
 def merge(server, card, **body):
@@ -23,7 +23,7 @@ def landed(server, card, **body):
 
 
 def is_tidy(repo):
-    return "trial-" not in repo.git("worktree", "list") + repo.git("branch")
+    return "check-" not in repo.git("worktree", "list") + repo.git("branch")
 
 
 class Gate:
@@ -237,7 +237,7 @@ def test_a_scored_card_offers_its_best_commit(server, repo, reviewed, flags, val
 def test_work_that_scores_below_the_base_is_merged_only_on_purpose(server, repo, reviewed):
     repo.commit({"value": "7\n"})
     card = reviewed("echo 3 > value", score="cat value")
-    with pytest.raises(Refused, match="scored better than the base"):
+    with pytest.raises(ApiError, match="scored better than the base"):
         merge(server, card)
     landed(server, card, take="latest")
 
@@ -245,7 +245,7 @@ def test_work_that_scores_below_the_base_is_merged_only_on_purpose(server, repo,
 def test_commits_added_by_hand_are_merged_unless_another_was_reviewed(server, repo, reviewed):
     card = reviewed("touch feature")
     Repo(Path(card["worktree"])).commit({"by-hand": ""})
-    with pytest.raises(Refused, match="Review it anew"):
+    with pytest.raises(ApiError, match="Review it anew"):
         merge(server, card, commit=card["head"])
     landed(server, card)
     assert repo.files("main") == ["README.md", "by-hand", "feature"]
@@ -254,9 +254,9 @@ def test_commits_added_by_hand_are_merged_unless_another_was_reviewed(server, re
 def test_the_target_of_a_base_that_is_no_local_branch(server, repo, remote, reviewed):
     landed(server, reviewed("touch tracked", base="origin/main"))
     card = reviewed("touch pinned", base=repo.git("rev-parse", "HEAD"))
-    with pytest.raises(Refused, match="--into"):
+    with pytest.raises(ApiError, match="--into"):
         merge(server, card)
-    with pytest.raises(Refused, match="no local branch '--force'"):
+    with pytest.raises(ApiError, match="no local branch '--force'"):
         merge(server, card, into="--force")
     landed(server, card, into="main")
 
@@ -268,10 +268,10 @@ def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_confined(serve
     guest = server.client("guest", projects=["shop"])
     fields = {"prompt": "Work", "repo": str(repo), "run": "touch new", "check": f"! touch {tmp_path}/outside"}
     card = server.settled(guest.post("/api/cards", fields)["id"])
-    with pytest.raises(Refused, match="Only a token without limits may merge"):
+    with pytest.raises(ApiError, match="Only a token without limits may merge"):
         guest.post(f"/api/cards/{card['id']}/merge")
     landed(server, card)
-    with pytest.raises(Refused, match="does not allow merge"):
+    with pytest.raises(ApiError, match="does not allow merge"):
         merge(server, card)
 
 
@@ -287,7 +287,7 @@ def test_a_restart_during_the_check_loses_no_merge_and_leaves_nothing(new_server
     gate.open()
     told(server, card, "merged")
 
-    eventually(lambda: is_tidy(repo) and not any((server.home / "state/trials").iterdir()))
+    eventually(lambda: is_tidy(repo) and not any((server.home / "state/runs").iterdir()))
     assert repo.git("rev-parse", "main") == card["head"]
 
 

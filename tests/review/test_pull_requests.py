@@ -6,11 +6,11 @@ import pytest
 
 from tests.review.github import GitHub
 from tests.support.night import Plan
-from tilldawn.board import pull_requests
-from tilldawn.board.claims import CLAIM_LASTS
-from tilldawn.board.pull_requests import PullRequest
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.errors import Invalid
+from tilldawn.background.claims import CLAIM_LASTS
+from tilldawn.board.review import pull_requests
+from tilldawn.board.review.pull_requests import PullRequest
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
 
 
@@ -66,6 +66,7 @@ def alerts(night):
     return [alert["message"] for alert in night.alerts(pull_requests.FAILED)]
 
 
+@pytest.mark.contract
 def test_only_a_card_that_asks_is_pushed_and_its_title_stays_text(night, repo, github):
     night.add(repo=str(repo))
     card = opened(night, repo, title="--web $(reboot)")

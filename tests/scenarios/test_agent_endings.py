@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import eventually
 from tests.support.agents import KEY, refusal, says, shell, tool
-from tilldawn.clock import DAY
+from tilldawn.core.clock import DAY
 
 IN_THREE_DAYS = datetime.fromtimestamp(time.time() + 3 * DAY, UTC).date().isoformat()
 API_LIMIT = "You have reached your specified API usage limits. "
@@ -118,7 +118,9 @@ def test_a_session_that_the_api_rejects_is_replaced(agent_server, model, repo, a
 
 def test_claude_is_waited_for_while_its_background_command_runs(new_server, model, repo, tmp_path):
     # The real wait after a last word is half a minute.
-    (tmp_path / "sitecustomize.py").write_text("from tilldawn.runner.keeper import keep\nkeep.LINGER = 0.5\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "from tilldawn.runner.supervisor import supervisor\nsupervisor.LINGER = 0.5\n"
+    )
     server = new_server(env=model.env | {"PYTHONPATH": str(tmp_path)}, prefix=model.prefix).start()
     background = {"tool": "Bash", "args": {"command": "sleep 4; touch built", "run_in_background": True}}
     model.script([background, says("Waiting."), shell("test -e built && touch rest")])

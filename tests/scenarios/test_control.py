@@ -102,7 +102,7 @@ def test_an_order_that_cannot_be_read_ends_its_processes_before_the_card_starts_
     card = server.add(run=run, repo=repo)
     eventually(again.exists)
     server.kill()
-    (server.home / "state/runs/1/order").write_text('{"version": 99}')
+    (server.home / "state/runs/1/job").write_text('{"version": 99}')
     found = server.start().settled(card)
     assert [run["outcome"] for run in found["runs"]] == ["stopped", "finished"]
     assert repo.files(found["branch"]) == ["README.md", "first", "second"]

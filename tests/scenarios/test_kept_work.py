@@ -1,9 +1,8 @@
 """What counts as a card's work, and what its check has said of it."""
 
-from tests.support import sqlite_only
 from tests.support.night import Plan, fails
-from tilldawn.clock import HOUR, MINUTE
-from tilldawn.messages import Outcome
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
 
 
 def test_a_setups_folder_stays_off_the_branch_when_it_is_built_anew(server, repo):
@@ -13,7 +12,6 @@ def test_a_setups_folder_stays_off_the_branch_when_it_is_built_anew(server, repo
     assert repo.files(card["branch"]) == ["README.md", "mine"]
 
 
-@sqlite_only
 def test_a_checks_word_does_not_cover_what_a_lost_run_left(begin_night, repo):
     """The run after it commits that before it begins, and so has changed nothing itself."""
     plans = iter([Plan(ending={"passed": True, "head": "a" * 40}), fails(None, outcome=Outcome.LOST)])

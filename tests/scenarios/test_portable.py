@@ -7,14 +7,15 @@ import psutil
 import pytest
 
 from tests.support import eventually
-from tilldawn.agents import walls
-from tilldawn.oversight.awake import KEPT_AWAKE, systemd_promise
+from tilldawn.monitoring.keep_awake import KEPT_AWAKE, systemd_promise
 from tilldawn.runner.environment import confined_folders
+from tilldawn.sandbox.policy import SandboxPolicy
+from tilldawn.sandbox.seatbelt import Seatbelt
 
 LIKE_MACOS = """
 import asyncio, os, select, stat
 import psutil
-from tilldawn.runner.keeper import system
+from tilldawn.runner.supervisor import system
 
 system.SYSTEM = system.Portable()
 
@@ -46,7 +47,7 @@ def mac(new_server, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(LIKE_MACOS)
     server = new_server(env={"PYTHONPATH": str(tmp_path)}).start()
     yield server
-    assert "Traceback" not in server.log + (server.home / "state/keepers.log").read_text()
+    assert "Traceback" not in server.log + (server.home / "state/supervisors.log").read_text()
 
 
 def test_a_card_finishes_and_leaves_no_process(mac, repo):
@@ -63,9 +64,8 @@ def test_a_killed_supervisor_is_noticed_and_its_tree_is_ended(mac):
     assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
 
 
-def test_the_seatbelt_profile_allows_loopback_and_the_go_cache_is_writable(monkeypatch):
-    monkeypatch.setattr(walls.sys, "platform", "darwin")
-    rules = walls.confine(["true"], walls.Walls([Path("/w")], [], []))[2].splitlines()
+def test_the_seatbelt_profile_allows_loopback_and_the_go_cache_is_writable():
+    rules = Seatbelt().prefix(SandboxPolicy([Path("/w")], [], []))[2].splitlines()
     assert rules.index("(deny network*)") < rules.index('(allow network-outbound (remote ip "localhost:*"))')
     assert confined_folders(Path("/temp"), Path("/cache"))["GOCACHE"].startswith("/cache/")
 

@@ -11,7 +11,8 @@ import pytest
 
 from tests.support import eventually
 from tests.support.shell import until_exists
-from tilldawn.runner.keeper import tree
+from tilldawn.runner.supervisor import process_tree
+from tilldawn.runner.supervisor.system import SYSTEM
 
 # A child that leaves the session, drops its environment and ignores the polite signal.
 ESCAPEE = (
@@ -43,6 +44,7 @@ def escapee(server, card):
     return pids(Path(worktree, "escapee"))[0]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_run_that_ends_while_the_server_is_down_keeps_its_time_and_status(new_server, db_url, number):
     server = new_server().start("--db", db_url)
@@ -127,7 +129,7 @@ def test_pause_proves_the_tree_dead_and_saves_its_work_before_a_resume_starts_an
     assert "escapee" in repo.files(first["head"])
 
 
-def test_a_killed_keeper_loses_its_run_and_leaves_no_process(server):
+def test_a_killed_supervisor_loses_its_run_and_leaves_no_process(server):
     command, gate, starts = gated(server)
     card = server.add(run=f"[ -e escapee ] || {{ {ESCAPEE} {UNTIL_ESCAPED}; }}; {command}")
     (first,) = pids(starts)
@@ -142,13 +144,13 @@ def test_a_killed_keeper_loses_its_run_and_leaves_no_process(server):
 
 def test_a_stranger_with_the_same_pid_is_left_alone():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as stranger:
-        pid, started, boot = tree.identity(stranger.pid).split()
+        pid, started, boot = SYSTEM.identity(stranger.pid).split()
         for other in (f"{pid} {int(started) - 1} {boot}", f"{pid} {started} another-boot"):
-            tree.kill_strays("no-such-mark", [other])
+            process_tree.kill_strays("no-such-mark", [other])
         stranger.stdin.write(b"alive\n")
         assert stranger.stdout.readline() == b"alive\n"
 
-        tree.kill_strays("no-such-mark", [f"{pid} {started} {boot}"])
+        process_tree.kill_strays("no-such-mark", [f"{pid} {started} {boot}"])
         assert stranger.wait() == -signal.SIGKILL
 
 

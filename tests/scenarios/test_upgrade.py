@@ -46,6 +46,7 @@ def is_whole(old, new):
     return old == new
 
 
+@pytest.mark.contract
 def test_a_home_with_live_runs_a_remote_runner_and_a_backup(new_server, released, repo, tmp_path, db_url):
     db = ["--db", fresh(db_url)] if db_url.startswith("postgres") else []
     server = new_server(config(), env=released).start("--slots", 4, *db)

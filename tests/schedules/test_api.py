@@ -1,10 +1,12 @@
-from tests.support import sqlite_only
-from tilldawn.schedules import commands
+import pytest
+
+from tilldawn.triggers.schedules import commands
 
 CHORE = {"name": "chore", "cron": "30 2 * * *", "zone": "UTC", "card": {"prompt": "Tidy up"}}
 NIGHTS = {"cron": "0 23 * * *", "zone": "UTC", "shift": {"until": "07:00"}}
 
 
+@pytest.mark.contract
 def test_a_schedule_says_when_it_comes_next(night):
     added = night.post("/api/schedules", CHORE | {"zone": "Asia/Tokyo"})
 
@@ -43,7 +45,7 @@ def test_a_name_is_given_once_in_a_project(night):
 
 
 def test_the_number_of_schedules_is_bounded(night, monkeypatch):
-    monkeypatch.setattr(commands, "MOST_SCHEDULES", 1)
+    monkeypatch.setattr(commands, "MAX_SCHEDULES", 1)
     night.post("/api/schedules", CHORE)
     assert night.request("POST", "/api/schedules", CHORE).json()["code"] == "too_many_schedules"
 
@@ -63,7 +65,6 @@ def test_a_limited_token_keeps_to_its_projects_and_rights(night):
     assert night.request("DELETE", "/api/schedules/1", token=reader).status_code == 403
 
 
-@sqlite_only
 def test_a_run_cannot_schedule_work(night):
     night.add()
     assert night.request("POST", "/api/schedules", CHORE, night.runner.orders[0].token).status_code == 403

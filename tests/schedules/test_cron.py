@@ -2,9 +2,9 @@ from datetime import datetime
 
 import pytest
 
-from tilldawn.clock import DAY
-from tilldawn.errors import Invalid
-from tilldawn.schedules.cron import MOST_COUNTED, Cron
+from tilldawn.core.clock import DAY
+from tilldawn.core.errors import Invalid
+from tilldawn.triggers.schedules.cron import MAX_COUNTED, Cron
 
 
 def at(text):
@@ -43,7 +43,7 @@ def test_an_hourly_schedule_keeps_its_pace_through_the_change():
 def test_years_of_missed_minutes_are_not_gone_through():
     first = at("2030-01-01T00:00Z")
     cron, now = Cron.parse("* * * * *", "UTC", first), first + 3650 * DAY + 59
-    assert (cron.count(first, now), cron.latest(first, now)) == (MOST_COUNTED, now - 59)
+    assert (cron.count(first, now), cron.latest(first, now)) == (MAX_COUNTED, now - 59)
 
 
 def test_the_latest_time_may_be_long_ago():

@@ -1,12 +1,9 @@
 """The night begins at 22:00 UTC."""
 
-from tests.support import sqlite_only
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.messages import Outcome
-
-pytestmark = sqlite_only
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.protocol.messages import Outcome
 
 
 def hourly(night, token=None, **card):

@@ -9,8 +9,8 @@ import pytest
 from tests.support import eventually
 from tests.support.clocks import time_zone
 from tests.support.night import Plan
-from tilldawn.clock import DAY, HOUR
-from tilldawn.messages import Usage
+from tilldawn.core.clock import DAY, HOUR
+from tilldawn.protocol.usage import Usage
 
 
 @pytest.fixture
@@ -27,9 +27,10 @@ def at(day_and_time):
     return datetime.fromisoformat(f"2030-{day_and_time}").timestamp()
 
 
+@pytest.mark.contract
 def test_a_week_with_a_clock_change_a_restart_and_a_daily_budget(berlin, begin_night):
     def script(order):
-        return Plan(usage=Usage(tokens=1000, cost_usd=6 if order.recipe.model == "large" else 1))
+        return Plan(usage=Usage(tokens=1000, cost_usd=6 if order.options.model == "large" else 1))
 
     def until(moment):
         night.pass_time(at(moment) - night.clock.now(), stride=DAY)

@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 
 from tests.support import eventually
-from tilldawn.client import NoServer, Refused
+from tilldawn.client import ApiError, NoServer
 
 # Whoever finds its card's lock taken is a second live run.
 ALONE = "exec 9> $LEDGER/$TILLDAWN_CARD.lock; flock -n 9 || echo $TILLDAWN_CARD >> $LEDGER/doubled; "
@@ -35,7 +35,7 @@ def patiently(request, *args, **options):
     def answer():
         try:
             return [request(*args, **options)]
-        except (NoServer, Refused) as error:
+        except (NoServer, ApiError) as error:
             assert getattr(error, "status", 503) == 503, error
 
     return eventually(answer, 120)[0]
@@ -61,7 +61,7 @@ class Soak:
 
     def _read_stream(self):
         while self._reading:
-            with suppress(NoServer, Refused):
+            with suppress(NoServer, ApiError):
                 for event in self.api.stream(self.streamed[-1]["id"] if self.streamed else 0):
                     self.streamed += [event] if event else []
             time.sleep(0.1)
@@ -88,7 +88,7 @@ class Soak:
 
     def _storm(self):
         world = self.world
-        kills = [world.kill_server, world.kill_runner, world.kill_keeper, world.kill_keeper]
+        kills = [world.kill_server, world.kill_runner, world.kill_supervisor, world.kill_supervisor]
         others = [world.restart_database, world.jump_clock, *[world.fill_disk] * world.has_own_disk]
         plan = [*itertools.islice(itertools.cycle(kills), self.kills), *others * (1 + self.kills // 50)]
         self.rng.shuffle(plan)

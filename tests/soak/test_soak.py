@@ -1,8 +1,11 @@
 import psutil
+import pytest
 
 from tests.soak.soak import ALONE, Soak
 from tests.soak.world import World
 from tests.support import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak(tmp_path):
@@ -12,7 +15,7 @@ def test_a_short_soak(tmp_path):
 
 
 def test_the_soak_finds_a_planted_fault(tmp_path):
-    """With the fault, a killed keeper's processes are left alive."""
+    """With the fault, a killed supervisor's processes are left alive."""
     with World(tmp_path, fault=True) as world:
         world.open()
         shell = world.ledger / "shell"

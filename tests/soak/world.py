@@ -26,7 +26,7 @@ host_gap = 0
 [oversight]
 min_free_mb = 10
 """
-FAULT = "from tilldawn.runner.keeper import tree; tree.kill_strays = lambda *_: None"
+FAULT = "from tilldawn.runner.supervisor import tree; tree.kill_strays = lambda *_: None"
 
 
 class Page(QuietHandler):
@@ -72,11 +72,11 @@ class World(ExitStack):
     def _start_runner(self, *flags):
         self.runner.launch("runner", "up", "--slots", 2, *flags)
 
-    def keepers(self):
+    def supervisors(self):
         found = []
         for process in (*self.server.processes(), *self.runner.processes()):
             with suppress(psutil.Error):
-                if process.cmdline()[-1:] == ["tilldawn.runner.keeper"]:
+                if process.cmdline()[-1:] == ["tilldawn.runner.supervisor"]:
                     found.append(process)
         return found
 
@@ -88,10 +88,10 @@ class World(ExitStack):
         self.runner.kill()
         self._start_runner()
 
-    def kill_keeper(self, rng):
-        """Or a nursery, which looks the same."""
+    def kill_supervisor(self, rng):
+        """Or a fork server, which looks the same."""
         with suppress(psutil.NoSuchProcess):
-            rng.choice(eventually(self.keepers)).kill()
+            rng.choice(eventually(self.supervisors)).kill()
 
     def restart_database(self, rng):
         self.postgres.kill()

@@ -5,10 +5,6 @@ import time
 
 import pytest
 
-sqlite_only = pytest.mark.parametrize("new_db_url", ["sqlite"], indirect=True)
-"""For what does not depend on the database, or whose queries other tests try on both."""
-postgres_only = pytest.mark.parametrize("new_db_url", ["postgres"], indirect=True)
-
 
 def need(program, path=None):
     """Skips the test, and says why, unless the program is there."""

@@ -3,8 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.support.night import Plan, ScriptedRunner
-from tilldawn.messages import Allow, Order, Outcome, Progress, Usage
+from tests.support.night import Order, Plan, ScriptedRunner
+from tilldawn.protocol.jobs import Job
+from tilldawn.protocol.messages import Allow, Outcome, Progress
+from tilldawn.protocol.usage import Usage
 
 
 @dataclass
@@ -34,8 +36,8 @@ class MeteredRunner(ScriptedRunner):
 
     def receive(self, message):
         self._work()
-        if isinstance(message, Order | Allow):
-            self.allowances[message.run] = message.allowance
+        if isinstance(message, Job | Allow):
+            self.allowances[message.run] = (Order(message) if isinstance(message, Job) else message).allowance
         super().receive(message)
 
     def due(self):

@@ -9,10 +9,15 @@ from datetime import UTC, datetime
 import httpx2
 
 from tilldawn.api.app import create_app
-from tilldawn.clock import Clock
 from tilldawn.config import Settings
-from tilldawn.home import Home
-from tilldawn.messages import Capacity, Ended, Hello, Order, Outcome, Progress, Receipt, Stop, Usage
+from tilldawn.core.clock import Clock
+from tilldawn.core.home import Home
+from tilldawn.protocol.jobs import Job
+from tilldawn.protocol.messages import Ack, Capacity, Ended, Hello, Outcome, Progress, Stop
+from tilldawn.protocol.usage import Usage
+from tilldawn.runner.steps.agent import AgentResult
+from tilldawn.runner.steps.check import CheckResult
+from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.server.main import assemble
 
 EVENING = datetime(2030, 3, 4, 22, tzinfo=UTC).timestamp()
@@ -55,6 +60,34 @@ def fails(error, seconds=60, outcome=Outcome.ERROR, **ending):
     return Plan(seconds, outcome, error, changed=False, works_after=None, ending=ending)
 
 
+class Order:
+    """A job, with the fields of its agent step and of its workspace at hand."""
+
+    def __init__(self, job):
+        self.job, self.agent_step = job, next((step for step in job.steps if step.kind == "agent"), None)
+        self.check_only = self.agent_step is None
+        self.title = next((step.title for step in job.steps if step.kind == "commit"), None)
+        self.score_base = any(step.kind == "score" and step.of_base for step in job.steps)
+
+    def __getattr__(self, name):
+        return getattr(
+            next(each for each in (self.job, self.job.workspace, self.agent_step) if hasattr(each, name)),
+            name,
+        )
+
+
+def ended(*, scores=(), **fields):
+    """An `Ended` message, with the fields of its steps' results given beside its own."""
+
+    def result(kind):
+        return kind(
+            **{name: fields.pop(name) for name in kind.model_fields.keys() & fields.keys() - {"usage"}}
+        )
+
+    results = [*map(result, (AgentResult, CommitResult, CheckResult)), *scores]
+    return Ended(**fields, results=results)
+
+
 @dataclass
 class Live:
     order: Order
@@ -92,13 +125,14 @@ class ScriptedRunner:
 
     def receive(self, message):
         live = self.live.get(message.run)
-        if isinstance(message, Order) and not live:
-            assert all(other.ended or other.order.card != message.card for other in self.live.values())
-            self.live[message.run] = Live(message, self.script(message), self.clock.now())
+        if isinstance(message, Job) and not live:
+            order = Order(message)
+            assert all(other.ended or other.order.folder != order.folder for other in self.live.values())
+            self.live[message.run] = Live(order, self.script(order), self.clock.now())
             self.history.append(self.live[message.run])
         elif isinstance(message, Stop) and live and not live.ended:
             self.end(live, outcome=Outcome.STOPPED, error=None, at=self.clock.now())
-        elif isinstance(message, Receipt):
+        elif isinstance(message, Ack):
             self.live.pop(message.run, None)
 
     def due(self):
@@ -121,12 +155,12 @@ class ScriptedRunner:
         plan = live.plan
         said = {"outcome": plan.outcome, "error": plan.error, "changed": plan.changed, "usage": plan.usage}
         said |= {"has_work": plan.changed or live.order.has_work, **plan.ending, **changes}
-        live.ended = Ended(**self._so_far(live, at) | said, at=at)
+        live.ended = ended(**self._so_far(live, at) | said, at=at)
         self.send(live.ended)
 
     def _so_far(self, live, now):
         age, works_after = now - live.began, live.plan.works_after
-        calls = int(works_after is not None and age >= works_after) if live.order.recipe.agent else None
+        calls = int(works_after is not None and age >= works_after) if live.order.options.agent else None
         times = {"seconds": age, "agent_seconds": age, "agent_started_at": live.began}
         return {"run": live.order.run, "tool_calls": calls, **times}
 

@@ -8,36 +8,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.watches.site import atom
-from tilldawn.watches import compare, diff, extract, patterns
-from tilldawn.watches.content import Body, Lens
-from tilldawn.watches.failure import Failure
+from tilldawn.triggers.watches.failure import PollFailure
+from tilldawn.triggers.watches.parsing import compare, diff, extract, patterns
+from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
 
 HTML = "text/html; charset=utf-8"
 
 
 def body(content, content_type=HTML):
     content = getattr(content, "body", content)
-    return Body(
+    return ResponseBody(
         content.encode() if isinstance(content, str) else content, content_type, "http://site.test/a/"
     )
 
 
-def seen(content, content_type=HTML, **lens):
-    preview = compare.preview(*[body(content, content_type)] * 2, Lens(**lens))
+def seen(content, content_type=HTML, **selector):
+    preview = compare.preview(*[body(content, content_type)] * 2, Selector(**selector))
     return preview.kind, preview.text
 
 
-def change(*versions, content_type=HTML, **lens):
+def change(*versions, content_type=HTML, **selector):
     """That of the last version, after the others were accepted."""
     baseline = None
     for version in versions:
-        reading = compare.read(body(version, content_type), Lens(**lens), baseline)
+        reading = compare.read(body(version, content_type), Selector(**selector), baseline)
         baseline = reading.baseline or baseline
     return reading.change
 
 
 def failure(*versions, **options):
-    with pytest.raises(Failure) as raised:
+    with pytest.raises(PollFailure) as raised:
         change(*versions, **options)
     return raised.value.reason
 
@@ -72,9 +72,9 @@ def test_link_targets_count_on_request():
 
 
 def test_ignore_masks_only_the_match():
-    lens = {"ignore": (r"token=\w+",)}
-    assert change("<p>10 € token=a", "<p>10 € token=b", **lens) is None
-    assert change("<p>10 € token=a", "<p>12 € token=b", **lens).diff == "-10 €\n+12 €"
+    selector = {"ignore": (r"token=\w+",)}
+    assert change("<p>10 € token=a", "<p>10 € token=b", **selector) is None
+    assert change("<p>10 € token=a", "<p>12 € token=b", **selector).diff == "-10 €\n+12 €"
 
 
 def test_a_pattern_that_would_never_end_is_a_failure(monkeypatch):
@@ -230,9 +230,9 @@ def test_what_is_ignored_does_not_make_an_entry_new(tag):
     def feed(visit, *titles):
         return rss(*(f"<title>{title}</title><{tag}>http://site.test/?s={visit}</{tag}>" for title in titles))
 
-    lens = {"ignore": (r"s=\d+",)}
-    assert change(feed(1, "v1", "v2"), feed(2, "v2"), **lens) is None
-    added = change(feed(1, "v1"), feed(2, "v2", "v1"), **lens).diff
+    selector = {"ignore": (r"s=\d+",)}
+    assert change(feed(1, "v1", "v2"), feed(2, "v2"), **selector) is None
+    added = change(feed(1, "v1"), feed(2, "v2", "v1"), **selector).diff
     assert ("+v2" in added, "v1" in added) == (True, False)
 
 
@@ -257,13 +257,13 @@ def test_a_fragment_without_a_type_is_a_page_and_a_source_file_is_not():
 
 
 def test_a_small_answer_cannot_grow_without_bound(monkeypatch):
-    monkeypatch.setattr(extract, "LARGEST_TEXT", 10_000)
+    monkeypatch.setattr(extract, "MAX_TEXT", 10_000)
     nested = "[" * 150 + "]" * 150
     assert failure(nested) == failure(nested, select="$..a") == "too_large"
 
 
 def test_a_number_past_all_bounds_is_a_flaw_in_a_jsonpath():
-    assert "is no JSONPath" in compare.flaw(Lens("$[?@.a==1e999999]"))
+    assert "is no JSONPath" in compare.flaw(Selector("$[?@.a==1e999999]"))
 
 
 def test_entries_that_share_a_link_come_and_go_one_by_one():

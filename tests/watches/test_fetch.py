@@ -15,11 +15,11 @@ from tests.support.night import EVENING, SimulatedClock
 from tests.watches.site import Reply, redirect
 from tests.watches.watching import SETTINGS
 from tilldawn.config.watches import WatchesSettings
-from tilldawn.watches.answers import LARGEST_BODY
-from tilldawn.watches.failure import Failure
-from tilldawn.watches.fetch import Fetcher
-from tilldawn.watches.guard import Guard
-from tilldawn.watches.options import Target
+from tilldawn.triggers.watches.failure import PollFailure
+from tilldawn.triggers.watches.fetching.address_guard import AddressGuard
+from tilldawn.triggers.watches.fetching.fetch import HttpFetcher
+from tilldawn.triggers.watches.fetching.responses import MAX_BODY
+from tilldawn.triggers.watches.options import Target
 
 SECRET = {"X-Key": "hush"}
 
@@ -28,12 +28,12 @@ def fetch_each(urls, known=None, headers=None, timeout=60, **settings):
     """With one fetcher. Returns each answer or failure."""
 
     async def run():
-        fetcher, results = Fetcher(WatchesSettings(**SETTINGS | settings), SimulatedClock()), []
+        fetcher, results = HttpFetcher(WatchesSettings(**SETTINGS | settings), SimulatedClock()), []
         for url in urls:
             try:
                 target = Target(url=url, headers=headers or {}, fetch_timeout=timeout)
                 results.append(await fetcher.fetch(target, known))
-            except Failure as failure:
+            except PollFailure as failure:
                 results.append(failure)
         await fetcher.close()
         return results
@@ -107,7 +107,7 @@ def test_a_mixed_answer_is_refused_before_any_request(site, dns, addresses):
 
 
 def test_the_socket_is_guarded_even_if_the_url_was_let_through(site, monkeypatch):
-    monkeypatch.setattr(Guard, "check_url", lambda self, url: None)
+    monkeypatch.setattr(AddressGuard, "check_url", lambda self, url: None)
     assert fetch(site.url(), allow=[]).reason == "ssrf_blocked"
     assert site.requests == []
 
@@ -216,8 +216,8 @@ def test_size_counts_after_decompression(site):
     def packed(size):
         return Reply(gzip.compress(b"x" * size, 1), headers={"Content-Encoding": "gzip"})
 
-    site["/fits"], site["/over"], site["/bomb"] = map(packed, (LARGEST_BODY, LARGEST_BODY + 1, 100 << 20))
-    assert len(fetch(site.url("/fits")).body.data) == LARGEST_BODY
+    site["/fits"], site["/over"], site["/bomb"] = map(packed, (MAX_BODY, MAX_BODY + 1, 100 << 20))
+    assert len(fetch(site.url("/fits")).body.data) == MAX_BODY
 
     tracemalloc.start()
     reasons = [fetch(site.url(path)).reason for path in ("/bomb", "/over")]
@@ -225,7 +225,7 @@ def test_size_counts_after_decompression(site):
     tracemalloc.stop()
 
     assert reasons == ["too_large"] * 2
-    assert peak < 5 * LARGEST_BODY
+    assert peak < 5 * MAX_BODY
 
 
 @pytest.mark.parametrize(

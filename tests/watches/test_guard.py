@@ -4,8 +4,8 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from tilldawn.watches.failure import Failure
-from tilldawn.watches.guard import Guard, parse_url
+from tilldawn.triggers.watches.failure import PollFailure
+from tilldawn.triggers.watches.fetching.address_guard import AddressGuard, parse_url
 
 PRIVATE = """
     0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.127.255.255 127.0.0.1 127.255.0.1 169.254.1.1 172.16.0.1
@@ -21,20 +21,20 @@ PUBLIC = """
 
 def verdict(url, *allow):
     try:
-        Guard([ip_network(network) for network in allow]).check_url(parse_url(url))
-    except Failure as failure:
+        AddressGuard([ip_network(network) for network in allow]).check_url(parse_url(url))
+    except PollFailure as failure:
         return failure.reason
     return "allowed"
 
 
 def test_only_public_addresses_pass():
     addresses = PRIVATE.split() + PUBLIC.split()
-    assert [each for each in addresses if Guard([]).permits(ip_address(each))] == PUBLIC.split()
+    assert [each for each in addresses if AddressGuard([]).permits(ip_address(each))] == PUBLIC.split()
 
 
 def test_one_private_answer_refuses_all():
-    with pytest.raises(Failure, match="mixed.test leads to 10.0.0.1, a private address"):
-        Guard([]).check_addresses("mixed.test", map(ip_address, ["1.1.1.1", "10.0.0.1"]))
+    with pytest.raises(PollFailure, match="mixed.test leads to 10.0.0.1, a private address"):
+        AddressGuard([]).check_addresses("mixed.test", map(ip_address, ["1.1.1.1", "10.0.0.1"]))
 
 
 @pytest.mark.parametrize(

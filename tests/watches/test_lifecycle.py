@@ -1,10 +1,12 @@
 """Adding, editing and ending watches, and what a limited token may do with them."""
 
-from tests.support import sqlite_only
+import pytest
+
 from tests.watches.site import redirect
-from tilldawn.clock import HOUR
+from tilldawn.core.clock import HOUR
 
 
+@pytest.mark.contract
 def test_the_first_poll_is_a_baseline_and_a_change_makes_a_card(watching):
     watch = watching.add("<p>v1", name="releases", project="shop", card={"check": "make test"})
     assert (watching.statuses(watch), watching.cards()) == (["baseline"], [])
@@ -17,10 +19,9 @@ def test_the_first_poll_is_a_baseline_and_a_change_makes_a_card(watching):
     assert (card["title"], card["project"]) == ("Upgrade", "shop")
     assert [event["actor"] for event in watching.night.events("card.added")] == ["watch releases"]
     [order] = watching.night.runner.orders
-    assert (order.recipe.check, order.attachments) == ("make test", {"change.diff": " v1\n+v2\n"})
+    assert (order.options.check, order.attachments) == ("make test", {"change.diff": " v1\n+v2\n"})
 
 
-@sqlite_only
 def test_a_bad_watch_is_refused_at_once(watching):
     for fields, code in [
         ({"url": "http://127.0.0.2/"}, "ssrf_blocked"),
@@ -83,7 +84,6 @@ def test_only_edits_to_what_is_compared_start_a_new_baseline(watching):
     assert watching.cards() == []
 
 
-@sqlite_only
 def test_a_new_interval_applies_at_once(watching):
     watch = watching.add("a", every="1d")
     watching.wait(600)
@@ -94,7 +94,6 @@ def test_a_new_interval_applies_at_once(watching):
     assert len(watching.polls(watch)) == 2
 
 
-@sqlite_only
 def test_a_pause_loses_no_change_and_an_end_is_final(watching):
     watch = watching.add("a")
     watching.act(watch, "pause")
@@ -112,7 +111,6 @@ def test_a_pause_loses_no_change_and_an_end_is_final(watching):
     assert watching.edit(watch, name="x").status_code == 409
 
 
-@sqlite_only
 def test_secret_headers_are_sent_but_never_shown_or_taken_elsewhere(watching, new_site):
     watch = watching.add("a", project="shop", headers={"X-Key": "hush"})
     watching.poll(watch, "b")
@@ -149,7 +147,6 @@ def test_a_limited_token_sees_only_its_projects(watching):
     assert 'tilldawn_watches{status="active"} 1.0' in night.request("GET", "/metrics", token=guest).text
 
 
-@sqlite_only
 def test_a_limited_token_gains_nothing_through_a_watch(watching):
     guest, command = watching.night.token("guest", projects=["shop"]), {"run": "true"}
     assert watching.refusal(guest, project="shop", card={"network": True}) == (403, "owner_only")
@@ -167,7 +164,6 @@ def test_a_limited_token_gains_nothing_through_a_watch(watching):
     assert [watching.night.card(card)["confined"] for card in cards] == [False, True, True]
 
 
-@sqlite_only
 def test_a_limited_watch_does_not_steer_a_card_that_was_granted_more(watching):
     guest = watching.night.token("guest", projects=["shop"])
     watch = watching.add("a", token=guest, project="shop", follow_up=True, card={"draft": True})
@@ -180,7 +176,6 @@ def test_a_limited_watch_does_not_steer_a_card_that_was_granted_more(watching):
     assert watching.poll(watch, "d")["card"] not in (None, card)
 
 
-@sqlite_only
 def test_try_shows_what_is_compared_and_what_moved_behind_the_same_guard(watching):
     site = watching.site
     site["/"] = lambda _: f"<p>Release 1<p>Visitor {len(site.requests)}"
@@ -197,7 +192,6 @@ def test_try_shows_what_is_compared_and_what_moved_behind_the_same_guard(watchin
     assert trial().json()["reason"] == "ssrf_blocked"
 
 
-@sqlite_only
 def test_null_gives_any_option_its_default_back(watching):
     options = {"name": "x", "every": 60, "ignore": ["a"], "headers": {"X-Key": "hush"}, "links": True}
     watch = watching.add("ab", **options, card={"timeout": "1h", "priority": 3})

@@ -7,14 +7,13 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from tests.support import sqlite_only
 from tests.support.night import fails
 from tests.watches.site import Reply
-from tilldawn.clock import DAY, HOUR
-from tilldawn.errors import Unavailable
-from tilldawn.messages import Outcome
-from tilldawn.watches import claims, delivery, polls
-from tilldawn.watches.answers import LARGEST_BODY
+from tilldawn.core.clock import DAY, HOUR
+from tilldawn.core.errors import Unavailable
+from tilldawn.protocol.messages import Outcome
+from tilldawn.triggers.watches import claims, delivery, polls
+from tilldawn.triggers.watches.fetching.responses import MAX_BODY
 
 
 def tagged(text, tag):
@@ -22,6 +21,7 @@ def tagged(text, tag):
     return lambda asked: Reply(status=304) if asked.headers["If-None-Match"] == tag else reply
 
 
+@pytest.mark.contract
 def test_a_change_in_the_cooldown_is_reported_when_that_ends_despite_etag_and_restart(watching):
     watch = watching.add(tagged("<p>1", "a"))
     watching.poll(watch, tagged("<p>1<p>2", "b"))
@@ -51,7 +51,6 @@ def test_the_cap_holds_until_midnight_utc_across_a_restart(begin_watching):
     assert (len(watching.cards()), watching.get(watch)["cards_today"]) == (25, 1)
 
 
-@sqlite_only
 def test_a_server_that_always_answers_304_is_found_out(watching):
     watch = watching.add(tagged("old", "stuck"))
     watching.site["/"] = tagged("new", "stuck")
@@ -62,10 +61,9 @@ def test_a_server_that_always_answers_304_is_found_out(watching):
     assert watching.statuses(watch)[-1] == "changed"
 
 
-@sqlite_only
 def test_failures_keep_the_baseline_and_nothing_of_the_answer(watching):
     watch = watching.add("<p id=v>1", select="#v")
-    pages = [Reply("<p id=v>LEAK", 500), "", "<p>LEAK", "<p id=v>1" + " " * LARGEST_BODY + "LEAK"]
+    pages = [Reply("<p id=v>LEAK", 500), "", "<p>LEAK", "<p id=v>1" + " " * MAX_BODY + "LEAK"]
 
     failed = [watching.poll(watch, page) for page in pages]
 
@@ -78,7 +76,6 @@ def test_failures_keep_the_baseline_and_nothing_of_the_answer(watching):
             assert b"LEAK" not in file.read()
 
 
-@sqlite_only
 def test_a_host_that_no_resolver_takes_is_an_invalid_url(watching):
     watch = watching.add(url=f"http://{'a' * 64}.test/")  # a label is at most 63 letters, so nothing is asked
     assert watching.get(watch)["last_poll"]["reason"] == "invalid_url"
@@ -106,7 +103,6 @@ def test_lasting_failure_alerts_once_and_recovery_once(watching):
     assert told() == ["alert.raised", "alert.resolved"]
 
 
-@sqlite_only
 def test_a_change_that_cannot_become_a_card_waits_until_it_can(watching, repo, tmp_path):
     watch = watching.add("a", card={"repo": str(tmp_path / "shop")})
     shutil.move(tmp_path / "shop", tmp_path / "away")
@@ -144,7 +140,6 @@ def test_poll_baseline_and_card_commit_together_with_one_retry(watching, monkeyp
     assert watching.night.card(card["id"])["prompt"].count("has changed") == 1
 
 
-@sqlite_only
 def test_a_page_cannot_break_out_of_its_fence(watching):
     watch = watching.add(Reply("a", type="text/plain"))
     [earlier] = re.findall(
@@ -178,7 +173,6 @@ def test_old_polls_and_ended_watches_are_forgotten(watching):
     assert watching.diff(watching.poll(kept, "b")) == "-a\n+b"
 
 
-@sqlite_only
 def test_history_pages_in_both_directions(watching):
     watch = watching.add("a")
     ids = [watching.poll(watch)["id"] for _ in range(3)]
@@ -192,7 +186,6 @@ def test_history_pages_in_both_directions(watching):
     assert listed(f"order=newest&after={ids[1]}") == ([ids[0]], None)
 
 
-@sqlite_only
 def test_an_unmatched_change_moves_the_baseline_so_that_a_return_is_noticed(watching):
     watch = watching.add("In stock", require="In stock")
     assert watching.poll(watch, "Sold out")["status"] == "changed_unmatched"
@@ -222,7 +215,6 @@ def test_follow_ups_go_to_the_open_card_and_count_toward_the_limits(begin_watchi
     assert [each["state"] for each in watching.cards()] == ["done", "draft"]
 
 
-@sqlite_only
 def test_a_tripped_card_gets_no_follow_up(begin_watching):
     watching = begin_watching(lambda order: fails("No such model", outcome=Outcome.FATAL))
     watch = watching.add("1", follow_up=True)
@@ -232,12 +224,13 @@ def test_a_tripped_card_gets_no_follow_up(begin_watching):
     assert watching.night.card(first)["state"] == "tripped"
 
 
-@sqlite_only
 def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other_its_poll(begin_watching):
     watching = begin_watching(retention=10)
     night, gone, kept = watching.night, watching.add("a"), watching.add()
     looks = [
-        polls.Look(night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged")
+        polls.PollResult(
+            night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged"
+        )
         for watch in (gone, kept)
     ]
     watching.act(gone, "end")
@@ -249,7 +242,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
 
 
 def test_diffs_do_not_pile_up_on_one_card(begin_watching, monkeypatch):
-    monkeypatch.setattr(delivery, "MOST_ATTACHED", 15)
+    monkeypatch.setattr(delivery, "MAX_ATTACHED", 15)
     watching = begin_watching(cooldown=0)
     watch = watching.add("1", follow_up=True, card={"draft": True})
     assert [watching.poll(watch, page)["card"] for page in "2345"] == [1, 1, 2, 2]

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support import eventually, postgres_only
+import pytest
+
+from tests.support import eventually
 from tests.watches.site import atom
 from tests.watches.watching import CONFIG
-from tilldawn.watches.poller import MOST_AT_WORK
+from tilldawn.triggers.watches.poller import MAX_AT_WORK
 
 
 def add(server, url):
@@ -17,6 +19,7 @@ def statuses(server, watch):
     return [poll["status"] for poll in server.api.each(f"/api/watches/{watch}/polls")]
 
 
+@pytest.mark.contract
 def test_from_a_release_to_finished_work(new_server, db_url, site, repo, tmp_path):
     server = new_server(CONFIG).start("--db", db_url)
     site["/feed"] = atom("v1")
@@ -37,7 +40,7 @@ def test_from_a_release_to_finished_work(new_server, db_url, site, repo, tmp_pat
     assert "Traceback" not in server.log
 
 
-@postgres_only
+@pytest.mark.postgres
 def test_two_servers_make_one_poll_and_one_card(new_server, db_url, site):
     first, second = (new_server(CONFIG).start("--db", db_url, "--slots", 0) for _ in range(2))
     paths = [f"/{number}" for number in range(60)]
@@ -113,7 +116,7 @@ def test_more_silent_sites_than_places_hold_up_no_other(new_server, site):
     server = new_server(CONFIG).start()
     site["/slow"], site["/quick"] = site.gated("slow"), "quick"
     silent = {"url": site.url("/slow"), "fetch_timeout": 60, "card": {"prompt": "x", "run": ":"}}
-    server.api.post("/api/watches", [silent] * (MOST_AT_WORK + 10))
+    server.api.post("/api/watches", [silent] * (MAX_AT_WORK + 10))
 
     quick = add(server, site.url("/quick"))
 

@@ -7,13 +7,13 @@ from datetime import datetime
 import psutil
 import pytest
 
-from tests.support import sqlite_only
 from tests.support.night import EVENING
 from tests.watches.site import Reply
-from tilldawn.clock import HOUR
-from tilldawn.watches import claims, parsers, poller
-from tilldawn.watches.content import Body, Lens
-from tilldawn.watches.failure import Failure
+from tilldawn.core.clock import HOUR
+from tilldawn.triggers.watches import claims, poller
+from tilldawn.triggers.watches.failure import PollFailure
+from tilldawn.triggers.watches.parsing import pool
+from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
 
 
 def times(watching, watch):
@@ -26,6 +26,7 @@ def add_many(watching, count, **fields):
     return [watch["id"] for watch in added]
 
 
+@pytest.mark.contract
 def test_requests_to_one_host_are_spaced_and_others_do_not_wait(begin_watching, new_site):
     watching = begin_watching(host_gap=1)
     crowd = add_many(watching, 60)
@@ -37,6 +38,7 @@ def test_requests_to_one_host_are_spaced_and_others_do_not_wait(begin_watching, 
     assert (figures["due"], figures["longest_overdue"]) == (56, pytest.approx(3.5))
 
 
+@pytest.mark.contract
 def test_retry_after_rests_that_host_only_and_survives_a_restart(watching, new_site):
     other = new_site()
     other["/"] = "b"
@@ -51,6 +53,7 @@ def test_retry_after_rests_that_host_only_and_survives_a_restart(watching, new_s
     assert times(watching, elsewhere) == [0, 60, 120, 180]
 
 
+@pytest.mark.contract
 def test_claims_come_in_batches_never_overlap_and_lapse(watching):
     night = watching.night
     night.frozen.add("watches")
@@ -68,7 +71,6 @@ def test_claims_come_in_batches_never_overlap_and_lapse(watching):
     assert len(watching.site.requests) == 70
 
 
-@sqlite_only
 def test_a_pass_ends_with_its_budget_and_the_rest_stay_due(watching, monkeypatch):
     monkeypatch.setattr(poller, "SILENCE", HOUR)  # or a busy machine would make room for the rest
     night, site = watching.night, watching.site
@@ -92,7 +94,6 @@ def test_a_pass_ends_with_its_budget_and_the_rest_stay_due(watching, monkeypatch
     assert (figures["due"], figures["polls_24h"]["baseline"], len(site.requests)) == (0, 150, 150)
 
 
-@sqlite_only
 def test_a_poll_is_dropped_if_its_watch_was_edited_meanwhile(watching):
     night, site = watching.night, watching.site
     watch = watching.add("a")
@@ -114,26 +115,26 @@ def test_a_poll_is_dropped_if_its_watch_was_edited_meanwhile(watching):
 
 
 class TestParsers:
-    ENDLESS = Body(f'["{"a" * 80}!"]'.encode(), None, ""), Lens('$[?match(@, "(a|aa)+")]'), None
-    PLAIN = Body(b"text", None, ""), Lens(), None
+    ENDLESS = ResponseBody(f'["{"a" * 80}!"]'.encode(), None, ""), Selector('$[?match(@, "(a|aa)+")]'), None
+    PLAIN = ResponseBody(b"text", None, ""), Selector(), None
 
     @pytest.fixture
     async def begin(self):
         made = []
-        yield lambda budget: made.append(parsers.Parsers(budget)) or made[-1]
+        yield lambda budget: made.append(pool.Parsers(budget)) or made[-1]
         for each in made:
             await each.close()
 
     @pytest.mark.anyio
     async def test_a_job_that_never_ends_is_killed(self, begin):
         pool = begin(0.5)
-        with pytest.raises(Failure, match="Parsing took over 0.5s"):
+        with pytest.raises(PollFailure, match="Parsing took over 0.5s"):
             await pool.read(*self.ENDLESS)
         assert (await pool.read(*self.PLAIN)).baseline
 
     @pytest.mark.anyio
     async def test_others_pass_a_slow_job_and_a_crash_fails_only_its_own(self, begin, monkeypatch):
-        monkeypatch.setattr(parsers, "SLOW_JOB", 0.01)
+        monkeypatch.setattr("tilldawn.triggers.watches.parsing.pool.SLOW_JOB", 0.01)
         pool, before = begin(600), set(psutil.Process().children())
         await pool.read(*self.PLAIN)
         [process] = set(psutil.Process().children()) - before
@@ -143,10 +144,10 @@ class TestParsers:
         assert (await pool.read(*self.PLAIN)).baseline
         assert not endless.done()
         process.send_signal(signal.SIGKILL)
-        with pytest.raises(Failure, match="ended with status -9"):
+        with pytest.raises(PollFailure, match="ended with status -9"):
             await endless
 
     @pytest.mark.anyio
     async def test_nesting_without_end_is_too_large(self, begin):
-        with pytest.raises(Failure, match="too deeply nested"):
-            await begin(60).read(Body(b"[" * 1_000_000, None, ""), Lens(), None)
+        with pytest.raises(PollFailure, match="too deeply nested"):
+            await begin(60).read(ResponseBody(b"[" * 1_000_000, None, ""), Selector(), None)

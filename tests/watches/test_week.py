@@ -5,16 +5,17 @@ from collections import Counter
 from datetime import datetime
 from itertools import pairwise
 
-from tests.support import sqlite_only
+import pytest
+
 from tests.watches.site import Reply, atom
-from tilldawn.clock import HOUR
+from tilldawn.core.clock import HOUR
 
 STEP = 6 * HOUR
 COOLDOWN = 7 * HOUR
 BUSY, BROKEN = 0, 39
 
 
-@sqlite_only
+@pytest.mark.slow
 def test_every_release_is_reported_once_and_each_changelog_has_one_branch(begin_watching, repo, tmp_path):
     watching = begin_watching(cooldown=COOLDOWN, daily_cap=2)
     night, site = watching.night, watching.site

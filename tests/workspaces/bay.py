@@ -14,7 +14,7 @@ from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import Git
 from tilldawn.workspaces.engine import Engine
 from tilldawn.workspaces.pace import QUIET
-from tilldawn.workspaces.reader import Target
+from tilldawn.workspaces.reader import SnapshotTarget
 from tilldawn.workspaces.store import Store
 
 needs_events = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
@@ -43,7 +43,7 @@ class Bay:
         """Follows and views it, and returns its key."""
         checkout = Checkout.around(Path(repo))
         self.keys.append(len(self.keys) + 1)
-        self.engine.follow(self.keys[-1], Target(checkout.path, checkout.git_dir, base))
+        self.engine.follow(self.keys[-1], SnapshotTarget(checkout.path, checkout.git_dir, base))
         self.engine.view(self.keys[-1:])
         return self.keys[-1]
 

@@ -2,6 +2,8 @@ import json
 import os
 import urllib.request
 
+import pytest
+
 from tests.support import eventually
 from tests.support.repos import Repo
 from tilldawn.board.records import Card
@@ -13,6 +15,7 @@ def refusal(night, *request):
     return response.status_code, response.json()["code"]
 
 
+@pytest.mark.contract
 def test_registering_is_whole_or_nothing_and_lasts(night, repo, tmp_path):
     night.frozen.add("snapshots")
     (repo.path / "src").mkdir()
@@ -36,6 +39,7 @@ def test_registering_is_whole_or_nothing_and_lasts(night, repo, tmp_path):
     assert night.get("/api/status")["workspaces"]["followed"] == 0
 
 
+@pytest.mark.contract
 def test_a_limited_token_sees_only_its_projects(night, repo, tmp_path):
     night.post("/api/workspaces", [{"path": str(repo)}, {"path": str(Repo.create(tmp_path / "bank"))}])
     token = night.post("/api/tokens", {"name": "ann", "projects": ["shop"]})["token"]
@@ -47,6 +51,7 @@ def test_a_limited_token_sees_only_its_projects(night, repo, tmp_path):
     assert night.get("/api/status", token)["workspaces"] is None
 
 
+@pytest.mark.contract
 def test_a_cards_worktree_is_a_workspace_until_it_is_cleaned(night, repo):
     card = night.add(repo=str(repo), draft=True)
 

@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.repos import Repo
 from tests.workspaces.bay import clone, needs_events, worktree
-from tilldawn.git import inotify
+from tilldawn.git.state import inotify
 from tilldawn.workspaces.engine import SWEEP_AGE, SWEEP_GAP
-from tilldawn.workspaces.pace import LONGEST_WAIT, QUIET, VIEW_LASTS
+from tilldawn.workspaces.pace import MAX_WAIT, QUIET, VIEW_LASTS
 
 pytestmark = needs_events
 
@@ -124,7 +124,7 @@ def test_writing_that_never_pauses_is_still_shown(bay, repo):
     bay.settle()
     writes = 0
     while not bay.store.get(key).dirty:
-        assert writes * QUIET / 2 < LONGEST_WAIT + QUIET
+        assert writes * QUIET / 2 < MAX_WAIT + QUIET
         repo.write({"log": "line\n" * (writes := writes + 1)})
         bay.run(bay.hear())
         bay.clock.advance(QUIET / 2)

@@ -23,7 +23,7 @@ def copy(repo):
 def test_each_repository_is_fetched_once_in_a_while_outside_the_gate(open_bay, repo, copy):
     bay = open_bay()
     key, _ = bay.follow(copy), bay.follow(worktree(copy, "topic"))
-    bay.run(bay.git.gate(copy.path / ".git").acquire())
+    bay.run(bay.git.repository_lock(copy.path / ".git").acquire())
     repo.commit({"new": "1\n"})
     assert [fetches(bay.settle(after=seconds)) for seconds in (9, 1, 170, 10)] == [0, 1, 0, 1]
     assert (bay.store.get(key).behind, bay.store.get(key).fetch_error) == (1, None)

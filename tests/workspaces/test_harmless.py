@@ -59,7 +59,7 @@ def test_a_read_leaves_the_index_alone_and_never_waits_for_the_gate(bay, repo):
     repo.write({"other": "2\n"})
     touch(repo.path / "README.md")
     before = stamp(repo.path / ".git/index"), stamp(repo.path / ".git")
-    bay.run(bay.git.gate(repo.path / ".git").acquire())
+    bay.run(bay.git.repository_lock(repo.path / ".git").acquire())
     assert bay.read(repo).files == 1
     assert (stamp(repo.path / ".git/index"), stamp(repo.path / ".git")) == before
     repo.git("status")

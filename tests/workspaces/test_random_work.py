@@ -9,7 +9,7 @@ import pytest
 from tests.support.repos import Repo
 from tests.workspaces.bay import clone, needs_events, worktree
 from tests.workspaces.plain import plain_snapshot
-from tilldawn.git.status import NO_FILE
+from tilldawn.git.state.status import NO_FILE
 from tilldawn.workspaces.snapshot import FACTS
 
 pytestmark = needs_events

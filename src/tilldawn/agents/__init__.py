@@ -1,18 +1,18 @@
 """One small module per agent program: its command line, its stream, and how it ended."""
 
+from tilldawn.agents.adapter import Adapter, Entry, parse_event
 from tilldawn.agents.claude import Claude
 from tilldawn.agents.codex import Codex
 from tilldawn.agents.command import Command
-from tilldawn.agents.program import Entry, Program, parse_event
 
-PROGRAMS: dict[str, Program] = {program.kind: program for program in (Claude(), Codex(), Command())}
+ADAPTERS: dict[str, Adapter] = {program.kind: program for program in (Claude(), Codex(), Command())}
 
 
 def entries(channel: str, text: str) -> list[Entry]:
     """One line of a run's log, as people read it."""
-    if channel in PROGRAMS and (event := parse_event(text)) is not None:
+    if channel in ADAPTERS and (event := parse_event(text)) is not None:
         try:
-            return list(PROGRAMS[channel].entries(event))
+            return list(ADAPTERS[channel].entries(event))
         except (LookupError, TypeError, AttributeError):
             pass  # a shape that is new to us is shown as it came
     return [Entry("note" if channel == "note" else "stderr" if channel == "err" else "output", text)]

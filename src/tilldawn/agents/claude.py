@@ -9,11 +9,22 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tilldawn.agents.adapter import (
+    TOOL_TIMEOUT,
+    Adapter,
+    AgentExit,
+    Entry,
+    Invocation,
+    Json,
+    OutputParser,
+    text_of,
+)
 from tilldawn.agents.errors import ErrorRule, first_match
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, text_of
-from tilldawn.agents.resets import reset_time
-from tilldawn.agents.walls import Walls, confined_bash
-from tilldawn.messages import Order, Outcome, Usage
+from tilldawn.agents.reset_times import reset_time
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Usage
+from tilldawn.sandbox.policy import SandboxPolicy
+from tilldawn.sandbox.wrappers import sandboxed_bash
 from tilldawn.usage.meters import ClaudeMeter, token_count
 
 # The first match decides. The values of `error`, `startup_failure_reason` and `terminal_reason`, and the
@@ -75,7 +86,7 @@ _MODEL_LIMIT = re.compile(r"seven_day_(opus|sonnet)")
 _TOTALS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-class ClaudeStream(Stream):
+class ClaudeParser(OutputParser):
     def __init__(self) -> None:
         super().__init__(ClaudeMeter())
         self.tool_calls = 0
@@ -92,7 +103,7 @@ class ClaudeStream(Stream):
     def on_event(self, event: Json) -> None:
         match event["type"], event.get("subtype"):
             case "system", "init":
-                self.conversation, self._model = text_of(event["session_id"]), text_of(event["model"])
+                self.session, self._model = text_of(event["session_id"]), text_of(event["model"])
             case "system", "api_retry":
                 self._retry = text_of(_retry_text(event))
             case "rate_limit_event", _:
@@ -123,31 +134,31 @@ class ClaudeStream(Stream):
         if 0 <= event["total_cost_usd"] < math.inf:
             self._totals = Usage(tokens=tokens, cost_usd=event["total_cost_usd"])
 
-    def usage(self, order: Order) -> Usage:
+    def usage(self, earlier: Usage) -> Usage:
         """Its own totals include earlier runs of the session, unless it has lost count of them."""
         if totals := self._totals:
-            before = Usage() if totals.tokens == self.meter.tokens else self.counted(order)
+            before = Usage() if totals.tokens == self.meter.tokens else earlier
             if (tokens := (totals.tokens or 0) - (before.tokens or 0)) >= self.meter.tokens:
                 cost = round((totals.cost_usd or 0) - (before.cost_usd or 0), 9)
                 return Usage(tokens=tokens, cost_usd=max(0, cost))
-        return super().usage(order)
+        return super().usage(earlier)
 
     def last_words(self) -> str | None:
         return self._retry or super().last_words()
 
-    def verdict(self, exit_code: int, now: float) -> Verdict:
+    def classify(self, exit_code: int, now: float) -> AgentExit:
         result = self._result if self.concluded else None
         if result and (not result.get("is_error") or result.get("subtype") == "error_max_turns"):
-            return Verdict(Outcome.FINISHED)
+            return AgentExit(Outcome.FINISHED)
         text = (result and self._error_text) or self.last_words()
         if result and result.get("subtype") == "error_max_budget_usd":
-            return Verdict(Outcome.STOPPED, used_allowance=True)
+            return AgentExit(Outcome.STOPPED, used_allowance=True)
         from_api = bool(result and self._error_kind)
         report = {**(result or {}), "error": from_api and self._error_kind, "api_text": from_api and text}
         report["stderr"] = text if not (from_api or self.meter.tokens) else None
         if rule := first_match(ERRORS, report):
             is_limit = rule.outcome is Outcome.LIMIT
-            return Verdict(
+            return AgentExit(
                 rule.outcome,
                 text,
                 resets_at=self._resets_at or reset_time(text, now) if is_limit else None,
@@ -155,11 +166,11 @@ class ClaudeStream(Stream):
                 rejects_session=rule.rejects_session,
             )
         if result is None and exit_code:
-            return replace(super().verdict(exit_code, now), error=text)
-        return Verdict(Outcome.ERROR, text, is_unknown_api_error=from_api)
+            return replace(super().classify(exit_code, now), error=text)
+        return AgentExit(Outcome.ERROR, text, is_unknown_api_error=from_api)
 
 
-class Claude(Program):
+class Claude(Adapter):
     kind = "claude"
     min_version = "2.1.358"
     limits_its_cost = True
@@ -186,52 +197,57 @@ class Claude(Program):
     )
     stop_signal = signal.SIGINT  # after SIGTERM it does not say what the run cost
 
-    def arguments(self, launch: Launch) -> list[str]:
-        order, walls = launch.order, launch.walls
+    def arguments(self, invocation: Invocation) -> list[str]:
+        policy = invocation.policy
         tools = ["Bash", "Skill", "mcp__tilldawn"]
-        if walls is None:
+        if policy is None:
             tools += ["Read", "Edit", "Write"]
-        if walls is None or walls.network:
+        if policy is None or policy.network:
             tools += ["WebFetch", "WebSearch"]
         args = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"]
         # Only partial messages give the output tokens of a live run.
         args += ["--include-partial-messages", "--allowedTools", ",".join(tools)]
-        if walls:
+        if policy:
             args += [
                 "--settings",
-                json.dumps(_confined(walls)),
+                json.dumps(_confined(policy)),
                 "--strict-mcp-config",
             ]
-            args += ["--setting-sources", "user,project" if launch.trust_folder else "user"]
-            args += ["--add-dir", *map(str, walls.writable)]
-        if launch.tools:
-            env = {name: f"${{{name}}}" for name in launch.tools_env}
-            server = {"command": launch.tools[0], "args": launch.tools[1:], "env": env, "alwaysLoad": True}
+            args += ["--setting-sources", "user,project" if invocation.trust_folder else "user"]
+            args += ["--add-dir", *map(str, policy.writable)]
+        if invocation.tools:
+            env = {name: f"${{{name}}}" for name in invocation.tools_env}
+            server = {
+                "command": invocation.tools[0],
+                "args": invocation.tools[1:],
+                "env": env,
+                "alwaysLoad": True,
+            }
             args += ["--mcp-config", json.dumps({"mcpServers": {"tilldawn": server}})]
-        if order.recipe.model:
-            args += ["--model", order.recipe.model]
-        if launch.allowance.usd is not None:
-            args += ["--max-budget-usd", f"{max(launch.allowance.usd, 1e-6):.6f}"]
-        if launch.conversation:
-            args += ["--resume", launch.conversation]
-        return [*args, *launch.settings.args]
+        if invocation.model:
+            args += ["--model", invocation.model]
+        if invocation.allowance.usd is not None:
+            args += ["--max-budget-usd", f"{max(invocation.allowance.usd, 1e-6):.6f}"]
+        if invocation.session:
+            args += ["--resume", invocation.session]
+        return [*args, *invocation.settings.args]
 
-    def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
         # It would attach any file named as `@path` in a prompt, which quotes checks, pages and other cards.
         added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000), "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
         added["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"  # a score prints nothing until it is over
-        if launch.walls:
+        if invocation.policy:
             added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
-        if launch.walls and not _fits_its_sandbox(launch.walls):
-            bash = str(confined_bash(launch.scripts, launch.walls))
+        if invocation.policy and not _fits_its_sandbox(invocation.policy):
+            bash = str(sandboxed_bash(invocation.scripts, invocation.policy))
             added |= {"CLAUDE_CODE_SHELL": bash, "SHELL": bash}
-        if not launch.trust_folder:
+        if not invocation.trust_folder:
             # CLAUDE.md is only advice, so it is still read when the settings beside it are not.
             added["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         return added
 
-    def stream(self) -> Stream:
-        return ClaudeStream()
+    def parser(self) -> OutputParser:
+        return ClaudeParser()
 
     def entries(self, event: Json) -> Iterator[Entry]:
         if event.get("subtype") == "api_retry":
@@ -264,29 +280,29 @@ class Claude(Program):
         return list(event.get("skills", [])) if event.get("subtype") == "init" else []
 
 
-def _fits_its_sandbox(walls: Walls) -> bool:
+def _fits_its_sandbox(policy: SandboxPolicy) -> bool:
     """That sandbox hides every device, and has a network only through a proxy for named hosts."""
-    return not (walls.network or walls.devices)
+    return not (policy.network or policy.devices)
 
 
-def _confined(walls: Walls) -> Json:
+def _confined(policy: SandboxPolicy) -> Json:
     # The file tools are outside the sandbox, and need rules of their own.
-    unreadable = [f"Read(/{path}{rest})" for path in walls.hidden for rest in ("", "/**")]
-    unwritable = [f"Edit(/{path}{rest})" for path in walls.hidden + walls.read_only for rest in ("", "/**")]
-    offline = [] if walls.network else ["WebFetch", "WebSearch"]
+    unreadable = [f"Read(/{path}{rest})" for path in policy.hidden for rest in ("", "/**")]
+    unwritable = [f"Edit(/{path}{rest})" for path in policy.hidden + policy.read_only for rest in ("", "/**")]
+    offline = [] if policy.network else ["WebFetch", "WebSearch"]
     return {
         # Hooks run outside the sandbox, and usually run code from the folder.
         "disableAllHooks": True,
         "permissions": {"deny": [*unreadable, *unwritable, *offline, "EnterWorktree"]},
         "sandbox": {
-            "enabled": _fits_its_sandbox(walls),
+            "enabled": _fits_its_sandbox(policy),
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": True,
             "allowUnsandboxedCommands": False,
             "filesystem": {
-                "allowWrite": [str(path) for path in walls.writable],
-                "denyWrite": [str(path) for path in walls.read_only],
-                "denyRead": [str(path) for path in walls.hidden],
+                "allowWrite": [str(path) for path in policy.writable],
+                "denyWrite": [str(path) for path in policy.read_only],
+                "denyRead": [str(path) for path in policy.hidden],
             },
         },
     }

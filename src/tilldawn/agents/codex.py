@@ -8,12 +8,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tilldawn.agents.adapter import (
+    TOOL_TIMEOUT,
+    Adapter,
+    AgentExit,
+    Entry,
+    Invocation,
+    Json,
+    OutputParser,
+    text_of,
+)
 from tilldawn.agents.errors import ErrorRule, first_match
-from tilldawn.agents.program import TOOL_TIMEOUT, Entry, Json, Launch, Program, Stream, Verdict, text_of
-from tilldawn.agents.resets import reset_time
-from tilldawn.agents.walls import Walls, bwrap_with_devices
+from tilldawn.agents.reset_times import reset_time
 from tilldawn.config.agents import AgentSettings
-from tilldawn.messages import Order, Outcome, Usage
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Usage
+from tilldawn.sandbox.policy import SandboxPolicy
+from tilldawn.sandbox.wrappers import bwrap_with_devices
 from tilldawn.usage.meters import CodexMeter, token_count
 
 # The first match decides. Codex reports each kind of its `CodexErr` only as text.
@@ -50,7 +61,7 @@ _MODEL_LIMIT = re.compile(r"usage limit for (\S+?)\. Switch to another model")
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 
 
-class CodexStream(Stream):
+class CodexParser(OutputParser):
     def __init__(self) -> None:
         super().__init__(CodexMeter())
         self.tool_calls = 0
@@ -65,7 +76,7 @@ class CodexStream(Stream):
     def on_event(self, event: Json) -> None:
         match event["type"]:
             case "thread.started":
-                self.conversation = text_of(event["thread_id"])
+                self.session = text_of(event["thread_id"])
             case "error":
                 self._retry = text_of(event["message"])
             case "item.completed" if event["item"]["type"] in _TOOLS:
@@ -80,24 +91,24 @@ class CodexStream(Stream):
                 # Cached tokens are already part of the input.
                 self._total = sum(token_count(event["usage"], f"{way}_tokens") for way in ("input", "output"))
 
-    def usage(self, order: Order) -> Usage:
+    def usage(self, earlier: Usage) -> Usage:
         """Without a session file, as with `--ephemeral`, only the turn's total is known."""
         if self.meter.tokens or self._total is None:
-            return super().usage(order)
-        before = self.counted(order).tokens or 0
+            return super().usage(earlier)
+        before = earlier.tokens or 0
         return Usage(tokens=self._total - before if self._total >= before else self._total)
 
     def last_words(self) -> str | None:
         return self._retry or super().last_words()
 
-    def verdict(self, exit_code: int, now: float) -> Verdict:
+    def classify(self, exit_code: int, now: float) -> AgentExit:
         if self.concluded and not self._failure:
-            return Verdict(Outcome.FINISHED)
+            return AgentExit(Outcome.FINISHED)
         text = self._failure or self.last_words()
-        stderr = "\n".join(self.stderr) if self.conversation is None else None
+        stderr = "\n".join(self.stderr) if self.session is None else None
         if rule := first_match(ERRORS, {"message": self._failure, "stderr": stderr}):
             model = _MODEL_LIMIT.search(text or "")
-            return Verdict(
+            return AgentExit(
                 rule.outcome,
                 text,
                 resets_at=reset_time(text, now) if rule.outcome is Outcome.LIMIT else None,
@@ -105,32 +116,32 @@ class CodexStream(Stream):
                 rejects_session=rule.rejects_session,
             )
         if self._failure:
-            return Verdict(Outcome.ERROR, text, is_unknown_api_error=True)
-        if exit_code == 2 and self.conversation is None:
-            return Verdict(Outcome.FATAL, self.last_words())
-        return super().verdict(exit_code, now) if exit_code else Verdict(Outcome.ERROR, self.last_words())
+            return AgentExit(Outcome.ERROR, text, is_unknown_api_error=True)
+        if exit_code == 2 and self.session is None:
+            return AgentExit(Outcome.FATAL, self.last_words())
+        return super().classify(exit_code, now) if exit_code else AgentExit(Outcome.ERROR, self.last_words())
 
 
-class Codex(Program):
+class Codex(Adapter):
     kind = "codex"
     min_version = "0.177.4"
     sandbox_needs = ("bwrap",)
     own_settings = (".codex",)
     progress = r'"type": ?"(?:item\.\w+|(?P<final>turn\.(?:completed|failed)))"'
 
-    def arguments(self, launch: Launch) -> list[str]:
+    def arguments(self, invocation: Invocation) -> list[str]:
         config: Json = {"approval_policy": "never", "default_permissions": ":danger-full-access"}
-        if walls := launch.walls:
+        if policy := invocation.policy:
             # Unlike `-s workspace-write`, a permission profile can hide a folder and keep /tmp closed.
-            config |= {"default_permissions": "tilldawn", "permissions.tilldawn": _profile(walls)}
-            config |= {"features.hooks": False} | ({} if walls.network else {"web_search": "disabled"})
-        if not launch.trust_folder:
-            config["projects"] = {str(launch.folder): {"trust_level": "untrusted"}}
-        if launch.tools:
+            config |= {"default_permissions": "tilldawn", "permissions.tilldawn": _profile(policy)}
+            config |= {"features.hooks": False} | ({} if policy.network else {"web_search": "disabled"})
+        if not invocation.trust_folder:
+            config["projects"] = {str(invocation.folder): {"trust_level": "untrusted"}}
+        if invocation.tools:
             config["mcp_servers.tilldawn"] = {
-                "command": launch.tools[0],
-                "args": launch.tools[1:],
-                "env_vars": list(launch.tools_env),
+                "command": invocation.tools[0],
+                "args": invocation.tools[1:],
+                "env_vars": list(invocation.tools_env),
                 "required": True,
                 "default_tools_approval_mode": "approve",
                 "startup_timeout_sec": 60,
@@ -139,16 +150,18 @@ class Codex(Program):
         args = ["exec", "--json", "--skip-git-repo-check"]
         for key, value in config.items():
             args += ["-c", f"{key}={_toml(value)}"]
-        if model := launch.order.recipe.model:
+        if model := invocation.model:
             args += ["--model", model]
-        resume = ["resume", launch.conversation] if launch.conversation else []
-        return [*args, *launch.settings.args, *resume, "-"]
+        resume = ["resume", invocation.session] if invocation.session else []
+        return [*args, *invocation.settings.args, *resume, "-"]
 
-    def environment(self, launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
-        if not (launch.walls and launch.walls.devices):
+    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
+        if not (invocation.policy and invocation.policy.devices):
             return {}
         # A profile cannot name a device, but Codex builds its sandbox with the first `bwrap` on the PATH.
-        script = bwrap_with_devices(launch.scripts, launch.walls, path := env.get("PATH", os.defpath))
+        script = bwrap_with_devices(
+            invocation.scripts, invocation.policy, path := env.get("PATH", os.defpath)
+        )
         return {"PATH": f"{script.parent}:{path}"}
 
     def session_folder(self, env: Mapping[str, str]) -> str:
@@ -161,8 +174,8 @@ class Codex(Program):
             return str(tomllib.loads((_codex_home(env) / "config.toml").read_text(encoding="utf-8"))["model"])
         return None
 
-    def stream(self) -> Stream:
-        return CodexStream()
+    def parser(self) -> OutputParser:
+        return CodexParser()
 
     def entries(self, event: Json) -> Iterator[Entry]:
         item = event.get("item", {})
@@ -205,10 +218,10 @@ def _codex_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME", "/")) / ".codex")
 
 
-def _profile(walls: Walls) -> Json:
-    filesystem = {":root": "read"} | {str(path): "write" for path in walls.writable}
-    filesystem |= {str(path): "deny" for path in walls.hidden}
-    return {"filesystem": filesystem, "network": {"enabled": walls.network}}
+def _profile(policy: SandboxPolicy) -> Json:
+    filesystem = {":root": "read"} | {str(path): "write" for path in policy.writable}
+    filesystem |= {str(path): "deny" for path in policy.hidden}
+    return {"filesystem": filesystem, "network": {"enabled": policy.network}}
 
 
 def _toml(value: object) -> str:

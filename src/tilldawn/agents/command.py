@@ -3,24 +3,25 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tilldawn.agents.program import Launch, Program, Stream, Verdict, words
+from tilldawn.agents.adapter import Adapter, AgentExit, Invocation, OutputParser
+from tilldawn.core.text import tail
 
 
-class CommandStream(Stream):
-    def verdict(self, exit_code: int, now: float) -> Verdict:
-        self.summary = words("\n".join(list(self.stdout)[-10:])) or None
-        return super().verdict(exit_code, now)
+class CommandParser(OutputParser):
+    def classify(self, exit_code: int, now: float) -> AgentExit:
+        self.summary = tail("\n".join(list(self.stdout)[-10:])) or None
+        return super().classify(exit_code, now)
 
 
-class Command(Program):
+class Command(Adapter):
     kind = "command"
     has_sandbox = False
 
-    def arguments(self, launch: Launch) -> list[str]:
-        return launch.settings.args
+    def arguments(self, invocation: Invocation) -> list[str]:
+        return invocation.settings.args
 
-    def stream(self) -> Stream:
-        return CommandStream()
+    def parser(self) -> OutputParser:
+        return CommandParser()
 
     def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
         return [folder / ".agents/skills", Path(env.get("HOME", "/")) / ".agents/skills"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tilldawn.messages import Outcome
+from tilldawn.protocol.messages import Outcome
 
 
 class ErrorRule(NamedTuple):

@@ -9,16 +9,16 @@ from prometheus_client import Metric
 from pydantic import Discriminator, Field, Tag
 
 from tilldawn.api.tokens import Access
-from tilldawn.board.intake import Intake
-from tilldawn.clock import Clock
+from tilldawn.background.loops import Loops
+from tilldawn.board.cards.validation import CardValidator
 from tilldawn.config import Settings
 from tilldawn.config.reload import Reloader
-from tilldawn.fields import LARGEST_ID, LARGEST_LIST, Model
-from tilldawn.health.loops import Loops
-from tilldawn.home import Home
+from tilldawn.core.clock import Clock
+from tilldawn.core.fields import MAX_ID, MAX_LIST, Model
+from tilldawn.core.home import Home
+from tilldawn.core.principal import Principal
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
-from tilldawn.scope import Scope
 
 T = TypeVar("T")
 
@@ -31,28 +31,28 @@ class Core:
     journal: Journal
     feed: Feed
     loops: Loops
-    intake: Intake
+    validator: CardValidator
     access: Access
     reloader: Reloader
-    status: dict[str, Callable[[Scope], Awaitable[Any]]] = field(default_factory=dict)
+    status: dict[str, Callable[[Principal], Awaitable[Any]]] = field(default_factory=dict)
     """Parts of `/api/status`, by name."""
-    metrics: list[Callable[[Scope], Awaitable[Iterable[Metric]]]] = field(default_factory=list)
+    metrics: list[Callable[[Principal], Awaitable[Iterable[Metric]]]] = field(default_factory=list)
     """Parts of `/metrics`; build them with the families in `prometheus_client.core`."""
 
 
-async def _asker(request: Request) -> Scope:
-    asker: Scope = request.scope["asker"]
-    return asker
+async def _principal(request: Request) -> Principal:
+    principal: Principal = request.scope["asker"]
+    return principal
 
 
-Asker = Annotated[Scope, Depends(_asker)]
-PathId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
-Limit = Annotated[int, Query(ge=1, le=LARGEST_LIST)]
-After = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+Caller = Annotated[Principal, Depends(_principal)]
+PathId = Annotated[int, Path(ge=1, le=MAX_ID)]
+Limit = Annotated[int, Query(ge=1, le=MAX_LIST)]
+After = Annotated[int, Query(ge=0, le=MAX_ID)]
 DEFAULT_LIMIT = 100
 
 OneOrList = Annotated[
-    Annotated[T, Tag("(one)")] | Annotated[list[T], Field(max_length=LARGEST_LIST), Tag("(list)")],
+    Annotated[T, Tag("(one)")] | Annotated[list[T], Field(max_length=MAX_LIST), Tag("(list)")],
     Discriminator(lambda body: "(list)" if isinstance(body, list) else "(one)"),
 ]
 

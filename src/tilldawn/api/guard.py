@@ -15,9 +15,9 @@ from tilldawn.api.signin import LINK_PATH, token_of
 from tilldawn.api.sizes import with_body_read
 from tilldawn.api.tokens import Access
 from tilldawn.config import Settings
-from tilldawn.errors import Forbidden, Refusal
-from tilldawn.scope import Scope
-from tilldawn.sockets import EVERY_ADDRESS
+from tilldawn.core.errors import Forbidden, UserError
+from tilldawn.core.principal import Principal
+from tilldawn.core.sockets import EVERY_ADDRESS
 
 RUN_ROUTES = "/api/run/"
 _OPEN = {"/healthz", "/", LINK_PATH}
@@ -43,7 +43,7 @@ class Guard:
                     request["asker"] = await self._access.scope_of(token_of(HTTPConnection(request)))
                     _check_rights(request, request["asker"])
                     receive = await with_body_read(headers, receive)
-            except Refusal as error:
+            except UserError as error:
                 await problem(error.status, error.code, error.detail)(request, receive, send)
                 return
         await self._app(request, receive, send)
@@ -60,10 +60,14 @@ class Guard:
             raise Forbidden("foreign_origin", "Requests from the pages of other sites are refused.")
 
 
-def _check_rights(request: Request, asker: Scope) -> None:
-    if asker.run and not request["path"].startswith(RUN_ROUTES):
+def _check_rights(request: Request, principal: Principal) -> None:
+    if principal.run and not request["path"].startswith(RUN_ROUTES):
         raise Forbidden("run_token", "A run's token is good only for that run's own tools.")
-    if asker.read_only and request["method"] not in ("GET", "HEAD") and request["path"] not in _READING_POSTS:
+    if (
+        principal.read_only
+        and request["method"] not in ("GET", "HEAD")
+        and request["path"] not in _READING_POSTS
+    ):
         raise Forbidden("read_only", "This token is read-only.")
 
 

@@ -8,8 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
-from tilldawn.errors import Refusal
-from tilldawn.fields import Model, describe, encodable
+from tilldawn.core.errors import UserError
+from tilldawn.core.fields import Model, describe
+from tilldawn.core.text import encodable
 
 MEDIA_TYPE = "application/problem+json"
 _PLUMBING = ("body", "query", "path", "(one)", "(list)")
@@ -30,8 +31,8 @@ def problem(status: int, code: str, detail: str) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    @app.exception_handler(Refusal)
-    async def refused(_: Request, error: Refusal) -> Response:
+    @app.exception_handler(UserError)
+    async def refused(_: Request, error: UserError) -> Response:
         return problem(error.status, error.code, error.detail)
 
     @app.exception_handler(RequestValidationError)

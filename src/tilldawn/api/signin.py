@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 from starlette.requests import HTTPConnection
 
-from tilldawn.clock import MINUTE, Clock
+from tilldawn.core.clock import MINUTE, Clock
 
 LINK_PATH = "/sign-in"
 KEY_HEADER = "Tilldawn-Key"
 LINK_LIFE = 15 * MINUTE
-MOST_LINKS = 20
+MAX_LINKS = 20
 """For each token; one more ends its oldest."""
 
 
 @dataclass(frozen=True)
-class Link:
+class SignInLink:
     url: str
     token: str
     expires_at: float
@@ -30,13 +30,13 @@ class Link:
 class Links:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._unused: dict[str, Link] = {}
+        self._unused: dict[str, SignInLink] = {}
 
-    def issue(self, origin: str, token: str) -> Link:
+    def issue(self, origin: str, token: str) -> SignInLink:
         now, code = self._clock.now(), secrets.token_urlsafe(24)
         self._unused = {code: link for code, link in self._unused.items() if link.expires_at > now}
-        self._unused[code] = Link(f"{origin}{LINK_PATH}?code={code}", token, now + LINK_LIFE)
-        for oldest in [code for code, link in self._unused.items() if link.token == token][:-MOST_LINKS]:
+        self._unused[code] = SignInLink(f"{origin}{LINK_PATH}?code={code}", token, now + LINK_LIFE)
+        for oldest in [code for code, link in self._unused.items() if link.token == token][:-MAX_LINKS]:
             del self._unused[oldest]
         return self._unused[code]
 

@@ -6,11 +6,11 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from tilldawn.errors import TooLarge
+from tilldawn.core.errors import TooLarge
 
-LARGEST_HEAD = 64 << 10
-LARGEST_BODY = 16 << 20
-MOST_VALUES = 100_000
+MAX_HEAD = 64 << 10
+MAX_BODY = 16 << 20
+MAX_VALUES = 100_000
 """Each can be a fault of its own, and validation lists them all while every other request waits."""
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
@@ -18,28 +18,28 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 class BoundedHttp(HttpToolsProtocol):
     """uvicorn's own keeps headers and trailers for as long as they come, with or without a token."""
 
-    _room = LARGEST_HEAD
+    _room = MAX_HEAD
     """How much more may come that is not a body's."""
 
     def data_received(self, data: bytes) -> None:
         while data and not self.transport.is_closing():
             if not self._room:
-                self.send_400_response(f"The URL and headers can have at most {LARGEST_HEAD >> 10} KiB.")
+                self.send_400_response(f"The URL and headers can have at most {MAX_HEAD >> 10} KiB.")
                 return
             part, data = data[: self._room], data[self._room :]
             self._room -= len(part)
             super().data_received(part)
 
     def on_headers_complete(self) -> None:
-        self._room = LARGEST_HEAD
+        self._room = MAX_HEAD
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._room = LARGEST_HEAD
+        self._room = MAX_HEAD
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._room = LARGEST_HEAD
+        self._room = MAX_HEAD
         super().on_message_complete()
 
 
@@ -61,14 +61,14 @@ async def with_body_read(headers: Headers, receive: Receive) -> Receive:
 
 
 def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise TooLarge("body_too_large", f"A request's body can have at most {LARGEST_BODY >> 20} MiB.")
+    if size > MAX_BODY:
+        raise TooLarge("body_too_large", f"A request's body can have at most {MAX_BODY >> 20} MiB.")
 
 
 def _check_values(body: bytes) -> None:
     """Outside its strings, JSON has a comma between any two values."""
-    if body.count(b",") < MOST_VALUES:
+    if body.count(b",") < MAX_VALUES:
         return
     # A value and its key are two strings at most, so there is no need to look at more.
-    if _STRING.sub(b"", body, count=2 * MOST_VALUES).count(b",") >= MOST_VALUES:
-        raise TooLarge("body_too_large", f"A request's body can hold at most {MOST_VALUES:,} values.")
+    if _STRING.sub(b"", body, count=2 * MAX_VALUES).count(b",") >= MAX_VALUES:
+        raise TooLarge("body_too_large", f"A request's body can hold at most {MAX_VALUES:,} values.")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from tilldawn.board.records import Run
+from tilldawn.core.errors import Conflict, NotFound, Unauthorized
+from tilldawn.core.principal import OWNER, SYSTEM, Principal, digest, run_of
 from tilldawn.db import Record
 from tilldawn.db.tables.access import tokens
-from tilldawn.errors import Conflict, NotFound, Unauthorized
 from tilldawn.journal import Journal, Tx
-from tilldawn.scope import OWNER, SYSTEM, Scope, digest, run_of
 
 
 @dataclass(kw_only=True)
@@ -59,21 +59,21 @@ class Access:
     def __init__(self, journal: Journal, owner_token: str) -> None:
         self._journal, self._owner = journal, digest(owner_token)
 
-    async def scope_of(self, secret: str) -> Scope:
+    async def scope_of(self, secret: str) -> Principal:
         if hmac.compare_digest(digest(secret), self._owner):
             return OWNER
-        if secret and (scope := await self._journal.read(lambda db: _stored_scope(db, secret))):
-            return scope
+        if secret and (principal := await self._journal.read(lambda db: _stored_scope(db, secret))):
+            return principal
         raise Unauthorized("bad_token", "Send a valid token as `Authorization: Bearer TOKEN`.")
 
 
-def _stored_scope(db: Connection, secret: str) -> Scope | None:
+def _stored_scope(db: Connection, secret: str) -> Principal | None:
     if run_id := run_of(secret):
         run = Run.get(db, run_id)
         if run and run.ended_at is None and hmac.compare_digest(run.token_digest or "", digest(secret)):
-            return Scope(f"run {run.id}", frozenset({run.project}), run=run.id)
+            return Principal(f"run {run.id}", frozenset({run.project}), run=run.id)
     for token in Token.fetch(db, select(tokens).where(tokens.c.digest == digest(secret))):
-        return Scope(
+        return Principal(
             token.name, None if token.projects is None else frozenset(token.projects), token.read_only
         )
     return None

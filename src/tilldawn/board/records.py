@@ -10,12 +10,12 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from tilldawn.config import Settings
 from tilldawn.config.agents import AgentSettings
+from tilldawn.core.errors import NotFound
+from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables import board as tables
-from tilldawn.errors import NotFound
-from tilldawn.messages import VERSION
-from tilldawn.options import Recipe
-from tilldawn.scope import Scope
+from tilldawn.options.models import RunOptions
+from tilldawn.protocol.jobs import VERSION, JobKind
 
 BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
@@ -23,7 +23,7 @@ COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
 
 
 @dataclass(kw_only=True)
-class Probed:
+class ProbeLimits:
     """The bound on probes, which a card and a cause each keep."""
 
     failed_probes: int = 0
@@ -33,7 +33,7 @@ class Probed:
 
 
 @dataclass(kw_only=True)
-class Card(Probed, Record):
+class Card(ProbeLimits, Record):
     table = tables.cards
 
     id: int = 0
@@ -41,7 +41,8 @@ class Card(Probed, Record):
     key: str | None = None
     title: str
     prompt: str
-    recipe: dict[str, Any]
+    stored_options: dict[str, Any]
+    """Only those that differ from their defaults. Read them through `options`."""
     agent: str = ""
     placement: str = ""
     """Equal for cards that the same runners can take at the same times."""
@@ -50,6 +51,8 @@ class Card(Probed, Record):
     created_at: float = 0
     created_by: str = ""
     added_by_card: int | None = None
+    origin: str | None = None
+    """The trigger that created it, such as `watch:3`."""
     has_parents: bool = False
     has_attachments: bool = False
 
@@ -68,25 +71,19 @@ class Card(Probed, Record):
     base_commit: str | None = None
     branch: str | None = None
     head: str | None = None
-    absorb: str | None = None
+    pending_merge: str | None = None
     """A commit to merge into the branch before the next run."""
     runner: str | None = None
     """The runner that holds its folder."""
     worktree: str | None = None
     git_dir: str | None = None
     has_work: bool = False
-    pr_url: str | None = None
-    pr_state: str | None = None
 
     summary: str | None = None
     feedback: str | None = None
     """Why the last run was not enough, for the next one."""
-    said: int = 0
-    heard: int = 0
-    """How many follow-ups there are, and how many the agent has answered."""
-    conversation: str | None = None
-    conversation_tokens: int = 0
-    conversation_cost: float = 0
+    follow_ups_sent: int = 0
+    follow_ups_answered: int = 0
 
     starts: int = 0
     failures: int = 0
@@ -119,31 +116,30 @@ class Card(Probed, Record):
     """The shift whose budget does not apply to it."""
 
     @classmethod
-    def find(cls, db: Connection, scope: Scope, card_id: int) -> "Card":
+    def find(cls, db: Connection, principal: Principal, card_id: int) -> "Card":
         card = cls.get(db, card_id)
-        if card is None or not scope.sees(card.project):
+        if card is None or not principal.sees(card.project):
             raise NotFound("unknown_card", f"There is no card {card_id}. `tilldawn ls` lists the cards.")
         return card
 
     @property
-    def options(self) -> Recipe:
-        return Recipe.model_validate(self.recipe)
+    def options(self) -> RunOptions:
+        parsed: tuple[object, RunOptions] | None = vars(self).get("_parsed")
+        if parsed is None or parsed[0] is not self.stored_options:
+            parsed = vars(self)["_parsed"] = (
+                self.stored_options,
+                RunOptions.model_validate(self.stored_options),
+            )
+        return parsed[1]
 
     @property
-    def keeps_going(self) -> bool:
-        return bool(self.recipe.get("keep_going"))
+    def needs_agent(self) -> bool:
+        """Whether its next run starts the agent, and does not only check."""
+        return not self.check_only or self.follow_ups_sent > self.follow_ups_answered
 
     @property
     def needs_shift(self) -> bool:
-        return self.keeps_going or bool(self.recipe.get("shift_only"))
-
-    @property
-    def labels(self) -> list[str]:
-        return list(self.recipe.get("on", []))
-
-    @property
-    def model(self) -> str | None:
-        return self.recipe.get("model")
+        return self.options.keep_going or self.options.shift_only
 
     @property
     def folder(self) -> str:
@@ -168,18 +164,33 @@ class Card(Probed, Record):
         self.branch = "tilldawn/" + "-".join(filter(None, (str(self.id), slug, self.tag)))
 
     def save(self, db: Connection) -> None:
-        self.agent = self.recipe.get("agent") or (CONFINED_COMMAND if self.confined else COMMAND)
-        needs = self.agent, self.model, self.labels, self.needs_shift, sorted(self.recipe)
+        self.agent = self.options.agent or (CONFINED_COMMAND if self.confined else COMMAND)
+        needs = self.agent, self.options.model, self.options.on, self.needs_shift, sorted(self.stored_options)
         history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
         self.placement = json.dumps([*needs, *history])
         super().save(db)
 
 
 @dataclass(kw_only=True)
+class Session(Record):
+    """The agent's session that a card's next run continues, and what it has used so far."""
+
+    table = tables.sessions
+
+    card: int
+    session: str
+    tokens: int = 0
+    cost_usd: float = 0
+
+
+@dataclass(kw_only=True)
 class Run(Record):
-    table = tables.runs
+    """The stored state of a job: a card's run, unless `kind` says otherwise."""
+
+    table = tables.jobs
 
     id: int = 0
+    kind: str = JobKind.RUN
     card: int
     project: str
     agent: str
@@ -205,8 +216,7 @@ class Run(Record):
     is_estimate: bool = False
     model: str | None = None
     """As the card named it."""
-    said: int = 0
-    """How many follow-ups it was given."""
+    follow_ups_given: int = 0
     stop: str | None = None
     """Why it was asked to stop: `person`, `server`, `budget` or `shift`."""
     token_digest: str | None = None
@@ -218,12 +228,12 @@ class Run(Record):
 
     @classmethod
     def latest(cls, db: Connection, card: Card, *where: ColumnElement[bool]) -> "Run | None":
-        query = select(cls.table).where(cls.table.c.card == card.id, *where)
-        return next(iter(cls.fetch(db, query.order_by(cls.table.c.id.desc()).limit(1))), None)
+        query = select(tables.runs).where(tables.runs.c.card == card.id, *where)
+        return next(iter(cls.fetch(db, query.order_by(tables.runs.c.id.desc()).limit(1))), None)
 
 
 @dataclass(kw_only=True)
-class Cause(Probed, Record):
+class Cause(ProbeLimits, Record):
     table = tables.causes
 
     project: str
@@ -299,7 +309,9 @@ class KnownRunner(Record):
         return self.version != VERSION
 
     def needs_upgrade_for(self, card: Card) -> bool:
-        return self.needs_upgrade or not card.recipe.keys() <= set(self.options or card.recipe)
+        return self.needs_upgrade or not card.stored_options.keys() <= set(
+            self.options or card.stored_options
+        )
 
     @property
     def has_lapsed(self) -> bool:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from tilldawn.board.records import Card
-from tilldawn.errors import Conflict
+from tilldawn.core.errors import Conflict
 from tilldawn.journal import Tx
 
 
@@ -36,7 +36,7 @@ _ALLOWED = {
     "done": _OPEN,
     "cancel": _OPEN,
 }
-_WAY_ON = {
+_HINTS = {
     State.TRIPPED: "Mend the cause, then `tilldawn reset {id}`.",
     State.ASKING: "Answer it with `tilldawn say {id} TEXT`.",
     State.REVIEW: "Merge it, mark it done, or send it back with `tilldawn say {id} TEXT`.",
@@ -53,9 +53,9 @@ def actions(card: Card) -> list[str]:
 
 def require(card: Card, action: str) -> None:
     if action not in actions(card):
-        way_on = _WAY_ON.get(State(card.state), "").format(id=card.id)
+        hint = _HINTS.get(State(card.state), "").format(id=card.id)
         raise Conflict(
-            "wrong_state", f"Card {card.id} is {card.state}, which does not allow {action}. {way_on}".strip()
+            "wrong_state", f"Card {card.id} is {card.state}, which does not allow {action}. {hint}".strip()
         )
 
 

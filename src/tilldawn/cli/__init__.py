@@ -9,27 +9,27 @@ import sys
 import typer
 
 from tilldawn.cli.output import print_json, warn
-from tilldawn.client import NoServer, Refused
-from tilldawn.errors import Refusal
+from tilldawn.client import ApiError, NoServer
+from tilldawn.core.errors import UserError
 
 NOUNS = {
-    "cards": ("add", "edit", "pause", "resume", "cancel", "done", "reset", "say"),
-    "follow": ("run", "wait", "logs", "events"),
-    "board": ("ls", "show"),
-    "review": ("diff", "merge", "clean"),
+    "cards.change": ("add", "edit", "pause", "resume", "cancel", "done", "reset", "say"),
+    "cards.follow": ("run", "wait", "logs", "events"),
+    "cards.show": ("ls", "show"),
+    "cards.review": ("diff", "merge", "clean"),
     "oversight": ("status", "alerts", "report", "audit"),
-    "doctor": ("doctor",),
+    "admin.doctor": ("doctor",),
     "demo": ("demo",),
-    "tools": ("mcp",),
+    "mcp": ("mcp",),
     "shifts": ("shift",),
-    "schedules": ("schedule",),
-    "watches": ("watch",),
+    "triggers.schedules": ("schedule",),
+    "triggers.watches": ("watch",),
     "workspaces": ("workspace",),
-    "fleet": ("runner", "relay", "forward"),
-    "server": ("up", "down"),
+    "admin.fleet": ("runner", "relay", "forward"),
+    "admin.server": ("up", "down"),
     "page": ("open",),
-    "upkeep": ("service", "backup", "restore", "db"),
-    "tokens": ("token",),
+    "admin.backup": ("service", "backup", "restore", "db"),
+    "admin.tokens": ("token",),
 }
 
 
@@ -62,8 +62,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character
     try:
         build(next(iter(sys.argv[1:]), None))(prog_name="tilldawn")
-    except Refusal as error:
-        if isinstance(error, Refused) and "--json" in sys.argv:
+    except UserError as error:
+        if isinstance(error, ApiError) and "--json" in sys.argv:
             print_json(error.problem)
         warn(error.detail)
         sys.exit(1)

@@ -9,16 +9,11 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import typer
 
-from tilldawn.cli.output import (
-    AsJson,
-    moment,
-    print_json,
-    say,
-)
+from tilldawn.cli.admin.server import down, has_server, start_in_background
+from tilldawn.cli.output import AsJson, moment, print_json, say
 from tilldawn.cli.oversight import PANEL, print_report
-from tilldawn.cli.server import down, has_server, start_in_background
 from tilldawn.client import Client
-from tilldawn.oversight.telling import Json
+from tilldawn.reports.text import Json
 
 app = typer.Typer()
 

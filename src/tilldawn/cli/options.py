@@ -10,45 +10,19 @@ from typing import Annotated, Any
 import typer
 
 from tilldawn.client import Client, NoServer
-from tilldawn.errors import Invalid, Refusal, TooLarge
+from tilldawn.core.errors import Invalid, TooLarge, UserError
+from tilldawn.options.declaration import GROUPS, OPTIONS, WHERE, Option
 
 Fields = dict[str, Any]
 Command = Callable[..., None]
 
-_LONGEST_READ = 1 << 20
-_WHAT, _WHERE, _WHEN, _NIGHT, _GRANTS = "What is run", "Where", "When", "Shifts and scores", "Grants"
-_OPTIONS: dict[str, tuple[Any, str, str, str, str]] = {
-    "agent": (str, "--agent", "NAME", _WHAT, "The agent; by default claude, else codex."),
-    "run": (str, "--run", "COMMAND", _WHAT, "A plain command in place of an agent."),
-    "model": (str, "--model", "MODEL", _WHAT, "The agent's model."),
-    "skills": (list[str], "--skill", "NAME", _WHAT, "A skill to use; looked for before the start."),
-    "setup": (str, "--setup", "COMMAND", _WHAT, "Runs once, before the first run."),
-    "check": (str, "--check", "COMMAND", _WHAT, "Must pass for the card to be finished."),
-    "timeout": (str, "--timeout", "DURATION", _WHAT, "The longest that a run may take; 4h by default."),
-    "stall": (str, "--stall", "DURATION", _WHAT, "The longest without progress; 30m by default."),
-    "title": (str, "--title", "TEXT", _WHAT, "By default, the prompt's first line."),
-    "repo": (str, "--repo", "PATH", _WHERE, "By default, the current folder's repository."),
-    "no_repo": (bool, "--no-repo", "", _WHERE, "Work in a scratch folder."),
-    "base": (str, "--base", "REF", _WHERE, "What to branch from; by default, what is checked out."),
-    "project": (str, "--project", "NAME", _WHERE, "By default, the repository's name."),
-    "on": (list[str], "--on", "LABEL", _WHERE, "Only on a runner with this name or label."),
-    "after": (list[int], "--after", "ID", _WHEN, "Wait for that card, and build on its branch."),
-    "priority": (int, "--priority", "N", _WHEN, "Higher starts first; 0 by default."),
-    "draft": (bool, "--draft", "", _WHEN, "Do not start until resumed."),
-    "key": (str, "--key", "KEY", _WHEN, "Adding again with the same key returns the first card."),
-    "keep_going": (bool, "--keep-going", "", _NIGHT, "Revive it until the shift ends."),
-    "shift_only": (bool, "--shift-only", "", _NIGHT, "Do not start outside a shift."),
-    "score": (str, "--score", "COMMAND", _NIGHT, "Prints a number as its last line; higher is better."),
-    "lower_is_better": (bool, "--lower-is-better", "", _NIGHT, "A lower score is better."),
-    "lock": (str, "--lock", "NAME", _NIGHT, "One check or score with this lock at a time on a runner."),
-    "protect": (list[str], "--protect", "PATH", _NIGHT, "Work that changes this path is not scored."),
-    "network": (bool, "--network", "", _GRANTS, "Let agent, check and score use the network."),
-    "writable": (list[str], "--writable", "PATH", _GRANTS, "Let them write there."),
-    "devices": (list[str], "--device", "PATH", _GRANTS, "Let them use this device, such as a GPU."),
-    "pr": (bool, "--pr", "", _GRANTS, "Push the branch and open a draft pull request."),
-}
-FIXED = ("repo", "no_repo", "base", "project", "draft", "key")
-"""The options that cannot be edited."""
+_MAX_READ = 1 << 20
+_METAVARS = {"word": "NAME", "priority": "N", "card": "ID", "absolute path": "PATH", "relative path": "PATH"}
+_NO_REPO = Option("flag", WHERE, "Work in a scratch folder.", is_editable=False)
+_OPTIONS = dict(
+    sorted((OPTIONS | {"no_repo": _NO_REPO}).items(), key=lambda item: GROUPS.index(item[1].group))
+)
+FIXED = tuple(name for name, option in _OPTIONS.items() if not option.is_editable)
 
 
 def card_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -71,11 +45,19 @@ def card_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
 
 
 def _parameter(name: str) -> inspect.Parameter:
-    kind, flag, metavar, panel, text = _OPTIONS[name]
+    declared = _OPTIONS[name]
+    kind: Any = {"flag": bool, "priority": int, "card": int}.get(declared.kind, str)
+    flag = declared.flag or f"--{name.replace('_', '-')}"
+    metavar = (
+        None if kind is bool else declared.metavar or _METAVARS.get(declared.kind, declared.kind.upper())
+    )
     if kind is bool and name != "no_repo":
         flag = f"{flag}/--no-{flag[2:]}"  # to turn off a project's default
-    option = typer.Option(flag, metavar=metavar or None, help=text, rich_help_panel=panel, show_default=False)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    kind = list[kind] if declared.max_items else kind
+    option = typer.Option(
+        flag, metavar=metavar, help=declared.help, rich_help_panel=declared.group, show_default=False
+    )
+    annotation = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -86,15 +68,15 @@ def _located(card: Fields) -> Fields:
         return _absolute(card)
     repo = Path(card.get("repo", ".")).expanduser().absolute()
     if "repo" not in card and not any((folder / ".git").exists() for folder in (repo, *repo.parents)):
-        way_on = "Go to one, name one with --repo, or use --no-repo for a scratch folder."
-        raise Invalid("not_a_repository", f"{repo} is not a git repository. {way_on}")
+        hint = "Go to one, name one with --repo, or use --no-repo for a scratch folder."
+        raise Invalid("not_a_repository", f"{repo} is not a git repository. {hint}")
     return _absolute(card) | {"repo": str(repo)}
 
 
 def _absolute(card: Fields) -> Fields:
     if "agent" in card and "run" in card:
         raise typer.BadParameter("give either --agent or --run")
-    granted = {name: card[name] for name in ("writable", "devices") if name in card}
+    granted = {name: paths for name, paths in card.items() if OPTIONS[name].kind == "absolute path"}
     return card | {name: [path and _expanded(path) for path in paths] for name, paths in granted.items()}
 
 
@@ -118,20 +100,20 @@ def read_text(source: str | int, name: str) -> str:
     """From a path or a descriptor."""
     try:
         with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as file:
-            text = file.read(_LONGEST_READ + 1)
+            text = file.read(_MAX_READ + 1)
     except UnicodeDecodeError:
         raise Invalid("not_utf8", f"{name} is not UTF-8 text; save it as UTF-8.") from None
     except OSError as error:
         raise Invalid("bad_file", f"{name} cannot be read: {error.strerror}.") from None
-    if len(text) > _LONGEST_READ:
-        raise TooLarge("text_too_large", f"{name} can have at most {_LONGEST_READ >> 20} MiB.")
+    if len(text) > _MAX_READ:
+        raise TooLarge("text_too_large", f"{name} can have at most {_MAX_READ >> 20} MiB.")
     return text
 
 
 def _open_cards(incomplete: str) -> list[tuple[str, str]]:
     try:
         cards = list(Client().each("/api/cards", state=OPEN_STATES, brief=True))
-    except (NoServer, Refusal):
+    except (NoServer, UserError):
         return []
     return [(str(card["id"]), card["title"]) for card in cards if str(card["id"]).startswith(incomplete)]
 

@@ -18,12 +18,13 @@ from tilldawn.cli.output import (
     text,
 )
 from tilldawn.client import Client
-from tilldawn.oversight import telling
-from tilldawn.oversight.telling import Json, counted
+from tilldawn.core.text import counted
+from tilldawn.reports import text as report_text
+from tilldawn.reports.text import Json
 
 app = typer.Typer()
 PANEL = "The night"
-MOST_LISTED = 100
+MAX_LISTED = 100
 
 
 @app.command(rich_help_panel=PANEL)
@@ -97,14 +98,14 @@ def report(
         raise typer.BadParameter("give either --markdown or --json")
     found = Client().get("/api/report", last=last)
     if markdown:
-        say(telling.as_markdown(found, MOST_LISTED).rstrip())
+        say(report_text.as_markdown(found, MAX_LISTED).rstrip())
     else:
         print_json(found) if as_json else print_report(found)
 
 
 def print_report(found: Json) -> None:
-    console().print(text((telling.title(found), "bold")))
-    for section in telling.sections(found, MOST_LISTED):
+    console().print(text((report_text.title(found), "bold")))
+    for section in report_text.sections(found, MAX_LISTED):
         say()
         console().print(text((section.heading, "bold")))
         for line in section.lines:

@@ -8,7 +8,7 @@ import typer
 
 from tilldawn.cli.output import AsJson, print_json, say, tell, warn
 from tilldawn.client import Client
-from tilldawn.clock import format_duration, local_time, parse_deadline, rfc3339
+from tilldawn.core.clock import format_duration, local_time, parse_deadline, rfc3339
 
 app = typer.Typer()
 shift = typer.Typer(no_args_is_help=True, help="Unattended time with a deadline, a budget and a report.")

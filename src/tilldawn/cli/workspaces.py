@@ -7,7 +7,7 @@ import typer
 
 from tilldawn.cli.output import AsJson, Cell, one_line, print_json, print_list, print_table, say, warn
 from tilldawn.client import Client
-from tilldawn.errors import NotFound
+from tilldawn.core.errors import NotFound
 
 app = typer.Typer()
 workspace = typer.Typer(no_args_is_help=True, help="Git checkouts whose state is shown live.")

@@ -14,13 +14,13 @@ from tilldawn.config.review import ReviewSettings
 from tilldawn.config.shifts import BudgetSettings, ShiftSettings
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.config.workspaces import WorkspacesSettings
-from tilldawn.errors import Invalid
-from tilldawn.fields import Integer, Name, describe
-from tilldawn.home import Home
-from tilldawn.options import CardDefaults
+from tilldawn.core.errors import Invalid
+from tilldawn.core.fields import Integer, Name, describe
+from tilldawn.core.home import Home
+from tilldawn.options.models import CardDefaults
 
 PREFIX = "TILLDAWN_"
-_NOT_SETTINGS = {"home", "url", "token", "card", "run", "keeper", "attachments"}
+_NOT_SETTINGS = {"home", "url", "token", "card", "run", "supervisor", "attachments"}
 
 
 class Settings(BaseSettings):
@@ -75,8 +75,8 @@ def load(home: Home, **flags: object) -> Settings:
     try:
         settings = Settings(**_read(home))
     except SettingsError as error:
-        way_on = 'There, a list or a table is written as JSON, such as ["a", "b"].'
-        raise Invalid("bad_setting", f"Bad setting in the environment: {error}. {way_on}") from None
+        hint = 'There, a list or a table is written as JSON, such as ["a", "b"].'
+        raise Invalid("bad_setting", f"Bad setting in the environment: {error}. {hint}") from None
     except ValidationError as error:
         problem = describe(error.errors())
         raise Invalid("bad_setting", f"Bad setting in {home.config} or the environment: {problem}") from None
@@ -97,8 +97,8 @@ def _read(home: Home) -> dict[str, Any]:
     except RecursionError:
         raise Invalid("bad_setting", f"{home.config} is nested too deeply.") from None
     except ValueError as error:
-        way_on = "Text and durations need straight quotes, and single ones if they hold a backslash."
-        raise Invalid("bad_setting", f"{home.config} is not TOML: {error}. {way_on}") from None
+        hint = "Text and durations need straight quotes, and single ones if they hold a backslash."
+        raise Invalid("bad_setting", f"{home.config} is not TOML: {error}. {hint}") from None
     # BaseSettings would take names with a leading underscore for its own options.
     if unknown := values.keys() - Settings.model_fields.keys():
         raise Invalid("bad_setting", f"Bad setting in {home.config}: {min(unknown)}: unknown key")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from tilldawn.errors import Invalid
-from tilldawn.fields import Integer, Line, Model, Shape, storable
+from tilldawn.core.errors import Invalid
+from tilldawn.core.fields import Integer, Line, Model, Shape, storable
 
 BUILT_IN = ("claude", "codex")
 Argument = Annotated[str, AfterValidator(storable)]

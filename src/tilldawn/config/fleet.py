@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tilldawn.clock import DAY, MINUTE
-from tilldawn.fields import Duration, Integer, Line, Model, Name, Period
+from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.core.fields import Duration, Integer, Line, Model, Name, Period
 
 
 class PresenceSettings(Model):

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from tilldawn.clock import DAY, HOUR, MINUTE
-from tilldawn.fields import Integer, Line, Model, Period, Shape
+from tilldawn.core.clock import DAY, HOUR, MINUTE
+from tilldawn.core.fields import Integer, Line, Model, Period, Shape
 
 WebAddress = Annotated[str, Shape(r"^https?://[!-~]+$", "give an http:// or https:// URL, in ASCII")]
 

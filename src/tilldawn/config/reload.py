@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from tilldawn.config import Settings, load
 from tilldawn.config.agents import available
-from tilldawn.errors import Invalid
-from tilldawn.home import Home
+from tilldawn.core.errors import Invalid
+from tilldawn.core.home import Home
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """The `[review]` settings."""
 
-from tilldawn.clock import DAY, MINUTE
-from tilldawn.fields import Duration, Line, Model, Name, Period
+from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.core.fields import Duration, Line, Model, Name, Period
 
 # What tools make again by themselves.
 _REBUILT = """

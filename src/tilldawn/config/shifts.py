@@ -1,7 +1,7 @@
 """The `[shifts]` and `[budget]` settings."""
 
-from tilldawn.fields import Duration, Model
-from tilldawn.options import Dollars, Tokens
+from tilldawn.core.fields import Duration, Model
+from tilldawn.options.models import Dollars, Tokens
 
 
 class ShiftSettings(Model):

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from tilldawn.clock import DAY, MINUTE
-from tilldawn.fields import Duration, Integer, Model, Period
+from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.core.fields import Duration, Integer, Model, Period
 
 
 def _network(given: object) -> IPv4Network | IPv6Network:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tilldawn.fields import Integer, Model, Period
+from tilldawn.core.fields import Integer, Model, Period
 
 
 class WorkspacesSettings(Model):

@@ -10,12 +10,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tilldawn.core.errors import Conflict, Invalid
+from tilldawn.core.home import Home
 from tilldawn.db.dialects import Dialect, dialect_for
 from tilldawn.db.location import LAST_USED, remember
 from tilldawn.db.snapshot import snapshot
 from tilldawn.db.transfer import transfer
-from tilldawn.errors import Conflict, Invalid
-from tilldawn.home import Home
 
 FOLDER = "backups"
 _BOARD = "state/board.db"

@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager
 import psycopg
 from sqlalchemy import Engine
 
-from tilldawn.db.dialects import POSTGRES_PATIENCE
-from tilldawn.errors import Unavailable
+from tilldawn.core.errors import Unavailable
+from tilldawn.db.dialects import POSTGRES_TIMEOUTS
 
 _Connection = psycopg.AsyncConnection[tuple[object, ...]]
 
 
-class Channel:
+class NotifyChannel:
     """Carries hints between servers. One that is sent while a server is not connected never reaches it."""
 
     def __init__(self, engine: Engine) -> None:
         _, arguments = engine.dialect.create_connect_args(engine.url)
-        self._arguments = {**arguments, **POSTGRES_PATIENCE, "application_name": "tilldawn wake-ups"}
+        self._arguments = {**arguments, **POSTGRES_TIMEOUTS, "application_name": "tilldawn wake-ups"}
         self._connection: _Connection | None = None
         self._watched: int | None = None
 

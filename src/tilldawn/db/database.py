@@ -17,14 +17,14 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, InternalError, OperationalError
 
+from tilldawn.core.errors import Unavailable
 from tilldawn.db.dialects import READERS, dialect_for
 from tilldawn.db.schema import upgrade
-from tilldawn.errors import Unavailable
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-LARGEST_BATCH = 64
+MAX_BATCH = 64
 _OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
@@ -70,7 +70,7 @@ class Database:
     def _write_until_closed(self) -> None:
         while True:
             queued = [self._writes.get()]
-            while len(queued) < LARGEST_BATCH and not self._writes.empty():
+            while len(queued) < MAX_BATCH and not self._writes.empty():
                 queued.append(self._writes.get())
             if batch := [write for write in queued if write]:
                 self._commit(batch)

@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from tilldawn.errors import Invalid
+from tilldawn.core.errors import Invalid
 
 READERS = 4
-POSTGRES_PATIENCE = {
+POSTGRES_TIMEOUTS = {
     "connect_timeout": 5,
     # Without these, a database that vanishes without a word is waited for for hours.
     "keepalives_idle": 15,
@@ -83,7 +83,7 @@ def _postgres(url: URL, connections: int) -> Engine:
         max_overflow=0,
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args=POSTGRES_PATIENCE | {"options": options},
+        connect_args=POSTGRES_TIMEOUTS | {"options": options},
     )
 
 

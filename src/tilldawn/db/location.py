@@ -5,9 +5,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from tilldawn.core.errors import Conflict, NotFound
+from tilldawn.core.home import Home, write_json
 from tilldawn.db.dialects import Dialect, dialect_for
-from tilldawn.errors import Conflict, NotFound
-from tilldawn.home import Home, write_json
 
 LAST_USED = "database.json"
 

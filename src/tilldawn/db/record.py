@@ -32,7 +32,7 @@ class Record:
     def save(self, db: Connection) -> None:
         """Inserts a new record, or updates the columns that differ. An `id` of 0 is given a number."""
         statements = _statements(self.table)
-        values = {name: value for name, value in vars(self).items() if name != "_stored"}
+        values = {name: value for name, value in vars(self).items() if name[0] != "_"}
         if (stored := self._stored) is None:
             if values.get("id") == 0:
                 del values["id"]
@@ -48,8 +48,12 @@ class Record:
     def delete(self, db: Connection) -> None:
         db.execute(_statements(self.table)["delete"], self._primary_key())
 
+    @property
+    def row_key(self) -> tuple[object, ...]:
+        return tuple(getattr(self, column.name) for column in self.table.primary_key)
+
     def _primary_key(self) -> dict[str, object]:
-        return _key(tuple(getattr(self, column.name) for column in self.table.primary_key))
+        return _key(self.row_key)
 
 
 def _key(values: tuple[object, ...]) -> dict[str, object]:

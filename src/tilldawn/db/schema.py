@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
+from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db.dialects import Dialect
 from tilldawn.db.snapshot import snapshot
-from tilldawn.errors import Conflict, Unavailable
 
 if TYPE_CHECKING:
     from alembic.config import Config

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tilldawn.errors import Unavailable
+from tilldawn.core.errors import Unavailable
 
 
 def snapshot(source: Path, target: Path) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import JSON, Column, Connection, Row, Table, Text, cast, column, inspect, select, table, text
 from sqlalchemy.exc import DBAPIError
 
+from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db.dialects import Dialect
 from tilldawn.db.schema import require_current, upgrade
 from tilldawn.db.tables import whole_schema
-from tilldawn.errors import Conflict, Unavailable
 
 ROWS_AT_ONCE = 200
 

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 from tilldawn.board.records import Card
 from tilldawn.config import Settings
+from tilldawn.core.home import Home
 from tilldawn.fleet import members
 from tilldawn.git.removal import Unsavable
-from tilldawn.home import Home
 from tilldawn.journal import Journal
 from tilldawn.relay.address import Address
 from tilldawn.relay.frames import Counters
-from tilldawn.runner.disposal import Disposer
+from tilldawn.runner.workspace.cleanup import FolderRemover
 from tilldawn.workspaces.records import Workspace
 from tilldawn.workspaces.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from tilldawn.fleet.afar import Afar
     from tilldawn.fleet.network import Network
+    from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
 
 
 class Fleet:
@@ -31,7 +31,7 @@ class Fleet:
         self._is_wanted = bool([Address.parse(url) for url in settings.fleet.relays])
         self._starting = asyncio.Lock()
         self.network: Network | None = None
-        self.afar: Afar | None = None
+        self.remote_workspaces: RemoteWorkspaces | None = None
         self.workspaces: list[Workspace] = []
         self.deliver: Callable[[int, Snapshot], None] = lambda key, snapshot: None
         self.on_start: list[Callable[[Network], None]] = []
@@ -65,21 +65,21 @@ class Fleet:
     def follow(self, workspaces: list[Workspace]) -> None:
         """This, `view` and `refresh` do for remote worktrees what the engine does for those here."""
         self.workspaces = workspaces
-        if self.afar:
-            self.afar.follow(workspaces)
+        if self.remote_workspaces:
+            self.remote_workspaces.follow(workspaces)
 
     def view(self, keys: Iterable[int]) -> None:
-        if self.afar:
-            self.afar.view(keys)
+        if self.remote_workspaces:
+            self.remote_workspaces.view(keys)
 
     async def refresh(self, keys: Iterable[int]) -> None:
-        if self.afar:
-            await self.afar.refresh(keys)
+        if self.remote_workspaces:
+            await self.remote_workspaces.refresh(keys)
 
-    def disposer(self, card: Card) -> Disposer:
-        if self.afar is None:
+    def remover(self, card: Card) -> FolderRemover:
+        if self.remote_workspaces is None:
             raise Unsavable(f"its runner {card.runner} cannot be reached just now")
-        return self.afar.disposer(card)
+        return self.remote_workspaces.remover(card)
 
     def status(self) -> dict[str, object]:
         network = self.network

@@ -6,15 +6,15 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board import presence, revocation, servers
 from tilldawn.board.records import KnownRunner
-from tilldawn.clock import DAY
+from tilldawn.board.runners import presence, revocation, servers
 from tilldawn.config import Settings
+from tilldawn.core.clock import DAY
+from tilldawn.core.errors import Conflict, NotFound
 from tilldawn.db import Record
 from tilldawn.db.tables import fleet as tables
-from tilldawn.errors import Conflict, NotFound
-from tilldawn.health.alerts import resolve_alert
 from tilldawn.journal import Tx
+from tilldawn.journal.alerts import resolve_alert
 
 GONE = "runner_gone"
 """The kind of alert."""

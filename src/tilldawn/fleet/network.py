@@ -8,26 +8,26 @@ from contextlib import AsyncExitStack, suppress
 
 from sqlalchemy import Connection
 
-from tilldawn.clock import HOUR
 from tilldawn.config import Settings
-from tilldawn.errors import Unavailable
-from tilldawn.fleet import members, sightings
-from tilldawn.health.alerts import Alert, reconcile_alerts
-from tilldawn.home import Home, write_json
+from tilldawn.core.clock import HOUR
+from tilldawn.core.errors import Unavailable
+from tilldawn.core.home import Home, write_json
+from tilldawn.core.principal import Principal, digest
+from tilldawn.fleet import members, presence
 from tilldawn.journal import Journal, Tx
+from tilldawn.journal.alerts import Alert, reconcile_alerts
 from tilldawn.journal.events import last_event_id
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite, is_loopback
-from tilldawn.relay.hub import Hub
+from tilldawn.relay.channel.channel import Handlers
+from tilldawn.relay.client.server_end import ServerEnd
+from tilldawn.relay.hub.hub import Hub
+from tilldawn.relay.hub.listener import DEFAULT_PORT, Listening, listen
 from tilldawn.relay.identity import Key, is_signed, new_seed
-from tilldawn.relay.listener import DEFAULT_PORT, Listening, listen
-from tilldawn.relay.path import Handlers
-from tilldawn.relay.server_end import ServerEnd
-from tilldawn.scope import Scope, digest
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 15.0
+POLL_EVERY = 15.0
 """At the database, for what other servers have written there."""
 
 
@@ -55,7 +55,7 @@ class Network:
         stack.push_async_callback(self.end.close)
 
     @property
-    def online(self) -> dict[str, f.Entry]:
+    def online(self) -> dict[str, f.HostEntry]:
         links = self.end.links.values()
         return {name: entry for link in links for name, entry in (link.online or {}).items()}
 
@@ -75,7 +75,7 @@ class Network:
         calm_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
         left = calm_at - self._clock.awake()
         is_blind = self.is_blind
-        seen = sightings.Sightings({*self.online, *self.end.paths}, is_blind, is_settled=left <= 0)
+        seen = presence.ObservedPresence({*self.online, *self.end.paths}, is_blind, is_settled=left <= 0)
         # A server that sees nothing says so once, and then leaves the word to servers that see.
         is_news, self._was_blind = not (is_blind and self._was_blind), is_blind
         unreachable = [
@@ -87,12 +87,12 @@ class Network:
 
         def record(tx: Tx) -> None:
             if is_news:
-                sightings.record(tx, seen)
+                presence.record(tx, seen)
             if not self._built_in:
                 reconcile_alerts(tx, "relay_unreachable", unreachable)
 
         await self._journal.write(record)
-        return min(LOOK_EVERY, left) if left > 0 else LOOK_EVERY
+        return min(POLL_EVERY, left) if left > 0 else POLL_EVERY
 
     async def refresh(self) -> None:
         """Brings the relays and the links in line with the database."""
@@ -108,12 +108,12 @@ class Network:
             self._invites = roster.invites
             self.end.update(roster, dialled + others, list(dict.fromkeys(registered + self._own)))
 
-    async def invite(self, asker: Scope, name: str, labels: list[str]) -> tuple[Invite, float]:
+    async def invite(self, principal: Principal, name: str, labels: list[str]) -> tuple[Invite, float]:
         """With the time at which it expires."""
         secret, lifetime = new_seed(), self._settings.fleet.invite_ttl
         public = Key(secret).public
         member = await self._journal.write(
-            lambda tx: members.invite(tx, name, labels, public, lifetime), asker
+            lambda tx: members.invite(tx, name, labels, public, lifetime), principal
         )
         await self.refresh()
         with suppress(TimeoutError):

@@ -4,10 +4,10 @@ import secrets
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tilldawn.git.process import Result, lines
+from tilldawn.git.process import GitResult, lines
 from tilldawn.git.repository import Repository
 
-PATIENCE = 3600
+TIMEOUT = 3600
 
 
 async def present(repository: Repository, commits: Iterable[str]) -> list[str]:
@@ -26,7 +26,7 @@ async def pack(repository: Repository, file: Path, wanted: Sequence[str], had: I
     await repository.set_refs(refs)
     try:
         options = ("bundle", "create", "-q", str(file), "--stdin")
-        await repository.git.run(repository.root, *options, stdin=lines([*refs, *known]), timeout=PATIENCE)
+        await repository.git.run(repository.root, *options, stdin=lines([*refs, *known]), timeout=TIMEOUT)
     finally:
         await repository.delete_refs(refs)
 
@@ -34,10 +34,10 @@ async def pack(repository: Repository, file: Path, wanted: Sequence[str], had: I
 async def unpack(repository: Repository, file: Path, wanted: Sequence[str]) -> None:
     """Fails unless `wanted` is whole afterwards. No ref moves, whatever the file names."""
     if file.stat().st_size:
-        await repository.git.run(repository.root, "bundle", "unbundle", str(file), timeout=PATIENCE)
+        await repository.git.run(repository.root, "bundle", "unbundle", str(file), timeout=TIMEOUT)
     whole = [f"{commit}^{{commit}}" for commit in wanted]
     await _rev_list(repository, whole, "--objects", "--quiet", "--not", "--all", "--not")
 
 
-async def _rev_list(repository: Repository, revisions: Iterable[str], *options: str) -> Result:
+async def _rev_list(repository: Repository, revisions: Iterable[str], *options: str) -> GitResult:
     return await repository.git.run(repository.root, "rev-list", *options, "--stdin", stdin=lines(revisions))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tilldawn.errors import Invalid
+from tilldawn.core.errors import Invalid
 
 Stamp = tuple[int, ...] | None
 

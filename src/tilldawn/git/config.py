@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from tilldawn.git.checkout import Checkout, Stamp, stamp
-from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
+from tilldawn.git.process_pool import Urgency
 
 _KEYS = r"^(filter\.|hook\.|remote\.|include\.|includeif\.|extensions\.objectformat$)"
 _OWN_SCOPES = ("local", "worktree")
@@ -54,10 +54,10 @@ class Config:
         args = ("config", "-z", "--show-scope", "--show-origin", "--get-regexp", _KEYS)
         listed = await git.run(checkout.path, *args, env=checkout.environment, ok=(0, 1), urgency=urgency)
         words = listed.paths
-        for scope, origin, entry in zip(words[::3], words[1::3], words[2::3], strict=True):
+        for principal, origin, entry in zip(words[::3], words[1::3], words[2::3], strict=True):
             key, _, value = entry.partition("\n")
             config.values.setdefault(key, []).append(value)
-            if scope not in _OWN_SCOPES:
+            if principal not in _OWN_SCOPES:
                 config.users[key] = value
             elif key.startswith("include"):
                 config._depend_on(Path(origin.removeprefix("file:")).parent / os.path.expanduser(value))

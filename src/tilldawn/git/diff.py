@@ -3,18 +3,19 @@
 import re
 from typing import Literal
 
-from tilldawn.fields import Model
-from tilldawn.git import listing, process
-from tilldawn.git.listing import Entry
-from tilldawn.git.process import Result, as_text
+from tilldawn.core.fields import Model
+from tilldawn.git import process
+from tilldawn.git.process import GitResult, as_text
 from tilldawn.git.repository import Repository
+from tilldawn.git.state import listing
+from tilldawn.git.state.listing import ListingEntry
 
-MOST_FILES = 1000
-MOST_LINES = 20_000
-MOST_LINES_OF_ONE = 5000
-MOST_BYTES = 16 << 20
+MAX_FILES = 1000
+MAX_LINES = 20_000
+MAX_LINES_OF_ONE = 5000
+MAX_BYTES = 16 << 20
 """Of the old and new files together, which bounds their patch."""
-LONGEST_LINE = 2000
+MAX_LINE = 2000
 
 Status = Literal["added", "deleted", "modified", "renamed"]
 Kind = Literal["context", "added", "removed", "note"]
@@ -62,8 +63,8 @@ class Changes(Model):
 async def changes(repository: Repository, since: str, commit: str, path: str | None = None) -> Changes:
     """With `path`, only that file is listed."""
     entries = listing.entries((await _diff_tree(repository, *listing.OPTIONS, since, commit)).paths)
-    listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MOST_FILES]
-    fitting = await _fitting(repository, listed, MOST_LINES if path else MOST_LINES_OF_ONE)
+    listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MAX_FILES]
+    fitting = await _fitting(repository, listed, MAX_LINES if path else MAX_LINES_OF_ONE)
     hunks = {}
     if paths := [name for entry in fitting for name in entry.paths]:
         patch = await _diff_tree(repository, "-p", "--full-index", since, commit, "--", *paths)
@@ -76,25 +77,27 @@ async def changes(repository: Repository, since: str, commit: str, path: str | N
     )
 
 
-async def _read(repository: Repository, *args: str, stdin: bytes | None = None) -> Result:
+async def _read(repository: Repository, *args: str, stdin: bytes | None = None) -> GitResult:
     # With no protocol allowed, a partial clone cannot fetch through a program that its config names.
     env = {"GIT_ALLOW_PROTOCOL": "", "GIT_DIFF_OPTS": ""}
-    config = {"core.bigFileThreshold": str(MOST_BYTES), "diff.suppressBlankEmpty": "false"}
+    config = {"core.bigFileThreshold": str(MAX_BYTES), "diff.suppressBlankEmpty": "false"}
     return await repository.git.run(repository.root, *args, stdin=stdin, env=env, config=config, timeout=60)
 
 
-async def _diff_tree(repository: Repository, *args: str) -> Result:
+async def _diff_tree(repository: Repository, *args: str) -> GitResult:
     options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
     return await _read(repository, "diff-tree", *options, *args)
 
 
-async def _fitting(repository: Repository, entries: list[Entry], most_of_one: int) -> list[Entry]:
+async def _fitting(
+    repository: Repository, entries: list[ListingEntry], most_of_one: int
+) -> list[ListingEntry]:
     texts = [entry for entry in entries if not entry.is_binary]
     blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
     asked = process.lines(blobs)
     found = await _read(repository, "cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=asked)
     sizes = {blob: int(size) for blob, size in map(str.split, found.text.splitlines()) if size.isdigit()}
-    fitting, lines_left, bytes_left = [], MOST_LINES, MOST_BYTES
+    fitting, lines_left, bytes_left = [], MAX_LINES, MAX_BYTES
     for entry in texts:
         lines, size = entry.additions + entry.deletions, sum(sizes.get(blob, 0) for blob in entry.blobs)
         if lines <= min(lines_left, most_of_one) and size <= bytes_left:
@@ -128,7 +131,7 @@ def _hunk(text: bytes) -> Hunk:
     return Hunk(header=_cut(header), lines=lines)
 
 
-def _file(entry: Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
+def _file(entry: ListingEntry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
     old, new = entry.blobs
     nothing = "0" * len(old)
     # A file that became a link is shown as deleted and added.
@@ -151,5 +154,5 @@ def _file(entry: Entry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
 
 def _cut(line: bytes) -> str:
     text = line.decode(errors="replace")
-    more = len(text) - LONGEST_LINE
-    return f"{text[:LONGEST_LINE]}… [{more:,} more characters]" if more > 0 else text
+    more = len(text) - MAX_LINE
+    return f"{text[:MAX_LINE]}… [{more:,} more characters]" if more > 0 else text

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from tilldawn.git.config import Config, hooks_off
-from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
+from tilldawn.git.process_pool import Urgency
 
 _SETTINGS = {"credential.interactive": "false", "fetch.writeCommitGraph": "false"}
 _OPTIONS = (

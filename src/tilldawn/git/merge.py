@@ -3,11 +3,11 @@
 import os
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import Repository
-from tilldawn.git.worktree import Worktree
 
 _OPERATIONS = {
     "rebase-merge/head-name": "rebased",
@@ -22,6 +22,13 @@ _FAST_FORWARD = (
 
 class InUse(Exception):
     """The branch cannot be moved just now; the text says who is in the way."""
+
+
+class Conflicts(Exception):
+    """The commits do not merge cleanly. The text names the files."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else ""))
 
 
 class Moved(Exception):
@@ -42,20 +49,37 @@ async def local_branch(repository: Repository, base: str) -> str | None:
     return base if base in upstreams else namesake if upstreams.get(namesake) == base else None
 
 
-async def seal(worktree: Worktree, onto: str, commit: str, message: str) -> str:
-    """After `Worktree.merge`: gives the merge commit, unless it was a fast-forward, a message of its own."""
-    tip = await worktree.tip()
-    if tip.commit == commit:
+async def merge_commit(repository: Repository, onto: str, commit: str, message: str) -> str:
+    """Merges without a checkout or a ref. A fast-forward gives `commit` itself."""
+    git, config = repository.git, await repository.write_config() | {"core.sparseCheckout": "false"}
+    bases = (await git.run(repository.root, "merge-base", "--all", onto, commit, ok=(0, 1))).text.split()
+    if not bases:
+        raise GitError("The two branches have no commit in common.")
+    if bases == [onto]:
         return commit
-    async with worktree.writing():
-        made = await worktree.run("commit-tree", tip.tree, "-p", onto, "-p", commit, stdin=message.encode())
-        await worktree.run("update-ref", "HEAD", made.text)
-    return made.text
+    # `merge-tree --write-tree` would do, but needs git 2.38.
+    with TemporaryDirectory(prefix="tilldawn-merge-") as scratch:
+        (files := Path(scratch, "files")).mkdir()
+        env = {
+            "GIT_DIR": str(repository.common_dir),
+            "GIT_WORK_TREE": str(files),
+            "GIT_INDEX_FILE": f"{scratch}/index",
+        }
+        run = partial(git.run, files, env=env, config=config)
+        await run("read-tree", onto)
+        merged = await run("merge-recursive", *bases, "--", onto, commit, ok=(0, 1))
+        if merged.code:
+            unmerged = {
+                entry.partition("\t")[2] for entry in (await run("ls-files", "-z", "--unmerged")).paths
+            }
+            raise Conflicts(sorted(unmerged)) if unmerged else GitError(merged.error or merged.text)
+        tree = (await run("write-tree")).text
+        return (await run("commit-tree", tree, "-p", onto, "-p", commit, stdin=message.encode())).text
 
 
 async def advance(repository: Repository, branch: str, old: str, new: str) -> None:
     """Fast-forwards `branch`, and its checkout if it has one."""
-    async with repository.git.gate(repository.common_dir):
+    async with repository.git.repository_lock(repository.common_dir):
         config, ref = await repository.write_config(), f"refs/heads/{branch}"
         if await repository.resolve(ref) != old:
             raise Moved

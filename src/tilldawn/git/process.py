@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilldawn.git.lane import Lane, Urgency
+from tilldawn.git.process_pool import ProcessPool, Urgency
 
-END_PATIENCE = 2.0
+END_TIMEOUT = 2.0
 
 # Inherited from a hook or an alias, these would redirect every call.
 _INHERITED = re.compile(
@@ -49,7 +49,7 @@ class GitTimeout(GitError):
 
 
 @dataclass(frozen=True)
-class Result:
+class GitResult:
     code: int
     out: bytes
     error: str
@@ -75,14 +75,14 @@ def lines(texts: Iterable[str]) -> bytes:
 
 
 class Git:
-    def __init__(self, lane: Lane | None = None) -> None:
-        self.lane = lane or Lane()
+    def __init__(self, pool: ProcessPool | None = None) -> None:
+        self.pool = pool or ProcessPool()
         self.started = 0
         self._gates: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         inherited = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
         self._environment = inherited | _ENVIRONMENT
 
-    def gate(self, common_dir: Path) -> asyncio.Lock:
+    def repository_lock(self, common_dir: Path) -> asyncio.Lock:
         """The one-at-a-time queue of writes to a repository and its worktrees. Not re-entrant."""
         return self._gates[common_dir]
 
@@ -96,14 +96,14 @@ class Git:
         ok: tuple[int, ...] = (0,),
         urgency: Urgency = Urgency.WAITED_FOR,
         timeout: float = 600,
-    ) -> Result:
+    ) -> GitResult:
         environment = {**self._environment, **(env or {})}
         # Through the environment, since `-c` cannot carry a key with `=` in it.
         first = int(environment.get("GIT_CONFIG_COUNT") or 0)
         for index, (key, value) in enumerate({**_CONFIG, **(config or {})}.items(), first):
             environment[f"GIT_CONFIG_KEY_{index}"], environment[f"GIT_CONFIG_VALUE_{index}"] = key, value
             environment["GIT_CONFIG_COUNT"] = str(index + 1)
-        async with self.lane.slot(urgency):
+        async with self.pool.slot(urgency):
             self.started += 1
             result = await _spawn(["git", "-C", str(folder), *args], stdin, environment, timeout)
         if result.code not in ok:
@@ -111,7 +111,7 @@ class Git:
         return result
 
 
-async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float) -> Result:
+async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float) -> GitResult:
     pipe = asyncio.subprocess.PIPE
     source = asyncio.subprocess.DEVNULL if stdin is None else pipe
     try:
@@ -129,7 +129,7 @@ async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], time
     except asyncio.CancelledError:
         await _end(process)
         raise
-    return Result(await process.wait(), out, _URL.sub(r"://\1", errors.decode(errors="replace").strip()))
+    return GitResult(await process.wait(), out, _URL.sub(r"://\1", errors.decode(errors="replace").strip()))
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
@@ -137,5 +137,5 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError, PermissionError, TimeoutError):
             os.killpg(process.pid, number)
-            async with asyncio.timeout(END_PATIENCE):
+            async with asyncio.timeout(END_TIMEOUT):
                 await process.communicate()

@@ -3,7 +3,7 @@
 from tilldawn.git.config import identity
 from tilldawn.git.repository import Repository
 
-PATIENCE = 300
+TIMEOUT = 300
 
 
 class Diverged(Exception):
@@ -25,7 +25,7 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
     """Sees to it that the remote's `branch` holds `commit`."""
     git, root, ref = repository.git, repository.root, f"refs/heads/{branch}"
     config = await repository.write_config()
-    listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=PATIENCE)
+    listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=TIMEOUT)
     if theirs := listed.text.partition("\t")[0]:
         if await repository.resolve(theirs) is None:
             await repository.fetch(remote, branch)
@@ -34,7 +34,7 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
         if not await repository.holds(commit, theirs):
             raise Diverged(theirs)
     options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--")
-    await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=PATIENCE)
+    await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=TIMEOUT)
 
 
 async def address_among_several(repository: Repository, remote: str) -> str | None:

@@ -10,7 +10,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from tilldawn.git.process import Result
+from tilldawn.git.process import GitResult
 from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
 
@@ -46,7 +46,7 @@ async def preserve(worktree: Worktree, ref: str) -> None:
         if (worktree.git_dir / name).exists():
             raise Unsavable(reason)
     repository = worktree.repository
-    async with repository.git.gate(repository.common_dir):
+    async with repository.git.repository_lock(repository.common_dir):
         aside = _Aside(worktree, await repository.write_config())
         tips = await aside.tips()
         trees = [await aside.staged(), *([await aside.files()] if worktree.path.exists() else [])]
@@ -67,7 +67,7 @@ class _Aside:
         self._index.with_suffix(".lock").unlink(missing_ok=True)
         shutil.copy(worktree.git_dir / "index", self._index)
 
-    async def run(self, *args: str, stdin: bytes | None = None) -> Result:
+    async def run(self, *args: str, stdin: bytes | None = None) -> GitResult:
         worktree = self._worktree
         folder = worktree.path if worktree.path.exists() else worktree.git_dir
         place = {"GIT_DIR": worktree.git_dir, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": self._index}
@@ -107,7 +107,7 @@ class _Aside:
 
 async def unregister(repository: Repository, git_dir: Path) -> None:
     """Makes the repository forget one worktree."""
-    async with repository.git.gate(repository.common_dir):
+    async with repository.git.repository_lock(repository.common_dir):
         await erase(repository.common_dir / "worktrees" / git_dir.name)
 
 

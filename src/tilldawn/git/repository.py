@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tilldawn.errors import Invalid
+from tilldawn.core.errors import Invalid
 from tilldawn.git.checkout import repository_name
 from tilldawn.git.config import hooks_off
 from tilldawn.git.process import Git, GitError, lines
 
-FETCH_PATIENCE = 120
+FETCH_TIMEOUT = 120
 
 
 class FetchFailed(Invalid):
@@ -66,7 +66,7 @@ class Repository:
         await self._update_refs(f"delete {ref}" for ref in refs)
 
     async def _update_refs(self, commands: Iterable[str]) -> None:
-        async with self.git.gate(self.common_dir):
+        async with self.git.repository_lock(self.common_dir):
             config = await self.write_config()
             await self.git.run(self.root, "update-ref", "--stdin", stdin=lines(commands), config=config)
 
@@ -117,10 +117,10 @@ class Repository:
         """Moves one remote-tracking ref. Git fails one of two that do so at once, so they take turns."""
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--")
         tracking, config = f"refs/remotes/{remote}/{branch}", await self.write_config()
-        async with self.git.gate(self.common_dir / tracking):
+        async with self.git.repository_lock(self.common_dir / tracking):
             refspec = f"+refs/heads/{branch}:{tracking}"
             await self.git.run(
-                self.root, "fetch", *options, remote, refspec, config=config, timeout=FETCH_PATIENCE
+                self.root, "fetch", *options, remote, refspec, config=config, timeout=FETCH_TIMEOUT
             )
 
     def include_list(self) -> str:

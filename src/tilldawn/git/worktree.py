@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from tilldawn.git.process import GitError, Result
+from tilldawn.git.process import GitError, GitResult
 from tilldawn.git.repository import Repository
 
 _STAND_IN = ".tilldawn-stand-in"
@@ -40,7 +40,7 @@ class Worktree:
     async def create(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
         """Checks out `branch`, cut from `commit` if it is new, over whatever an earlier try left."""
         git, root = repository.git, repository.root
-        async with git.gate(repository.common_dir):
+        async with git.repository_lock(repository.common_dir):
             config = await repository.write_config()
             if await repository.resolve(f"refs/heads/{branch}") is None:
                 await git.run(root, "update-ref", f"refs/heads/{branch}", commit, "", config=config)
@@ -54,14 +54,14 @@ class Worktree:
             git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
         return cls(repository, path, Path(git_dir.text), branch)
 
-    async def run(self, *args: str, **options: Any) -> Result:
+    async def run(self, *args: str, **options: Any) -> GitResult:
         place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         return await self.repository.git.run(self.path, *args, env=place, config=self._config, **options)
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
         """Enters the gate. Only for when no process of the card is alive."""
-        async with self.repository.git.gate(self.repository.common_dir):
+        async with self.repository.git.repository_lock(self.repository.common_dir):
             self._config = await self.repository.write_config()
             (self.git_dir / "index.lock").unlink(missing_ok=True)
             yield

@@ -4,9 +4,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from tilldawn.core.fields import Model, Time
+from tilldawn.core.principal import Principal
 from tilldawn.db.tables.journal import events
-from tilldawn.fields import Model, Time
-from tilldawn.scope import Scope
 
 
 class Event(Model):
@@ -20,10 +20,10 @@ class Event(Model):
 
 
 def read_events(
-    db: Connection, scope: Scope, after: int, limit: int, *where: ColumnElement[bool]
+    db: Connection, principal: Principal, after: int, limit: int, *where: ColumnElement[bool]
 ) -> list[Event]:
     """Ids commit in order, so a reader that continues after the last id it saw misses nothing."""
-    query = select(events).where(events.c.id > after, scope.filter(events.c.project), *where)
+    query = select(events).where(events.c.id > after, principal.filter(events.c.project), *where)
     return [Event(**row) for row in db.execute(query.order_by(events.c.id).limit(limit)).mappings()]
 
 

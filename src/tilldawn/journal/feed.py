@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-from tilldawn.errors import Unavailable
+from tilldawn.core.errors import Unavailable
+from tilldawn.core.principal import OWNER, Principal
 from tilldawn.journal.events import Event, last_event_id, read_events
 from tilldawn.journal.journal import Journal
-from tilldawn.scope import OWNER, Scope
 
 PAGE = 500
-LARGEST_BACKLOG = 1000
+MAX_BACKLOG = 1000
 GATHER_SECONDS = 0.02
 
 
@@ -29,7 +29,7 @@ class Notice:
 
 @dataclass(eq=False)
 class _Reader:
-    scope: Scope
+    principal: Principal
     notices: deque[Notice] = field(default_factory=deque)
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -41,10 +41,10 @@ class Feed:
         self.dropped = 0
 
     def publish(self, notice: Notice) -> None:
-        for reader in [reader for reader in self._readers if reader.scope.sees(notice.project)]:
+        for reader in [reader for reader in self._readers if reader.principal.sees(notice.project)]:
             reader.notices.append(notice)
             reader.news.set()
-            if len(reader.notices) > LARGEST_BACKLOG:
+            if len(reader.notices) > MAX_BACKLOG:
                 self._readers.remove(reader)
                 self.dropped += 1
 
@@ -52,17 +52,17 @@ class Feed:
         while self._readers:
             self._readers.pop().news.set()
 
-    async def follow(self, scope: Scope, after: int) -> AsyncGenerator[Event | Notice]:
+    async def follow(self, principal: Principal, after: int) -> AsyncGenerator[Event | Notice]:
         """Ends when the reader falls behind or the database fails; it can come back with its last id."""
-        reader = _Reader(scope)
+        reader = _Reader(principal)
 
         def next_page(db: Connection) -> tuple[list[Event], int]:
-            page = read_events(db, scope, after, PAGE)
+            page = read_events(db, principal, after, PAGE)
             return page, page[-1].id if len(page) == PAGE else max(after, last_event_id(db))
 
         def on_commit(kinds: frozenset[str]) -> None:
             reader.news.set()
-            if "token.revoked" in kinds and scope != OWNER:
+            if "token.revoked" in kinds and principal != OWNER:
                 self._readers.discard(reader)  # coming back, it has to show its token again
 
         self._readers.add(reader)

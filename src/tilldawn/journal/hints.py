@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, func, select
 
-from tilldawn.db.channel import Channel
+from tilldawn.db.channel import NotifyChannel
 from tilldawn.db.tables.journal import events
 from tilldawn.journal.journal import Journal
 
@@ -14,7 +14,7 @@ class Hints:
 
     def __init__(self, journal: Journal, cursor: int) -> None:
         self._journal, self._cursor = journal, cursor
-        self._channel = Channel(journal.database.dialect.writer)
+        self._channel = NotifyChannel(journal.database.dialect.writer)
         self._unsent: set[str] = set()
         self._passing_on = False
         self.wake: Callable[[], None] = lambda: None

@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from tilldawn.clock import Clock
+from tilldawn.config import Settings
+from tilldawn.core.clock import Clock
+from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.db import Database
 from tilldawn.db.tables.journal import events
-from tilldawn.scope import SYSTEM, Scope
+from tilldawn.journal.server_log import log_events
 
 T = TypeVar("T")
 Listener = Callable[[frozenset[str]], None]
@@ -25,8 +27,12 @@ class Tx:
 
     db: Connection
     now: float
-    scope: Scope
+    principal: Principal
+    settings: Settings
     events: list[dict[str, Any]] = field(default_factory=list)
+
+    def acting_as(self, principal: Principal) -> "Tx":
+        return replace(self, principal=principal)
 
     def emit(
         self, kind: str, project: str | None = None, card: int | None = None, /, **data: object
@@ -35,33 +41,35 @@ class Tx:
 
         An event without a project is shown only to tokens that see every project.
         """
-        who = {"actor": self.scope.actor, "project": project, "card": card}
+        who = {"actor": self.principal.actor, "project": project, "card": card}
         self.events.append({"at": self.now, "kind": kind, "data": data, **who})
         return data
 
 
 class Journal:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, settings: Settings) -> None:
+        self.settings = settings
         self.database = database
         self.clock = clock
         self.read = database.read
         self._listeners: list[Listener] = []
 
-    def write(self, job: Callable[[Tx], T], scope: Scope = SYSTEM) -> asyncio.Future[T]:
+    def write(self, job: Callable[[Tx], T], principal: Principal = SYSTEM) -> asyncio.Future[T]:
         """Queues `job`, which runs in the writing thread and must not wait for anything but the database."""
-        kinds: set[str] = set()
+        written: list[dict[str, Any]] = []
 
         def record(db: Connection) -> T:
-            tx = Tx(db, self.clock.now(), scope)
+            tx = Tx(db, self.clock.now(), principal, self.settings)
             result = job(tx)
             if tx.events:
                 db.execute(_APPEND, tx.events)
-                kinds.update(event["kind"] for event in tx.events)
+                written.extend(tx.events)
             return result
 
         def committed(future: asyncio.Future[T]) -> None:
-            if not future.exception() and kinds:
-                self.announce(frozenset(kinds))
+            if not future.exception() and written:
+                log_events(written)
+                self.announce(frozenset(event["kind"] for event in written))
 
         future = self.database.write(record)
         future.add_done_callback(committed)

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from tilldawn.client import Client, NoServer
-from tilldawn.clock import DAY, MINUTE
+from tilldawn.core.clock import DAY, MINUTE
 
-RESTART_PATIENCE = 5 * MINUTE
+RESTART_TIMEOUT = 5 * MINUTE
 
 
 def tools(client: Client) -> list[Callable[..., str]]:
@@ -15,9 +15,9 @@ def tools(client: Client) -> list[Callable[..., str]]:
         began = time.monotonic()
         while True:
             try:
-                return str(client.request("POST", f"/api/run/{tool}", body, patience=DAY)["text"])
+                return str(client.request("POST", f"/api/run/{tool}", body, timeout=DAY)["text"])
             except NoServer:
-                if time.monotonic() - began > RESTART_PATIENCE:
+                if time.monotonic() - began > RESTART_TIMEOUT:
                     raise
                 time.sleep(1)
 

@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from tilldawn.client import Client, NoServer
-from tilldawn.errors import Refusal
+from tilldawn.core.errors import UserError
 from tilldawn.mcp import for_owner, for_run
 
 Tool = Callable[..., str]
@@ -31,7 +31,7 @@ def _explained(tool: Tool) -> Tool:
     def call(**arguments: object) -> str:
         try:
             return tool(**arguments)
-        except (Refusal, NoServer) as error:
+        except (UserError, NoServer) as error:
             raise ToolError(str(error)) from None
 
     return call

@@ -14,11 +14,11 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from tilldawn.relay.frames import LARGE_FRAME, RESTARTING, SMALL_FRAME
-from tilldawn.relay.hub import Hub
+from tilldawn.relay.hub.hub import Hub
+from tilldawn.relay.hub.websocket import CLOSE_TIMEOUT
 from tilldawn.relay.tls import Tunnel
-from tilldawn.relay.wire import CLOSE_PATIENCE
 
-LARGEST_REQUEST = 16 << 10
+MAX_REQUEST = 16 << 10
 
 
 class Accepted(asyncio.Protocol):
@@ -50,7 +50,7 @@ class Accepted(asyncio.Protocol):
             return
         if self._protocol.state is State.CONNECTING:
             self._request_size += len(plain)
-            if self._request_size > LARGEST_REQUEST:
+            if self._request_size > MAX_REQUEST:
                 self._hub.count_rejection("request_too_large")
                 self.abort()
                 return
@@ -77,7 +77,7 @@ class Accepted(asyncio.Protocol):
         if self._protocol.state is State.OPEN:
             self._protocol.send_close(code, reason)
             self._flush()
-            asyncio.get_running_loop().call_later(CLOSE_PATIENCE, self.abort)
+            asyncio.get_running_loop().call_later(CLOSE_TIMEOUT, self.abort)
         else:
             self.abort()
 
@@ -128,4 +128,4 @@ class Accepted(asyncio.Protocol):
             with suppress(OSError):
                 self._transport.write_eof()
             if self._session.network:  # a stranger has its time limit already
-                asyncio.get_running_loop().call_later(CLOSE_PATIENCE, self.abort)
+                asyncio.get_running_loop().call_later(CLOSE_TIMEOUT, self.abort)

@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 
-from tilldawn.errors import Invalid
-from tilldawn.fields import Name, describe
-from tilldawn.relay.frames import Body, HostName, Word
-from tilldawn.sockets import EVERY_ADDRESS
+from tilldawn.core.errors import Invalid
+from tilldawn.core.fields import Name, describe
+from tilldawn.core.sockets import EVERY_ADDRESS
+from tilldawn.relay.frames import FrameBody, HostName, Word
 
-MOST_URLS = 16
+MAX_URLS = 16
 _INVITE = "tdi_"
 _Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{43}$")]
 
@@ -36,10 +36,10 @@ def _safe(url: str) -> str:
     return url
 
 
-class Address(Body):
+class Address(FrameBody):
     """One relay."""
 
-    urls: tuple[Annotated[str, AfterValidator(_safe)], ...] = Field(min_length=1, max_length=MOST_URLS)
+    urls: tuple[Annotated[str, AfterValidator(_safe)], ...] = Field(min_length=1, max_length=MAX_URLS)
     pin: Word = ""
     """The digest of its certificate. Without one, the system's authorities must vouch for it."""
     token: Word = Field(default="", repr=False)
@@ -76,7 +76,7 @@ class Address(Body):
         return self.model_copy(update={"token": ""})
 
 
-class Invite(Body):
+class Invite(FrameBody):
     name: HostName
     labels: list[Name] = []
     network: _Key
@@ -108,5 +108,5 @@ def own_hosts(host: str) -> list[str]:
         found = [ipaddress.ip_address(a.address) for card in cards for a in card if a.family in families]
         outer = [str(ip) for ip in found if not ip.is_loopback and not ip.is_link_local]
         # The name still holds when the machine is given another address.
-        hosts = [*outer[: MOST_URLS - 2], socket.gethostname(), "127.0.0.1"]
+        hosts = [*outer[: MAX_URLS - 2], socket.gethostname(), "127.0.0.1"]
     return [f"[{host}]" if ":" in host else host for host in dict.fromkeys(hosts)]

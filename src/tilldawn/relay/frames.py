@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, ValidationError
 
-from tilldawn.fields import Model, Name, Shape
+from tilldawn.core.fields import Model, Name, Shape
 
 VERSION = 1
 SMALL_FRAME = 128 << 10
@@ -36,13 +36,13 @@ class BadFrame(Exception):
         self.reason = reason
 
 
-class Body(Model):
+class FrameBody(Model):
     """A later release may add fields without a new version."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class Entry(Body):
+class HostEntry(FrameBody):
     """What a runner says of itself."""
 
     labels: list[Name] = Field(default=[], max_length=100)
@@ -50,11 +50,11 @@ class Entry(Body):
     ports: list[Port] = Field(default=[], max_length=1000)
 
 
-class Challenge(Body):
+class Challenge(FrameBody):
     nonce: Word
 
 
-class Hello(Body):
+class RelayHello(FrameBody):
     role: Literal["runner", "server"]
     key: Word
     signature: Word
@@ -64,55 +64,55 @@ class Hello(Body):
     name: HostName = "server"
     voucher: Word = ""
     token: Word = ""
-    entry: Entry = Entry()
+    entry: HostEntry = HostEntry()
 
 
-class Welcome(Body):
+class Welcome(FrameBody):
     heartbeat: float = Field(gt=0)
 
 
-class Refused(Body):
+class Refused(FrameBody):
     code: Word
     detail: str = Field(max_length=1000)
     signature: Word = ""
     """From a DISMISS."""
 
 
-class Ping(Body):
+class Ping(FrameBody):
     pass
 
 
-class Pong(Body):
+class Pong(FrameBody):
     pass
 
 
-class Sub(Body):
+class Sub(FrameBody):
     network: Word
 
 
-class Unsub(Body):
+class Unsub(FrameBody):
     pass
 
 
-class Snap(Body):
+class Snap(FrameBody):
     incarnation: Word
     number: int
-    hosts: dict[str, Entry]
+    hosts: dict[str, HostEntry]
     """Those that are online, by `network/host`."""
 
 
-class Presence(Body):
+class Presence(FrameBody):
     incarnation: Word
     number: int
-    hosts: dict[str, Entry | None]
+    hosts: dict[str, HostEntry | None]
     """None: offline."""
 
 
-class Announce(Body):
-    entry: Entry
+class Announce(FrameBody):
+    entry: HostEntry
 
 
-class Roster(Body):
+class Roster(FrameBody):
     """Who may connect: public keys by name. Whoever is not named is revoked."""
 
     version: int
@@ -120,29 +120,29 @@ class Roster(Body):
     invites: dict[HostName, Word]
 
 
-class Enrol(Body):
+class Enrol(FrameBody):
     name: HostName
     key: Word
     voucher: Word
     connection: ConnectionId
 
 
-class Dismiss(Body):
+class Dismiss(FrameBody):
     """The network's word that it does not want a runner."""
 
     connection: ConnectionId
     signature: Word
 
 
-class Peer(Body):
+class Peer(FrameBody):
     connection: ConnectionId
 
 
-class Gone(Body):
+class Gone(FrameBody):
     connection: ConnectionId
 
 
-class Counters(Body):
+class Counters(FrameBody):
     subs: int = 0
     snaps: int = 0
     pushed: int = 0
@@ -152,10 +152,10 @@ class Counters(Body):
     """`rejected`, by reason."""
 
 
-class Status(Body):
+class RelayStatus(FrameBody):
     """The answer at /status."""
 
-    hosts: dict[str, Entry]
+    hosts: dict[str, HostEntry]
     counters: Counters
 
 
@@ -166,12 +166,12 @@ class Data:
     payload: bytes
 
 
-Frame = Body | Data
+Frame = FrameBody | Data
 
 # A number is never given to another kind.
-KINDS: dict[int, type[Body]] = {
+KINDS: dict[int, type[FrameBody]] = {
     1: Challenge,
-    2: Hello,
+    2: RelayHello,
     3: Welcome,
     4: Refused,
     5: Ping,

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from tilldawn.errors import Invalid
-from tilldawn.home import write_whole
+from tilldawn.core.errors import Invalid
+from tilldawn.core.home import write_whole
 from tilldawn.relay.identity import to_text
 
 _RECORD = 16 << 10

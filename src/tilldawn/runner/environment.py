@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-SHORTEST_SECRET = 8
-LARGEST_SECRET_FILE = 1 << 16
+MIN_SECRET = 8
+MAX_SECRET_FILE = 1 << 16
 _SETTING = re.compile(r"""^\s*(export )?["']?(?P<name>[\w.-]+)["']?\s*(=|: )""")
 _EVERYDAY = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
@@ -18,7 +18,7 @@ _OWN = re.compile(r"TILLDAWN_(?!HOME$).*|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DI
 def without_credentials(environ: Mapping[str, str], credentials: Iterable[str]) -> dict[str, str]:
     """Drops tilldawn's own variables, and any other that holds one of its credentials."""
     known = set(credentials)
-    long = [credential for credential in known if len(credential) >= SHORTEST_SECRET]
+    long = [credential for credential in known if len(credential) >= MIN_SECRET]
 
     def holds_one(name: str, value: str) -> bool:
         passwords = {*_URL_PASSWORD.findall(value), *([value] if _SECRET_NAME.search(name) else [])}
@@ -34,7 +34,7 @@ def secrets_in(environ: Mapping[str, str]) -> list[str]:
 
 def secrets_in_file(path: Path) -> list[str]:
     """The values in a small text file such as `.env`, apart from everyday ones such as `production`."""
-    if not path.is_file() or path.stat().st_size > LARGEST_SECRET_FILE:
+    if not path.is_file() or path.stat().st_size > MAX_SECRET_FILE:
         return []
     found = []
     for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
@@ -52,7 +52,7 @@ def secrets_in_file(path: Path) -> list[str]:
 def spellings(secrets: Iterable[str]) -> list[str]:
     """Each secret as a log could show it: line by line, and inside a JSON string."""
     lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-    long = {line for line in lines if len(line) >= SHORTEST_SECRET}
+    long = {line for line in lines if len(line) >= MIN_SECRET}
     return sorted(long | {json.dumps(line, ensure_ascii=False)[1:-1] for line in long})
 
 

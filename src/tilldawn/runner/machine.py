@@ -8,14 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from tilldawn.agents import PROGRAMS
+from tilldawn.agents import ADAPTERS
 from tilldawn.config import Settings
-from tilldawn.config.agents import AgentSettings, available
+from tilldawn.config.agents import AgentSettings, available, missing
+from tilldawn.core.home import Home
 from tilldawn.git.process import Git
-from tilldawn.home import Home
-from tilldawn.runner import environment, sandbox
-from tilldawn.runner.steps import Nursery
+from tilldawn.runner import environment
+from tilldawn.runner.supervisor.client import ForkServer
 from tilldawn.runner.versions import Versions
+from tilldawn.sandbox import availability
 
 
 class Machine:
@@ -35,8 +36,8 @@ class Machine:
         self._credentials = list(credentials)
         self.env = environment.without_credentials(os.environ, self._credentials)
         self.find_agents()
-        self.nursery = Nursery(home.state / "keepers.log", self.env)
-        self.lines: defaultdict[str, list[object]] = defaultdict(list)
+        self.fork_server = ForkServer(home.state / "supervisors.log", self.env)
+        self.lock_queues: defaultdict[str, list[object]] = defaultdict(list)
         """Who waits for each named lock, first come first."""
         self._usable: set[tuple[str, ...]] = set()
         self._disposable = re.compile("|".join(map(fnmatch.translate, settings.review.disposable)) or "(?!)")
@@ -48,13 +49,16 @@ class Machine:
         secrets = [secret for env in environments for secret in environment.secrets_in(env)]
         self.secrets = environment.spellings([*self._credentials, *secrets])
 
+    def agent(self, name: str) -> AgentSettings:
+        return self.agents.get(name) or missing(name)
+
     async def why_no_agent(self, name: str, agent: AgentSettings) -> str | None:
         """Says what to do if the agent's program is missing or too old."""
         env = self.env | agent.env
         if not (path := agent.program and shutil.which(agent.program, path=env.get("PATH"))):
             remedy = f"Install it, or set `program` under [agents.{name}]."
             return f"The program {agent.program or name!r} was not found. {remedy}"
-        return await self.versions.too_old(path, PROGRAMS[agent.kind or "command"].min_version, env)
+        return await self.versions.too_old(path, ADAPTERS[agent.kind or "command"].min_version, env)
 
     def is_disposable(self, name: str) -> bool:
         """Whether tools make a file or folder of that name again by themselves."""
@@ -64,6 +68,6 @@ class Machine:
         """Only success is remembered, so a remedy takes effect at the next try."""
         if (key := (path or "", *needs)) in self._usable:
             return None
-        if (problem := await sandbox.why_unusable(needs, path)) is None:
+        if (problem := await availability.why_unusable(needs, path)) is None:
             self._usable.add(key)
         return problem

@@ -3,44 +3,46 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from tilldawn.agents.program import words
-from tilldawn.clock import Clock
-from tilldawn.messages import (
-    VERSION,
+from tilldawn.background.loops import Wake
+from tilldawn.core.clock import Clock
+from tilldawn.core.text import tail
+from tilldawn.protocol.jobs import VERSION, Job
+from tilldawn.protocol.messages import (
+    Ack,
     Allow,
     Capacity,
     Ended,
     Hello,
-    Measure,
-    Measured,
-    Order,
     Outcome,
-    Receipt,
+    ScoreAnswer,
+    ScoreRequest,
     SendToServer,
     Stop,
     ToRunner,
     ToServer,
 )
-from tilldawn.runner.execution import Execution
-from tilldawn.runner.keeper.control import stop_commands
+from tilldawn.runner import steps
+from tilldawn.runner.executor import Executor
 from tilldawn.runner.machine import Machine
-from tilldawn.runner.steps import stop_all
+from tilldawn.runner.supervisor.client import stop_all
+from tilldawn.runner.supervisor.control import stop_commands
+from tilldawn.runner.transport import Transport
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = 0.25
+POLL_EVERY = 0.25
 REPORT_EVERY = 5.0
 
 
 @dataclass
 class _Held:
-    execution: Execution
+    executor: Executor
     reported_at: float
     task: asyncio.Task[None] = field(init=False)
     ended: Ended | None = None
@@ -49,8 +51,14 @@ class _Held:
 
 
 class Runner:
-    def __init__(self, machine: Machine, clock: Clock, labels: Sequence[str] = ()) -> None:
-        """`labels` are added to those in the settings."""
+    """Holds the jobs of one machine, and speaks to the server about them."""
+
+    def __init__(
+        self, machine: Machine, clock: Clock, transport: Transport, wake: Wake, labels: Sequence[str] = ()
+    ) -> None:
+        """`wake` wakes the loop that calls `report`. `labels` are added to those in the settings."""
+        steps.load_all()
+        self._transport, self._wake = transport, wake
         self.machine, self._clock, self._labels = machine, clock, labels
         self._offered: Capacity | None = None
         self._unreadable: dict[int, asyncio.Task[Ended]] = {}
@@ -58,39 +66,46 @@ class Runner:
         self.held: dict[int, _Held] = {}
         self._send: SendToServer | None = None
         self._is_resting = True
-        self.carry_out: Callable[[Execution], Awaitable[Ended]] = lambda execution: execution.carry_out()
-        """The place to add what must travel before, during and after a run."""
-        self.wake: Callable[[], None] = lambda: None
-        """Wakes the loop that calls `report`."""
 
     def open(self) -> None:
         """Takes up the runs that an earlier start left."""
         runs = self.machine.home.runs
         runs.mkdir(exist_ok=True)
         if self.machine.settings.slots:
-            self.machine.nursery.open()
+            self.machine.fork_server.open()
         for run in sorted(int(files.name) for files in runs.iterdir() if files.name.isdecimal()):
             files = runs / str(run)
-            if order := _read_order(files):
-                self._take(order)
+            if job := _read_job(files):
+                self._take(job)
             elif any(files.glob("*.alive")):
                 self._unreadable[run] = asyncio.create_task(self._end_unreadable(run, files))
             else:
-                shutil.rmtree(files)  # nothing has started, so the server sends the order again
+                shutil.rmtree(files)  # nothing has started, so the server sends the job again
 
     async def _end_unreadable(self, run: int, files: Path) -> Ended:
-        await stop_all(self.machine.nursery, files)
+        await stop_all(self.machine.fork_server, files)
         ended = Ended(run=run, at=self._clock.now(), outcome=Outcome.STOPPED, stopped_by="upgrade")
         self._tell(ended)
         return ended
 
     async def close(self) -> None:
-        """Leaves the runs to their keepers."""
+        """Leaves the runs to their supervisors."""
         tasks = [*(held.task for held in self.held.values()), *self._unreadable.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        self.machine.nursery.close()
+        self.machine.fork_server.close()
+
+    async def run_directly(self, job: Job) -> Ended:
+        """For a job that no server has sent. After a crash, the next start stops it like any unknown job."""
+        executor = Executor(self.machine, job, self._store(job))
+        try:
+            return await executor.run()
+        finally:
+            await executor.context.kill_all()
+            await executor.context.folder.discard()
+            executor.context.clear()
+            shutil.rmtree(executor.context.log_folder, ignore_errors=True)
 
     async def stop_all(self) -> None:
         """Returns when no run has a process left. It writes nothing."""
@@ -128,24 +143,26 @@ class Runner:
     def receive(self, message: ToRunner) -> None:
         held = self.held.get(message.run)
         match message:
-            case Order() if held is None:
+            case Job() if held is None:
                 self._accept(message)
             case Allow() if held:
-                held.execution.agent.allow(message.allowance)
-            case Receipt() if message.run in self._unreadable:
+                held.executor.allow(message.allowance)
+            case Ack() if message.run in self._unreadable:
                 files = self.machine.home.runs / str(message.run)
                 self._unreadable[message.run].add_done_callback(lambda _: self._drop(message.run, files))
             case Stop() if held and not held.ended:
-                held.execution.stop(message)
-            case Measure() if held:
-                held.execution.measure(lambda text: self._tell(Measured(request=message.request, text=text)))
-            case Measure():
-                self._tell(Measured(request=message.request, text="The run is over."))
-            case Receipt() if held and held.ended:
+                held.executor.stop(message)
+            case ScoreRequest() if held:
+                held.executor.score_for_agent(
+                    lambda text: self._tell(ScoreAnswer(request=message.request, text=text))
+                )
+            case ScoreRequest():
+                self._tell(ScoreAnswer(request=message.request, text="The run is over."))
+            case Ack() if held and held.ended:
                 self._forget(held)
-            case Receipt() if held:
+            case Ack() if held:
                 held.received = True
-                held.execution.stop(Stop(run=message.run))
+                held.executor.stop(Stop(run=message.run))
 
     async def report(self) -> float | None:
         """One pass of the runner's loop: says at once what has changed, and the rest now and then."""
@@ -157,71 +174,77 @@ class Runner:
                     held.reported_at = now
                     self._tell(held.ended)
                 continue
-            progress = held.execution.progress()
+            progress = held.executor.progress()
             news = (progress.worktree, progress.agent_started_at, bool(progress.tool_calls))
             # A run that is over in a moment needs no report but its ending.
-            if is_due or (news != held.reported and now - held.reported_at >= LOOK_EVERY):
+            if is_due or (news != held.reported and now - held.reported_at >= POLL_EVERY):
                 held.reported, held.reported_at = news, now
                 self._tell(progress)
         self._is_resting = not self.held
-        return None if self._is_resting else LOOK_EVERY
+        return None if self._is_resting else POLL_EVERY
 
     def _drop(self, run: int, files: Path) -> None:
         if (ending := self._unreadable.pop(run, None)) and not ending.cancelled():
             shutil.rmtree(files)
 
-    def _accept(self, order: Order) -> None:
-        files = self.machine.home.runs / str(order.run)
-        try:
-            files.mkdir(exist_ok=True)
-            (files / "order").write_bytes(order.model_dump_json().encode())
-        except OSError as error:
-            shutil.rmtree(files, ignore_errors=True)
-            said = words(f"The runner cannot write to its disk: {error}")
-            self._tell(Ended(run=order.run, at=self._clock.now(), outcome=Outcome.TRANSIENT, error=said))
-            return
-        self._take(order)
+    def _store(self, job: Job) -> Path:
+        files = self.machine.home.runs / str(job.run)
+        files.mkdir(parents=True, exist_ok=True)
+        (files / "job").write_bytes(job.model_dump_json().encode())
+        return files
 
-    def _take(self, order: Order) -> None:
-        earlier = [held.task for held in self.held.values() if held.execution.order.card == order.card]
-        held = _Held(
-            Execution(self.machine, order, self.machine.home.runs / str(order.run)), self._clock.awake()
-        )
+    def _accept(self, job: Job) -> None:
+        try:
+            self._store(job)
+        except OSError as error:
+            shutil.rmtree(self.machine.home.runs / str(job.run), ignore_errors=True)
+            said = tail(f"The runner cannot write to its disk: {error}")
+            self._tell(Ended(run=job.run, at=self._clock.now(), outcome=Outcome.TRANSIENT, error=said))
+            return
+        self._take(job)
+
+    def _take(self, job: Job) -> None:
+        earlier = [
+            each.task
+            for each in self.held.values()
+            if each.executor.job.workspace.folder == job.workspace.folder
+        ]
+        held = _Held(Executor(self.machine, job, self.machine.home.runs / str(job.run)), self._clock.awake())
         held.task = asyncio.create_task(self._carry_out(held, [*earlier, *self._unreadable.values()]))
-        self.held[order.run] = held
+        self.held[job.run] = held
         if self._is_resting:
-            self.wake()
+            self._wake()
 
     async def _carry_out(self, held: _Held, earlier: list[asyncio.Task[object]]) -> None:
         if earlier:
             # Whatever the server believes, a card has one live tree here.
             await asyncio.wait(earlier)
         try:
-            held.ended = await self.carry_out(held.execution)
+            held.ended = await self._transport.carry(held.executor)
         except Exception as error:
             # Whatever went wrong, the run must not stay open.
-            run = held.execution.order.run
+            run = held.executor.job.run
             log.exception("Run %d failed inside tilldawn", run)
-            await held.execution.site.kill_all()
-            held.ended = Ended(run=run, at=self._clock.now(), outcome=Outcome.ERROR, error=words(repr(error)))
+            await held.executor.context.kill_all()
+            held.ended = Ended(run=run, at=self._clock.now(), outcome=Outcome.ERROR, error=tail(repr(error)))
         held.reported_at = self._clock.awake()
         self._tell(held.ended)  # also if the server has closed the run, since what it spent still counts
         if held.received:
             self._forget(held)
 
     def _forget(self, held: _Held) -> None:
-        del self.held[held.execution.order.run]
-        held.execution.site.clear()
+        del self.held[held.executor.job.run]
+        held.executor.context.clear()
 
     def _tell(self, message: ToServer) -> None:
         if self._send:
             self._send(message)
 
 
-def _read_order(files: Path) -> Order | None:
+def _read_job(files: Path) -> Job | None:
     """None if it is half written, or in the format of another release."""
     try:
-        order = Order.model_validate_json((files / "order").read_bytes())
+        job = Job.model_validate_json((files / "job").read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-    return order if "version" in order.model_fields_set and order.version == VERSION else None
+    return job if job.version == VERSION else None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from tilldawn.errors import Invalid
+from tilldawn.core.errors import Invalid
 from tilldawn.git.process import Git, GitError
 
 MIN_GIT = "2.33"
@@ -25,10 +25,10 @@ def too_old(name: str, printed: str, minimum: str) -> str | None:
     return None
 
 
-async def require_git(git: Git, folder: Path) -> None:
+async def require_git(folder: Path) -> None:
     """A machine without git can still run cards that have no repository."""
     with suppress(GitError):
-        if problem := too_old("git", (await git.run(folder, "version")).text, MIN_GIT):
+        if problem := too_old("git", (await Git().run(folder, "version")).text, MIN_GIT):
             raise Invalid("git_too_old", problem)
 
 

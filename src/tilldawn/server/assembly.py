@@ -7,29 +7,33 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter
 
 from tilldawn.api.common import Core
 from tilldawn.api.tokens import Access, new_secret
-from tilldawn.board import servers
-from tilldawn.board.intake import Intake
-from tilldawn.clock import Clock
+from tilldawn.background.loops import Loop, Loops
+from tilldawn.background.worker import Worker
+from tilldawn.board.cards.validation import CardValidator
+from tilldawn.board.runners import servers
+from tilldawn.board.runs import log_copies
+from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.config import Settings
 from tilldawn.config.reload import Reloader
+from tilldawn.core.clock import MINUTE, Clock
+from tilldawn.core.home import Home, read_or_create
 from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.location import require_intact, require_same_board
-from tilldawn.dispatch.dispatcher import Dispatcher
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.git.process import Git
-from tilldawn.health.loops import Loop, Loops
-from tilldawn.home import Home, read_or_create
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
 from tilldawn.journal.journal import Listener
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.runner import Runner
+from tilldawn.runner.transport import Transport
 from tilldawn.server.reload import Reload
 
 
@@ -59,6 +63,11 @@ class Assembly:
     def wake_on(self, loop: Loop, *kinds: str) -> None:
         self.on_commit(lambda committed: None if committed.isdisjoint(kinds) else loop.wake())
 
+    def add_worker(self, name: str, worker: Worker[Any], *kinds: str) -> None:
+        """Its loop also wakes at events of these kinds."""
+        self.wake_on(self.core.loops.add(name, worker.step, every=MINUTE), *kinds)
+        self.stack.push_async_callback(worker.tasks.close)
+
 
 def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clock) -> Assembly:
     stack.enter_context(home.occupied())
@@ -68,18 +77,45 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     database = Database(url)
     stack.callback(database.close)
     token = read_or_create(home.state / "token", new_secret)
-    journal, git = Journal(database, clock), Git()
+    journal, git = Journal(database, clock, settings), Git()
+    loops = Loops(clock)
+
+    async def store_log(run: int, since: int, until: int, data: bytes) -> int:
+        return await journal.write(lambda tx: log_copies.append(tx, run, since, until, data))
+
+    # Only PostgreSQL has other servers, which cannot read this machine's files.
+    transport = Transport(None if database.dialect.file else store_log)
     credentials, hidden = _secrets_of(database)
-    runner = Runner(Machine(home, settings, git, [token, *credentials], hidden), clock)
+    runner = Runner(
+        Machine(home, settings, git, [token, *credentials], hidden), clock, transport, loops.waker("runner")
+    )
     name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
     fleet = Fleet(home, settings, journal, stack, name)
     reloader = Reloader(home, settings)
     reload = Reload(reloader, journal, runner, name)
-    intake = Intake(journal, git, settings, lambda: runner.machine.agents, reload.now)
+    validator = CardValidator(journal, git, settings, lambda: runner.machine.agents, reload.now)
     core = Core(
-        home, settings, clock, journal, Feed(journal), Loops(clock), intake, Access(journal, token), reloader
+        home,
+        settings,
+        clock,
+        journal,
+        Feed(journal),
+        loops,
+        validator,
+        Access(journal, token),
+        reloader,
     )
-    return Assembly(core, git, Dispatcher(journal, settings, name), runner, token, stack, name, fleet, reload)
+    return Assembly(
+        core,
+        git,
+        Dispatcher(journal, settings, name, loops.waker("dispatch")),
+        runner,
+        token,
+        stack,
+        name,
+        fleet,
+        reload,
+    )
 
 
 def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -12,18 +11,28 @@ import uvicorn
 
 from tilldawn.api.app import create_app
 from tilldawn.api.sizes import BoundedHttp
-from tilldawn.clock import Clock
 from tilldawn.config import Settings
+from tilldawn.core.clock import Clock
+from tilldawn.core.errors import Conflict
+from tilldawn.core.home import Home, write_json
+from tilldawn.core.sockets import listening_socket
 from tilldawn.db.location import remember
-from tilldawn.errors import Conflict
-from tilldawn.home import Home, write_json
 from tilldawn.runner.versions import require_git
-from tilldawn.server import board, fleet, oversight, page, review, schedules, siblings, watches, workspaces
 from tilldawn.server.assembly import Assembly, foundation
-from tilldawn.sockets import listening_socket
+from tilldawn.server.wiring import (
+    board,
+    cluster,
+    fleet,
+    oversight,
+    page,
+    review,
+    schedules,
+    watches,
+    workspaces,
+)
 
 # The first gives the local runner its name.
-PARTS = (siblings, fleet, board, oversight, workspaces, review, watches, schedules, page)
+PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, page)
 
 
 @asynccontextmanager
@@ -31,7 +40,7 @@ async def assemble(home: Home, settings: Settings, clock: Clock) -> AsyncIterato
     """All parts, with no loop running and no port open."""
     async with AsyncExitStack() as stack:
         server = foundation(stack, home, settings, clock)
-        await require_git(server.git, home.root)
+        await require_git(home.root)
         for part in PARTS:
             await part.install(server)
         remember(home, server.core.journal.database.dialect)
@@ -109,7 +118,3 @@ def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)

@@ -4,8 +4,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from tilldawn.config.reload import CHECK_EVERY, Reloader
-from tilldawn.health.alerts import Alert, reconcile_alerts
 from tilldawn.journal import Journal, Tx
+from tilldawn.journal.alerts import Alert, reconcile_alerts
 from tilldawn.runner.runner import Runner
 
 

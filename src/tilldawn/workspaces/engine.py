@@ -5,19 +5,19 @@ import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tilldawn.clock import MINUTE, Clock
+from tilldawn.background.keyed_tasks import KeyedTasks
 from tilldawn.config.workspaces import WorkspacesSettings
-from tilldawn.fields import Model
+from tilldawn.core.clock import MINUTE, Clock
+from tilldawn.core.fields import Model
 from tilldawn.git.checkout import Checkout
-from tilldawn.git.facts import Facts
-from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
-from tilldawn.git.watcher import Watcher
-from tilldawn.health.chores import Chores
+from tilldawn.git.process_pool import Urgency
+from tilldawn.git.state.facts import CommitFacts
+from tilldawn.git.state.watcher import Watcher
 from tilldawn.workspaces.agenda import Agenda, Turn
-from tilldawn.workspaces.fetcher import Fetcher
-from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, Changes, Polling
-from tilldawn.workspaces.reader import Reader, Shared, Target
+from tilldawn.workspaces.fetcher import GitFetcher
+from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, ChangeDebounce, Polling
+from tilldawn.workspaces.reader import Reader, Shared, SnapshotTarget
 from tilldawn.workspaces.snapshot import Snapshot
 from tilldawn.workspaces.tracking import Origin, Tracked
 
@@ -45,19 +45,19 @@ class Engine:
         """Asks for `step` to be called before the time that it last gave."""
         self._git, self._clock = git, clock
         self._watcher = Watcher(settings.inotify_budget)
-        self._fetcher = Fetcher(git, clock, settings, self._show, lambda: self.wake())
-        self._readings: Chores[Tracked] = Chores(self._carry_on)
+        self._fetcher = GitFetcher(git, clock, settings, self._show, lambda: self.wake())
+        self._readings: KeyedTasks[Tracked] = KeyedTasks(self._carry_on)
         self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
         self._tracked: dict[int, Tracked] = {}
         self._origins: dict[Path, Origin] = {}
         self._next_step = self._next_sweep = -math.inf
         self._count = 0
 
-    def follow(self, key: int, target: Target) -> None:
+    def follow(self, key: int, target: SnapshotTarget) -> None:
         checkout = Checkout.at(target.path, target.git_dir)
         common_dir = checkout.common_dir
         if (origin := self._origins.get(common_dir)) is None:
-            shared = Shared(Facts(self._git, common_dir))
+            shared = Shared(CommitFacts(self._git, common_dir))
             origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._note)
             self._origins[common_dir] = origin
             self._fetcher.agenda.plan(origin)
@@ -184,7 +184,7 @@ class Engine:
         try:
             was_watched = tracked.is_watched
             await tracked.watch_before_reading(self._clock.awake())
-            changes, tracked.changes = tracked.changes, Changes()
+            changes, tracked.changes = tracked.changes, ChangeDebounce()
             paths = changes.paths if was_watched and not waiters else None
             began, urgency = self._watcher.now(), Urgency.WAITED_FOR if waiters else Urgency.BACKGROUND
             self._take(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 
-from tilldawn.clock import Clock
+from tilldawn.background.keyed_tasks import KeyedTasks
 from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.core.clock import Clock
 from tilldawn.git.fetch import fetch, refspecs
-from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git, GitError, GitTimeout
-from tilldawn.health.chores import Chores
+from tilldawn.git.process_pool import Urgency
 from tilldawn.workspaces.agenda import Agenda, Turn
 from tilldawn.workspaces.pace import FIRST_FETCH, Fetching
 from tilldawn.workspaces.tracking import Origin, Tracked
@@ -16,7 +16,7 @@ from tilldawn.workspaces.tracking import Origin, Tracked
 FETCHES_AT_ONCE = 2
 
 
-class Fetcher:
+class GitFetcher:
     def __init__(
         self,
         git: Git,
@@ -27,7 +27,7 @@ class Fetcher:
     ) -> None:
         self._git, self._clock, self._settings, self._show = git, clock, settings, show
         self._on_end = on_end
-        self.chores: Chores[Origin] = Chores(self._ended)
+        self.chores: KeyedTasks[Origin] = KeyedTasks(self._ended)
         self.agenda: Agenda[Origin] = Agenda(lambda origin: Turn(origin.fetching.due, origin.fetching.due))
 
     def schedule(self) -> Fetching:

@@ -3,19 +3,19 @@
 import math
 from dataclasses import dataclass, field
 
-from tilldawn.clock import HOUR, MINUTE, backoff
-from tilldawn.git.status import MOST_PATHS
+from tilldawn.core.clock import HOUR, MINUTE, backoff
+from tilldawn.git.state.status import MAX_PATHS
 
 QUIET = 0.1
-LONGEST_WAIT = 0.7
+MAX_WAIT = 0.7
 VIEW_LASTS = 3 * MINUTE
-FIRST_POLL, LONGEST_POLL = 1.0, 30.0
+FIRST_POLL, MAX_POLL = 1.0, 30.0
 FIRST_FETCH = 10.0
-LONGEST_FETCH = 10 * MINUTE
+MAX_FETCH = 10 * MINUTE
 
 
 @dataclass
-class Changes:
+class ChangeDebounce:
     """What has changed since the last reading began."""
 
     paths: set[str] | None = field(default_factory=set)
@@ -25,7 +25,7 @@ class Changes:
 
     def note(self, now: float, paths: set[str] | None) -> None:
         self.first_at, self.last_at = min(self.first_at, now), now
-        if paths is None or self.paths is None or len(self.paths) > MOST_PATHS:
+        if paths is None or self.paths is None or len(self.paths) > MAX_PATHS:
             self.paths = None
         else:
             self.paths |= paths
@@ -33,7 +33,7 @@ class Changes:
     @property
     def due(self) -> float:
         """Once writing pauses; but it need never pause."""
-        return min(self.last_at + QUIET, self.first_at + LONGEST_WAIT)
+        return min(self.last_at + QUIET, self.first_at + MAX_WAIT)
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Polling:
 
     def found_nothing(self, now: float) -> None:
         self._in_vain += 1
-        self.due = now + backoff(self._in_vain, FIRST_POLL, LONGEST_POLL)
+        self.due = now + backoff(self._in_vain, FIRST_POLL, MAX_POLL)
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Fetching:
     @property
     def timeout(self) -> float:
         """A large fetch that is always cut off at the same point would never end."""
-        return backoff(self._timeouts + 1, self.first_timeout, max(self.first_timeout, LONGEST_FETCH))
+        return backoff(self._timeouts + 1, self.first_timeout, max(self.first_timeout, MAX_FETCH))
 
     def succeeded(self, now: float) -> None:
         self.due, self.error, self._failures, self._timeouts = now + self.every, None, 0, 0

@@ -6,14 +6,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tilldawn.git import numstat
 from tilldawn.git.checkout import Checkout
-from tilldawn.git.facts import DEFAULT_BRANCHES, Facts, Look, Memo, short_name
-from tilldawn.git.history import Drift, drift
-from tilldawn.git.lane import Urgency
-from tilldawn.git.numstat import Numstat
 from tilldawn.git.process import Git, GitError, as_text
-from tilldawn.git.status import MOST_PATHS, NO_FILE, Status, read_status
+from tilldawn.git.process_pool import Urgency
+from tilldawn.git.state import numstat
+from tilldawn.git.state.facts import DEFAULT_BRANCHES, CommitFacts, FactLookup, Memo, short_name
+from tilldawn.git.state.history import Drift, drift
+from tilldawn.git.state.numstat import Numstat
+from tilldawn.git.state.status import MAX_PATHS, NO_FILE, WorktreeStatus, read_status
 from tilldawn.workspaces.snapshot import Snapshot, Upstream
 from tilldawn.workspaces.submodules import Submodules
 from tilldawn.workspaces.tally import Tally
@@ -22,7 +22,7 @@ _RULE_FILES = re.compile(r"(.*/)?\.git(ignore|attributes|modules)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Target:
+class SnapshotTarget:
     path: Path
     git_dir: Path
     base: str | None = None
@@ -33,7 +33,7 @@ class Target:
 class Shared:
     """What the readers of one repository's worktrees have in common."""
 
-    facts: Facts
+    facts: CommitFacts
     drifts: Memo[Drift] = field(default_factory=Memo)
     committed: Memo[Numstat] = field(default_factory=Memo)
 
@@ -41,7 +41,7 @@ class Shared:
 class Reader:
     def __init__(self, git: Git, shared: Shared, checkout: Checkout, base: str | None) -> None:
         self.checkout = checkout
-        self.status: Status | None = None
+        self.status: WorktreeStatus | None = None
         """None until a reading has seen every path."""
         self.submodules = Submodules(git, checkout)
         self._shared, self._base = shared, base
@@ -69,7 +69,7 @@ class Reader:
         return Snapshot.of(at, known, None)
 
     def _widen(self, paths: Collection[str] | None) -> set[str] | None:
-        if paths is None or self.status is None or len(paths) > MOST_PATHS:
+        if paths is None or self.status is None or len(paths) > MAX_PATHS:
             return None
         if any(_RULE_FILES.fullmatch(path) for path in paths):
             return None
@@ -105,8 +105,8 @@ class Reader:
         known["additions"] = tracked.additions + await self._tally.untracked_lines(look, status, paths)
 
     async def _read_status(
-        self, look: Look, earlier: Status | None, paths: set[str] | None
-    ) -> tuple[Status, set[str] | None]:
+        self, look: FactLookup, earlier: WorktreeStatus | None, paths: set[str] | None
+    ) -> tuple[WorktreeStatus, set[str] | None]:
         """Also returns the paths that are yet to be counted; None for all."""
         if earlier and paths is not None:
             doubtful = await self._tally.recount(look, earlier, paths)
@@ -116,7 +116,7 @@ class Reader:
                 return status, uncounted
         return await read_status(look, None), None
 
-    async def _place(self, known: dict[str, object], look: Look, status: Status) -> str | None:
+    async def _place(self, known: dict[str, object], look: FactLookup, status: WorktreeStatus) -> str | None:
         """Where the checkout stands in history. Returns what its changes are counted from."""
         remote = look.config.remote_identity
         known |= {
@@ -142,7 +142,7 @@ class Reader:
         return found.merge_base if status.head else numstat.empty_tree(look)
 
 
-def _upstream(status: Status) -> Upstream | None:
+def _upstream(status: WorktreeStatus) -> Upstream | None:
     if status.upstream is None:
         return None
     ahead, behind = status.upstream_drift or (None, None)

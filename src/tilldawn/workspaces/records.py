@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select
 
+from tilldawn.core.errors import Conflict, NotFound
 from tilldawn.db import Record
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.journal import events
 from tilldawn.db.tables.workspaces import workspaces
-from tilldawn.errors import Conflict, NotFound
 from tilldawn.journal import Tx
 
 

@@ -7,16 +7,16 @@ from typing import Protocol
 
 from sqlalchemy import Connection, select
 
+from tilldawn.core.errors import Conflict, Invalid
+from tilldawn.core.fields import Line, Model, Name
+from tilldawn.core.principal import Principal
 from tilldawn.db.tables.workspaces import workspaces
-from tilldawn.errors import Conflict, Invalid
-from tilldawn.fields import Line, Model, Name
 from tilldawn.git.checkout import Checkout, repository_name
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.events import last_event_id
-from tilldawn.scope import Scope
 from tilldawn.workspaces import records
 from tilldawn.workspaces.engine import Engine
-from tilldawn.workspaces.reader import Target
+from tilldawn.workspaces.reader import SnapshotTarget
 from tilldawn.workspaces.records import Workspace
 from tilldawn.workspaces.snapshot import Snapshot
 from tilldawn.workspaces.store import Store
@@ -59,25 +59,27 @@ class Registry:
         if workspace := self._all.get(workspace_id):
             self.store.put(workspace.id, workspace.project, workspace.card, snapshot)
 
-    async def visible(self, scope: Scope, ids: Sequence[int] | None = None) -> list[Workspace]:
+    async def visible(self, principal: Principal, ids: Sequence[int] | None = None) -> list[Workspace]:
         """Those with the given ids, each of which must exist; without ids, all in the order of their ids."""
         await self._catch_up()
         if ids is None:
-            return [workspace for workspace in self._all.values() if scope.sees(workspace.project)]
+            return [workspace for workspace in self._all.values() if principal.sees(workspace.project)]
         for each in ids:
-            if each not in self._all or not scope.sees(self._all[each].project):
+            if each not in self._all or not principal.sees(self._all[each].project):
                 raise records.unknown_workspace(each)
         return [self._all[each] for each in dict.fromkeys(ids)]
 
-    async def add(self, scope: Scope, requests: Sequence[NewWorkspace]) -> list[Workspace]:
+    async def add(self, principal: Principal, requests: Sequence[NewWorkspace]) -> list[Workspace]:
         wanted = await asyncio.to_thread(lambda: [self._locate(request) for request in requests])
-        added = await self._journal.write(lambda tx: [records.register(tx, each) for each in wanted], scope)
+        added = await self._journal.write(
+            lambda tx: [records.register(tx, each) for each in wanted], principal
+        )
         await self._catch_up()
         self.engine.view(workspace.id for workspace in added)
         return added
 
-    async def remove(self, scope: Scope, workspace_id: int) -> Workspace:
-        removed = await self._journal.write(lambda tx: records.unregister(tx, workspace_id), scope)
+    async def remove(self, principal: Principal, workspace_id: int) -> Workspace:
+        removed = await self._journal.write(lambda tx: records.unregister(tx, workspace_id), principal)
         await self._catch_up()
         return removed
 
@@ -133,7 +135,7 @@ class Registry:
                 self.store.drop(old.id)
         for new in found:
             if new != before.get(new.id) and new.runner == self._runner:
-                self.engine.follow(new.id, Target(Path(new.path), Path(new.git_dir), new.base))
+                self.engine.follow(new.id, SnapshotTarget(Path(new.path), Path(new.git_dir), new.base))
         self.elsewhere.follow([each for each in found if each.runner != self._runner])
         self._mark_running()
 

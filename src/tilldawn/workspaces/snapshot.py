@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from tilldawn.fields import Model, Time
+from tilldawn.core.fields import Model, Time
 
 
 class Upstream(Model):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 
-from tilldawn.fields import Model
+from tilldawn.core.fields import Model
 from tilldawn.journal.feed import Notice
 from tilldawn.workspaces.snapshot import Snapshot
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilldawn.git.checkout import Checkout
-from tilldawn.git.facts import Facts
-from tilldawn.git.lane import Urgency
 from tilldawn.git.process import Git
-from tilldawn.git.status import Status, outside, read_status
+from tilldawn.git.process_pool import Urgency
+from tilldawn.git.state.facts import CommitFacts
+from tilldawn.git.state.status import WorktreeStatus, outside, read_status
 
 _PATH = re.compile(r'^\s*path\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 
@@ -18,9 +18,9 @@ _PATH = re.compile(r'^\s*path\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
 @dataclass
 class _Submodule:
     checkout: Checkout
-    facts: Facts
+    facts: CommitFacts
     inner: "Submodules"
-    status: Status = field(default_factory=Status)
+    status: WorktreeStatus = field(default_factory=WorktreeStatus)
 
 
 class Submodules:
@@ -37,7 +37,7 @@ class Submodules:
             each = self._all.get(name)
             if each is None or each.checkout != checkout:
                 each = _Submodule(
-                    checkout, Facts(self._git, checkout.common_dir), Submodules(self._git, checkout)
+                    checkout, CommitFacts(self._git, checkout.common_dir), Submodules(self._git, checkout)
                 )
             if name not in untouched:
                 each.status = await read_status(await each.facts.look(checkout, urgency), None)

@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from tilldawn.git import numstat
-from tilldawn.git.facts import Look, Memo
-from tilldawn.git.numstat import Numstat
-from tilldawn.git.status import Status, outside
+from tilldawn.git.state import numstat
+from tilldawn.git.state.facts import FactLookup, Memo
+from tilldawn.git.state.numstat import Numstat
+from tilldawn.git.state.status import WorktreeStatus, outside
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Tally:
         self._last: _Count | None = None
         self._lines: dict[str, int] = {}
 
-    async def recount(self, look: Look, status: Status, paths: set[str]) -> set[str] | None:
+    async def recount(self, look: FactLookup, status: WorktreeStatus, paths: set[str]) -> set[str] | None:
         """The usual refresh: files that were changed already are edited again.
 
         Returns those of them that may be as in the head again, or None if this is not that case.
@@ -46,7 +46,9 @@ class Tally:
             if path not in found.files or found.were.get(path, "") != status.were.get(path)
         }
 
-    async def tracked(self, look: Look, status: Status, start: str, paths: set[str] | None) -> Numstat:
+    async def tracked(
+        self, look: FactLookup, status: WorktreeStatus, start: str, paths: set[str] | None
+    ) -> Numstat:
         head, last, changed = status.head or start, self._last, set(status.changed)
         last = last if last and (last.start, last.head) == (start, head) else None
         if last and paths is not None and changed <= last.changed == outside(last.changed, paths):
@@ -60,7 +62,7 @@ class Tally:
         self._last = _Count(start, head, changed, found)
         return found
 
-    async def untracked_lines(self, look: Look, status: Status, paths: set[str] | None) -> int:
+    async def untracked_lines(self, look: FactLookup, status: WorktreeStatus, paths: set[str] | None) -> int:
         kept = set() if paths is None else outside(self._lines, paths) & status.untracked
         lines, top = {path: self._lines[path] for path in kept}, look.checkout.path
         if new := status.untracked - kept:

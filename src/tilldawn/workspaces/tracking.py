@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tilldawn.git.checkout import OPERATIONS
-from tilldawn.git.status import NO_FILE
-from tilldawn.git.watcher import ANYTHING, Tree, Watcher
-from tilldawn.workspaces.pace import Changes, Fetching, Polling
+from tilldawn.git.state.status import NO_FILE
+from tilldawn.git.state.watcher import ANYTHING, Tree, Watcher
+from tilldawn.workspaces.pace import ChangeDebounce, Fetching, Polling
 from tilldawn.workspaces.reader import Reader, Shared
 from tilldawn.workspaces.snapshot import Snapshot
 
@@ -61,7 +61,7 @@ class Tracked:
     def __init__(self, key: int, origin: Origin, reader: Reader, watcher: Watcher, note: Note) -> None:
         self.key, self.origin, self.reader = key, origin, reader
         self.snapshot: Snapshot | None = None
-        self.changes, self.polling = Changes(paths=None), Polling()
+        self.changes, self.polling = ChangeDebounce(paths=None), Polling()
         self.waiters: list[asyncio.Future[None]] = []
         self.is_running = self.has_changed = False
         self.viewed_until = self.read_whole_at = -math.inf

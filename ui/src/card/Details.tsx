@@ -39,7 +39,7 @@ export function Details({ card }: { card: Card }) {
     "Time limit": duration(Number(card.timeout)),
     Protected: card.protect?.join(", "),
     Lock: card.lock,
-    Sandbox: card.confined ? ["confined", ...grants].join(" + ") : "not confined",
+    Sandbox: card.confined ? ["sandboxed", ...grants].join(" + ") : "not sandboxed",
     Repository: code(card.repo),
     Base: card.base,
     "Pull request": card.pr_url && <PullRequest url={card.pr_url} state={card.pr_state} />,

@@ -20,7 +20,7 @@ import { Pill, type Tone } from "../parts/Pill";
 import { Table } from "../parts/tables";
 
 const READS = ["schedules"];
-const RESULTS: Record<Schemas["Result"], Tone> = {
+const RESULTS: Record<Schemas["OccurrenceResult"], Tone> = {
   made: "good",
   made_up: "good",
   skipped: "quiet",

@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from tilldawn.errors import NotFound
+from tilldawn.core.errors import NotFound
 
 STATIC = Path(__file__).parents[1] / "static"
 ASSETS = "/assets/"

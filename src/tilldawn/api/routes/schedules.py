@@ -4,13 +4,13 @@ from typing import Any
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Empty, Limit, Page, PathId, page
+from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
+from tilldawn.core.fields import Model, Time
+from tilldawn.core.principal import Principal
 from tilldawn.db.tables.schedules import schedules as table
-from tilldawn.fields import Model, Time
 from tilldawn.journal import Tx
-from tilldawn.schedules import commands
-from tilldawn.schedules.records import NewSchedule, RecurringShift, Result, Schedule
-from tilldawn.scope import Scope
+from tilldawn.triggers.schedules import commands
+from tilldawn.triggers.schedules.records import NewSchedule, OccurrenceResult, RecurringShift, Schedule
 
 
 class ScheduleView(Model):
@@ -30,7 +30,7 @@ class ScheduleView(Model):
     created_at: Time
     created_by: str
     last_at: Time | None
-    last_result: Result | None
+    last_result: OccurrenceResult | None
     last_detail: str | None
     last_card: int | None
 
@@ -44,36 +44,40 @@ def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api/schedules", tags=["schedules"])
     journal = core.journal
 
-    async def change(asker: Scope, job: Callable[[Tx], Schedule]) -> ScheduleView:
-        return await journal.write(lambda tx: ScheduleView.of(job(tx)), asker)
+    async def change(principal: Principal, job: Callable[[Tx], Schedule]) -> ScheduleView:
+        return await journal.write(lambda tx: ScheduleView.of(job(tx)), principal)
 
     @router.post("")
-    async def add_schedule(asker: Asker, body: NewSchedule) -> ScheduleView:
-        schedule = await commands.prepare(core.intake, asker, body, core.clock.now())
-        return await change(asker, lambda tx: commands.add(tx, schedule, body.name))
+    async def add_schedule(principal: Caller, body: NewSchedule) -> ScheduleView:
+        schedule = await commands.prepare(core.validator, principal, body, core.clock.now())
+        return await change(principal, lambda tx: commands.add(tx, schedule, body.name))
 
     @router.get("")
     async def list_schedules(
-        asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0
+        principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[ScheduleView]:
-        query = select(table).where(table.c.id > after, asker.filter(table.c.project))
+        query = select(table).where(table.c.id > after, principal.filter(table.c.project))
         query = query.order_by(table.c.id).limit(limit + 1)
         return page(await journal.read(lambda db: [*map(ScheduleView.of, Schedule.fetch(db, query))]), limit)
 
     @router.get("/{schedule_id}")
-    async def get_schedule(asker: Asker, schedule_id: PathId) -> ScheduleView:
-        return ScheduleView.of(await journal.read(lambda db: Schedule.find(db, asker, schedule_id)))
+    async def get_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:
+        return ScheduleView.of(await journal.read(lambda db: Schedule.find(db, principal, schedule_id)))
 
     @router.post("/{schedule_id}/pause")
-    async def pause_schedule(asker: Asker, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
-        return await change(asker, lambda tx: commands.pause(tx, schedule_id))
+    async def pause_schedule(
+        principal: Caller, schedule_id: PathId, body: Empty | None = None
+    ) -> ScheduleView:
+        return await change(principal, lambda tx: commands.pause(tx, schedule_id))
 
     @router.post("/{schedule_id}/resume")
-    async def resume_schedule(asker: Asker, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
-        return await change(asker, lambda tx: commands.resume(tx, schedule_id))
+    async def resume_schedule(
+        principal: Caller, schedule_id: PathId, body: Empty | None = None
+    ) -> ScheduleView:
+        return await change(principal, lambda tx: commands.resume(tx, schedule_id))
 
     @router.delete("/{schedule_id}")
-    async def remove_schedule(asker: Asker, schedule_id: PathId) -> ScheduleView:
-        return await change(asker, lambda tx: commands.remove(tx, schedule_id))
+    async def remove_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:
+        return await change(principal, lambda tx: commands.remove(tx, schedule_id))
 
     return router

@@ -2,9 +2,9 @@ from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter
 
-from tilldawn.api.common import Asker, Empty
-from tilldawn.fields import Model
-from tilldawn.scope import Scope
+from tilldawn.api.common import Caller, Empty
+from tilldawn.core.fields import Model
+from tilldawn.core.principal import Principal
 
 
 class Down(Model):
@@ -12,13 +12,13 @@ class Down(Model):
     """The cards whose runs were stopped."""
 
 
-def routes(shut_down: Callable[[Scope], Awaitable[list[int]]]) -> APIRouter:
+def routes(shut_down: Callable[[Principal], Awaitable[list[int]]]) -> APIRouter:
     router = APIRouter(tags=["status"])
 
     @router.post("/api/shutdown")
-    async def shut_down_server(asker: Asker, body: Empty | None = None) -> Down:
+    async def shut_down_server(principal: Caller, body: Empty | None = None) -> Down:
         """Stops this machine's runs, with their work saved, and then the server."""
-        asker.require_owner("stop the server")
-        return Down(stopped=await shut_down(asker))
+        principal.require_owner("stop the server")
+        return Down(stopped=await shut_down(principal))
 
     return router

@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse, Response
 
-from tilldawn.api.common import Asker, Empty
+from tilldawn.api.common import Caller, Empty
 from tilldawn.api.signin import LINK_PATH, Links, cookie_name, split, token_of
-from tilldawn.clock import DAY
-from tilldawn.fields import Model, Time
+from tilldawn.core.clock import DAY
+from tilldawn.core.fields import Model, Time
 
 COOKIE_LIFE = int(90 * DAY)
 COOKIE_PATH = "/api"
@@ -55,9 +55,14 @@ def routes(links: Links) -> APIRouter:
         return Empty()
 
     @router.get("/api/viewer")
-    async def get_viewer(asker: Asker) -> Viewer:
-        projects = None if asker.projects is None else sorted(asker.projects)
-        return Viewer(name=asker.actor, projects=projects, read_only=asker.read_only, is_owner=asker.is_owner)
+    async def get_viewer(principal: Caller) -> Viewer:
+        projects = None if principal.projects is None else sorted(principal.projects)
+        return Viewer(
+            name=principal.actor,
+            projects=projects,
+            read_only=principal.read_only,
+            is_owner=principal.is_owner,
+        )
 
     return router
 

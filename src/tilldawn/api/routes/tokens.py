@@ -5,9 +5,9 @@ from pydantic import Field, StringConstraints
 from sqlalchemy import select
 
 from tilldawn.api import tokens
-from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Limit, Page, page
+from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Limit, Page, page
+from tilldawn.core.fields import Model, Name, Shape, Time
 from tilldawn.db.tables.access import tokens as table
-from tilldawn.fields import Model, Name, Shape, Time
 
 # No spaces, so that a token cannot pass in the journal for a run, a watch or a schedule.
 TokenName = Annotated[
@@ -42,16 +42,18 @@ def routes(core: Core) -> APIRouter:
         return TokenView.model_validate(token, from_attributes=True)
 
     @router.post("")
-    async def create_token(asker: Asker, body: NewToken) -> CreatedToken:
-        asker.require_owner("create tokens")
+    async def create_token(principal: Caller, body: NewToken) -> CreatedToken:
+        principal.require_owner("create tokens")
         token, secret = await core.journal.write(
-            lambda tx: tokens.create(tx, body.name, body.projects, body.read_only), asker
+            lambda tx: tokens.create(tx, body.name, body.projects, body.read_only), principal
         )
         return CreatedToken(**view(token).model_dump(), token=secret)
 
     @router.get("")
-    async def list_tokens(asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0) -> Page[TokenView]:
-        asker.require_owner("list tokens")
+    async def list_tokens(
+        principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
+    ) -> Page[TokenView]:
+        principal.require_owner("list tokens")
         query = select(table).where(table.c.id > after).order_by(table.c.id).limit(limit + 1)
         return page(
             [view(token) for token in await core.journal.read(lambda db: tokens.Token.fetch(db, query))],
@@ -59,8 +61,8 @@ def routes(core: Core) -> APIRouter:
         )
 
     @router.delete("/{name}")
-    async def revoke_token(asker: Asker, name: TokenName) -> TokenView:
-        asker.require_owner("revoke tokens")
-        return view(await core.journal.write(lambda tx: tokens.revoke(tx, name), asker))
+    async def revoke_token(principal: Caller, name: TokenName) -> TokenView:
+        principal.require_owner("revoke tokens")
+        return view(await core.journal.write(lambda tx: tokens.revoke(tx, name), principal))
 
     return router

@@ -4,19 +4,30 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query
 from sqlalchemy import Connection, select
 
-from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Core, Empty, Limit, OneOrList, Page, PathId, page
+from tilldawn.api.common import (
+    DEFAULT_LIMIT,
+    After,
+    Caller,
+    Core,
+    Empty,
+    Limit,
+    OneOrList,
+    Page,
+    PathId,
+    page,
+)
+from tilldawn.core.fields import Model, Name
+from tilldawn.core.principal import Principal
 from tilldawn.db.tables.watches import polls, watches
-from tilldawn.fields import Model, Name
 from tilldawn.journal import Tx
-from tilldawn.scope import Scope
-from tilldawn.watches import lifecycle, views
-from tilldawn.watches.failure import Failure
-from tilldawn.watches.figures import WatchFigures, watch_figures
-from tilldawn.watches.options import NewWatch, Target, WatchEdit
-from tilldawn.watches.poller import Poller
-from tilldawn.watches.records import PollStatus, Watch, WatchState
-from tilldawn.watches.scout import Scout
-from tilldawn.watches.views import PollDiff, PollView, PreviewView, WatchView, watch_views
+from tilldawn.triggers.watches import lifecycle, views
+from tilldawn.triggers.watches.check import WatchChecker
+from tilldawn.triggers.watches.failure import PollFailure
+from tilldawn.triggers.watches.metrics import WatchFigures, watch_figures
+from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
+from tilldawn.triggers.watches.poller import Poller
+from tilldawn.triggers.watches.records import PollStatus, Watch, WatchState
+from tilldawn.triggers.watches.views import PollDiff, PollView, PreviewView, WatchView, watch_views
 
 
 class MadeDue(Model):
@@ -24,36 +35,36 @@ class MadeDue(Model):
     """Not counting those that were due already."""
 
 
-def routes(core: Core, scout: Scout, poller: Poller) -> APIRouter:
+def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
     router = APIRouter(prefix="/api/watches", tags=["watches"])
     journal, clock = core.journal, core.clock
 
-    async def change_all(asker: Scope, job: Callable[[Tx], list[Watch]]) -> list[WatchView]:
-        changed = await journal.write(lambda tx: watch_views(tx.db, tx.now, job(tx)), asker)
+    async def change_all(principal: Principal, job: Callable[[Tx], list[Watch]]) -> list[WatchView]:
+        changed = await journal.write(lambda tx: watch_views(tx.db, tx.now, job(tx)), principal)
         poller.wake()
         return changed
 
-    async def change(asker: Scope, job: Callable[[Tx], Watch]) -> WatchView:
-        return (await change_all(asker, lambda tx: [job(tx)]))[0]
+    async def change(principal: Principal, job: Callable[[Tx], Watch]) -> WatchView:
+        return (await change_all(principal, lambda tx: [job(tx)]))[0]
 
     @router.post("")
     async def add_watches(
-        asker: Asker, body: Annotated[OneOrList[NewWatch], Body()]
+        principal: Caller, body: Annotated[OneOrList[NewWatch], Body()]
     ) -> WatchView | list[WatchView]:
-        drafts = await scout.draft(asker, body if isinstance(body, list) else [body])
-        added = await change_all(asker, lambda tx: [lifecycle.add(tx, draft) for draft in drafts])
+        drafts = await checker.draft(principal, body if isinstance(body, list) else [body])
+        added = await change_all(principal, lambda tx: [lifecycle.add(tx, draft) for draft in drafts])
         return added if isinstance(body, list) else added[0]
 
     @router.get("")
     async def list_watches(
-        asker: Asker,
+        principal: Caller,
         state: Annotated[list[WatchState] | None, Query(max_length=len(WatchState))] = None,
         project: Name | None = None,
         name: Name | None = None,
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[WatchView]:
-        query = select(watches).where(watches.c.id > after, asker.filter(watches.c.project))
+        query = select(watches).where(watches.c.id > after, principal.filter(watches.c.project))
         query = query.where(watches.c.state.in_(state)) if state else query
         for column, wanted in ((watches.c.project, project), (watches.c.name, name)):
             query = query.where(column == wanted) if wanted else query
@@ -63,54 +74,56 @@ def routes(core: Core, scout: Scout, poller: Poller) -> APIRouter:
         )
 
     @router.get("/metrics")
-    async def get_watch_figures(asker: Asker) -> WatchFigures:
-        return await journal.read(lambda db: watch_figures(db, asker, core.settings.watches, clock.now()))
+    async def get_watch_figures(principal: Caller) -> WatchFigures:
+        return await journal.read(lambda db: watch_figures(db, principal, core.settings.watches, clock.now()))
 
     @router.post("/try")
     async def try_watch(body: Target) -> PreviewView:
         """Fetches twice, and shows what would be compared and what moved in between."""
         try:
-            return views.preview_view(await scout.preview(body))
-        except Failure as failure:
+            return views.preview_view(await checker.preview(body))
+        except PollFailure as failure:
             return PreviewView(reason=failure.reason, detail=failure.detail)
 
     @router.post("/poll")
-    async def poll_watches(asker: Asker, body: Empty | None = None) -> MadeDue:
-        made_due = await journal.write(lifecycle.make_all_due, asker)
+    async def poll_watches(principal: Caller, body: Empty | None = None) -> MadeDue:
+        made_due = await journal.write(lifecycle.make_all_due, principal)
         poller.wake()
         return MadeDue(watches=made_due)
 
     @router.get("/{watch_id}")
-    async def get_watch(asker: Asker, watch_id: PathId) -> WatchView:
+    async def get_watch(principal: Caller, watch_id: PathId) -> WatchView:
         return await journal.read(
-            lambda db: watch_views(db, clock.now(), [Watch.find(db, asker, watch_id)])[0]
+            lambda db: watch_views(db, clock.now(), [Watch.find(db, principal, watch_id)])[0]
         )
 
     @router.patch("/{watch_id}")
-    async def edit_watch(asker: Asker, watch_id: PathId, body: WatchEdit) -> WatchView:
-        seen = await journal.read(lambda db: Watch.find(db, asker, watch_id))
-        [draft] = await scout.draft(seen.scope if asker.is_owner else asker, [lifecycle.edited(seen, body)])
-        return await change(asker, lambda tx: lifecycle.edit(tx, seen, draft, body))
+    async def edit_watch(principal: Caller, watch_id: PathId, body: WatchEdit) -> WatchView:
+        seen = await journal.read(lambda db: Watch.find(db, principal, watch_id))
+        [draft] = await checker.draft(
+            seen.principal if principal.is_owner else principal, [lifecycle.edited(seen, body)]
+        )
+        return await change(principal, lambda tx: lifecycle.edit(tx, seen, draft, body))
 
     @router.post("/{watch_id}/pause")
-    async def pause_watch(asker: Asker, watch_id: PathId, body: Empty | None = None) -> WatchView:
-        return await change(asker, lambda tx: lifecycle.pause(tx, watch_id))
+    async def pause_watch(principal: Caller, watch_id: PathId, body: Empty | None = None) -> WatchView:
+        return await change(principal, lambda tx: lifecycle.pause(tx, watch_id))
 
     @router.post("/{watch_id}/resume")
-    async def resume_watch(asker: Asker, watch_id: PathId, body: Empty | None = None) -> WatchView:
-        return await change(asker, lambda tx: lifecycle.resume(tx, watch_id))
+    async def resume_watch(principal: Caller, watch_id: PathId, body: Empty | None = None) -> WatchView:
+        return await change(principal, lambda tx: lifecycle.resume(tx, watch_id))
 
     @router.post("/{watch_id}/end")
-    async def end_watch(asker: Asker, watch_id: PathId, body: Empty | None = None) -> WatchView:
-        return await change(asker, lambda tx: lifecycle.end(tx, watch_id))
+    async def end_watch(principal: Caller, watch_id: PathId, body: Empty | None = None) -> WatchView:
+        return await change(principal, lambda tx: lifecycle.end(tx, watch_id))
 
     @router.post("/{watch_id}/poll")
-    async def poll_watch(asker: Asker, watch_id: PathId, body: Empty | None = None) -> PollView:
-        return await poller.poll_now(asker, watch_id)
+    async def poll_watch(principal: Caller, watch_id: PathId, body: Empty | None = None) -> PollView:
+        return await poller.poll_now(principal, watch_id)
 
     @router.get("/{watch_id}/polls")
     async def list_polls(
-        asker: Asker,
+        principal: Caller,
         watch_id: PathId,
         status: Annotated[list[PollStatus] | None, Query(max_length=len(PollStatus))] = None,
         order: Literal["oldest", "newest"] = "oldest",
@@ -123,13 +136,15 @@ def routes(core: Core, scout: Scout, poller: Poller) -> APIRouter:
         where += [polls.c.status.in_(status)] if status else []
 
         def read(db: Connection) -> list[PollView]:
-            Watch.find(db, asker, watch_id)
+            Watch.find(db, principal, watch_id)
             return views.poll_views(db, by, limit + 1, *where)
 
         return page(await journal.read(read), limit)
 
     @router.get("/{watch_id}/polls/{poll_id}")
-    async def get_poll(asker: Asker, watch_id: PathId, poll_id: PathId) -> PollDiff:
-        return await journal.read(lambda db: views.poll_diff(db, Watch.find(db, asker, watch_id), poll_id))
+    async def get_poll(principal: Caller, watch_id: PathId, poll_id: PathId) -> PollDiff:
+        return await journal.read(
+            lambda db: views.poll_diff(db, Watch.find(db, principal, watch_id), poll_id)
+        )
 
     return router

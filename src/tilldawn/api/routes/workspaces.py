@@ -4,8 +4,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 from pydantic import Field
 
-from tilldawn.api.common import DEFAULT_LIMIT, After, Asker, Limit, OneOrList, Page, PathId, page
-from tilldawn.fields import LARGEST_LIST, Id, Model
+from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Limit, OneOrList, Page, PathId, page
+from tilldawn.core.fields import MAX_LIST, Id, Model
 from tilldawn.workspaces.records import Workspace
 from tilldawn.workspaces.registry import NewWorkspace, Registry
 from tilldawn.workspaces.store import Snapshots
@@ -20,7 +20,7 @@ class WorkspaceView(Model):
 
 
 class SnapshotsRequest(Model):
-    ids: Annotated[list[Id], Field(max_length=LARGEST_LIST)] | None = None
+    ids: Annotated[list[Id], Field(max_length=MAX_LIST)] | None = None
     """By default, every workspace."""
     fresh: bool = False
 
@@ -34,32 +34,32 @@ def routes(registry: Registry) -> APIRouter:
 
     @router.post("/workspaces")
     async def add_workspaces(
-        asker: Asker, body: Annotated[OneOrList[NewWorkspace], Body()]
+        principal: Caller, body: Annotated[OneOrList[NewWorkspace], Body()]
     ) -> WorkspaceView | list[WorkspaceView]:
-        asker.require_owner("register workspaces")
+        principal.require_owner("register workspaces")
         added = [
-            _view(each) for each in await registry.add(asker, body if isinstance(body, list) else [body])
+            _view(each) for each in await registry.add(principal, body if isinstance(body, list) else [body])
         ]
         return added if isinstance(body, list) else added[0]
 
     @router.get("/workspaces")
     async def list_workspaces(
-        asker: Asker, limit: Limit = DEFAULT_LIMIT, after: After = 0
+        principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[WorkspaceView]:
-        found = [workspace for workspace in await registry.visible(asker) if workspace.id > after]
+        found = [workspace for workspace in await registry.visible(principal) if workspace.id > after]
         return page([_view(workspace) for workspace in found[: limit + 1]], limit)
 
     @router.delete("/workspaces/{workspace_id}")
-    async def remove_workspace(asker: Asker, workspace_id: PathId) -> WorkspaceView:
+    async def remove_workspace(principal: Caller, workspace_id: PathId) -> WorkspaceView:
         """Stops showing it. No file is touched."""
-        asker.require_owner("remove workspaces")
-        return _view(await registry.remove(asker, workspace_id))
+        principal.require_owner("remove workspaces")
+        return _view(await registry.remove(principal, workspace_id))
 
     @router.post("/snapshots", response_model=Snapshots)
-    async def read_snapshots(asker: Asker, body: SnapshotsRequest | None = None) -> Response:
+    async def read_snapshots(principal: Caller, body: SnapshotsRequest | None = None) -> Response:
         """Answers from memory unless `fresh`. Changes follow on the stream, as `snapshot` notices."""
         body = body or SnapshotsRequest()
-        ids = [workspace.id for workspace in await registry.visible(asker, body.ids)]
+        ids = [workspace.id for workspace in await registry.visible(principal, body.ids)]
         registry.engine.view(ids)
         registry.elsewhere.view(ids)
         if body.fresh:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Integer, MetaData
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, MetaData, Text
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData(
@@ -29,6 +29,16 @@ def required(name: str, kind: type[TypeEngine[Any]] | TypeEngine[Any], **options
 
 def reference(name: str, table: str, **options: Any) -> Column[int]:
     return Column(name, BigInteger, ForeignKey(f"{table}.id"), **{"nullable": False, **options})
+
+
+def claim_columns() -> list[Column[Any]]:
+    """Those of a `Claimable`."""
+    return [
+        Column("due_at", Double, index=True),
+        Column("holder", Text),
+        required("held_until", Double),
+        required("failures", Integer, server_default="0"),
+    ]
 
 
 def whole_schema() -> MetaData:

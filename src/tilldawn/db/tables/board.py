@@ -49,23 +49,19 @@ cards = Table(
     Column("base_commit", Text),
     Column("branch", Text),
     Column("head", Text),
-    Column("absorb", Text),
+    Column("pending_merge", Text),
     Column("runner", Text),
     Column("worktree", Text),
     Column("git_dir", Text),
-    Column("pr_url", Text),
-    Column("pr_state", Text),
+    Column("origin", Text),
     Column("run", BigInteger),
     required("has_parents", Boolean),
     required("has_attachments", Boolean),
     required("has_work", Boolean),
     Column("summary", Text),
     Column("feedback", Text),
-    required("said", Integer),
-    required("heard", Integer),
-    Column("conversation", Text),
-    required("conversation_tokens", BigInteger),
-    required("conversation_cost", Double),
+    required("follow_ups_sent", Integer),
+    required("follow_ups_answered", Integer),
     required("starts", Integer),
     required("failures", Integer),
     required("trips", Integer),
@@ -83,7 +79,7 @@ cards = Table(
     required("failed_probes", Integer),
     required("next_probe_at", Double),
     required("skips", JSON),
-    required("recipe", JSON),
+    required("stored_options", JSON),
     required("prompt", Text),
     Column("released_from", BigInteger),
     Column("suspect_run", BigInteger, index=True),
@@ -125,7 +121,17 @@ attachments = Table(
     required("text", Text),
 )
 
-runs = Table(
+sessions = Table(
+    "sessions",
+    metadata,
+    reference("card", "cards", primary_key=True, autoincrement=False),
+    required("session", Text),
+    required("tokens", BigInteger),
+    required("cost_usd", Double),
+)
+
+# Every job is a row of the table "runs", since the API and the logs number all jobs as runs.
+jobs = Table(
     "runs",
     metadata,
     serial(),
@@ -147,7 +153,8 @@ runs = Table(
     Column("head", Text),
     Column("tokens", BigInteger),
     Column("cost_usd", Double),
-    required("said", Integer),
+    required("follow_ups_given", Integer),
+    required("kind", Text, server_default="run"),
     Column("stop", Text),
     Column("token_digest", Text),
     Column("declared", Text),
@@ -156,9 +163,11 @@ runs = Table(
     Column("model", Text),
     _flag("is_estimate"),
     _flag("no_change"),
-    Index("runs_one_open", "card", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
+    Index("runs_one_open", "card", "kind", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
     CheckConstraint("(ended_at IS NULL) = (outcome IS NULL)", name="ended_has_outcome"),
 )
+runs = jobs.select().where(jobs.c.kind == "run").subquery("card_runs")
+"""The jobs in which an agent works on a card, for reading."""
 
 spending = Table(
     "spending",

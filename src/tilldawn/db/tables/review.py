@@ -1,15 +1,8 @@
 """The tables of merges, pull requests and clean-up. Their records say what the columns mean."""
 
-from typing import Any
+from sqlalchemy import BigInteger, Column, Double, Integer, Table, Text, UniqueConstraint
 
-from sqlalchemy import Column, Double, Integer, Table, Text, UniqueConstraint
-
-from tilldawn.db.tables import metadata, reference, required, serial
-
-
-def _claimable() -> list[Column[Any]]:
-    return [Column("due_at", Double, index=True), Column("holder", Text), required("held_until", Double)]
-
+from tilldawn.db.tables import claim_columns, metadata, reference, required, serial
 
 merges = Table(
     "merges",
@@ -23,7 +16,9 @@ merges = Table(
     required("taken", Text),
     Column("onto", Text),
     Column("tested", Text),
-    *_claimable(),
+    Column("candidate", Text),
+    Column("job", BigInteger),
+    *claim_columns(),
     UniqueConstraint("card"),
     sqlite_autoincrement=True,
 )
@@ -34,8 +29,9 @@ pull_requests = Table(
     reference("card", "cards", primary_key=True),
     required("wanted", Text),
     Column("published", Text),
-    required("failures", Integer),
-    *_claimable(),
+    Column("url", Text),
+    Column("state", Text),
+    *claim_columns(),
 )
 
 removals = Table(

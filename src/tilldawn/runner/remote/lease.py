@@ -1,7 +1,7 @@
-"""The runner's side of its lease, and the warden that enforces it.
+"""The runner's side of its lease, and the lease watchdog that enforces it.
 
-Keepers outlive a runner that is killed or frozen, so the warden is a process of its own. It loads
-next to nothing, and ends when the runner and all of its keepers have.
+Supervisors outlive a runner that is killed or frozen, so the lease watchdog is a process of its own. It loads
+next to nothing, and ends when the runner and all of its supervisors have.
 """
 
 import fcntl
@@ -15,12 +15,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldawn import itself
-from tilldawn.home import Home, write_json
-from tilldawn.runner.keeper import STOP
-from tilldawn.runner.keeper.control import signal_supervisors
+from tilldawn.core import subprocesses
+from tilldawn.core.home import Home, write_json
+from tilldawn.runner.supervisor import STOP
+from tilldawn.runner.supervisor.control import signal_supervisors
 
-LOOK_EVERY = 0.5
+POLL_EVERY = 0.5
 LAPSED = "lapsed"
 """A file in a run's folder. A later renewal does not bring back a run that has it."""
 _COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -60,26 +60,26 @@ class Lease:
             signal_supervisors(run, STOP)
 
     @contextmanager
-    def warded(self) -> Iterator[None]:
-        argv = itself.command(__name__, str(self._home.root))
-        with (self._home.state / "keepers.log").open("ab") as errors:
-            warden = subprocess.Popen(
+    def with_watchdog(self) -> Iterator[None]:
+        argv = subprocesses.command(__name__, str(self._home.root))
+        with (self._home.state / "supervisors.log").open("ab") as errors:
+            watchdog = subprocess.Popen(
                 argv, stdin=subprocess.PIPE, stdout=errors, stderr=errors, cwd="/", start_new_session=True
             )
-        assert warden.stdin
-        with warden.stdin:
+        assert watchdog.stdin
+        with watchdog.stdin:
             yield
 
-    def ward(self) -> None:
+    def watch(self) -> None:
         # Standard input ends with the runner.
-        while not select.select([sys.stdin], [], [], LOOK_EVERY)[0]:
+        while not select.select([sys.stdin], [], [], POLL_EVERY)[0]:
             self.enforce()
-        with (self._home.state / "warden.lock").open("a") as lock, suppress(BlockingIOError):
+        with (self._home.state / "watchdog.lock").open("a") as lock, suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # one left behind is enough
             while any(signal_supervisors(run, b"") for run in self._home.runs.glob("*")):
                 self.enforce()
-                time.sleep(LOOK_EVERY)
+                time.sleep(POLL_EVERY)
 
 
 if __name__ == "__main__":
-    Lease(Home(Path(sys.argv[1]))).ward()
+    Lease(Home(Path(sys.argv[1]))).watch()

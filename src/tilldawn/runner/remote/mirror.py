@@ -9,14 +9,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from tilldawn.core.home import Home
 from tilldawn.git import bundle
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
-from tilldawn.home import Home
-from tilldawn.messages import Order, Source
-from tilldawn.relay.stream import Stream
+from tilldawn.protocol.jobs import Job, Source
+from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.remote import wire
-from tilldawn.runner.remote.uplink import Uplink
+from tilldawn.runner.remote.server_connection import ServerConnection
 
 NEWEST_REFS = 200
 # With these, whatever else is in the checkout counts as listed in `.worktreeinclude`.
@@ -34,8 +34,8 @@ def base_ref(folder: str) -> str:
 
 
 class Mirrors:
-    def __init__(self, home: Home, git: Git, uplink: Uplink) -> None:
-        self._home, self._git, self._uplink = home, git, uplink
+    def __init__(self, home: Home, git: Git, connection: ServerConnection) -> None:
+        self._home, self._git, self._connection = home, git, connection
         self._transit = wire.transit(home)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -43,33 +43,41 @@ class Mirrors:
         name = f"{Path(repo).name[:40]}-{hashlib.sha256(repo.encode()).hexdigest()[:12]}"
         return self._home.work / "repos" / name
 
-    def localise(self, order: Order) -> Order:
+    def localise(self, job: Job) -> Job:
         """What was committed to the branch elsewhere is merged in, as a parent's work is."""
-        if (source := order.source) is None:
-            return order
-        here = {"repo": str(self.place_of(source.repo)), "merges": [given_ref(order.folder), *source.merges]}
-        return order.model_copy(update={"source": source.model_copy(update=here)})
+        if (source := job.workspace.source) is None:
+            return job
+        here = {
+            "repo": str(self.place_of(source.repo)),
+            "merges": [given_ref(job.workspace.folder), *source.merges],
+        }
+        workspace = job.workspace.model_copy(update={"source": source.model_copy(update=here)})
+        return job.model_copy(update={"workspace": workspace})
 
     def repository(self, root: str | Path) -> Repository:
         return Repository(self._git, Path(root), Path(root) / ".git")
 
-    async def fetch(self, order: Order, source: Source) -> None:
+    async def fetch(self, job: Job, source: Source) -> None:
         """Brings all that the run starts from."""
         mirror, branch = self.repository(source.repo), f"refs/heads/{source.branch}"
         async with self._turns[source.repo]:
-            answer = await self._uplink.ask("manifest", wire.OfRun(run=order.run))
+            answer = await self._connection.ask("manifest", wire.JobRef(run=job.run))
             manifest = wire.Manifest.model_validate_json(answer)
             await self._furnish(mirror, manifest)
             wanted = list(
-                {source.base_commit, manifest.tip, manifest.base, *source.merges} - {given_ref(order.folder)}
+                {source.base_commit, manifest.tip, manifest.base, *source.merges}
+                - {given_ref(job.workspace.folder)}
             )
             if len(await bundle.present(mirror, wanted)) < len(wanted):
-                await self._download(mirror, order.run, wanted)
-            refs = {given_ref(order.folder): manifest.tip, base_ref(order.folder): manifest.base}
+                await self._download(mirror, job.run, wanted)
+            refs = {
+                given_ref(job.workspace.folder): manifest.tip,
+                base_ref(job.workspace.folder): manifest.base,
+            }
             refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
             await mirror.set_refs(refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip}))
 
-    async def hand_in(self, order: Order, source: Source, head: str) -> None:
+    async def hand_in(self, job: Job, source: Source, head: str) -> None:
         had = [source.base_commit, *source.merges]
         async with self.packed(self.repository(source.repo), head, had) as file:
 
@@ -78,7 +86,7 @@ class Mirrors:
                 stream.end()
                 await wire.read_all(stream)
 
-            await self._uplink.call("commits", wire.HandIn(run=order.run, head=head), talk)
+            await self._connection.call("commits", wire.HandIn(run=job.run, head=head), talk)
 
     @asynccontextmanager
     async def packed(self, mirror: Repository, head: str, had: list[str]) -> AsyncIterator[Path]:
@@ -91,15 +99,15 @@ class Mirrors:
         had = (await self._git.run(mirror.root, "for-each-ref", *newest)).text.split()
         with tempfile.NamedTemporaryFile(dir=self._transit) as file:
             path = Path(file.name)
-            await self._uplink.call(
-                "bundle", wire.Lacking(run=run, had=had), lambda s: wire.read_file(s, path)
+            await self._connection.call(
+                "bundle", wire.BundleRequest(run=run, had=had), lambda s: wire.read_file(s, path)
             )
             await bundle.unpack(mirror, path, wanted)
 
     async def _furnish(self, mirror: Repository, manifest: wire.Manifest) -> None:
         root = mirror.root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        async with self._git.gate(mirror.common_dir):
+        async with self._git.repository_lock(mirror.common_dir):
             # The markers come last, so a repository without them may be half made.
             if not (root / ".worktreeinclude").exists():
                 hashes = "sha1" if len(manifest.tip) == 40 else "sha256"

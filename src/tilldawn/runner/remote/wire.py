@@ -6,19 +6,19 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter
 
-from tilldawn.errors import TooLarge
-from tilldawn.fields import COMMIT, LARGEST_ID, Id, Line, Model
-from tilldawn.home import Home
-from tilldawn.messages import ToRunner, ToServer
-from tilldawn.relay.stream import CHUNK, Stream
-from tilldawn.runner.disposal import Spent
+from tilldawn.core.errors import TooLarge
+from tilldawn.core.fields import COMMIT, MAX_ID, Id, Line, Model
+from tilldawn.core.home import Home
+from tilldawn.protocol.messages import ToRunner, ToServer
+from tilldawn.relay.channel.stream import CHUNK, Stream
+from tilldawn.runner.workspace.cleanup import FinishedFolder
 from tilldawn.workspaces.snapshot import Snapshot
 
-LARGEST_BUNDLE = 16 << 30
-LARGEST_BODY = 128 << 20
+MAX_BUNDLE = 16 << 30
+MAX_BODY = 128 << 20
 
 Commit = Annotated[str, StringConstraints(pattern=f"^({COMMIT.pattern})$")]
-Offset = Annotated[int, Field(ge=0, le=LARGEST_ID)]
+Offset = Annotated[int, Field(ge=0, le=MAX_ID)]
 
 
 class Envelope(Model):
@@ -53,7 +53,7 @@ class View(Model):
     workspaces: list[int]
 
 
-class Seen(Model):
+class SnapshotUpdate(Model):
     kind: Literal["seen"] = "seen"
     workspace: Id
     snapshot: Snapshot
@@ -62,30 +62,30 @@ class Seen(Model):
 FOR_RUNNER: TypeAdapter[ToRunner | Greet | Follow | View] = TypeAdapter(
     Annotated[ToRunner | Greet | Follow | View, Field(discriminator="kind")]
 )
-FOR_SERVER: TypeAdapter[ToServer | Seen] = TypeAdapter(
-    Annotated[ToServer | Seen, Field(discriminator="kind")]
+FOR_SERVER: TypeAdapter[ToServer | SnapshotUpdate] = TypeAdapter(
+    Annotated[ToServer | SnapshotUpdate, Field(discriminator="kind")]
 )
 
 
-class OfRun(Model):
+class JobRef(Model):
     run: Id
 
 
-class LogPart(OfRun):
+class LogChunk(JobRef):
     since: Offset
     until: Offset
 
 
-class Lacking(OfRun):
+class BundleRequest(JobRef):
     had: list[Commit] = Field(max_length=500)
 
 
-class HandIn(OfRun):
+class HandIn(JobRef):
     head: Commit
 
 
-class Saving(Model):
-    spent: Spent
+class SaveRequest(Model):
+    spent: FinishedFolder
     had: list[Commit]
 
 
@@ -123,7 +123,7 @@ def transit(home: Home) -> Path:
     return folder
 
 
-async def read_all(stream: Stream, limit: int = LARGEST_BODY) -> bytes:
+async def read_all(stream: Stream, limit: int = MAX_BODY) -> bytes:
     data = bytearray()
     async for chunk in stream:
         data += chunk
@@ -135,7 +135,7 @@ async def read_file(stream: Stream, path: Path) -> None:
     with path.open("wb") as file:
         async for chunk in stream:
             file.write(chunk)
-            _require_within(file.tell(), LARGEST_BUNDLE)
+            _require_within(file.tell(), MAX_BUNDLE)
 
 
 async def write_file(stream: Stream, path: Path) -> None:

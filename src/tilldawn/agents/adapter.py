@@ -1,0 +1,178 @@
+"""What the runner needs to know of any agent program."""
+
+import itertools
+import json
+import re
+import signal
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from tilldawn.config.agents import AgentSettings
+from tilldawn.core.text import encodable, tail
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Allowance, Usage
+from tilldawn.sandbox.policy import SandboxPolicy
+from tilldawn.usage.meters import Meter
+
+Json = dict[str, Any]
+TOOL_TIMEOUT = 24 * 3600
+"""Long, since a tool call may wait its turn at a lock."""
+_WARNING = re.compile(r"warn|deprecat|notice", re.I)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    model: str | None
+    settings: AgentSettings
+    folder: Path
+    scripts: Path
+    """A folder for this run that confined code cannot reach."""
+    policy: SandboxPolicy | None
+    session: str | None = None
+    trust_folder: bool = True
+    """False once the folder's own settings for the program are no longer those that the user committed."""
+    tools: list[str] | None = None
+    """The command that serves tilldawn's tools."""
+    tools_env: tuple[str, ...] = ()
+    allowance: Allowance = field(default_factory=Allowance)
+
+
+@dataclass(frozen=True)
+class AgentExit:
+    outcome: Outcome
+    error: str | None = None
+    resets_at: float | None = None
+    held_model: str | None = None
+    is_unknown_api_error: bool = False
+    rejects_session: bool = False
+    used_allowance: bool = False
+
+
+@dataclass
+class Entry:
+    kind: Literal["message", "tool", "result", "error", "retry", "output", "stderr", "note"]
+    text: str
+
+    def __post_init__(self) -> None:
+        self.text = encodable(self.text)
+
+
+def parse_event(text: str) -> Json | None:
+    try:
+        event = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) else None
+
+
+def text_of(value: object) -> str:
+    """Raises `TypeError` unless a field of an event is text."""
+    if not isinstance(value, str):
+        raise TypeError("text was expected")
+    return tail(value)
+
+
+class OutputParser:
+    """Reads one process's output. This base class understands plain text."""
+
+    def __init__(self, meter: Meter | None = None) -> None:
+        self.meter = meter or Meter()
+        self.session: str | None = None
+        self.tool_calls: int | None = None
+        self.summary: str | None = None
+        self.concluded = False
+        """The program has said its last word, even if it lives on."""
+        self.stdout: deque[str] = deque(maxlen=40)
+        self.stderr: deque[str] = deque(maxlen=10)
+
+    def feed(self, channel: str, text: str) -> None:
+        if channel == "note" or not text.strip():
+            return
+        if channel == "err":
+            self.stderr.append(text)
+        elif channel != "out" and (event := parse_event(text)) is not None:
+            # Programs add shapes with every release; one odd event must not lose the run.
+            for read in (self.meter.feed, self.on_event):
+                with suppress(LookupError, TypeError, AttributeError):
+                    read(event)
+        else:
+            self.stdout.append(text)
+
+    def on_event(self, event: Json) -> None:
+        """Takes in one line of structured output."""
+
+    def usage(self, earlier: Usage) -> Usage:
+        """What this process alone has used. A program's own totals include the `earlier` runs."""
+        cost = self.meter.cost_usd
+        return Usage(tokens=self.meter.tokens or None, cost_usd=cost, is_estimate=cost is not None)
+
+    def last_words(self) -> str | None:
+        only_warned = all(_WARNING.search(line) for line in self.stderr)
+        said = list(self.stdout)[-10:] if only_warned and self.stdout else self.stderr
+        return tail("\n".join(said)) or None
+
+    def classify(self, exit_code: int, now: float) -> AgentExit:
+        if exit_code == 0:
+            return AgentExit(Outcome.FINISHED)
+        outcomes = {75: Outcome.TRANSIENT, 126: Outcome.FATAL, 127: Outcome.FATAL}
+        return AgentExit(outcomes.get(exit_code, Outcome.ERROR), self.last_words())
+
+
+class Adapter(ABC):
+    kind: str
+    has_sandbox = True
+    min_version: str | None = None
+    """The oldest release on which the safeguards are known to work."""
+    model_aliases: tuple[str, ...] = ()
+    """Short names that it resolves to a model with a price."""
+    limits_its_cost = False
+    """It can be told to stop at a cost, and needs no price list for that."""
+    sandbox_needs: tuple[str, ...] = ()
+    """The programs that its sandbox needs on Linux."""
+    own_settings: tuple[str, ...] = ()
+    """Paths in a project through which it can be made to run code outside its sandbox."""
+    placeholders: tuple[str, ...] = ()
+    """Empty files that its sandbox puts in the folder, and leaves there when it is killed."""
+    progress: str | None = None
+    """Matches output that shows progress; None if all output does.
+
+    Its group `final` matches the last word, and `busy` and `idle` whether background tasks are running.
+    """
+    stop_signal = signal.SIGTERM
+
+    @abstractmethod
+    def arguments(self, invocation: Invocation) -> list[str]: ...
+
+    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
+        """What to add to `env`."""
+        return {}
+
+    def session_folder(self, env: Mapping[str, str]) -> str | None:
+        """Where it records its usage, if not in its output."""
+        return None
+
+    def default_model(self, settings: AgentSettings, env: Mapping[str, str]) -> str | None:
+        """The model of a card that names none, if the settings tell."""
+        pairs = itertools.pairwise(settings.args)
+        return next((value for flag, value in pairs if flag in ("-m", "--model")), None)
+
+    def parser(self) -> OutputParser:
+        return OutputParser()
+
+    def entries(self, event: Json) -> Iterator[Entry]:
+        yield from ()
+
+    def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
+        return []
+
+    def list_skills(self) -> list[str] | None:
+        """Arguments that make it name its built-in skills without calling the model."""
+        return None
+
+    def listed_skills(self, event: Json) -> list[str]:
+        return []

@@ -1,0 +1,75 @@
+"""Keeps the open alerts equal to what the rules find."""
+
+import math
+from collections.abc import Callable
+
+from sqlalchemy import Connection, select
+
+from tilldawn.alerts import failure_rules, waiting_rules
+from tilldawn.alerts.context import Rule, RuleContext
+from tilldawn.config import Settings
+from tilldawn.db.tables.alerts import alerts
+from tilldawn.journal import Journal, Tx
+from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
+
+MIN_REST = 2.0
+"""However busy the board is, the rules run no more often than this."""
+
+RULES: dict[Rule, tuple[str, ...]] = {
+    failure_rules.trips: ("tripped", "reset_failed"),
+    failure_rules.holds: ("held",),
+    failure_rules.slow_starts: ("slow_start",),
+    failure_rules.transients: ("transient",),
+    waiting_rules.unplaced: ("no_runner",),
+    waiting_rules.orphans: ("cancelled_parent",),
+    waiting_rules.questions: ("question",),
+    waiting_rules.kept_going: ("idle_revivals", "too_few_slots"),
+    waiting_rules.idle_shift: ("idle_shift",),
+}
+_OPEN = select(alerts).where(
+    alerts.c.resolved_at.is_(None), alerts.c.kind.in_([kind for kinds in RULES.values() for kind in kinds])
+)
+
+
+class AlertEvaluator:
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self._journal, self._settings = journal, settings
+        self._up_since = journal.clock.now()
+        self._looked = -math.inf
+        self._has_news = False
+        self.wake: Callable[[], None] = lambda: None
+        """Wakes the loop that calls `step`."""
+
+    def on_commit(self, kinds: frozenset[str]) -> None:
+        if not self._has_news and not all(kind.startswith("alert.") for kind in kinds):
+            self._has_news = True
+            self.wake()
+
+    async def step(self) -> float | None:
+        clock = self._journal.clock
+        if (rest := self._looked + MIN_REST - clock.awake()) > 0:
+            return rest
+        self._looked, self._has_news = clock.awake(), False
+        # Most looks change nothing, and should not keep writers waiting.
+        look, wanted, over = await self._journal.read(lambda db: self._differences(db, clock.now()))
+        if wanted or over:
+            await self._journal.write(self._reconcile)
+        return None if look.next_at is None else look.next_at - clock.now()
+
+    def _differences(self, db: Connection, now: float) -> tuple[RuleContext, list[Alert], list[Alert]]:
+        """The alerts to raise or bring up to date, and those to resolve."""
+        look = RuleContext(db, now, self._settings, self._up_since)
+        unclaimed = {(alert.kind, alert.subject): alert for alert in Alert.fetch(db, _OPEN)}
+        wanted = []
+        for alert in (alert for rule in RULES for alert in rule(look)):
+            known = unclaimed.pop((alert.kind, alert.subject), None)
+            if known is None or (known.message, known.cards) != (alert.message, alert.cards):
+                wanted.append(alert)
+        return look, wanted, [*unclaimed.values()]
+
+    def _reconcile(self, tx: Tx) -> None:
+        _, wanted, over = self._differences(tx.db, tx.now)
+        for alert in wanted:
+            raise_alert(tx, alert)
+        for alert in over:
+            resolve_alert(tx, alert.kind, alert.subject)

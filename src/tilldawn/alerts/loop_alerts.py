@@ -1,0 +1,55 @@
+"""Alerts for loops that have gone stale or crashed."""
+
+from tilldawn.background.loops import RECHECK_AFTER, Loop, Loops
+from tilldawn.core.clock import MINUTE, local_time
+from tilldawn.core.fingerprints import key_of, mask
+from tilldawn.core.text import quote
+from tilldawn.journal import Journal
+from tilldawn.journal.alerts import Alert, reconcile_alerts
+
+CRASH_IS_NEWS_FOR = 10 * MINUTE
+
+
+class LoopAlerts:
+    """Two loops call it, so that each can tell of the other."""
+
+    def __init__(self, journal: Journal, loops: Loops, server: str) -> None:
+        self._journal, self._loops, self._server = journal, loops, server
+        self._stale_since: dict[str, float] = {}
+        self._told: dict[str, list[tuple[str, str]]] = {}
+
+    async def step(self) -> float | None:
+        clock, loops = self._journal.clock, self._loops.all
+        now = clock.awake()
+        self._stale_since = {name: self._stale_since.get(name, now) for name in loops if loops[name].stale}
+        # When the whole server thaws, every loop is stale until its next pass; a second look sorts that out.
+        stale = [loops[name] for name, since in self._stale_since.items() if now - since >= RECHECK_AFTER]
+        await self._tell("stale_loop", [*map(self._stale_alert, stale)])
+        await self._tell("loop_crashed", self._crash_alerts(clock.now()))
+        return RECHECK_AFTER if len(stale) < len(self._stale_since) else None
+
+    async def _tell(self, kind: str, wanted: list[Alert]) -> None:
+        if (telling := [(alert.subject, alert.message) for alert in wanted]) != self._told.get(kind):
+            await self._journal.write(lambda tx: reconcile_alerts(tx, kind, wanted, self._server))
+            self._told[kind] = telling
+
+    def _stale_alert(self, loop: Loop) -> Alert:
+        since = local_time(loop.last_beat) if loop.last_beat else "the server started"
+        said = f"The {loop.name} loop has made no pass since {since}.\n"
+        said += "Read the server's log, and restart it with `tilldawn up`; runs go on meanwhile."
+        return Alert("stale_loop", f"{self._server} {loop.name}", said)
+
+    def _crash_alerts(self, now: float) -> list[Alert]:
+        by_error: dict[str, tuple[str, list[str]]] = {}
+        for loop in self._loops.all.values():
+            if (crash := loop.last_crash) and now - crash.at < CRASH_IS_NEWS_FOR:
+                error = quote(crash.error)
+                by_error.setdefault(key_of(mask(error)), (error, []))[1].append(loop.name)
+        return [
+            Alert(
+                "loop_crashed",
+                f"{self._server} {cause}",
+                f"A loop crashed and was restarted ({', '.join(names)}): {error}\nThe server's log has more.",
+            )
+            for cause, (error, names) in by_error.items()
+        ]

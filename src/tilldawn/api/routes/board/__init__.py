@@ -1,0 +1,1 @@
+"""Routes for cards, their runs and shifts."""

@@ -1,0 +1,183 @@
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
+from sqlalchemy import Connection, func, select
+
+from tilldawn.api.common import (
+    DEFAULT_LIMIT,
+    After,
+    Caller,
+    Core,
+    Empty,
+    Limit,
+    OneOrList,
+    Page,
+    PathId,
+    page,
+)
+from tilldawn.board.breaker import breaker
+from tilldawn.board.cards import commands, editing
+from tilldawn.board.cards.views import CardView, card_views, full_views
+from tilldawn.board.records import Card
+from tilldawn.board.scheduling.dispatcher import Dispatcher
+from tilldawn.board.states import State
+from tilldawn.core.errors import Unavailable
+from tilldawn.core.fields import MAX_LIST, Id, Model, Name
+from tilldawn.core.principal import Principal
+from tilldawn.db.tables.board import cards as table
+from tilldawn.journal import Tx
+from tilldawn.options.models import CardEdit, NewCard, Prompt
+
+STOP_TIMEOUT = 8.0
+WRITE_TIMEOUT = 10.0
+"""After this a run is stopped without the database."""
+_BRIEF = select(*(func.substr(c, 1, 200).label(c.name) if c is table.c.prompt else c for c in table.c))
+
+
+class Reset(Model):
+    force: bool = False
+
+
+class Resume(Model):
+    over_budget: bool = False
+    """Also free it from the budget of the latest shift."""
+
+
+class Unrecorded(Model):
+    """The card's run was told to stop, but the database cannot be written."""
+
+    id: int
+    state: Literal["stopping"] = "stopping"
+    why: str = (
+        "the database cannot be written, so this is recorded once it can. "
+        "If the server ends before that, give the command again"
+    )
+
+
+class Say(Model):
+    text: Prompt
+
+
+async def show_card(core: Core, principal: Principal, card_id: int) -> CardView:
+    def read(db: Connection) -> CardView:
+        return full_views(db, core.clock.now(), core.settings, [Card.find(db, principal, card_id)])[0]
+
+    return await core.journal.read(read)
+
+
+async def change_card(core: Core, principal: Principal, job: Callable[[Tx], Card]) -> CardView:
+    return await core.journal.write(
+        lambda tx: full_views(tx.db, tx.now, core.settings, [job(tx)])[0], principal
+    )
+
+
+def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
+    router = APIRouter(prefix="/api/cards", tags=["cards"])
+    journal, settings = core.journal, core.settings
+
+    async def stop(
+        principal: Principal, card_id: int, command: Callable[[Tx, int], Card]
+    ) -> CardView | Response:
+        """Answers once the card's processes are dead, unless its runner is slow to say so."""
+        try:
+            changing = change_card(core, principal, lambda tx: command(tx, card_id))
+            view = await asyncio.wait_for(changing, WRITE_TIMEOUT)
+        except (Unavailable, TimeoutError):
+            if not dispatcher.stop_unrecorded(card_id, lambda tx: command(tx, card_id), principal):
+                raise Unavailable(
+                    "database_unavailable", "The database failed; see the server's log."
+                ) from None
+            return JSONResponse(Unrecorded(id=card_id).model_dump(), 202)
+        if view.open_run is None:
+            return view
+        await journal.until(lambda db: Card.find(db, principal, card_id).run != view.open_run, STOP_TIMEOUT)
+        return await show_card(core, principal, card_id)
+
+    stops: dict[str, Any] = {"response_model": CardView, "responses": {202: {"model": Unrecorded}}}
+
+    @router.post("")
+    async def add_cards(principal: Caller, body: OneOrList[NewCard]) -> CardView | list[CardView]:
+        prepared = await core.validator.prepare(principal, body if isinstance(body, list) else [body])
+
+        def add(tx: Tx) -> list[CardView]:
+            return full_views(tx.db, tx.now, settings, [editing.add(tx, each) for each in prepared])
+
+        added = await journal.write(add, principal)
+        if error := core.reloader.error:
+            warning = (
+                error if principal.is_owner else "The server's settings are invalid; older ones are in force."
+            )
+            added = [card.model_copy(update={"warnings": [warning]}) for card in added]
+        return added if isinstance(body, list) else added[0]
+
+    @router.get("")
+    async def list_cards(
+        principal: Caller,
+        state: Annotated[list[State] | None, Query(max_length=len(State))] = None,
+        ids: Annotated[list[Id] | None, Query(alias="id", max_length=MAX_LIST)] = None,
+        project: Name | None = None,
+        brief: Annotated[bool, Query(description="Only the beginning of each prompt.")] = False,
+        limit: Limit = DEFAULT_LIMIT,
+        after: After = 0,
+    ) -> Page[CardView]:
+        query = (_BRIEF if brief else select(table)).where(
+            table.c.id > after, principal.filter(table.c.project)
+        )
+        for column, wanted in (
+            (table.c.state, state),
+            (table.c.id, ids),
+            (table.c.project, project and [project]),
+        ):
+            query = query.where(column.in_(wanted)) if wanted else query
+
+        def read(db: Connection) -> list[CardView]:
+            found = Card.fetch(db, query.order_by(table.c.id).limit(limit + 1))
+            return card_views(db, core.clock.now(), settings, found)
+
+        return page(await journal.read(read), limit)
+
+    @router.get("/{card_id}")
+    async def get_card(principal: Caller, card_id: PathId) -> CardView:
+        return await show_card(core, principal, card_id)
+
+    @router.patch("/{card_id}")
+    async def edit_card(principal: Caller, card_id: PathId, body: CardEdit) -> CardView:
+        validated = await core.validator.prepare_edit(principal, card_id, body)
+        return await change_card(core, principal, lambda tx: editing.edit(tx, validated))
+
+    @router.post("/{card_id}/pause", **stops)
+    async def pause_card(
+        principal: Caller, card_id: PathId, body: Empty | None = None
+    ) -> CardView | Response:
+        return await stop(principal, card_id, commands.pause)
+
+    @router.post("/{card_id}/cancel", **stops)
+    async def cancel_card(
+        principal: Caller, card_id: PathId, body: Empty | None = None
+    ) -> CardView | Response:
+        return await stop(principal, card_id, commands.cancel)
+
+    @router.post("/{card_id}/done", **stops)
+    async def close_card(
+        principal: Caller, card_id: PathId, body: Empty | None = None
+    ) -> CardView | Response:
+        return await stop(principal, card_id, commands.done)
+
+    @router.post("/{card_id}/resume")
+    async def resume_card(principal: Caller, card_id: PathId, body: Resume | None = None) -> CardView:
+        resume = commands.resume_over_budget if body and body.over_budget else commands.resume
+        return await change_card(core, principal, lambda tx: resume(tx, card_id))
+
+    @router.post("/{card_id}/reset")
+    async def reset_card(principal: Caller, card_id: PathId, body: Reset | None = None) -> CardView:
+        force = body is not None and body.force
+        return await change_card(core, principal, lambda tx: breaker.reset(tx, card_id, force=force))
+
+    @router.post("/{card_id}/say")
+    async def say_to_card(principal: Caller, card_id: PathId, body: Say) -> CardView:
+        return await change_card(core, principal, lambda tx: commands.say(tx, card_id, body.text))
+
+    return router

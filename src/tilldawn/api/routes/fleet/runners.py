@@ -1,0 +1,108 @@
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from sqlalchemy import Connection, select
+
+from tilldawn.api.common import DEFAULT_LIMIT, Caller, Core, Empty, Limit
+from tilldawn.board.cards.commands import open_jobs
+from tilldawn.board.records import KnownRunner
+from tilldawn.board.runners.presence import set_draining
+from tilldawn.board.runners.revocation import recall
+from tilldawn.core.fields import Model, Name, Time
+from tilldawn.fleet import members
+from tilldawn.fleet.fleet import Fleet
+from tilldawn.relay.frames import HostName
+
+RECALL_TIMEOUT = 15.0
+"""For the runs of a runner that is being revoked to stop and hand in their work."""
+
+
+class RunnerView(Model):
+    name: str
+    labels: list[str]
+    slots: int = 0
+    presence: Literal["online", "offline", "unknown"] = "offline"
+    agents: list[str] = []
+    draining: bool = False
+    needs_upgrade: bool = False
+    """It speaks another version of the protocol, and gets no cards."""
+    ports: list[int] = []
+    invited_until: Time | None = None
+    """Set until it has joined."""
+
+
+class RunnerPage(Model):
+    items: list[RunnerView]
+    next: str | None
+
+
+class NewInvite(Model):
+    name: HostName
+    labels: list[Name] = Field(default=[], max_length=50)
+
+
+class CreatedInvite(Model):
+    name: str
+    invite: str
+    expires_at: Time
+    relays: list[str]
+
+
+class Revoked(Model):
+    name: str
+
+
+def routes(core: Core, fleet: Fleet) -> APIRouter:
+    router = APIRouter(prefix="/api/runners", tags=["runners"])
+
+    def read(db: Connection) -> dict[str, RunnerView]:
+        views = {
+            m.name: RunnerView(name=m.name, labels=m.labels, invited_until=None if m.key else m.expires_at)
+            for m in members.everyone(db, core.clock.now())
+        }
+        known = KnownRunner.fetch(db, select(KnownRunner.table))
+        return views | {row.name: RunnerView.model_validate(row, from_attributes=True) for row in known}
+
+    @router.get("")
+    async def list_runners(
+        principal: Caller, limit: Limit = DEFAULT_LIMIT, after: Annotated[str, Query(max_length=200)] = ""
+    ) -> RunnerPage:
+        views = await core.journal.read(read)
+        names = sorted(name for name in views if name > after)
+        # Ports tell of the work of every project.
+        online = fleet.network.online if fleet.network and principal.sees(None) else {}
+        items = [
+            views[name].model_copy(update={"ports": online[name].ports if name in online else []})
+            for name in names[:limit]
+        ]
+        return RunnerPage(items=items, next=names[limit - 1] if len(names) > limit else None)
+
+    @router.post("/invites")
+    async def invite_runner(principal: Caller, body: NewInvite) -> CreatedInvite:
+        principal.require_owner("invite runners")
+        invite, expires_at = await (await fleet.started()).invite(principal, body.name, body.labels)
+        urls = [url for relay in invite.relays for url in relay.urls]
+        return CreatedInvite(name=body.name, invite=invite.text(), expires_at=expires_at, relays=urls)
+
+    @router.post("/{name}/drain")
+    async def drain_runner(principal: Caller, name: HostName, body: Empty | None = None) -> RunnerView:
+        """Its runs go on, and it gets no more."""
+        runner = await core.journal.write(lambda tx: set_draining(tx, name, True), principal)
+        return RunnerView.model_validate(runner, from_attributes=True)
+
+    @router.post("/{name}/resume")
+    async def resume_runner(principal: Caller, name: HostName, body: Empty | None = None) -> RunnerView:
+        runner = await core.journal.write(lambda tx: set_draining(tx, name, False), principal)
+        return RunnerView.model_validate(runner, from_attributes=True)
+
+    @router.post("/{name}/revoke")
+    async def revoke_runner(principal: Caller, name: HostName, body: Empty | None = None) -> Revoked:
+        if await core.journal.write(lambda tx: recall(tx, name), principal):
+            await core.journal.until(lambda db: not open_jobs(db, name), RECALL_TIMEOUT)
+        await core.journal.write(lambda tx: members.revoke(tx, name, core.settings), principal)
+        if fleet.network:
+            await fleet.network.refresh()
+        return Revoked(name=name)
+
+    return router

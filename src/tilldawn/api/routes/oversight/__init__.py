@@ -1,0 +1,1 @@
+"""Routes for status, alerts, reports and the doctor."""

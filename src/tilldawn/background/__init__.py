@@ -1,0 +1,1 @@
+"""Background work: loops with heartbeats, keyed tasks and claims."""

@@ -1,0 +1,1 @@
+"""The circuit breaker, and the rules for what counts as a failure."""

@@ -1,0 +1,91 @@
+"""What an agent can do to the board while its run is open."""
+
+from sqlalchemy import func, select
+
+from tilldawn.board.cards import editing as card_writes
+from tilldawn.board.cards.validation import ValidatedCard, title_of
+from tilldawn.board.records import Card, Run
+from tilldawn.core.errors import Conflict, Forbidden
+from tilldawn.core.principal import digest
+from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.journal import events
+from tilldawn.journal import Tx
+from tilldawn.options.declaration import OPTIONS
+
+MAX_ADDED = 10
+"""By one card, over all its runs."""
+MAX_ADDED_DEPTH = 2
+MAX_NOTES = 200
+"""On one card, questions included."""
+
+
+def finish(tx: Tx, summary: str, no_change: bool) -> None:
+    card, run = caller(tx)
+    if run.declared is None:
+        tx.emit("run.declared", card.project, card.id, run=run.id, summary=summary)
+    run.declared, run.question, run.no_change = summary, None, no_change
+    run.save(tx.db)
+
+
+def ask(tx: Tx, question: str) -> Card:
+    card, run = caller(tx)
+    _write_down(tx, card, "run.asked", run=run.id, question=question)
+    run.declared, run.question = None, question
+    run.save(tx.db)
+    return card
+
+
+def note(tx: Tx, text: str) -> None:
+    card, run = caller(tx)
+    _write_down(tx, card, "run.noted", run=run.id, text=text)
+
+
+def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
+    """The new card runs as its author's does, after it, and can do nothing that its author cannot."""
+    author, run = caller(tx)
+    if (tx.db.scalar(select(func.count()).where(cards.c.added_by_card == author.id)) or 0) >= MAX_ADDED:
+        raise Conflict("too_many_cards", f"A card can add at most {MAX_ADDED} cards.")
+    if _depth(tx, author) >= MAX_ADDED_DEPTH:
+        raise Conflict(
+            "too_deep", f"Cards that agents add can be at most {MAX_ADDED_DEPTH} generations deep."
+        )
+    card = Card(
+        project=author.project,
+        # A call whose answer was lost is sent again.
+        key=f"run {run.id} {digest(prompt)[:16]}",
+        title=title or title_of(prompt),
+        prompt=prompt,
+        stored_options={
+            name: value for name, value in author.stored_options.items() if OPTIONS[name].is_inherited
+        },
+        origin=author.origin,
+        confined=author.confined,
+        priority=author.priority,
+        added_by_card=author.id,
+        released_from=author.released_from,
+        repo=author.repo,
+        base=author.base,
+        base_commit=author.base_commit,
+    )
+    return card_writes.add(tx, ValidatedCard(card, after=[author.id], draft=False))
+
+
+def caller(tx: Tx) -> tuple[Card, Run]:
+    run = Run.get(tx.db, tx.principal.run) if tx.principal.run else None
+    if run is None or run.ended_at is not None:
+        raise Forbidden("run_only", "Only the agent of an open run can do this.")
+    return Card.find(tx.db, tx.principal, run.card), run
+
+
+def _write_down(tx: Tx, card: Card, kind: str, **data: object) -> None:
+    written = select(func.count()).where(
+        events.c.card == card.id, events.c.kind.in_(["run.asked", "run.noted"])
+    )
+    if (tx.db.scalar(written) or 0) >= MAX_NOTES:
+        raise Conflict("too_many_notes", f"A card can have at most {MAX_NOTES} notes and questions.")
+    tx.emit(kind, card.project, card.id, **data)
+
+
+def _depth(tx: Tx, card: Card) -> int:
+    author = Card.get(tx.db, card.added_by_card) if card.added_by_card else None
+    return 1 + _depth(tx, author) if author else 0

@@ -1,0 +1,26 @@
+"""What a limited token may ask of a card."""
+
+from tilldawn.board.records import Card
+from tilldawn.config import Settings
+from tilldawn.core.principal import Principal
+from tilldawn.options.declaration import RUN_OPTIONS
+from tilldawn.options.models import RunOptions
+
+GRANTS = [name for name, option in RUN_OPTIONS.items() if option.is_grant]
+
+
+def require_grants(principal: Principal, asked: RunOptions) -> None:
+    if wanted := [name for name in GRANTS if getattr(asked, name)]:
+        principal.require_owner(f"grant {wanted[0]}")
+
+
+def require_rights_over(principal: Principal, card: Card, settings: Settings) -> None:
+    """To steer a card is to use its rights, so a limited token steers only what it could have added."""
+    defaults = settings.projects.get(card.project, RunOptions())
+    granted = [
+        name
+        for name in GRANTS
+        if getattr(card.options, name) not in (False, None, [], getattr(defaults, name))
+    ]
+    if granted or not card.runs_confined(settings):
+        principal.require_owner("steer a card that has grants or runs unconfined")

@@ -1,0 +1,203 @@
+"""From what a person asks for to a card that can be added: defaults, rights, and the repository."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board.cards.rights import require_grants, require_rights_over
+from tilldawn.board.records import Card
+from tilldawn.config import Settings
+from tilldawn.config.agents import BUILT_IN, AgentSettings
+from tilldawn.core.errors import Forbidden, Invalid
+from tilldawn.core.principal import Principal
+from tilldawn.db.tables.board import cards, runners
+from tilldawn.git.process import Git, GitError
+from tilldawn.git.repository import Repository
+from tilldawn.journal import Journal
+from tilldawn.options.declaration import OPTIONS, RUN_OPTIONS
+from tilldawn.options.models import CardEdit, NewCard, RunOptions
+
+MAX_TITLE = 80
+_NEED_REPOSITORY = [name for name, option in OPTIONS.items() if option.needs_repository]
+
+
+@dataclass
+class ValidatedCard:
+    """Has passed every check that needs more than the database; good for one `cards.add`."""
+
+    card: Card
+    after: list[int]
+    draft: bool
+    attachments: dict[str, str] = field(default_factory=dict)
+    """Files for the agent, by name."""
+
+
+@dataclass(frozen=True)
+class ValidatedEdit:
+    """What an edit makes of the card as it was `seen`."""
+
+    seen: Card
+    asked: CardEdit
+    options: RunOptions
+    confined: bool
+
+
+class CardValidator:
+    def __init__(
+        self,
+        journal: Journal,
+        git: Git,
+        settings: Settings,
+        machine_agents: Callable[[], dict[str, AgentSettings]],
+        reload: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._machine_agents, self.reload = machine_agents, reload
+        self._journal, self._git, self._settings = journal, git, settings
+
+    @property
+    def _agents(self) -> dict[str, AgentSettings]:
+        return self._machine_agents()
+
+    async def prepare(self, principal: Principal, requests: Iterable[NewCard]) -> list[ValidatedCard]:
+        await self.reload()  # settings that were saved a moment ago apply to these cards
+        # A thousand cards for one repository ask git once.
+        ask = cache(lambda question, *args: asyncio.ensure_future(question(*args)))
+        return [await self._prepare(principal, request, ask) for request in requests]
+
+    async def _prepare(
+        self, principal: Principal, asked: NewCard, ask: Callable[..., Awaitable[Any]]
+    ) -> ValidatedCard:
+        repository = await ask(Repository.discover, self._git, Path(asked.repo)) if asked.repo else None
+        project = asked.project or (repository.name if repository else "default")
+        principal.require(project)
+        require_grants(principal, asked)
+        if repository and not principal.sees(None):
+            await self._journal.read(lambda db: _require_repository(db, principal, repository))
+        request = self._with_defaults(asked, project)
+        if not repository:
+            _require_no_repository_options(asked)
+        options = RunOptions.model_validate(request.model_dump(include=set(RunOptions.model_fields)))
+        options = await self.complete(principal, options)
+        card = Card(
+            project=project,
+            key=request.key,
+            title=request.title or title_of(request.prompt),
+            prompt=request.prompt,
+            stored_options=options.model_dump(exclude_defaults=True),
+            confined=self.is_confined(principal, options),
+            priority=request.priority,
+        )
+        if repository:
+            await ask(_check_include_list, repository)
+            base = await ask(
+                Repository.fetched_base if options.pr else Repository.base, repository, request.base
+            )
+            card.repo, card.base, card.base_commit = str(repository.root), base.name, base.commit
+        return ValidatedCard(card, request.after, request.draft)
+
+    def _with_defaults(self, request: NewCard, project: str) -> NewCard:
+        if (defaults := self._settings.projects.get(project)) is None:
+            return request
+        given = {name for name in request.model_fields_set if getattr(request, name) is not None}
+        if given & {"agent", "run"}:
+            given |= {"agent", "run"}
+        taken = defaults.model_fields_set - given - (set() if request.repo else set(_NEED_REPOSITORY))
+        return request.model_copy(update={name: getattr(defaults, name) for name in taken})
+
+    async def complete(self, principal: Principal, options: RunOptions) -> RunOptions:
+        """Chooses the default agent, and refuses what could never run."""
+        _check_paths(options)
+        if options.run:
+            return options
+        known = set(self._agents)
+        if options.agent not in known:
+            known |= await self._journal.read(_agents_of_runners)
+        agent = (
+            options.agent or self._settings.default_agent or next((n for n in BUILT_IN if n in known), None)
+        )
+        if agent is None and known:
+            hint = "Name one with --agent, or set `default_agent` in config.toml."
+            raise Invalid(
+                "unknown_agent", f"No agent is the default (known: {', '.join(sorted(known))}). {hint}"
+            )
+        if agent not in known:
+            problem = f"There is no agent {agent!r}" if agent else "No agent was found"
+            raise Invalid(
+                "unknown_agent",
+                f"{problem} (known: {', '.join(sorted(known)) or 'none'}). Put its program on the PATH or "
+                "add [agents.NAME] to config.toml, or use --run COMMAND.",
+            )
+        if not (self._agents.get(agent, AgentSettings()).sandbox or principal.is_owner):
+            raise Forbidden(
+                "owner_only", f"The agent {agent!r} is not confined, so a limited token may not use it."
+            )
+        return options.model_copy(update={"agent": agent})
+
+    async def prepare_edit(self, principal: Principal, card_id: int, edit: CardEdit) -> "ValidatedEdit":
+        await self.reload()
+        card = await self._journal.read(lambda db: Card.find(db, principal, card_id))
+        require_rights_over(principal, card, self._settings)
+        require_grants(principal, edit)
+        changes = edit.model_dump(include=set(RUN_OPTIONS), exclude_unset=True)
+        if edit.agent or edit.run:
+            changes |= {"agent": edit.agent, "run": edit.run}
+        options = await self.complete(principal, RunOptions.from_input(card.stored_options | changes))
+        if not card.repo:
+            _require_no_repository_options(options)
+        return ValidatedEdit(card, edit, options, self.is_confined(principal, options))
+
+    def is_confined(self, principal: Principal, options: RunOptions) -> bool:
+        """Only a plain command from the owner runs free. `sandbox = false` is the runner's to apply."""
+        is_plain = not options.agent or self._agents.get(options.agent, AgentSettings()).kind == "command"
+        return not (is_plain and principal.is_owner)
+
+
+def _require_no_repository_options(asked: RunOptions) -> None:
+    if given := [name for name in _NEED_REPOSITORY if getattr(asked, name, None)]:
+        raise Invalid("needs_repository", f"The option {given[0]} needs a repository.")
+
+
+def title_of(prompt: str) -> str:
+    line = prompt.lstrip("\ufeff").strip()[: MAX_TITLE * 4].partition("\n")[0]
+    title = " ".join("".join(letter if letter.isprintable() else " " for letter in line).split())
+    return (title if len(title) <= MAX_TITLE else title[: MAX_TITLE - 1] + "…") or "Untitled"
+
+
+def _check_paths(options: RunOptions) -> None:
+    def paths(kind: str) -> list[str]:
+        return [
+            path
+            for name, option in RUN_OPTIONS.items()
+            if option.kind == kind
+            for path in getattr(options, name)
+        ]
+
+    for path in paths("absolute path"):
+        if not PurePosixPath(path).is_absolute():
+            raise Invalid("bad_path", f"A granted path must be absolute: {path}")
+    for path in paths("relative path"):
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise Invalid("bad_path", f"This path must be relative to the repository's top: {path}")
+
+
+async def _check_include_list(repository: Repository) -> None:
+    try:
+        await asyncio.to_thread(repository.include_list)
+    except (GitError, OSError) as error:
+        raise Invalid("bad_include_list", str(error)) from None
+
+
+def _require_repository(db: Connection, principal: Principal, repository: Repository) -> None:
+    """Naming its own project must not open another project's repository to a limited token."""
+    users = set(db.scalars(select(cards.c.project).where(cards.c.repo == str(repository.root)).distinct()))
+    if users and not any(map(principal.sees, {repository.name, *users})):
+        raise Forbidden("other_project", "That repository belongs to a project that this token may not use.")
+
+
+def _agents_of_runners(db: Connection) -> set[str]:
+    return {agent for agents in db.scalars(select(runners.c.agents)) for agent in agents}

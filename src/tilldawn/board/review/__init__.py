@@ -1,0 +1,1 @@
+"""The stored state of merges, pull requests and folder clean-up."""

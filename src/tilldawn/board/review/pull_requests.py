@@ -1,0 +1,138 @@
+"""Which cards need a pull request opened, updated or looked at, and what its state does to the card."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from tilldawn.background import claims
+from tilldawn.background.claims import Claimable
+from tilldawn.board.cards import commands
+from tilldawn.board.records import Card
+from tilldawn.board.review.merges import send_back
+from tilldawn.board.states import CLOSED, State
+from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.db.tables.review import pull_requests as table
+from tilldawn.journal import Tx
+from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
+
+AT_ONCE = 2
+FOLLOWED_FOR = 30 * DAY
+"""How long an open pull request is still looked at after its card was closed."""
+PUSHED_FOR = DAY
+"""How long a push is still tried after its card was marked done."""
+FAILED = "pull_request_failed"
+
+PrState = Literal["draft", "open", "merged", "closed"]
+
+_NEXT_DUE = select(func.min(table.c.due_at))
+_DUE = select(table).where(table.c.due_at <= bindparam("now")).order_by(table.c.due_at, table.c.card)
+
+
+@dataclass(kw_only=True)
+class PullRequest(Claimable):
+    table = table
+
+    card: int
+    wanted: str
+    """The commit with which the card last came to review."""
+    published: str | None = None
+    """The latest commit that a pull request is known to hold."""
+    url: str | None = None
+    state: str | None = None
+
+    def is_to_push(self, card: Card) -> bool:
+        return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr
+
+
+@dataclass(frozen=True)
+class ForgeState:
+    url: str
+    state: PrState
+    head: str
+
+
+def want(tx: Tx, card: Card) -> None:
+    """In the write that brings a card to review, so that closing it at once cannot lose its pull request."""
+    if card.state == State.REVIEW and card.head and card.options.pr:
+        request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
+        request.wanted, request.due_at = card.head, tx.now
+        request.save(tx.db)
+        tx.emit("pr.queued", card.project, card.id, commit=card.head)
+
+
+def of_cards(db: Connection, cards: Sequence[Card]) -> dict[int, PullRequest]:
+    query = select(table).where(table.c.card.in_([card.id for card in cards]))
+    return {request.card: request for request in PullRequest.fetch(db, query)} if cards else {}
+
+
+def next_due(db: Connection) -> float | None:
+    due: float | None = db.scalar(_NEXT_DUE)
+    return due
+
+
+def claim(tx: Tx, server: str) -> list[PullRequest]:
+    """The pull requests that `server` holds from now on."""
+    return claims.take(tx, PullRequest.fetch(tx.db, _DUE, {"now": tx.now}), server, AT_ONCE)
+
+
+def record(
+    tx: Tx, claimed: PullRequest, seen: ForgeState | None, published: str | None, every: float
+) -> None:
+    """Takes in what the forge says of the card's newest pull request."""
+    if (request := claimed.still_held(tx)) is None:
+        return
+    card = Card.find(tx.db, tx.principal, request.card)
+    request.published, request.failures = published, 0
+    resolve_alert(tx, FAILED, str(card.id))
+    if seen and (request.url, request.state) != (seen.url, seen.state):
+        kind = "pr.changed" if request.url == seen.url else "pr.opened"
+        request.url, request.state = seen.url, seen.state
+        tx.emit(kind, card.project, card.id, url=seen.url, state=seen.state)
+    elif published != claimed.published:
+        tx.emit("pr.updated", card.project, card.id, url=request.url, commit=published)
+    # A follow-up that the merge left behind is not thrown away: it gets a pull request of its own.
+    if request.state == "merged" and card.state == State.REVIEW and card.head == published:
+        card = commands.done(tx, card.id, f"its pull request was merged: {request.url}")
+    if request.wanted != claimed.wanted:
+        request.release(tx, tx.now)
+    else:
+        request.release(tx, tx.now + every if _is_followed(request, card, tx.now) else None)
+
+
+def diverged(tx: Tx, claimed: PullRequest, theirs: str, every: float) -> None:
+    """Someone else has pushed to the branch. Their commits are taken in, never overwritten."""
+    if (request := claimed.still_held(tx)) is None:
+        return
+    card = Card.find(tx.db, tx.principal, request.card)
+    if card.state == State.REVIEW and card.head == claimed.wanted:
+        feedback = "Someone else has pushed to your pull request. Their commits have been merged into your "
+        feedback += "folder. See that the work is still right."
+        send_back(tx, card, theirs, "sent back to take in what was pushed to its pull request", feedback)
+    request.release(tx, None if card.state in CLOSED else tx.now + every)
+
+
+def fail(tx: Tx, claimed: PullRequest, problem: str) -> None:
+    if (request := claimed.still_held(tx)) is None:
+        return
+    card = Card.find(tx.db, tx.principal, request.card)
+    is_owed = request.is_to_push(card)
+    if not card.options.pr or (
+        card.state in CLOSED and not (is_owed and tx.now < card.moved_at + PUSHED_FOR)
+    ):
+        if is_owed:
+            tx.emit("pr.abandoned", card.project, card.id, commit=request.wanted, why=problem)
+        resolve_alert(tx, FAILED, str(card.id))
+        request.release(tx, tx.now + DAY if _is_followed(request, card, tx.now) and not is_owed else None)
+        return
+    verb = "opened" if request.url is None else "updated" if is_owed else "read"
+    message = f"The pull request of card {card.id} cannot be {verb}, and is tried again: {problem}"
+    raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
+    request.retry_later(tx, 10, 15 * MINUTE)
+
+
+def _is_followed(request: PullRequest, card: Card, now: float) -> bool:
+    if card.state not in CLOSED:
+        return request.url is not None or card.options.pr
+    return request.state in ("draft", "open") and now < card.moved_at + FOLLOWED_FOR

@@ -1,0 +1,1 @@
+"""What the board knows of its runners and servers."""

@@ -1,0 +1,1 @@
+"""What a run is told, and what its reports mean for its card."""

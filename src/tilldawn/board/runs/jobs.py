@@ -1,0 +1,115 @@
+"""Builds the job for a card's run, and for a check of a single commit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from tilldawn.board.cards import scores
+from tilldawn.board.cards.dependencies import parents_of
+from tilldawn.board.records import Card, Run, Session
+from tilldawn.board.runs.prompts import prompts
+from tilldawn.board.shifts.budgets import Reservation
+from tilldawn.board.shifts.shifts import current_shift
+from tilldawn.config import Settings
+from tilldawn.core.principal import digest, run_token
+from tilldawn.db.tables.board import attachments
+from tilldawn.journal import Tx
+from tilldawn.protocol.jobs import Job, JobKind, SandboxSpec, Source, StepSpec, WorkspaceSpec
+from tilldawn.protocol.usage import Allowance, Usage
+from tilldawn.runner.log import log_name
+from tilldawn.runner.steps.agent import RunAgent
+from tilldawn.runner.steps.check import Check
+from tilldawn.runner.steps.commit import Baseline, Commit
+from tilldawn.runner.steps.merge_parents import MergeParents
+from tilldawn.runner.steps.score import Score
+from tilldawn.runner.steps.setup import Setup
+
+
+def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
+    """Gives a run's agent a new token, so it is for a job that no runner holds yet."""
+    if run.kind == JobKind.MERGE_CHECK:
+        return check_job(card, JobKind.MERGE_CHECK, run.id, str(run.head), settings)
+    options, parents = card.options, parents_of(tx.db, card)
+    needs_base_score = options.score and not scores.history(tx.db, card)
+    steps = [
+        MergeParents(),
+        options.setup and Setup(command=options.setup),
+        Baseline(),
+        options.score and needs_base_score and Score(command=options.score, of_base=True),
+        card.needs_agent and _agent_step(tx, card, run, parents, settings),
+        Commit(title=card.title),
+        Check(command=options.check),
+        options.score and Score(command=options.score),
+    ]
+    workspace = WorkspaceSpec(folder=card.folder, source=source_of(card, parents), has_work=card.has_work)
+    return _job(card, JobKind.RUN, run.id, workspace, steps, settings)
+
+
+def check_job(card: Card, kind: JobKind, number: int, commit: str, settings: Settings) -> Job:
+    """The card's setup and check on `commit`, in a worktree that is thrown away."""
+    setup, check = card.options.setup, card.options.check
+    source = check_source(card, number, commit)
+    workspace = WorkspaceSpec(folder=source.branch.rpartition("/")[2], source=source, is_disposable=True)
+    return _job(
+        card, kind, number, workspace, [setup and Setup(command=setup), Check(command=check)], settings
+    )
+
+
+def check_source(card: Card, number: int, commit: str) -> Source:
+    return Source(repo=str(card.repo), base_commit=commit, branch=f"tilldawn/check-{number}-{card.tag}")
+
+
+def source_of(card: Card, parents: list[Card]) -> Source | None:
+    if not (card.repo and card.base_commit and card.branch):
+        return None
+    heads = [parent.head for parent in parents if parent.head and parent.repo == card.repo]
+    merges = [*heads, *([card.pending_merge] if card.pending_merge else [])]
+    fetch = card.base if card.options.pr else None
+    return Source(
+        repo=card.repo, base_commit=card.base_commit, branch=card.branch, fetch=fetch, merges=merges
+    )
+
+
+def _job(
+    card: Card,
+    kind: JobKind,
+    number: int,
+    workspace: WorkspaceSpec,
+    steps: Sequence[object],
+    settings: Settings,
+) -> Job:
+    return Job(
+        purpose=kind,
+        run=number,
+        card=card.id,
+        project=card.project,
+        log=log_name(card.folder, number),
+        workspace=workspace,
+        sandbox=SandboxSpec(is_wanted=card.confined, may_be_off=not card.runs_confined(settings)),
+        options=card.options,
+        steps=[step for step in steps if isinstance(step, StepSpec)],
+    )
+
+
+def _agent_step(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Settings) -> RunAgent:
+    options, token, session, reservation = card.options, None, None, None
+    if options.agent:
+        token, session = run_token(run.id), Session.get(tx.db, card.id)
+        reservation, run.token_digest = Reservation.get(tx.db, run.id), digest(token)
+        run.save(tx.db)
+    files = select(attachments.c.name, attachments.c.text).where(attachments.c.card == card.id)
+    texts: dict[str, Any] = prompts(tx, card, run, parents, settings)
+    return RunAgent(
+        **texts,
+        agent=options.agent,
+        command=options.run,
+        model=options.model,
+        skills=options.skills,
+        session=session.session if session else None,
+        counted=Usage(tokens=session.tokens, cost_usd=session.cost_usd) if session else Usage(),
+        token=token,
+        allowance=reservation.allowance if reservation else Allowance(),
+        deadline=shift.deadline if options.keep_going and (shift := current_shift(tx.db)) else None,
+        attachments=dict(tx.db.execute(files).all()) if card.has_attachments else {},
+    )

@@ -1,0 +1,1 @@
+"""Shifts, budgets and the ledger of spending."""

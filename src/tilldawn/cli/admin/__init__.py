@@ -1,0 +1,1 @@
+"""Commands that run and maintain servers, runners and relays."""

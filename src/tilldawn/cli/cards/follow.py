@@ -1,0 +1,208 @@
+"""Commands that follow work as it happens."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from tilldawn.cli.admin.server import start_in_background
+from tilldawn.cli.cards.change import PANEL, add_card, forebears, state_line
+from tilldawn.cli.cards.show import cards_table, next_step, print_card
+from tilldawn.cli.options import CardId, CardIds, Fields, PromptText, card_options
+from tilldawn.cli.output import (
+    AsJson,
+    clean,
+    console,
+    draw,
+    moment,
+    one_line,
+    print_json,
+    print_list,
+    say,
+    tell,
+    text,
+    warn,
+)
+from tilldawn.client import Client
+from tilldawn.core.clock import parse_duration
+from tilldawn.core.errors import NotFound
+
+app = typer.Typer()
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on as more comes.")]
+
+POLL_EVERY = 0.2
+RESULT_LINES = 12
+_MOVING = ("ready", "starting", "running")
+_GOOD = ("review", "done")
+_MARKS = {
+    "note": ("── ", "bold"),
+    "tool": ("▸ ", "cyan"),
+    "result": ("  ", "dim"),
+    "error": ("✗ ", "red"),
+    "retry": ("↻ ", "yellow"),
+    "stderr": ("", "yellow"),
+}
+
+
+@app.command(rich_help_panel=PANEL)
+@card_options()
+def run(prompt: PromptText, card: Fields, as_json: AsJson = False) -> None:
+    """Add a card and follow it to its end. Starts a server if none is up."""
+    if start_in_background():
+        warn("Started a server in the background; `tilldawn down` stops it.")
+    client = Client()
+    card_id = add_card(client, prompt, card, as_json)["id"]
+    try:
+        for entry in _transcript(client, card_id, follow=True):
+            if not as_json:
+                _print_entry(entry, RESULT_LINES)
+    except KeyboardInterrupt:
+        warn(f"Card {card_id} goes on. `tilldawn logs {card_id} -f` follows it again.")
+        raise
+    ended = client.get(f"/api/cards/{card_id}")
+    if as_json:
+        print_json(ended)
+    else:
+        say()
+        print_card(ended)
+    raise typer.Exit(ended["state"] not in _GOOD)
+
+
+@app.command(rich_help_panel=PANEL)
+def logs(
+    card_id: CardId,
+    follow: Follow = False,
+    run_id: Annotated[int | None, typer.Option("--run", metavar="RUN", help="Only this run.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten what tools returned.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a card's runs and merge checks said and did."""
+    client = Client()
+    card = client.get(f"/api/cards/{card_id}")
+    runs = [each["id"] for each in _jobs(card)]
+    if run_id is not None and run_id not in runs:
+        known = ", ".join(map(str, runs)) or "none"
+        raise NotFound("no_such_run", f"Card {card_id} has no run {run_id} (its runs: {known}).")
+    if not (runs or follow or as_json):
+        warn(f"It has not run yet. {state_line(card)}")
+    entries = (each for each in _transcript(client, card_id, follow) if run_id in (None, each["run"]))
+    if as_json and not follow:
+        print_list(entries)
+    for entry in entries:
+        print_json(entry) if as_json else _print_entry(entry, None if full else RESULT_LINES)
+
+
+def _jobs(card: Fields) -> list[Fields]:
+    """Its runs and merge checks, oldest first."""
+    checks = [each | {"name": "merge check"} for each in card["merge_checks"]]
+    return sorted([*(each | {"name": "run"} for each in card["runs"]), *checks], key=lambda job: job["id"])
+
+
+def _transcript(client: Client, card_id: int, follow: bool) -> Iterator[Fields]:
+    offsets: dict[int, int] = {}
+    complete: set[int] = set()
+    last_said = None
+    while True:
+        card = client.get(f"/api/cards/{card_id}")
+        for run in (run for run in _jobs(card) if run["id"] not in complete):
+            note = {"run": run["id"], "kind": "note"}
+            if run["id"] not in offsets:
+                offsets[run["id"]] = 0
+                yield note | {
+                    "text": f"{run['name']} {run['id']} on {run['runner']}, {moment(run['started_at'])}"
+                }
+            while (part := client.get(f"/api/runs/{run['id']}/log", after=offsets[run["id"]]))[
+                "offset"
+            ] != offsets[run["id"]]:
+                offsets[run["id"]] = part["offset"]
+                yield from (entry | {"run": run["id"]} for entry in part["entries"])
+            if run["outcome"]:
+                complete.add(run["id"])
+                yield note | {
+                    "text": ": ".join(filter(None, (run["outcome"], one_line(run["error"] or "", 300))))
+                }
+        if not (follow and _moves_on(client, card)):
+            return
+        if card["state"] == "ready" and last_said != (last_said := card["why"]):
+            yield {"run": None, "kind": "note", "text": state_line(card)}
+        time.sleep(POLL_EVERY)
+
+
+def _moves_on(client: Client, card: Fields) -> bool:
+    """Whether the card will change without a person."""
+    if card["state"] != "ready":
+        return card["state"] in _MOVING or any(job["outcome"] is None for job in _jobs(card))
+    awaited = forebears(client, card, through=lambda parent: parent["state"] == "ready")
+    return all(parent["state"] in _MOVING + _GOOD for parent in awaited)
+
+
+def _print_entry(entry: Fields, most_lines: int | None) -> None:
+    mark, style = _MARKS.get(entry["kind"], ("", ""))
+    lines = clean(entry["text"]).rstrip("\n").split("\n")
+    if entry["kind"] == "result" and most_lines and len(lines) > most_lines:
+        lines[most_lines:] = [f"… {len(lines) - most_lines} more lines"]
+    shown = mark + ("\n" + " " * len(mark)).join(lines)
+    console().print(text((shown, style)), soft_wrap=True) if style and console().is_terminal else say(shown)
+
+
+@app.command(rich_help_panel=PANEL)
+def wait(
+    ids: CardIds,
+    timeout: Annotated[
+        float | None, typer.Option(parser=parse_duration, metavar="DURATION", help="Give up then.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait until cards are finished or need you. Fails unless all reach review or done."""
+    from rich.live import Live
+
+    client, began = Client(), time.monotonic()
+    cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
+    with Live(console=console(), auto_refresh=False, transient=True) as live:
+        while any(_moves_on(client, card) for card in cards):
+            if timeout is not None and time.monotonic() - began >= timeout:
+                break
+            if console().is_terminal and not as_json:
+                live.update(cards_table(cards), refresh=True)
+            time.sleep(min(POLL_EVERY, 0.01 + (time.monotonic() - began) / 10))
+            cards = list(client.each("/api/cards", id=ids, brief=True))
+    # Read anew: what ended the wait may be a parent's change, which came after the last look.
+    cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
+    if as_json:
+        print_json(cards if len(ids) > 1 else cards[0])
+    else:
+        draw(cards_table(cards))
+        for card in cards:
+            if card["state"] not in _GOOD and (step := next_step(card)):
+                say(step)
+    raise typer.Exit(any(card["state"] not in _GOOD for card in cards))
+
+
+@app.command(rich_help_panel=PANEL)
+def events(
+    follow: Follow = False,
+    card: Annotated[int | None, typer.Option(metavar="ID", help="Only this card's.")] = None,
+    after: Annotated[int, typer.Option(metavar="EVENT", help="Only later events.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Show the journal: who changed what, and why."""
+    client = Client()
+    found = client.stream(after) if follow else client.each("/api/events", card=card, after=after)
+    if as_json and not follow:
+        print_list(found)
+    for event in found:
+        if event and card in (None, event["card"]):
+            tell(event, as_json, _event_line(event))
+
+
+def _event_line(event: Fields) -> str:
+    given = {name: value for name, value in event["data"].items() if value is not None}
+    data = " ".join(
+        f"{name}={one_line(json.dumps(value, ensure_ascii=False))}" for name, value in given.items()
+    )
+    card = f"card {event['card']}" if event["card"] else ""
+    return (
+        f"{event['id']:>5}  {moment(event['at'])}  {event['actor']:<9} {card:<9} {event['kind']:<14} {data}"
+    )

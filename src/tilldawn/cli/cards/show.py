@@ -1,0 +1,175 @@
+"""Commands that show cards."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilldawn.cli.cards.change import PANEL, rights_line
+from tilldawn.cli.options import OPEN_STATES, CardId, Fields
+from tilldawn.cli.output import (
+    AsJson,
+    Cell,
+    console,
+    draw,
+    moment,
+    one_line,
+    print_facts,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    styled,
+    table,
+    text,
+)
+from tilldawn.client import Client
+from tilldawn.core.clock import format_duration
+from tilldawn.core.text import counted
+from tilldawn.options.declaration import RUN_OPTIONS
+from tilldawn.reports.text import number
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+app = typer.Typer()
+
+CLOSED_SHOWN = 10
+_NEXT_STEP = {
+    "draft": "Start it with `tilldawn resume {id}`.",
+    "paused": "Go on with `tilldawn resume {id}`.",
+    "starting": "Follow it with `tilldawn logs {id} -f`.",
+    "running": "Follow it with `tilldawn logs {id} -f`.",
+    "asking": "Answer with `tilldawn say {id} TEXT`.",
+    "tripped": "Read `tilldawn logs {id}`, mend the cause, then `tilldawn reset {id}`.",
+    "review": "Read `tilldawn diff {id}`, then `tilldawn merge {id}` or `tilldawn say {id} TEXT`.",
+}
+
+
+def next_step(card: Fields) -> str:
+    return _NEXT_STEP.get(card["state"], "").format(id=card["id"])
+
+
+def cards_table(cards: list[Fields]) -> "Table":
+    def row(card: Fields) -> list[Cell]:
+        totals = card["totals"]
+        trouble = [counted(totals[f"{noun}s"], noun) for noun in ("trip", "reset") if totals[f"{noun}s"]]
+        tries = ", ".join([str(totals["starts"]), *trouble])
+        what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
+        return [card["id"], styled(card["state"]), *what, tries, one_line(card["why"] or "")]
+
+    return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS", "WHY"), map(row, cards))
+
+
+@app.command(rich_help_panel=PANEL)
+def ls(
+    state: Annotated[list[str] | None, typer.Option(help="Only cards in this state.")] = None,
+    project: Annotated[str | None, typer.Option(help="Only this project's cards.")] = None,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="Also older closed cards.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List cards, with what needs you first."""
+    client, left_out = Client(), 0
+    if as_json:
+        print_list(client.each("/api/cards", state=state, project=project))
+        return
+    if everything or state:
+        cards = list(client.each("/api/cards", state=state, project=project, brief=True))
+    else:
+        cards, left_out = _open_and_lately_closed(client, project)
+    shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
+    shown += sorted((card for card in cards if card["state"] not in OPEN_STATES), key=itemgetter("moved_at"))
+    if not shown:
+        say('No cards. Add one with `tilldawn add "What to do"`.')
+        return
+    draw(cards_table(shown))
+    if left_out:
+        say(f"{left_out:,} older closed cards are left out; --all shows them.")
+
+
+def _open_and_lately_closed(client: Client, project: str | None) -> tuple[list[Fields], int]:
+    """Also returns how many were left out. A long history costs nothing."""
+    cards = {
+        card["id"]: card for card in client.each("/api/cards", state=OPEN_STATES, project=project, brief=True)
+    }
+    columns = client.get("/api/board", project=project, closed=CLOSED_SHOWN)["columns"]
+    closed = next(column for column in columns if column["name"] == "closed")
+    cards |= {card["id"]: card for card in closed["cards"]}
+    return list(cards.values()), closed["total"] - len(closed["cards"])
+
+
+@app.command(rich_help_panel=PANEL)
+def show(card_id: CardId, as_json: AsJson = False) -> None:
+    """Tell what happened on a card."""
+    card = Client().get(f"/api/cards/{card_id}")
+    print_json(card) if as_json else print_card(card)
+
+
+def print_card(card: Fields) -> None:
+    console().print(text((f"Card {card['id']}: {card['title']}", "bold")))
+    best, runners = card["best"], list(dict.fromkeys(run["runner"] for run in card["runs"]))
+    print_facts(
+        [
+            ("state", styled(card["state"])),
+            ("why", card["why"]),
+            ("project", card["project"]),
+            ("agent", " ".join(filter(None, (card["agent"], card["model"])))),
+            *_options_in_use(card),
+            ("after", ", ".join(map(str, card["after"]))),
+            ("rights", rights_line(card)),
+            ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
+            ("runner", ", ".join(runners) if runners != ["local"] else ""),
+            ("folder", card["worktree"]),
+            ("pull request", card["pr_url"] and f"{card['pr_url']} ({card['pr_state']})"),
+            ("scores", ", ".join(map(_score, card["scores"][-10:]))),
+            ("no score", card["scores"] and card["scores"][-1]["error"]),
+            ("best", best and _score(best) + (f" at {best['commit'][:12]}" if best["commit"] else "")),
+            ("totals", ", ".join(f"{name} {count}" for name, count in card["totals"].items())),
+            ("prompt", card["prompt"] != card["title"] and one_line(card["prompt"], 1000)),
+            ("summary", card["summary"]),
+        ]
+    )
+    if card["runs"]:
+        say()
+        headings = ("RUN", "STARTED", "TOOK", "OUTCOME", "EXIT", "CHECK", "TOKENS", "COST", "WHY")
+        print_table(headings, (_run_row(card, run) for run in card["runs"]))
+    if card["merge_checks"]:
+        say()
+        headings = ("MERGE CHECK", "STARTED", "TOOK", "OUTCOME", "EXIT", "CHECK", "", "", "WHY")
+        print_table(headings, (_run_row(card | {"agent": None}, run) for run in card["merge_checks"]))
+    if step := next_step(card):
+        say(f"\n{step}")
+
+
+def _options_in_use(card: Fields) -> Iterator[tuple[str, Cell]]:
+    """Apart from those that have a line of their own."""
+    for name, option in RUN_OPTIONS.items():
+        value = card.get(name)
+        if value and value != option.default and not option.is_grant and name not in ("agent", "model"):
+            shown = format_duration(value) if option.kind == "duration" else "yes" if value is True else value
+            yield name.replace("_", " "), ", ".join(shown) if option.max_items else shown
+
+
+def _score(score: Fields) -> str:
+    return number(score["value"]) + (" (the base)" if score["run"] is None else "")
+
+
+def _run_row(card: Fields, run: Fields) -> list[Cell]:
+    check = {True: ("passed", "green"), False: ("failed", "red"), None: ""}[run["passed"]]
+    cost = _figure(run["cost_usd"], "${:.2f} (estimated)" if run["is_estimate"] else "${:.2f}")
+    used = [_figure(run["tokens"], "{:,}"), cost] if card["agent"] else ["", ""]
+    when = [moment(run["started_at"]), format_duration(run["seconds"])]
+    return [
+        run["id"],
+        *when,
+        styled(run["outcome"] or "open"),
+        run["exit_code"],
+        check,
+        *used,
+        one_line(run["error"] or "", 300),
+    ]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "unknown" if value is None else form.format(value)

@@ -1,0 +1,1 @@
+"""Small building blocks that every other package may use."""

@@ -1,1 +1,0 @@
-"""Gives ready cards to runners."""

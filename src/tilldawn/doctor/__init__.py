@@ -1,0 +1,1 @@
+"""Checks a machine and a repository before a night."""

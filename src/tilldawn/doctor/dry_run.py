@@ -1,0 +1,72 @@
+"""Runs a repository's setup and check on its base, confined as a card's would be."""
+
+import secrets
+
+from tilldawn.board.cards.validation import CardValidator
+from tilldawn.board.records import Card
+from tilldawn.board.runs.jobs import check_job
+from tilldawn.core.errors import Invalid
+from tilldawn.core.fields import Command, Line, Model, Name
+from tilldawn.core.principal import OWNER
+from tilldawn.doctor.findings import Finding, ok, problem, warning
+from tilldawn.options.models import NewCard
+from tilldawn.protocol.jobs import JobKind
+from tilldawn.protocol.messages import Outcome
+from tilldawn.runner.runner import Runner
+from tilldawn.runner.steps.check import CheckResult
+from tilldawn.runner.steps.setup import SetupResult
+
+_OFFLINE = "\nA check has no network. If this one downloads, move that to a setup, or grant --network."
+
+
+class DryRun(Model):
+    """A card's options. Those that are left out come from the project's defaults."""
+
+    repo: Line
+    base: Name | None = None
+    project: Name | None = None
+    agent: Name | None = None
+    setup: Command | None = None
+    check: Command | None = None
+    network: bool = False
+
+
+async def dry_run(runner: Runner, validator: CardValidator, asked: DryRun) -> list[Finding]:
+    card = await _as_card(validator, asked)
+    options = card.options
+    steps = {
+        name: command for name, command in (("setup", options.setup), ("check", options.check)) if command
+    }
+    if not steps:
+        hint = f"Give --setup or --check, or set them under [projects.{card.project}]."
+        return [warning("repository", f"There is nothing to rehearse. {hint}")]
+    # Far above the number of any job on the board.
+    number, settings = 2**48 + secrets.randbits(32), runner.machine.settings
+    ended = await runner.run_directly(
+        check_job(card, JobKind.DRY_RUN, number, str(card.base_commit), settings)
+    )
+    failures = {"setup": ended.last(SetupResult).failure, "check": ended.last(CheckResult).failure}
+    if ended.outcome is not Outcome.FINISHED and not failures["setup"]:
+        return [problem("repository", ended.error or f"{ended.ending.capitalize()}.")]
+    is_confined = card.runs_confined(settings)
+    where = f"on {card.base}, {'confined' if is_confined else 'not confined'}"
+    findings: list[Finding] = []
+    for name, command in steps.items():
+        if failure := failures[name]:
+            hint = _OFFLINE if name == "check" and is_confined and not options.network else ""
+            return [*findings, problem(name, f"`{command}` fails {where}. {failure}{hint}")]
+        findings.append(ok(name, f"`{command}` passes {where}."))
+    return findings
+
+
+async def _as_card(validator: CardValidator, asked: DryRun) -> Card:
+    request = NewCard.model_validate({"prompt": "Dry run", **asked.model_dump(exclude_defaults=True)})
+    try:
+        [prepared] = await validator.prepare(OWNER, [request])
+    except Invalid as error:
+        if error.code != "unknown_agent" or asked.agent:
+            raise
+        # No agent is installed yet; the one that will be is confined.
+        [prepared] = await validator.prepare(OWNER, [request.model_copy(update={"run": ":"})])
+        prepared.card.confined = True
+    return prepared.card

@@ -1,0 +1,49 @@
+"""From what each relay says to one presence for each runner, and the alert for one that is gone."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from tilldawn.board.records import KnownRunner
+from tilldawn.board.runners import presence
+from tilldawn.fleet.members import GONE, everyone
+from tilldawn.journal import Tx
+from tilldawn.journal.alerts import Alert, open_alerts, reconcile_alerts
+
+
+@dataclass(frozen=True)
+class ObservedPresence:
+    online: Container[str]
+    """Also those to which a path is open, which a relay says only with its next batch."""
+    is_blind: bool
+    """No relay tells anything."""
+    is_settled: bool
+    """No relay has come or gone so lately that runners may still be on their way to another."""
+
+    def presence(self, name: str, before: str) -> str:
+        if name in self.online:
+            return "online"
+        if self.is_blind:
+            return "unknown"
+        return "offline" if self.is_settled or before == "offline" else "unknown"
+
+
+def record(tx: Tx, seen: ObservedPresence) -> None:
+    known = {runner.name: runner for runner in KnownRunner.fetch(tx.db, select(KnownRunner.table))}
+    alerted = {alert.subject for alert in open_alerts(tx.db, GONE)}
+    gone = []
+    for name in [member.name for member in everyone(tx.db, tx.now) if member.key]:
+        if (runner := known.get(name)) is None:
+            continue  # it is joining this very moment
+        now = seen.presence(name, runner.presence)
+        # A newcomer goes online with its hello, so that it is never shown without its slots and labels.
+        if now != "online" or runner.slots:
+            presence.set_presence(tx, runner, now)
+        if not runner.draining and (now == "offline" or (now == "unknown" and name in alerted)):
+            message = (
+                f"The runner {name} is offline. Start it with `tilldawn runner up` on its machine, "
+                f"or remove it with `tilldawn runner revoke {name}`."
+            )
+            gone.append(Alert(GONE, name, message))
+    reconcile_alerts(tx, GONE, gone)

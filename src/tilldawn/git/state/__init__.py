@@ -1,0 +1,1 @@
+"""Reads the live state of checkouts, and watches them for changes."""

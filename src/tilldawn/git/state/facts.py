@@ -1,0 +1,118 @@
+"""What is known of one repository, shared by its worktrees so that git is asked each thing once."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from tilldawn.core.fields import COMMIT
+from tilldawn.git.checkout import Checkout, Stamp, stamp
+from tilldawn.git.config import Config, has_own_config
+from tilldawn.git.process import Git, GitResult
+from tilldawn.git.process_pool import Urgency
+
+T = TypeVar("T")
+
+READ_TIMEOUT = 120
+MAX_MEMO = 512
+DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
+_SYMBOLIC = "ref: "
+# Many reads run side by side already, and threads within each only add to the cost.
+_THRIFTY = {"core.preloadIndex": "false", "index.threads": "1"}
+
+
+class Memo(Generic[T]):
+    """Answers that depend on commit ids alone, and so never go stale. The longest unused are dropped."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, T] = {}
+
+    async def get(self, key: Hashable, work_out: Callable[[], Awaitable[T]]) -> T:
+        answer = self._answers[key] = self._answers.pop(key) if key in self._answers else await work_out()
+        if len(self._answers) > MAX_MEMO:
+            del self._answers[next(iter(self._answers))]
+        return answer
+
+
+@dataclass(frozen=True)
+class FactLookup:
+    """Runs git to read a checkout: outside the gate, and with no program that its config names."""
+
+    git: Git
+    checkout: Checkout
+    config: Config
+    urgency: Urgency
+
+    async def run(self, *args: str) -> GitResult:
+        return await self.git.run(
+            self.checkout.path,
+            *args,
+            env=self.checkout.environment,
+            config=_THRIFTY | self.config.disarmed,
+            urgency=self.urgency,
+            timeout=READ_TIMEOUT,
+        )
+
+
+@dataclass(frozen=True)
+class Ref:
+    name: str
+    commit: str
+
+
+def short_name(ref: str) -> str:
+    return ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+
+class CommitFacts:
+    def __init__(self, git: Git, common_dir: Path) -> None:
+        self._git, self._common_dir = git, common_dir
+        self._configs: dict[Path | None, Config] = {}
+        self._reading_config = asyncio.Lock()
+        self._packed: dict[str, str] = {}
+        self._packed_stamps: tuple[Stamp, Stamp] = None, None
+
+    async def look(self, checkout: Checkout, urgency: Urgency) -> FactLookup:
+        async with self._reading_config:
+            config = self._configs.get(checkout.git_dir)
+            config = config or (None if has_own_config(checkout) else self._configs.get(None))
+            if config is None or not config.is_current():
+                config = await Config.read(self._git, checkout, urgency)
+                self._configs.pop(checkout.git_dir, None)
+                self._configs[None if config.is_shared else checkout.git_dir] = config
+        return FactLookup(self._git, checkout, config, urgency)
+
+    async def base(self, look: FactLookup, name: str | None) -> Ref | None:
+        """The branch or commit of that name; without one, the default branch."""
+        if name and COMMIT.fullmatch(name):
+            return Ref(name, name)
+        for ref in (f"refs/heads/{name}", f"refs/remotes/{name}") if name else DEFAULT_BRANCHES:
+            value = await self._value(look, ref)
+            if value.startswith(_SYMBOLIC):
+                ref = value.removeprefix(_SYMBOLIC)
+                value = await self._value(look, ref)
+            if COMMIT.fullmatch(value):
+                return Ref(short_name(ref), value)
+        return None
+
+    async def _value(self, look: FactLookup, ref: str) -> str:
+        """Every refresh asks this, and a file is read in a hundredth of the time that git takes to start."""
+        try:
+            with open(f"{self._common_dir}/{ref}", "rb") as loose:
+                return os.fsdecode(loose.readline(4096)).strip()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            pass
+        stamps = stamp(f"{self._common_dir}/packed-refs"), stamp(f"{self._common_dir}/reftable/tables.list")
+        if stamps != self._packed_stamps:
+            lines = (await self._list_packed(look) if any(stamps) else "").split("\n")
+            self._packed = {ref: value for value, _, ref in (line.rpartition(" ") for line in lines)}
+            self._packed_stamps = stamps
+        return self._packed.get(ref, "")
+
+    async def _list_packed(self, look: FactLookup) -> str:
+        if not (self._common_dir / "reftable").is_dir():
+            return os.fsdecode((self._common_dir / "packed-refs").read_bytes())
+        line = f"%(if)%(symref)%(then){_SYMBOLIC}%(symref)%(else)%(objectname)%(end) %(refname)"
+        return (await look.run("for-each-ref", f"--format={line}", "refs/heads", "refs/remotes")).text

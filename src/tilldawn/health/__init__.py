@@ -1,1 +1,0 @@
-"""Heartbeats, chores and alerts, for every loop to use."""

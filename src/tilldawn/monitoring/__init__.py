@@ -1,0 +1,1 @@
+"""Uptime, disk space, metrics, the audit and retention."""

@@ -1,0 +1,1 @@
+"""Sends alerts, reports and heartbeats to the user's channels."""

@@ -1,0 +1,1 @@
+"""Card options: their one declaration, and the models built from it."""

@@ -1,0 +1,159 @@
+"""Every card option, declared once. API fields, flags, project defaults and rights follow from this.
+
+The command line imports it, so it uses only the standard library.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tilldawn.core.clock import HOUR, MINUTE
+
+Kind = Literal[
+    "flag",
+    "name",
+    "word",
+    "command",
+    "duration",
+    "path",
+    "absolute path",
+    "relative path",
+    "priority",
+    "card",
+]
+GROUPS = WHAT, WHERE, WHEN, NIGHT, GRANTS = "What is run", "Where", "When", "Shifts and scores", "Grants"
+
+
+@dataclass(frozen=True)
+class Option:
+    """What there is to know about one option."""
+
+    kind: Kind
+    group: str
+    help: str
+    default: object = None
+    flag: str | None = None
+    """If not the option's name."""
+    metavar: str | None = None
+    max_items: int = 0
+    """Set for a list."""
+    is_inherited: bool = True
+    """A card that an agent adds takes it from the agent's own card."""
+    is_editable: bool = True
+    needs_repository: bool = False
+    starts_new_session: bool = False
+    """Editing it outdates what the agent has been told."""
+
+    @property
+    def is_grant(self) -> bool:
+        """Only the owner may give it."""
+        return self.group == GRANTS
+
+
+def option(kind: Kind, group: str, text: str, **facts: Any) -> Any:
+    return Option(kind, group, text, **facts)
+
+
+class RunFields:
+    """How a card is run. These are stored with the card and sent to its runner."""
+
+    agent: str | None = option(
+        "name", WHAT, "The agent; by default claude, else codex.", starts_new_session=True
+    )
+    run: str | None = option(
+        "command", WHAT, "A plain command in place of an agent.", starts_new_session=True
+    )
+    model: str | None = option("word", WHAT, "The agent's model.", metavar="MODEL")
+    skills: list[str] = option(
+        "word",
+        WHAT,
+        "A skill to use; looked for before the start.",
+        flag="--skill",
+        max_items=50,
+        starts_new_session=True,
+    )
+    setup: str | None = option("command", WHAT, "Runs once, before the first run.")
+    check: str | None = option(
+        "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True
+    )
+    timeout: float = option(
+        "duration", WHAT, "The longest that a run may take; 4h by default.", default=4 * HOUR
+    )
+    stall: float = option(
+        "duration", WHAT, "The longest without progress; 30m by default.", default=30 * MINUTE
+    )
+    on: list[str] = option(
+        "name", WHERE, "Only on a runner with this name or label.", metavar="LABEL", max_items=50
+    )
+    keep_going: bool = option("flag", NIGHT, "Revive it until the shift ends.", is_inherited=False)
+    shift_only: bool = option("flag", NIGHT, "Do not start outside a shift.")
+    score: str | None = option(
+        "command",
+        NIGHT,
+        "Prints a number as its last line; higher is better.",
+        is_inherited=False,
+        starts_new_session=True,
+    )
+    lower_is_better: bool = option("flag", NIGHT, "A lower score is better.", is_inherited=False)
+    lock: str | None = option("name", NIGHT, "One check or score with this lock at a time on a runner.")
+    protect: list[str] = option(
+        "relative path",
+        NIGHT,
+        "Work that changes this path is not scored.",
+        max_items=100,
+        is_inherited=False,
+        needs_repository=True,
+        starts_new_session=True,
+    )
+    network: bool = option("flag", GRANTS, "Let agent, check and score use the network.")
+    writable: list[str] = option("absolute path", GRANTS, "Let them write there.", max_items=50)
+    devices: list[str] = option(
+        "absolute path", GRANTS, "Let them use this device, such as a GPU.", flag="--device", max_items=50
+    )
+    pr: bool = option(
+        "flag",
+        GRANTS,
+        "Push the branch and open a draft pull request.",
+        is_inherited=False,
+        needs_repository=True,
+    )
+
+
+class StartFields:
+    """Where and when a card starts. A project can give defaults for these too."""
+
+    base: str | None = option(
+        "name",
+        WHERE,
+        "What to branch from; by default, what is checked out.",
+        metavar="REF",
+        is_editable=False,
+        needs_repository=True,
+    )
+    priority: int = option("priority", WHEN, "Higher starts first; 0 by default.", default=0)
+    draft: bool = option("flag", WHEN, "Do not start until resumed.", is_editable=False)
+
+
+class OwnFields:
+    """What belongs to one card alone."""
+
+    title: str | None = option("name", WHAT, "By default, the prompt's first line.", metavar="TEXT")
+    repo: str | None = option(
+        "path", WHERE, "By default, the current folder's repository.", is_editable=False
+    )
+    project: str | None = option("name", WHERE, "By default, the repository's name.", is_editable=False)
+    after: list[int] = option("card", WHEN, "Wait for that card, and build on its branch.", max_items=1000)
+    key: str | None = option(
+        "name",
+        WHEN,
+        "Adding again with the same key returns the first card.",
+        metavar="KEY",
+        is_editable=False,
+    )
+
+
+def declared(*classes: type) -> dict[str, Option]:
+    return {name: each for cls in classes for name, each in vars(cls).items() if isinstance(each, Option)}
+
+
+RUN_OPTIONS = declared(RunFields)
+OPTIONS = declared(RunFields, StartFields, OwnFields)

@@ -1,0 +1,111 @@
+"""The models that validate card options, built from their declaration."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, create_model, model_validator
+
+from tilldawn.core.amounts import parse_dollars, parse_tokens
+from tilldawn.core.errors import TooLarge
+from tilldawn.core.fields import (
+    MAX_ID,
+    MAX_LIST,
+    NUMERIC,
+    Command,
+    Id,
+    Line,
+    Model,
+    Name,
+    Period,
+    Shape,
+    from_text,
+    storable,
+)
+from tilldawn.options.declaration import Kind, Option, OwnFields, RunFields, StartFields, declared
+
+MAX_PROMPT = 1 << 20
+
+
+def _within_limit(text: str) -> str:
+    if len(text.encode()) > MAX_PROMPT:
+        raise TooLarge(
+            "prompt_too_large", "A prompt can have at most 1 MiB. Name a file that holds the rest."
+        )
+    if not text.strip():
+        raise ValueError("the text is blank")
+    return storable(text)
+
+
+Prompt = Annotated[str, StringConstraints(min_length=1), AfterValidator(_within_limit)]
+Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000), NUMERIC]
+Parents = Annotated[list[Id], Field(max_length=MAX_LIST)]
+Dollars = Annotated[float, Field(gt=0, le=1e9), NUMERIC, from_text(parse_dollars)]
+Tokens = Annotated[int, Field(gt=0, le=MAX_ID), NUMERIC, from_text(parse_tokens)]
+# Never a leading dash, so that a program cannot take one for a flag.
+Word = Annotated[
+    str,
+    StringConstraints(max_length=200),
+    Shape(r"^\w[\w.:@/\[\]+-]*$", "use letters and digits, and after the first also _ . : @ / [ ] + -"),
+]
+
+
+_TYPES: dict[Kind, Any] = {
+    "flag": bool,
+    "name": Name,
+    "word": Word,
+    "command": Command,
+    "duration": Period,
+    "path": Line,
+    "absolute path": Line,
+    "relative path": Line,
+    "priority": Priority,
+    "card": Id,
+}
+
+
+def _field(option: Option) -> tuple[Any, Any]:
+    kind, default = _TYPES[option.kind], False if option.kind == "flag" else option.default
+    if option.max_items:
+        return list[kind], Field([], max_length=option.max_items, description=option.help)  # type: ignore[valid-type]
+    return kind | None if default is None else kind, Field(default, description=option.help)
+
+
+def _model(fields: type) -> Any:
+    definitions: dict[str, Any] = {name: _field(option) for name, option in declared(fields).items()}
+    return create_model(fields.__name__, __base__=Model, **definitions)
+
+
+if TYPE_CHECKING:
+    _Run = RunFields
+    _Start = StartFields
+    _Own = OwnFields
+else:
+    _Run, _Start, _Own = map(_model, (RunFields, StartFields, OwnFields))
+
+
+class RunOptions(_Run, Model):
+    """How a card is run."""
+
+    @model_validator(mode="after")
+    def _one_way_to_run(self) -> Self:
+        if self.agent and self.run:
+            raise ValueError("give either an agent or a command to run, not both")
+        return self
+
+
+class CardDefaults(RunOptions, _Start):
+    """The options that a project can give to all of its cards."""
+
+
+class NewCard(CardDefaults, _Own):
+    """A request for a card."""
+
+    prompt: Prompt
+
+
+class CardEdit(RunOptions):
+    """Only the fields that are given change; null clears a command."""
+
+    prompt: Prompt = ""
+    title: Name = ""
+    priority: Priority = 0
+    after: Parents = []

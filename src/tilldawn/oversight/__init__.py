@@ -1,1 +1,0 @@
-"""Alert rules, notifications, the report, the audit and metrics."""

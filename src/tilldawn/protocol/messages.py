@@ -1,0 +1,146 @@
+"""What server and runner say to each other. Any message may be repeated without harm.
+
+`Stop`, and the `kind` and `version` of `Hello`, are the same in every release.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Literal, TypeVar
+
+from pydantic import Field
+
+from tilldawn.core.fields import Model
+from tilldawn.options.declaration import RUN_OPTIONS
+from tilldawn.protocol.jobs import VERSION, AnyResult, Job, StepResult, StepSpec, Text
+from tilldawn.protocol.usage import Allowance, Usage
+
+R = TypeVar("R", bound=StepResult)
+
+
+class Outcome(StrEnum):
+    """How a job ended. docs/cards.md says what follows from each."""
+
+    FINISHED = "finished"
+    UNFINISHED = "unfinished"
+    FATAL = "fatal"
+    ERROR = "error"
+    STALLED = "stalled"
+    TIMEOUT = "timeout"
+    DENIED = "denied"
+    LIMIT = "limit"
+    TRANSIENT = "transient"
+    LOST = "lost"
+    STOPPED = "stopped"
+
+
+FAILURES = frozenset({Outcome.FATAL, Outcome.ERROR, Outcome.STALLED, Outcome.TIMEOUT})
+
+
+class Allow(Model):
+    """A live run's allowance, which may have been lowered since its start."""
+
+    kind: Literal["allow"] = "allow"
+    run: int
+    allowance: Allowance
+
+
+class Stop(Model):
+    kind: Literal["stop"] = "stop"
+    run: int
+    wrap_up: bool = False
+    """Still check and score what the agent has done."""
+
+
+class Ack(Model):
+    """The run's ending is recorded, so the runner can forget it."""
+
+    kind: Literal["ack"] = "ack"
+    run: int
+
+
+class ScoreRequest(Model):
+    """The run's agent asks for a score."""
+
+    kind: Literal["score_request"] = "score_request"
+    run: int
+    request: str
+
+
+class ScoreAnswer(Model):
+    kind: Literal["score_answer"] = "score_answer"
+    request: str
+    text: str
+
+
+class Capacity(Model):
+    """What a runner offers. It is sent again when the runner's settings change."""
+
+    kind: Literal["capacity"] = "capacity"
+    slots: int
+    labels: list[str] = []
+    agents: list[str]
+    options: list[str] = sorted(RUN_OPTIONS)
+    steps: list[str] = Field(default_factory=lambda: sorted(StepSpec.kinds))
+    """With `options`, what it can carry out."""
+
+
+class Hello(Model):
+    kind: Literal["hello"] = "hello"
+    version: int = VERSION
+    capacity: Capacity
+    runs: list[int]
+    """The runs that this runner holds, live or ended."""
+
+
+class JobReport(Model):
+    run: int
+    seconds: float = 0
+    """How long the run has worked; time asleep or waiting for the server is left out."""
+    agent_started_at: float | None = None
+    agent_seconds: float = 0
+    tool_calls: int | None = None
+    """Completed ones; None for a plain command."""
+    usage: Usage = Usage()
+    worktree: str | None = None
+    git_dir: str | None = None
+    fetched_base: str | None = None
+    """The commit that `Source.fetch` gave."""
+
+
+class Progress(JobReport):
+    kind: Literal["progress"] = "progress"
+
+
+class Ended(JobReport):
+    """A job's last report, with the result of each step that ran."""
+
+    kind: Literal["ended"] = "ended"
+    at: float
+    outcome: Outcome
+    """The runner says `finished` for any clean ending; the board decides whether that is enough."""
+    error: Text | None = None
+    """In the program's own words."""
+    ending: Text = ""
+    """How it ended, for when it said nothing."""
+    stopped_by: Literal["allowance", "disk", "memory", "upgrade"] | None = None
+    """Why the runner stopped the job without being asked."""
+    results: list[AnyResult] = Field(default=[], max_length=100)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [result for result in self.results if isinstance(result, kind)]
+
+    def last(self, kind: type[R]) -> R:
+        return last_result(self.results, kind)
+
+
+def last_result(results: Sequence[StepResult], kind: type[R]) -> R:
+    """If no such step has run, a result with its defaults."""
+    return next((each for each in reversed(results) if isinstance(each, kind)), None) or kind.model_validate(
+        {}
+    )
+
+
+ToRunner = Job | Allow | Stop | Ack | ScoreRequest
+ToServer = Hello | Capacity | Progress | Ended | ScoreAnswer
+SendToRunner = Callable[[ToRunner], None]
+SendToServer = Callable[[ToServer], None]

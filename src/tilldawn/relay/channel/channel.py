@@ -1,0 +1,191 @@
+"""A path joins one server and one runner. While it lasts, all arrives once and in order."""
+
+import asyncio
+import itertools
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from tilldawn.core.errors import TooLarge, UserError
+from tilldawn.relay.address import Address
+from tilldawn.relay.channel.encryption import Cipher
+from tilldawn.relay.channel.stream import CHUNK, Part, Stream
+from tilldawn.relay.client.dial import Lost
+from tilldawn.relay.frames import PATH_WINDOW, BadFrame
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE = 32 << 20
+MAX_QUEUE = 128 << 20
+"""Of what waits for the window. A path that falls further behind is cut."""
+MAX_STREAMS = 100
+RUNNER_STREAMS, SERVER_STREAMS = 1, 2
+"""The first number of the streams that each end opens; they go up by two."""
+_RELAYS = TypeAdapter(list[Address])
+
+Service = Callable[["Channel", Stream], Awaitable[None]]
+"""Serves one stream. Returning ends it, and a `UserError` reaches the opener as `Lost`."""
+
+
+@dataclass
+class Handlers:
+    """What one end does with its paths. The callbacks must not wait."""
+
+    on_path: Callable[["Channel"], None] = lambda path: None
+    on_lost: Callable[["Channel"], None] = lambda path: None
+    on_message: Callable[["Channel", bytes], None] = lambda path, message: None
+    services: dict[str, Service] = field(default_factory=dict)
+
+
+class Channel:
+    def __init__(
+        self, peer: str, seal: Cipher, send: Callable[[bytes], None], handlers: Handlers, first_stream: int
+    ) -> None:
+        self.peer = peer
+        """The proven name of the other end."""
+        self.is_open = True
+        self.on_relays: Callable[[list[Address]], None] = lambda relays: None
+        self.on_overflow: Callable[[], None] = self.lose
+        self._seal, self._transmit, self._handlers = seal, send, handlers
+        self._numbers, self._parity = itertools.count(first_stream, 2), first_stream % 2
+        self._streams: dict[int, Stream] = {}
+        self._serving: set[asyncio.Task[None]] = set()
+        self._message = bytearray()
+        self._queue = deque[bytes]()
+        self._queued = self._under_way = self._unreported = 0
+
+    def send(self, message: bytes) -> None:
+        """Never waits. What is on its way when the path is lost may or may not have arrived."""
+        if len(message) > MAX_MESSAGE:
+            raise TooLarge("message_too_large", f"A message can have at most {MAX_MESSAGE >> 20} MiB.")
+        for start in range(0, len(message) or 1, CHUNK):
+            part = Part.MORE if start + CHUNK < len(message) else Part.MESSAGE
+            self._send(part, 0, message[start : start + CHUNK])
+
+    def open(self, service: str, argument: str = "") -> Stream:
+        """If the other end refuses, the first read says why."""
+        if not self.is_open:
+            raise self._lost()
+        if len(request := f"{service} {argument}".encode()) > CHUNK:
+            raise TooLarge("argument_too_large", f"A stream's argument can have at most {CHUNK >> 10} KiB.")
+        number = next(self._numbers)
+        self._send(Part.OPEN, number, request)
+        return self._new_stream(number, argument)
+
+    def tell_relays(self, relays: Iterable[Address]) -> None:
+        self._send(Part.RELAYS, 0, _RELAYS.dump_json([relay.for_runners() for relay in relays]))
+
+    def receive(self, payload: bytes) -> None:
+        plain = self._seal.unwrap(payload)
+        try:
+            part, number, body = Part(int.from_bytes(plain[:1])), int.from_bytes(plain[1:9]), plain[9:]
+            relays = _RELAYS.validate_json(body) if part == Part.RELAYS else None
+        except ValueError:
+            raise BadFrame("unknown_part") from None
+        if part == Part.RECEIVED:
+            self._widen(int.from_bytes(body))
+            return
+        self._report(len(plain))
+        if relays:
+            self.on_relays(relays)
+        elif part in (Part.MESSAGE, Part.MORE):
+            self._gather(part, body)
+        elif part == Part.OPEN:
+            self._accept(number, body.decode(errors="replace"))
+        elif stream := self._streams.get(number):
+            stream.receive(part, body)
+
+    def lose(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._queue.clear()
+            for stream in list(self._streams.values()):
+                stream.fail(self._lost())
+            for task in self._serving:
+                task.cancel()
+            self._handlers.on_lost(self)
+
+    def _gather(self, part: Part, body: bytes) -> None:
+        self._message += body
+        if len(self._message) > MAX_MESSAGE:
+            raise BadFrame("message_too_large")
+        if part == Part.MESSAGE:
+            message, self._message = bytes(self._message), bytearray()
+            try:
+                self._handlers.on_message(self, message)
+            except Exception as error:
+                # One runner's message must not end the connection that all runners share.
+                log.exception("A message from %s could not be handled", self.peer)
+                raise BadFrame("bad_message") from error
+
+    def _accept(self, number: int, request: str) -> None:
+        if number % 2 == self._parity or number in self._streams:
+            raise BadFrame("bad_stream_number")
+        name, _, argument = request.partition(" ")
+        stream = self._new_stream(number, argument)
+        if (service := self._handlers.services.get(name)) is None:
+            stream.reset("unknown_service", f"The other end offers no {name!r}. Do the versions match?")
+        elif len(self._serving) >= MAX_STREAMS:
+            stream.reset("too_many_streams", f"At most {MAX_STREAMS} streams can be open at once.")
+        else:
+            task = asyncio.create_task(self._serve(service, stream))
+            self._serving.add(task)
+            task.add_done_callback(self._serving.discard)
+
+    async def _serve(self, service: Service, stream: Stream) -> None:
+        with stream:
+            try:
+                await service(self, stream)
+            except UserError as refusal:
+                stream.reset(refusal.code, refusal.detail)
+            except Exception:
+                log.exception("A stream from %s could not be served", self.peer)
+                stream.reset("failed", "The other end failed; its log says why.")
+
+    def _new_stream(self, number: int, argument: str) -> Stream:
+        def forget() -> None:
+            del self._streams[number]
+
+        self._streams[number] = Stream(argument, lambda part, body: self._send(part, number, body), forget)
+        return self._streams[number]
+
+    def _send(self, part: Part, number: int, body: bytes) -> None:
+        if not self.is_open or self._queued > MAX_QUEUE:
+            return
+        self._queue.append(plain := _pack(part, number, body))
+        self._queued += len(plain)
+        self._drain()
+        if self._queued > MAX_QUEUE:
+            # Later, as whoever sends does not expect to hear of the loss in the middle of it.
+            asyncio.get_running_loop().call_soon(self.on_overflow)
+
+    def _drain(self) -> None:
+        while self._queue and self._under_way + len(self._queue[0]) <= PATH_WINDOW:
+            plain = self._queue.popleft()
+            self._queued -= len(plain)
+            self._under_way += len(plain)
+            self._transmit(self._seal.wrap(plain))
+
+    def _widen(self, received: int) -> None:
+        if received > self._under_way:
+            raise BadFrame("beyond_window")
+        self._under_way -= received
+        if self._queued <= MAX_QUEUE:  # past it something has been dropped, and nothing may follow
+            self._drain()
+
+    def _report(self, received: int) -> None:
+        """Outside the window, or two full windows would wait for each other."""
+        self._unreported += received
+        if self._unreported >= PATH_WINDOW // 4:
+            self._transmit(self._seal.wrap(_pack(Part.RECEIVED, 0, self._unreported.to_bytes(4))))
+            self._unreported = 0
+
+    def _lost(self) -> Lost:
+        return Lost("path_lost", f"The connection to {self.peer} is lost.")
+
+
+def _pack(part: Part, number: int, body: bytes) -> bytes:
+    return part.to_bytes() + number.to_bytes(8) + body

@@ -1,0 +1,1 @@
+"""How runners and servers connect to relays."""

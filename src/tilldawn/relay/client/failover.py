@@ -1,0 +1,93 @@
+"""Which relay to dial next, and when. It has no clock and no I/O."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilldawn.config.fleet import FailoverSettings
+from tilldawn.core.clock import backoff
+from tilldawn.relay.address import Address
+
+FIRST_WAIT, QUICK_WAIT, MAX_WAIT = 0.25, 1.0, 10.0
+STEADY = 2.0
+"""A connection that ends sooner counts as a failed attempt."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    relay: Address
+    wait: float
+    timeout: float
+
+
+class Failover:
+    def __init__(self, relays: Sequence[Address], settings: FailoverSettings, now: float) -> None:
+        self.relays, self._settings = list(relays), settings
+        self._current = relays[0]
+        self._failed_at: dict[Address, float] = {}
+        self._quick_until = -math.inf
+        self._spread = 0.0
+        self._connected_at = -math.inf
+        self._start_afresh(now)
+
+    def _start_afresh(self, now: float) -> None:
+        self._since, self._failures, self._waits = now, 0, 0
+        self._switch_ends: float | None = None
+
+    def lost(self, now: float) -> None:
+        if now - self._connected_at < STEADY:
+            self.failed(now)
+        else:
+            self._start_afresh(now)
+
+    def abandon(self, now: float) -> None:
+        """The relay works, but is of no use."""
+        self._start_afresh(now)
+        self._switch(now)
+
+    def restarting(self, now: float, spread: float) -> None:
+        """The relay said that it will be back, so for a while its failures do not count."""
+        self._quick_until = now + self._settings.restart_window
+        self._spread = min(spread, self._settings.restart_window)
+        self._start_afresh(self._quick_until)
+
+    def connected(self, now: float) -> None:
+        self._connected_at = now
+        self._failed_at.pop(self._current, None)
+        self._quick_until = -math.inf
+
+    def failed(self, now: float) -> None:
+        if now < self._quick_until:
+            return
+        settings = self._settings
+        self._failures += 1
+        is_spent = self._failures >= settings.attempts or now - self._since >= settings.after
+        if is_spent or self._switch_ends is not None:
+            self._switch(now)
+
+    def _switch(self, now: float) -> None:
+        settings = self._settings
+        self._failed_at[self._current] = now
+        if self._switch_ends is None or now >= self._switch_ends:
+            self._switch_ends = now + settings.switch_timeout
+        rested = [r for r in self.relays if now - self._failed_at.get(r, -math.inf) >= settings.cooldown]
+        if rested:
+            self._current, self._waits = rested[0], 0
+        else:
+            # The one exemption: with none left, the relay that has rested longest.
+            self._current = min(self.relays, key=self._failed_at.__getitem__)
+
+    def next(self, now: float) -> Attempt:
+        if now < self._quick_until:
+            wait = random.uniform(FIRST_WAIT, QUICK_WAIT) + random.uniform(0, self._spread)
+            self._spread = 0.0  # once spread, they stay so
+        else:
+            self._waits += 1
+            wait = backoff(self._waits, FIRST_WAIT, MAX_WAIT) * random.uniform(0.5, 1)
+        timeout = self._settings.attempt_timeout
+        left = (self._switch_ends or self._since + self._settings.after) - now - wait
+        # Once all have failed there is nothing to hurry to, and a slow relay gets its whole time.
+        if self._current not in self._failed_at:
+            timeout = min(timeout, max(left, QUICK_WAIT))
+        return Attempt(self._current, wait, timeout)

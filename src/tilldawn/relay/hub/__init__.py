@@ -1,0 +1,1 @@
+"""The relay server: it authenticates peers, tracks presence and forwards frames."""

@@ -1,0 +1,1 @@
+"""The report and the timeline of a shift or period."""

@@ -1,0 +1,41 @@
+"""The size of finished work, with one git process for each repository."""
+
+import asyncio
+import re
+from collections import defaultdict, deque
+from pathlib import Path
+
+from tilldawn.git import process
+from tilldawn.git.process import Git, GitError
+from tilldawn.reports.views import CardLine, DiffStat
+
+TIMEOUT = 5.0
+_ENTRY = re.compile(r"^([0-9a-f]+)\n( \d.*)?", re.MULTILINE)
+
+
+async def with_diffs(git: Git, lines: list[CardLine]) -> list[CardLine]:
+    by_repository = defaultdict(list)
+    for line in lines:
+        if line.repo and line.base_commit and line.head:
+            by_repository[Path(line.repo)].append(line)
+    parts = await asyncio.gather(*(_diffs(git, *each) for each in by_repository.items()))
+    found = {card: diff for part in parts for card, diff in part.items()}
+    return [line.model_copy(update={"diff": found.get(line.card)}) for line in lines]
+
+
+async def _diffs(git: Git, repository: Path, lines: list[CardLine]) -> dict[int, DiffStat]:
+    """By card. One whose repository or commit is gone is left out: its diff is unknown."""
+    # Git takes the second commit on a line for the parent of the first, and skips a line it cannot find.
+    asked = process.lines(f"{line.head} {line.base_commit}" for line in lines)
+    args = ("diff-tree", "--stdin", "--always", "-r", "-M", "--shortstat")
+    try:
+        said = await git.run(repository, *args, stdin=asked, timeout=TIMEOUT)
+    except GitError:
+        return {}
+    entries, found = deque(_ENTRY.findall(said.text)), {}
+    for line in lines:
+        if entries and entries[0][0] == line.head:
+            counts = {word: int(n) for n, word in re.findall(r"(\d+) (file|ins|del)", entries.popleft()[1])}
+            files, additions, deletions = (counts.get(word, 0) for word in ("file", "ins", "del"))
+            found[line.card] = DiffStat(files=files, additions=additions, deletions=deletions)
+    return found

@@ -1,0 +1,153 @@
+"""Alerts and the report, as they are shown."""
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from tilldawn.board.states import State
+from tilldawn.core.fields import Model, Time
+from tilldawn.core.principal import Principal
+from tilldawn.db.tables.alerts import alerts
+
+
+class AlertView(Model):
+    id: int
+    kind: str
+    project: str | None
+    message: str
+    cards: list[int]
+    raised_at: Time
+    resolved_at: Time | None
+
+
+def alert_views(
+    db: Connection, principal: Principal, limit: int, *where: ColumnElement[bool]
+) -> list[AlertView]:
+    query = select(*(alerts.c[name] for name in AlertView.model_fields))
+    query = query.where(principal.filter(alerts.c.project), *where).order_by(alerts.c.id).limit(limit)
+    return [AlertView(**row) for row in db.execute(query).mappings()]
+
+
+class DiffStat(Model):
+    files: int
+    additions: int
+    deletions: int
+
+
+class CardLine(Model):
+    card: int
+    project: str
+    title: str
+    state: State
+    why: str | None
+    summary: str | None
+    repo: str | None
+    branch: str | None
+    base_commit: str | None
+    head: str | None
+    pr_url: str | None
+    pr_state: str | None
+    diff: DiffStat | None = None
+    """Of finished work, from its base to its head; null if it has no commit or git cannot tell."""
+
+
+class CardLines(Model):
+    total: int
+    first: list[CardLine]
+
+
+class Gap(Model):
+    since: Time
+    until: Time
+    why: str
+    """`down`, `asleep` or `unresponsive`."""
+
+
+class ResetsBy(Model):
+    actor: str
+    resets: int
+    forced: int
+    cards: list[int]
+
+
+class FailureCause(Model):
+    project: str
+    error: str
+    """The words of its latest failure."""
+    failures: int
+    seconds: float
+    cards: list[int]
+
+
+class Standing(Model):
+    card: int
+    title: str
+    base: float | None
+    best: float | None
+    commit: str | None
+    """That of the best score."""
+    latest: float | None
+    scored: int
+    unknown: int
+    """How many of its scores failed."""
+
+
+class Leaderboard(Model):
+    project: str
+    command: str
+    lower_is_better: bool
+    standings: list[Standing]
+    """Best first."""
+
+
+class Work(Model):
+    """What the runs of a period add up to. Seconds are summed over runs."""
+
+    starts: int
+    failures: int
+    outcomes: dict[str, int]
+    productive_seconds: float
+    wasted_seconds: float
+    undecided_seconds: float
+    """Of runs that are still open."""
+    tokens: int | None
+    cost_usd: float | None
+    """Null if no run's cost is known. A shift's includes what its cards spent from its budget afterwards."""
+    estimated_usd: float
+    """The part of the cost that comes from a price list."""
+    runs_without_tokens: int
+    runs_without_cost: int
+    """Runs of agents that the sums leave out."""
+
+
+class Report(Work):
+    shift: int | None
+    deadline: Time | None
+    since: Time
+    until: Time
+    is_final: bool
+    """Its shift has ended."""
+    alerts: list[AlertView]
+    """Open now."""
+    past_alerts: list[AlertView]
+    """Open at some time in the period, and resolved by now."""
+    needs_you: CardLines
+    """Tripped or asking now."""
+    done: CardLines
+    """Worked on or closed in the period, and now in review or done."""
+    to_review: list[int]
+    """Those of them that are in review."""
+    not_done: CardLines
+    """Ready, live or paused now."""
+    cards: list[int]
+    """Those that had a run in the period."""
+    starts_since: int
+    """Runs that started after the period, and are in none of its figures but its spending."""
+    held_seconds: float
+    idle_seconds: float
+    """Like `held_seconds` and `gap_seconds`, time on the wall clock."""
+    gap_seconds: float
+    gaps: list[Gap]
+    trips: int
+    resets: int
+    resets_by: list[ResetsBy]
+    causes: list[FailureCause]
+    leaderboards: list[Leaderboard]

@@ -1,0 +1,214 @@
+"""One agent's session: the checks before it starts, its process, and following its output."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from tilldawn.agents import ADAPTERS
+from tilldawn.agents.adapter import AgentExit, Invocation, parse_event
+from tilldawn.config.agents import AgentSettings
+from tilldawn.core import subprocesses
+from tilldawn.core.fields import Model
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Allowance, Usage
+from tilldawn.runner.context import CommandResult, JobContext, JobEnded
+from tilldawn.runner.log import Log, split_lines
+from tilldawn.runner.supervisor.client import CommandSpec, SupervisedCommand
+
+MAX_LISTED_FILES = 100
+
+
+class AgentTask(Model):
+    """Which agent is to do what, and within which limits."""
+
+    agent: str | None = None
+    command: str | None = None
+    """A plain command, in place of an agent."""
+    model: str | None = None
+    skills: list[str] = []
+    prompt: str
+    """Everything that a new session needs."""
+    follow_up: str = ""
+    """What is new, for a session that continues."""
+    earlier_work: str = ""
+    """What a new session is told of the card's earlier runs."""
+    session: str | None = None
+    counted: Usage = Usage()
+    """What earlier runs of that session have used."""
+    token: str | None = None
+    allowance: Allowance = Allowance()
+    deadline: float | None = None
+    """When to stop and wrap up, even if no server is there to say so."""
+
+
+class AgentSession:
+    """Carries out one `AgentTask`."""
+
+    def __init__(self, context: JobContext, task: AgentTask) -> None:
+        self._context, self._task = context, task
+        if task.agent:
+            self._settings = context.machine.agent(task.agent)
+        else:
+            self._settings = AgentSettings(kind="command", program="sh", args=["-c", task.command or ""])
+        self.adapter = ADAPTERS[self._settings.kind or "command"]
+        self.name = task.agent or "the command"
+        self.parser = self.adapter.parser()
+        self.process: SupervisedCommand | None = None
+        self.done: CommandResult | None = None
+        self.extra_env = dict(self._settings.env)
+        self._env = context.machine.env | self._settings.env
+        self._offset: int | None = None
+        self._replaced = Usage()
+        """What a session used before it was replaced."""
+        # A job with several agents keeps their files apart.
+        self._suffix = f"-{len(context.agents) + 1}" if context.agents else ""
+
+    @property
+    def usage(self) -> Usage:
+        is_resumed = self.parser.session == self._task.session
+        return self._replaced + self.parser.usage(self._task.counted if is_resumed else Usage())
+
+    @property
+    def tool_calls(self) -> int | None:
+        return self.parser.tool_calls
+
+    @property
+    def seconds(self) -> float:
+        if self.done:
+            return self.done.exit.seconds
+        return time.monotonic() - self.process.start.awake if self.process and self.process.start else 0
+
+    @property
+    def _allowance(self) -> Allowance:
+        return (self._context.allowance or self._task.allowance).less(self._replaced)
+
+    def apply_allowance(self) -> None:
+        """Passes on the job's allowance, if that has been lowered since the start."""
+        if self.process and not self.done and self._context.allowance not in (None, self._task.allowance):
+            self.process.lower_allowance(self._allowance)
+
+    async def check_machine(self) -> None:
+        if self._task.agent and (
+            problem := await self._context.machine.why_no_agent(self.name, self._settings)
+        ):
+            raise JobEnded(Outcome.DENIED, problem)
+        await self._context.require_sandbox(self.adapter.sandbox_needs, self._env.get("PATH"))
+
+    async def find_skills(self) -> list[str]:
+        """Says where each skill is. The programs would take an unknown one for ordinary words."""
+        folders = self.adapter.skill_folders(self._context.folder.path, self._env)
+        found = []
+        for skill in self._task.skills:
+            files = [folder / skill / "SKILL.md" for folder in folders if "/" not in skill]
+            if file := next(filter(Path.is_file, files), None):
+                found.append(f"Use the skill {skill} ({file}).")
+            elif skill in await self._context.once("skills", self._built_in_skills):
+                found.append(f"Use the skill {skill}.")
+            else:
+                places = ", ".join(map(str, folders))
+                raise JobEnded(
+                    Outcome.FATAL, f"Unknown skill '{skill}'. {self.name} has none of that name in {places}"
+                )
+        return found
+
+    async def _built_in_skills(self) -> list[str]:
+        if (args := self.adapter.list_skills()) is None:
+            return []
+        context = self._context
+        spec = context.command("listing skills", [str(self._settings.program), *args])
+        spec = replace(spec, env=spec.env | self._settings.env, log=f"{context.files}/skills.log", timeout=60)
+        done = (await context.finish("skills", context.begin("skills", spec), spec)).unless_interrupted(
+            "skills"
+        )
+        events = (parse_event(text) for _, text in Log(spec.log).lines(0, done.exit.offset or 0))
+        return [skill for event in events if event for skill in self.adapter.listed_skills(event)]
+
+    async def work(self, notes: list[str]) -> AgentExit:
+        task, context = self._task, self._context
+        is_exposed = context.is_sandboxed and self.adapter.own_settings
+        trusted = not is_exposed or await context.once(f"trusted{self._suffix}", self._trusted)
+        if task.session:
+            ended = await self._run("agent", task.session, [task.follow_up, *notes], trusted)
+            # An error that no table knows may be about the session too, and a new one is cheap to try.
+            if not (ended.rejects_session or (ended.is_unknown_api_error and not self.tool_calls)):
+                return ended
+            self._replaced = self.usage
+        earlier = await context.once("earlier work", self._earlier_work) if task.earlier_work else []
+        return await self._run("agent-anew", None, [task.prompt, *earlier, *notes], trusted)
+
+    async def _earlier_work(self) -> list[str]:
+        if not self.adapter.progress:
+            return []
+        files = await self._context.folder.touched(["."]) if self._context.job.workspace.has_work else []
+        listed = f"\nThese files were changed: {', '.join(files[:MAX_LISTED_FILES])}" if files else ""
+        return [self._task.earlier_work + listed]
+
+    async def _trusted(self) -> bool:
+        return not await self._context.folder.altered(self.adapter.own_settings)
+
+    async def _run(self, name: str, session: str | None, told: list[str], trusted: bool) -> AgentExit:
+        name, spec = name + self._suffix, self._command(session, trusted)
+        self.process = self._context.begin(name, spec, "\n\n".join(told).encode(errors="replace"))
+        self.parser, self.done, self._offset = self.adapter.parser(), None, None
+        self.apply_allowance()
+        done = await self._context.finish(name, self.process, spec)
+        if self.adapter.progress:
+            self.read_output(done.exit.offset)
+        else:
+            done.read(self.parser)
+        self.done = done
+        return self._classify(done)
+
+    def _classify(self, done: CommandResult) -> AgentExit:
+        ended = done.exit
+        if ended.outcome is None or (ended.reason == "allowance" and self.parser.concluded):
+            own = self.parser.classify(ended.code or 0, ended.at)
+            if ended.outcome is None or own.outcome is Outcome.FINISHED:
+                return own
+        last = self.parser.last_words() if ended.reason == "stalled" and self.adapter.progress else None
+        error = last and f"{self.name} {done.how}. Its last words: {last}"
+        return AgentExit(ended.outcome, error, used_allowance=ended.reason == "allowance")
+
+    def _command(self, session: str | None, trusted: bool) -> CommandSpec:
+        context, task, adapter = self._context, self._task, self.adapter
+        policy, env = context.policy(), dict(self.extra_env)
+        invocation = Invocation(
+            task.model, self._settings, context.folder.path, context.files / "bin", policy, session, trusted
+        )
+        invocation = replace(invocation, allowance=self._allowance)
+        if task.token and adapter.progress:
+            tools_env = {"TILLDAWN_HOME": str(context.machine.home.root), "TILLDAWN_TOKEN": task.token}
+            tools = subprocesses.command("tilldawn", "mcp")
+            invocation = replace(invocation, tools=tools, tools_env=(*tools_env, "TILLDAWN_RUN"))
+            env |= tools_env
+        argv = [str(self._settings.program), *adapter.arguments(invocation)]
+        heading = f"agent: {task.agent}" if task.agent else f"run: {task.command}"
+        spec = context.command(heading, argv, None if adapter.has_sandbox else policy)
+        return replace(
+            spec,
+            env=spec.env | env | adapter.environment(invocation, spec.env | env),
+            channel=adapter.kind if adapter.progress else "out",
+            progress=adapter.progress,
+            stop_signal=adapter.stop_signal,
+            stop_at=task.deadline,
+            allowance=self._allowance.model_dump(exclude={"usd"} if adapter.limits_its_cost else None),
+            session_folder=adapter.session_folder(spec.env | env),
+        )
+
+    def read_output(self, end: int | None = None) -> None:
+        """Feeds the parser what the program has written since the last call."""
+        if not (self.adapter.progress and self.process and self.process.start) or self.done:
+            return
+        offset = self.process.start.offset if self._offset is None else self._offset
+        for data, after in self._context.log.parts(offset, end):
+            for line in split_lines(data):
+                self.parser.feed(*line)
+            self._offset = after
+
+    def remove_placeholders(self) -> None:
+        folder = self._context.folder.path
+        for path in (path for pattern in self.adapter.placeholders for path in folder.glob(pattern)):
+            stat = path.lstat()
+            is_inside = path.resolve().is_relative_to(folder)
+            if is_inside and path.is_file() and stat.st_size == 0 and not stat.st_mode & 0o222:
+                path.unlink()

@@ -1,0 +1,137 @@
+"""Joins a runner to its end of the network, and runs its loops."""
+
+import asyncio
+import json
+import logging
+from contextlib import AsyncExitStack
+
+from pydantic import ValidationError
+
+from tilldawn.background.loops import Loops
+from tilldawn.config import Settings
+from tilldawn.config.reload import CHECK_EVERY, Reloader
+from tilldawn.core.clock import HOUR, Clock
+from tilldawn.core.errors import Forbidden
+from tilldawn.core.home import Home
+from tilldawn.git.process import Git
+from tilldawn.protocol.jobs import Job
+from tilldawn.protocol.messages import Ack
+from tilldawn.relay.channel.channel import Channel
+from tilldawn.relay.channel.stream import Stream
+from tilldawn.relay.client.runner_end import RunnerEnd
+from tilldawn.runner.machine import Machine
+from tilldawn.runner.remote import ports, wire
+from tilldawn.runner.remote.cleanup import CleanupService
+from tilldawn.runner.remote.lease import Lease
+from tilldawn.runner.remote.mirror import Mirrors
+from tilldawn.runner.remote.remote_job import RemoteTransport
+from tilldawn.runner.remote.server_connection import ServerConnection
+from tilldawn.runner.remote.snapshots import SnapshotService
+from tilldawn.runner.remote.tools import serving_tools
+from tilldawn.runner.runner import Runner
+from tilldawn.runner.versions import require_git
+from tilldawn.workspaces.engine import Engine
+
+log = logging.getLogger(__name__)
+
+POLL_EVERY = 3.0
+"""At which ports are open, and where runs work."""
+SAVE_TIMEOUT = 60.0
+MAX_PORTS = 1000
+
+
+class RunnerApp:
+    def __init__(self, home: Home, settings: Settings, clock: Clock, end: RunnerEnd) -> None:
+        self._home, self._end, git = home, end, Git()
+        invited_as = [label for label in end.entry.labels if label not in settings.labels]
+        self._loops = Loops(clock)
+        self._reloader = Reloader(home, settings)
+        self._lease = Lease(home)
+        self._connection = ServerConnection(self._lease, lambda: end.paths)
+        self._mirrors = Mirrors(home, git, self._connection)
+        self._survey = SnapshotService(Engine(git, clock, settings.workspaces))
+        machine = Machine(home, settings, git, end.credentials)
+        transport = RemoteTransport(self._connection, self._mirrors, self._lease)
+        self._runner = Runner(machine, clock, transport, self._loops.waker("runner"), invited_as)
+        self._connection.on_leaving = self._runner.disconnect
+
+        end.handlers.on_path = end.handlers.on_lost = self._connection.notice
+        end.handlers.on_message = self._receive
+        end.handlers.services |= {"refresh": self._survey.refresh, "ports": self._serve_ports}
+        tidying = CleanupService(self._runner, self._mirrors)
+        end.handlers.services |= {"save": tidying.save, "erase": tidying.erase}
+
+        self._loops.add("runner", self._runner.report, every=15)
+        self._survey.engine.wake = self._loops.add("snapshots", self._survey.engine.step, every=60).wake
+        self._loops.add("look", self._look, every=POLL_EVERY)
+        self._loops.add("logs", tidying.drop_old_logs, every=HOUR)
+        self._loops.add("settings", self._reload, every=CHECK_EVERY)
+
+    async def run(self) -> None:
+        """Raises `Forbidden` once the network does not want this runner, after stopping its runs."""
+        await require_git(self._home.root)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._lease.with_watchdog())
+            await stack.enter_async_context(serving_tools(self._home, self._connection))
+            stack.push_async_callback(self._survey.engine.close)
+            self._runner.open()
+            stack.push_async_callback(self._runner.close)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for work in (self._loops.run(), self._connection.run(), self._end.run()):
+                        tasks.create_task(work)
+            except* Forbidden as refused:
+                dismissal = refused.exceptions[0]
+            # The work ends in no other way. Raised within `except*`, early Python 3.11 would wrap it again.
+            await self._stop_runs()
+            raise dismissal
+
+    async def _stop_runs(self) -> None:
+        """With no server left to wait for, their endings are not kept; their work stays in their folders."""
+        self._connection.close()
+        held = list(self._runner.held.values())
+        for run in list(self._runner.held):
+            self._runner.receive(Ack(run=run))
+        if held:
+            await asyncio.wait([each.task for each in held], timeout=SAVE_TIMEOUT)
+
+    def _receive(self, path: Channel, data: bytes) -> None:
+        try:
+            message = wire.FOR_RUNNER.validate_json(data)
+        except ValidationError:
+            # Breaking the connection would only bring the same message again.
+            log.warning("Ignored a message that this release cannot read. Upgrade tilldawn on this machine.")
+            return
+        match message:
+            case wire.Follow():
+                self._survey.follow(path, message.workspaces)
+            case wire.View():
+                self._survey.engine.view(message.workspaces)
+            case _ if path is not self._connection.path:
+                pass  # from a server that it has left; the one that it works for says it again
+            case wire.Greet():
+                self._runner.connect(lambda report: path.send(report.model_dump_json().encode()))
+            case Job():
+                self._runner.receive(self._mirrors.localise(message))
+            case _:
+                self._runner.receive(message)
+
+    async def _reload(self) -> None:
+        self._reloader.check()
+        self._runner.refresh()
+
+    async def _look(self) -> None:
+        live = [held.executor.job.workspace.folder for held in self._runner.held.values() if not held.ended]
+        self._survey.set_running({str(self._home.work / folder) for folder in live})
+        if live or self._end.entry.ports:
+            await self._publish()
+
+    async def _serve_ports(self, path: Channel, stream: Stream) -> None:
+        """Those of one folder, as they are now."""
+        await stream.write(json.dumps(sorted((await self._publish()).get(stream.argument, ()))).encode())
+
+    async def _publish(self) -> dict[str, set[int]]:
+        found = await asyncio.to_thread(ports.listening, self._home.work)
+        every = sorted({port for each in found.values() for port in each})
+        self._end.announce(self._end.entry.model_copy(update={"ports": every[:MAX_PORTS]}))
+        return found

@@ -1,0 +1,150 @@
+"""A run far from its server: commits come before it, and its own and its log go back before its ending."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from tilldawn.core.errors import UserError, is_disk_full
+from tilldawn.core.text import tail
+from tilldawn.git.process import GitError
+from tilldawn.protocol.jobs import Source
+from tilldawn.protocol.messages import Ended, Outcome, Stop
+from tilldawn.runner.executor import Executor
+from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.lease import LAPSED, Lease
+from tilldawn.runner.remote.mirror import Mirrors, base_ref, given_ref
+from tilldawn.runner.remote.server_connection import ServerConnection
+from tilldawn.runner.steps.commit import BEFORE, CommitResult
+from tilldawn.runner.steps.score import ScoreResult
+from tilldawn.runner.transport import Transport
+
+log = logging.getLogger(__name__)
+
+POLL_EVERY = 0.25
+CHECKPOINT_EVERY = 3.0
+_FAILURES = (UserError, GitError, OSError)
+
+
+class RemoteTransport(Transport):
+    """Fetches a job's commits before it, enforces its lease, and hands in its commits after it."""
+
+    def __init__(self, connection: ServerConnection, mirrors: Mirrors, lease: Lease) -> None:
+        super().__init__(self._upload)
+        self._connection, self._mirrors, self._lease = connection, mirrors, lease
+
+    async def _run(self, executor: Executor) -> Ended:
+        job = executor.job
+        log.info("Started %s %d of card %d", job.purpose, job.run, job.card)
+        ended = await self._under_lease(executor)
+        log.info("Ended %s %d: %s", job.purpose, job.run, ended.outcome)
+        return ended
+
+    async def _upload(self, run: int, since: int, until: int, data: bytes) -> int:
+        return int(await self._connection.ask("log", wire.LogChunk(run=run, since=since, until=until), data))
+
+    async def _under_lease(self, executor: Executor) -> Ended:
+        job = executor.job
+        if not (executor.context.is_sandboxed or job.sandbox.may_be_off):
+            said = (
+                f"The agent {job.options.agent} has `sandbox = false` on this runner but not on the server, "
+                f"which shows the card as confined. Set the same under [agents.{job.options.agent}] on both."
+            )
+            return Ended(run=job.run, at=time.time(), outcome=Outcome.FATAL, error=said)
+        mark = executor.context.files / LAPSED
+
+        async def fence() -> None:
+            while not mark.exists() and not self._lease.has_lapsed():
+                await asyncio.sleep(POLL_EVERY)
+            executor.stop(Stop(run=job.run))
+            mark.touch()
+
+        async with asyncio.TaskGroup() as tasks:
+            fencing = tasks.create_task(fence())
+            await asyncio.sleep(0)  # so that no command starts after a lapse
+            source = job.workspace.source
+            ended = await (self._with_commits(executor, source) if source else executor.run())
+            fencing.cancel()
+        if ended.outcome is Outcome.STOPPED and mark.exists():
+            # Told sooner, the server would fill the slot again, and each new run would be lost at once.
+            await self._connection.renewed()
+            how = "its runner heard from no server until its lease ended, and stopped it"
+            return ended.model_copy(update={"outcome": Outcome.LOST, "ending": how})
+        return ended
+
+    async def _with_commits(self, executor: Executor, source: Source) -> Ended:
+        job, context = executor.job, executor.context
+        if not context.recall("fetched") and (early := await self._fetch(executor, source)):
+            return early
+        if job.workspace.is_disposable:
+            ended, folder = await executor.run(), job.workspace.folder
+            await self._mirrors.repository(source.repo).delete_refs([given_ref(folder), base_ref(folder)])
+            return ended
+        async with asyncio.TaskGroup() as tasks:
+            checkpoints = tasks.create_task(self._checkpoints(executor, source))
+            ended = await executor.run()
+            checkpoints.cancel()
+        try:
+            if ended.last(CommitResult).head:
+                await self._hand_in(executor, source)
+        except _FAILURES as error:
+            said = tail(f"The commits of run {job.run} stay in {ended.worktree} on its runner: {error}")
+            unscored = [result for result in ended.results if not isinstance(result, ScoreResult)]
+            return ended.model_copy(update={"outcome": _outcome(error), "error": said, "results": unscored})
+        return ended
+
+    async def _fetch(self, executor: Executor, source: Source) -> Ended | None:
+        """Returns the run's ending, if it has one already."""
+        job, context = executor.job, executor.context
+        fetching = asyncio.create_task(self._mirrors.fetch(job, source))
+        try:
+            while not fetching.done():
+                if context.is_stopping:
+                    return Ended(run=job.run, at=time.time(), outcome=Outcome.STOPPED)
+                await asyncio.wait([fetching], timeout=POLL_EVERY)
+            fetching.result()
+            context.note("fetched", True)
+        except _FAILURES as error:
+            said = tail(f"The repository could not be brought to the runner: {error}")
+            return Ended(run=job.run, at=time.time(), outcome=_outcome(error), error=said)
+        finally:
+            fetching.cancel()
+        return None
+
+    async def _checkpoints(self, executor: Executor, source: Source) -> None:
+        """Hands in what is committed on the way, for another runner to go on from if this one is lost."""
+        sent = None
+        while True:
+            await asyncio.sleep(CHECKPOINT_EVERY)
+            # Whatever fails here is tried again, and reported, when the run ends.
+            with suppress(*_FAILURES):
+                before = executor.context.recall(BEFORE)
+                if before and (tip := await self._tip(source)) not in (before[0], sent):
+                    sent = tip
+                    await self._mirrors.hand_in(executor.job, source, tip)
+
+    async def _hand_in(self, executor: Executor, source: Source) -> None:
+        """Waits for a person who is in the way, or for room on the server, so that no work is redone."""
+        told = None
+        while True:
+            try:
+                return await self._mirrors.hand_in(executor.job, source, await self._tip(source))
+            except UserError as refusal:
+                if executor.context.is_stopping or not (
+                    refusal.code == "branch_in_use" or is_disk_full(refusal)
+                ):
+                    raise
+                if refusal.detail != told:
+                    told = refusal.detail
+                    executor.context.say(f"waiting to hand in the commits: {told}")
+            await asyncio.sleep(CHECKPOINT_EVERY)
+
+    async def _tip(self, source: Source) -> str:
+        if tip := await self._mirrors.repository(source.repo).resolve(f"refs/heads/{source.branch}"):
+            return tip
+        raise GitError(f"The branch {source.branch} is gone.")
+
+
+def _outcome(error: Exception) -> Outcome:
+    may_pass = is_disk_full(error) or (isinstance(error, UserError) and error.code == "fetch_failed")
+    return Outcome.TRANSIENT if may_pass else Outcome.ERROR

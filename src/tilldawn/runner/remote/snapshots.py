@@ -1,0 +1,58 @@
+"""Snapshots of the worktrees on this runner, for every server that follows them."""
+
+import json
+import pathlib
+
+from tilldawn.git.state.facts import short_name
+from tilldawn.relay.channel.channel import Channel
+from tilldawn.relay.channel.stream import Stream
+from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.mirror import base_ref
+from tilldawn.workspaces.engine import Engine
+from tilldawn.workspaces.reader import SnapshotTarget
+from tilldawn.workspaces.snapshot import Snapshot
+
+
+class SnapshotService:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        engine.deliver = self._deliver
+        self._asked: dict[Channel, dict[int, wire.Followed]] = {}
+        self._followed: dict[int, wire.Followed] = {}
+        self._latest: dict[int, Snapshot] = {}
+
+    def follow(self, path: Channel, workspaces: dict[int, wire.Followed]) -> None:
+        is_new = workspaces.keys() - self._asked.get(path, {}).keys()
+        self._asked = {other: asked for other, asked in self._asked.items() if other.is_open} | {
+            path: workspaces
+        }
+        before = self._followed
+        self._followed = {key: each for asked in self._asked.values() for key, each in asked.items()}
+        for key in [key for key, each in before.items() if each != self._followed.get(key)]:
+            self.engine.forget(key)
+            self._latest.pop(key, None)
+        for key, each in self._followed.items():
+            if each != before.get(key):
+                folder = pathlib.Path(each.path)
+                self.engine.follow(
+                    key, SnapshotTarget(folder, pathlib.Path(each.git_dir), short_name(base_ref(folder.name)))
+                )
+        for key in is_new & self._latest.keys():
+            _tell(path, key, self._latest[key])
+
+    def set_running(self, folders: set[str]) -> None:
+        self.engine.set_running({key for key, each in self._followed.items() if each.path in folders})
+
+    async def refresh(self, path: Channel, stream: Stream) -> None:
+        """The snapshots are on their way before the stream ends."""
+        await self.engine.refresh(json.loads(await wire.read_all(stream)))
+
+    def _deliver(self, key: int, snapshot: Snapshot) -> None:
+        self._latest[key] = snapshot
+        for path in [path for path, asked in self._asked.items() if key in asked]:
+            _tell(path, key, snapshot)
+
+
+def _tell(path: Channel, key: int, snapshot: Snapshot) -> None:
+    # Not as the API writes it: the time stays a number.
+    path.send(json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode())

@@ -1,0 +1,83 @@
+"""Runs an agent, or a plain command in its place."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from tilldawn.protocol.jobs import StepResult, Text
+from tilldawn.protocol.messages import Outcome
+from tilldawn.protocol.usage import Usage
+from tilldawn.runner.agent_session import AgentSession, AgentTask
+from tilldawn.runner.context import JobContext
+from tilldawn.runner.steps.step import Step
+
+# It is passed to the program as an argument, so it must not look like a flag.
+_SESSION_ID = re.compile(r"\w[\w.-]{,200}", re.ASCII)
+
+
+class AgentResult(StepResult):
+    """What an agent said and used. Its outcome becomes the job's."""
+
+    kind: Literal["agent"] = "agent"
+    exit_code: Annotated[int, AfterValidator(lambda code: max(-255, min(code, 255)))] | None = None
+    summary: Text | None = None
+    session: (
+        Annotated[str, AfterValidator(lambda text: text if _SESSION_ID.fullmatch(text) else None)] | None
+    ) = None
+    usage: Usage = Usage()
+    resets_at: float | None = None
+    held_model: Annotated[Text, AfterValidator(lambda text: text[:200])] | None = None
+    """The model or family that a limit or refusal concerns, if not all."""
+    is_unknown_api_error: bool = False
+
+
+class RunAgent(Step, AgentTask):
+    """Gives the task to an agent, in its earlier session if it has one."""
+
+    kind: Literal["agent"] = "agent"
+    attachments: dict[str, str] = {}
+
+    async def check_machine(self, context: JobContext) -> None:
+        await AgentSession(context, self).check_machine()
+
+    async def run(self, context: JobContext) -> AgentResult:
+        session = AgentSession(context, self)
+        notes = await self._notes(context, session)
+        context.agents.append(session)
+        ended = await session.work(notes)
+        await context.stop_side_commands()  # a score that the agent asked for may still run
+        session.remove_placeholders()
+        assert session.done
+        context.outcome, context.error, context.how = (
+            ended.outcome,
+            ended.error,
+            f"{session.name} {session.done.how}",
+        )
+        context.used_allowance = ended.used_allowance and ended.outcome is Outcome.STOPPED
+        context.summary = session.parser.summary if session.adapter.progress else None
+        return AgentResult(
+            exit_code=session.done.exit.code,
+            summary=session.parser.summary,
+            session=session.parser.session,
+            usage=session.usage,
+            resets_at=ended.resets_at,
+            held_model=ended.held_model,
+            is_unknown_api_error=ended.is_unknown_api_error,
+        )
+
+    async def _notes(self, context: JobContext, session: AgentSession) -> list[str]:
+        """What the agent needs to hear that only this machine knows."""
+        notes = [*await context.once("skill notes", session.find_skills)] if self.skills else []
+        if conflicts := await context.folder.unresolved():
+            first = "First resolve the merge conflicts, which are committed with their markers in: "
+            notes.append(first + ", ".join(conflicts))
+        for name, text in self.attachments.items():
+            path = context.temp / Path(name).name
+            if not context.has_begun("agent*"):
+                path.unlink(missing_ok=True)
+                path.write_bytes(text.encode())
+            notes.append(f"Attached file: {path}")
+            session.extra_env["TILLDAWN_ATTACHMENTS"] = str(context.temp)
+        return [*notes, *context.notes]

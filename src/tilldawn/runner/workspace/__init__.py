@@ -1,0 +1,1 @@
+"""The folder in which a job works: its creation, commits and removal."""

@@ -1,0 +1,1 @@
+"""What creates cards automatically."""

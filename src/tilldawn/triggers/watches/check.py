@@ -1,0 +1,152 @@
+"""Looking at a URL: fetch it, have it parsed, and work out what follows. Nothing is written here."""
+
+import asyncio
+import hashlib
+import importlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, bindparam, select
+
+from tilldawn.board.cards.validation import CardValidator
+from tilldawn.config.watches import WatchesSettings
+from tilldawn.core.errors import Invalid, UserError
+from tilldawn.core.principal import Principal
+from tilldawn.db.tables.watches import baselines
+from tilldawn.journal import Journal
+from tilldawn.options.models import NewCard
+from tilldawn.triggers.ownership import is_revoked
+from tilldawn.triggers.watches import lifecycle, rules
+from tilldawn.triggers.watches.failure import PollFailure, Reason
+from tilldawn.triggers.watches.options import NewWatch, Target
+from tilldawn.triggers.watches.parsing.content import Preview, Selector
+from tilldawn.triggers.watches.parsing.pool import Parsers
+from tilldawn.triggers.watches.polls import PollResult
+from tilldawn.triggers.watches.records import PollStatus, Watch
+
+if TYPE_CHECKING:
+    from tilldawn.triggers.watches.fetching.fetch import HttpFetcher
+
+log = logging.getLogger(__name__)
+
+MAX_PREVIEW_GAP = 5.0
+PREVIEWS_AT_ONCE = 8
+_BASELINE = select(baselines.c.document).where(baselines.c.watch == bindparam("watch"))
+
+
+class WatchChecker:
+    def __init__(self, journal: Journal, validator: CardValidator, settings: WatchesSettings) -> None:
+        self._journal, self._validator, self._settings = journal, validator, settings
+        self._parsers = Parsers(settings.parse_budget)
+        self._fetcher: HttpFetcher | None = None
+        self._previews = asyncio.Semaphore(PREVIEWS_AT_ONCE)
+
+    async def close(self) -> None:
+        await self._parsers.close()
+        if self._fetcher:
+            await self._fetcher.close()
+
+    async def fetcher(self) -> "HttpFetcher":
+        """A server without watches never pays for importing aiohttp, and no request waits for it."""
+        if self._fetcher is None:
+            fetch = await asyncio.to_thread(
+                importlib.import_module, "tilldawn.triggers.watches.fetching.fetch"
+            )
+            self._fetcher = self._fetcher or fetch.HttpFetcher(self._settings, self._journal.clock)
+        return self._fetcher
+
+    async def draft(self, principal: Principal, requests: Sequence[NewWatch]) -> list[Watch]:
+        """Refuses now what would otherwise fail at the first change, which may be weeks away."""
+        hosts = await self._vet(requests)
+        wanted = [
+            each.card.model_copy(update={"project": each.project or each.card.project}) for each in requests
+        ]
+        prepared = await self._validator.prepare(principal, wanted)
+        return [
+            lifecycle.drafted(asked, made.card.project, host, limited=not principal.is_owner)
+            for asked, made, host in zip(requests, prepared, hosts, strict=True)
+        ]
+
+    async def preview(self, target: Target) -> Preview:
+        """Fetches twice, as a watch would, and keeps nothing."""
+        await self._vet([target])
+        fetcher = await self.fetcher()
+        async with self._previews:
+            first = await fetcher.fetch(target)
+            await asyncio.sleep(min(self._settings.host_gap, MAX_PREVIEW_GAP))
+            second = await fetcher.fetch(target)
+            assert first and second, "only a conditional request gets no body"
+            return await self._parsers.preview(first.body, second.body, target.selector)
+
+    async def look(self, watch: Watch) -> PollResult:
+        """Whatever goes wrong is this watch's failed poll, and touches no other."""
+        try:
+            return await self._look(watch)
+        except PollFailure as failure:
+            return PollResult(watch, PollStatus.FAILED, failure=failure)
+        except UserError as refusal:
+            return unreported(watch, refusal)
+        except Exception as error:
+            log.exception("The poll of watch %d failed", watch.id)
+            said = f"The poll failed with {type(error).__name__}. The server's log says more."
+            return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, said))
+
+    async def _look(self, watch: Watch) -> PollResult:
+        clock, fetcher = self._journal.clock, await self.fetcher()
+        if watch.token_digest:
+            await self._journal.read(lambda db: _require_rights(db, watch))
+        answer = await fetcher.fetch(watch, rules.trusted_validators(watch, clock.now()))
+        if answer is None:
+            return PollResult(watch, PollStatus.UNCHANGED)
+        digest = hashlib.sha256(answer.body.data).hexdigest()
+        accepted = digest, answer.validators
+        if digest == watch.digest:
+            return PollResult(watch, PollStatus.UNCHANGED, accepted)
+
+        baseline = None
+        if watch.digest:
+            baseline = await self._journal.read(lambda db: db.scalar(_BASELINE, {"watch": watch.id}))
+        reading = await self._parsers.read(answer.body, watch.selector, baseline)
+        if not (change := reading.change):
+            return PollResult(
+                watch, PollStatus.UNCHANGED if baseline else PollStatus.BASELINE, accepted, reading.baseline
+            )
+        if not change.wanted:
+            return PollResult(watch, PollStatus.UNMATCHED, accepted, reading.baseline, change)
+        # The claim keeps other polls out, so the limits can only loosen before this one commits.
+        if delay := rules.delay(watch, self._settings, clock.now()):
+            return PollResult(watch, delay.status, change=change, delay=delay)
+        [card] = await self._validator.prepare(watch.principal, [NewCard.model_validate(watch.card)])
+        return PollResult(watch, PollStatus.CHANGED, accepted, reading.baseline, change, card=card)
+
+    async def _vet(self, targets: Sequence[Target]) -> list[str]:
+        """Returns their hosts."""
+        fetcher = await self.fetcher()
+        with _as_refusal():
+            hosts = [fetcher.vetted_host(target.url) for target in targets]
+            for selector in {target.selector for target in targets} - {Selector()}:
+                if flaw := await self._parsers.flaw(selector):
+                    raise Invalid("bad_expression", flaw)
+        return hosts
+
+
+def unreported(watch: Watch, refusal: UserError) -> PollResult:
+    """The baseline stays, so the change is reported once the cause is mended."""
+    said = f"The change could not be made into a card: {refusal.detail}"
+    return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, said))
+
+
+def _require_rights(db: Connection, watch: Watch) -> None:
+    if is_revoked(db, watch.token_digest):
+        said = "The token that made or last edited it is revoked. Edit it to take it over, or end it."
+        raise PollFailure(Reason.UNKNOWN, said)
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except PollFailure as failure:
+        raise Invalid(failure.reason, failure.detail) from None

@@ -1,0 +1,1 @@
+"""Fetches watched URLs without reaching private addresses."""

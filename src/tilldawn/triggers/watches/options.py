@@ -1,0 +1,121 @@
+"""What a person can say about a watch."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, StringConstraints, model_validator
+
+from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.core.fields import ONE_LINE, Duration, Line, Model, Name, Shape, storable
+from tilldawn.options.models import NewCard, Prompt
+from tilldawn.triggers.watches.parsing.content import Selector
+
+_OUR_HEADERS = {
+    *("host", "connection", "upgrade", "content-length", "transfer-encoding", "accept-encoding"),
+    *("range", "expect", "if-none-match", "if-modified-since"),
+}
+
+
+def _often_enough(seconds: float) -> float:
+    if seconds < MINUTE:
+        raise ValueError("the interval must be at least 60s")
+    return seconds
+
+
+def _short_enough(seconds: float) -> float:
+    if not 1 <= seconds <= MINUTE:
+        raise ValueError("the timeout must be between 1s and 60s")
+    return seconds
+
+
+def _theirs_to_set(name: str) -> str:
+    if name.lower() in _OUR_HEADERS:
+        raise ValueError("tilldawn sets this header itself")
+    return name
+
+
+Interval = Annotated[Duration, AfterValidator(_often_enough)]
+Timeout = Annotated[Duration, AfterValidator(_short_enough)]
+Url = Annotated[Line, StringConstraints(strip_whitespace=True), ONE_LINE]
+Expression = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(storable)]
+HeaderName = Annotated[
+    str,
+    Shape(r"^[A-Za-z0-9_.-]{1,100}$", "use up to 100 ASCII letters, digits and _ . -"),
+    AfterValidator(_theirs_to_set),
+]
+HeaderValue = Annotated[
+    str, StringConstraints(max_length=8192), Shape(r"^[ -~]*$", "use only printable ASCII")
+]
+
+
+class Target(Model):
+    """What is fetched, and which part of it is compared."""
+
+    url: Url
+    select: Expression | None = None
+    """CSS, or JSONPath when it starts with `$`."""
+    links: bool = False
+    ignore: list[Expression] = Field(default=[], max_length=50)
+    headers: dict[HeaderName, HeaderValue] = Field(default={}, max_length=20, repr=False)
+    fetch_timeout: Timeout = 10
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(self.select, self.links, tuple(self.ignore))
+
+
+class _Options(Target):
+    every: Interval = HOUR
+    require: Expression | None = None
+    """A change makes a card only if its added text matches."""
+    follow_up: bool = False
+    """Later changes go to the watch's last card for as long as that is open."""
+
+
+class NewWatch(_Options):
+    name: Name | None = None
+    project: Name | None = None
+    card: NewCard
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(self.select, self.links, tuple(self.ignore), self.require)
+
+    @model_validator(mode="after")
+    def _fits_every_change(self) -> Self:
+        if self.card.key:
+            raise ValueError("a watch's card cannot have a key: every change would return the first card")
+        if self.project and self.card.project not in (None, self.project):
+            raise ValueError("a watch and its cards belong to the same project")
+        return self
+
+
+class _Changes(Model):
+    _cleared: set[str] = set()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _null_clears(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, dict):
+            return validate(given)
+        cleared = {name for name in cls.model_fields if given.get(name, ...) is None}
+        changes = validate({name: value for name, value in given.items() if name not in cleared})
+        changes._cleared = cleared
+        return changes
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """None for a field that goes back to its default."""
+        return self.model_dump(exclude_unset=True) | dict.fromkeys(self._cleared)
+
+
+class CardChanges(_Changes, NewCard):
+    prompt: Prompt = ""
+
+
+class WatchEdit(_Changes, _Options):
+    """Only the fields that are given change, within `card` too; null clears one."""
+
+    url: Url = ""
+    name: Name = ""
+    card: CardChanges | None = None
+    new_baseline: bool = False

@@ -1,0 +1,1 @@
+"""Extracts and compares the text of pages, feeds and JSON, in worker processes."""

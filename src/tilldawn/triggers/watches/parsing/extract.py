@@ -1,0 +1,148 @@
+"""From the bytes of an answer to the text that is compared."""
+
+import codecs
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from w3lib.encoding import html_to_unicode
+
+from tilldawn.triggers.watches.failure import PollFailure, Reason
+from tilldawn.triggers.watches.parsing import feeds
+from tilldawn.triggers.watches.parsing.content import Kind, ResponseBody, Selector
+from tilldawn.triggers.watches.parsing.patterns import Patterns
+from tilldawn.triggers.watches.parsing.visible_text import VisibleText
+
+MAX_TEXT = 50_000_000
+"""Indentation and link targets can make the text far longer than the answer."""
+
+_SNIFFED = 4096
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_SURELY_TEXT = (b"<", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_FIRST_TAG = re.compile(
+    r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!doctype (?!html)[^>[]*(?:\[.*?]\s*)?>)*+<(!doctype html|[\w:]+)",
+    re.I | re.S,
+)
+_FEED_TAGS = ("rss", "feed", "atom:feed", "rdf:rdf")
+_PAGE_TAGS = ("!doctype html", "html", "head", "body")
+_FRAGMENT_TAGS = ("script", "style", "title", "meta", "div", "table", "h1", "p", "ul", "a")
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: Kind
+    parts: list[tuple[str, str]]
+    """A feed's entries, as id and text. Ids need not be unique. Anything else is one part without an id."""
+
+    @classmethod
+    def whole(cls, kind: Kind, text: str) -> Self:
+        return cls(kind, [("", text)])
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(text for _, text in self.parts)
+
+    def stored(self) -> bytes:
+        text = json.dumps(self.parts) if self.kind is Kind.FEED else self.text
+        return f"{self.kind}\n{text}".encode(errors="surrogatepass")
+
+    @classmethod
+    def restored(cls, stored: bytes) -> Self:
+        kind, _, text = stored.decode(errors="surrogatepass").partition("\n")
+        if kind == Kind.FEED:
+            return cls(Kind.FEED, [(name, entry) for name, entry in json.loads(text)])
+        return cls.whole(Kind(kind), text)
+
+
+def extract(body: ResponseBody, selector: Selector, patterns: Patterns) -> Document:
+    found = _document(body, selector)
+    if len(found.text) > MAX_TEXT:
+        raise PollFailure(Reason.TOO_LARGE, f"The text to compare is longer than {MAX_TEXT:,} characters.")
+    parts = found.parts if found.kind is Kind.PAGE else [(name, _tidy(text)) for name, text in found.parts]
+    if selector.ignore and found.kind is not Kind.BYTES:
+        # Ids too, or a token in an entry's link would make it new each time.
+        mask = partial(patterns.mask, selector.ignore)
+        parts = [(mask(name), _tidy(mask(text))) for name, text in parts]
+    document = Document(found.kind, list(dict.fromkeys(parts)))
+    if document.kind is not Kind.FEED and not document.text:
+        raise PollFailure(Reason.EMPTY, "The answer has no text to compare. Scripts on a page are not run.")
+    return document
+
+
+def _document(body: ResponseBody, selector: Selector) -> Document:
+    """Servers often name the wrong type, so the content has the first word."""
+    declared, select = (body.content_type or "").lower(), selector.select
+    if not body.data.strip():
+        raise PollFailure(Reason.EMPTY, "The answer is empty.")
+    if not select and _is_binary(body.data):
+        digest = hashlib.sha256(body.data).hexdigest()
+        return Document.whole(Kind.BYTES, f"{len(body.data):,} bytes with the SHA-256 {digest}")
+    _, text = html_to_unicode(body.content_type, body.data, url=body.url)
+    if select:
+        return _selected_json(text, select) if select.startswith("$") else _page(text, body, selector)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):  # then it only began like JSON
+            return _whole_json(_parse_json(text))
+    tag = found[1].lower() if (found := _FIRST_TAG.match(text)) else None
+    if tag in _FEED_TAGS:
+        return Document(Kind.FEED, feeds.xml_entries(body))
+    if tag in _PAGE_TAGS or "html" in declared or (not declared and tag in _FRAGMENT_TAGS):
+        return _page(text, body, selector)
+    return Document.whole(Kind.TEXT, text.replace("><", ">\n<") if tag else text)
+
+
+def _is_binary(data: bytes) -> bool:
+    head = data[:_SNIFFED]
+    if head.lstrip().startswith(_SURELY_TEXT):
+        return False
+    return head.startswith(b"%PDF-") or bool(_BINARY.search(head))
+
+
+def _page(text: str, body: ResponseBody, selector: Selector) -> Document:
+    page = VisibleText(text)
+    if selector.links:
+        page.show_links(body.url)
+    return Document.whole(Kind.PAGE, page.text(selector.select))
+
+
+def _parse_json(text: str) -> Any:
+    # Sorted before any JSONPath sees it, since `$.*` follows the order of the keys.
+    return json.loads(text, object_pairs_hook=lambda pairs: dict(sorted(dict(pairs).items())))
+
+
+def _whole_json(value: Any) -> Document:
+    if feeds.is_json_feed(value):
+        return Document(Kind.FEED, feeds.json_entries(value))
+    return _json([value])
+
+
+def _selected_json(text: str, path: str) -> Document:
+    import jsonpath_rfc9535  # slow to import, and most watches never need it
+
+    try:
+        value = _parse_json(text)
+    except ValueError:
+        raise PollFailure(Reason.NO_MATCH, "The answer is not JSON, so the JSONPath cannot match.") from None
+    try:
+        matches = jsonpath_rfc9535.find(path, value).values()
+    except jsonpath_rfc9535.JSONPathRecursionError:
+        raise PollFailure(
+            Reason.TOO_LARGE, "The answer is nested too deeply for `..` in a JSONPath."
+        ) from None
+    if not matches:
+        raise PollFailure(Reason.NO_MATCH, f"Nothing in the answer matches the JSONPath {path!r}.")
+    return _json(matches)
+
+
+def _json(values: list[Any]) -> Document:
+    text = "\n".join(json.dumps(value, indent=2, ensure_ascii=False) for value in values)
+    # Without the commas, a new last item does not alter the line before it.
+    return Document.whole(Kind.JSON, text.replace(",\n", "\n"))
+
+
+def _tidy(text: str) -> str:
+    return "\n".join(filter(None, map(str.rstrip, text.splitlines())))

@@ -1,0 +1,48 @@
+"""When a change may be reported, when a watch is next due, and when a 304 is trusted."""
+
+from dataclasses import dataclass
+
+from tilldawn.config.watches import WatchesSettings
+from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.triggers.watches.records import PollStatus, Validators, Watch
+
+FAILURES_TO_ALERT = 3
+SECOND_TRY = 5 * MINUTE
+MAX_TRUSTED = 9
+"""Some servers answer 304 whatever has changed, so after this many in a row the body is fetched."""
+
+
+@dataclass(frozen=True)
+class Delay:
+    status: PollStatus
+    until: float
+
+
+def reports_today(watch: Watch, now: float) -> int:
+    is_today = watch.reported_at is not None and watch.reported_at // DAY >= now // DAY
+    return watch.reports_that_day if is_today else 0
+
+
+def delay(watch: Watch, settings: WatchesSettings, now: float) -> Delay | None:
+    if watch.reported_at is None:
+        return None
+    cooled = watch.reported_at + settings.cooldown
+    if reports_today(watch, now) >= settings.daily_cap:
+        return Delay(PollStatus.CAPPED, max(cooled, (now // DAY + 1) * DAY))
+    return Delay(PollStatus.COOLDOWN, cooled) if now < cooled else None
+
+
+def next_due(watch: Watch, delayed: Delay | None, now: float) -> float:
+    """A held change is reported as soon as it may be, and a failure is soon confirmed or cleared."""
+    if 0 < watch.failures < FAILURES_TO_ALERT:
+        return now + min(watch.every, SECOND_TRY)
+    return min(now + watch.every, delayed.until) if delayed else now + watch.every
+
+
+def trusted_validators(watch: Watch, now: float) -> Validators | None:
+    if not watch.validated_url or watch.not_modified >= MAX_TRUSTED or now - watch.fetched_at >= DAY:
+        return None
+    # The server has something that was not accepted. If it kept its validators, a 304 would hide that.
+    if watch.status in (PollStatus.COOLDOWN, PollStatus.CAPPED, PollStatus.FAILED):
+        return None
+    return Validators(watch.validated_url, watch.etag, watch.last_modified)

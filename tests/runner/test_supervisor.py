@@ -1,0 +1,75 @@
+"""One supervisor at a time, without a server."""
+
+import asyncio
+import os
+import signal
+import time
+
+import pytest
+
+from tilldawn.agents import ADAPTERS
+from tilldawn.runner.log import Log
+from tilldawn.runner.supervisor.client import CommandSpec, ForkServer, SupervisedCommand
+from tilldawn.runner.supervisor.output import MAX_LINE, LineWriter
+
+RETRY = '{"type":"system","subtype":"api_retry"}'
+AS_CLAUDE = {"channel": "claude", "progress": ADAPTERS["claude"].progress}
+
+
+@pytest.fixture
+def kept(tmp_path):
+    """Runs a command to its end. `before` is Python for the fork server to run as it starts."""
+
+    def run(command, before="", stall=600, **job):
+        (tmp_path / "sitecustomize.py").write_text(before)
+        env = {"PATH": os.defpath}
+        fork_server = ForkServer(tmp_path / "errors", env | {"PYTHONPATH": str(tmp_path)})
+        step = SupervisedCommand(fork_server, str(tmp_path / "step"))
+        step.launch(
+            CommandSpec(
+                "test", ["sh", "-c", command], str(tmp_path), env, str(tmp_path / "log"), 600, stall, **job
+            ),
+            b"",
+        )
+        fork_server.close()
+        return asyncio.run(step.wait())
+
+    return run
+
+
+def test_retry_messages_are_not_progress(kept):
+    ended = kept(f"while :; do echo '{RETRY}'; sleep 0.2; done", stall=1, **AS_CLAUDE)
+
+    assert (ended.reason, ended.code) == ("stalled", -signal.SIGTERM)
+
+
+def test_a_program_that_stays_after_its_last_word_is_ended_without_blame(kept):
+    ended = kept("""echo '{"type":"result"}'; sleep 900""", stall=3, **AS_CLAUDE)
+
+    assert ended.reason == "lingered"
+
+
+def test_time_asleep_counts_toward_no_limit(kept):
+    # After a sleep the time of day has jumped, and the monotonic clock has not.
+    slept = "import itertools, time; days, real = itertools.count(), time.time\n"
+    slept += "time.time = lambda: real() + 86400 * next(days)"
+    ended = kept("for n in 1 2 3; do echo; sleep 0.1; done", before=slept)
+
+    assert ended.at > time.time() + 80000
+    assert (ended.code, ended.reason, ended.seconds < 600) == (0, None, True)
+
+
+def test_a_secret_is_masked_also_where_a_long_line_is_cut():
+    channel = LineWriter("out", ["made-up-secret"])
+    logged = channel.feed(b"x" * MAX_LINE + b"made-up-") + channel.feed(b"secret\n")
+
+    assert b"made-up" not in logged and logged.endswith(b"[masked]\n")
+
+
+def test_a_log_is_read_in_whole_lines_from_any_cursor(tmp_path):
+    log = Log(tmp_path)
+    log.append(b"out one\nerr two\nout unfinis")
+
+    assert log.read(0, limit=1) == (b"out one\n", 8)
+    assert log.read(8) == (b"err two\n", 16)
+    assert log.read(16) == (b"", 16)
