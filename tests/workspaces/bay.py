@@ -36,8 +36,13 @@ class Bay:
         self.run = self._runner.run
         self.clock, self.git, self.notices, self.keys = SimulatedClock(), LoggingGit(), [], []
         self.store = Store(self.notices.append)
-        self.engine = Engine(self.git, self.clock, WorkspacesSettings(**settings))
-        self.engine.deliver = lambda key, snapshot: self.store.put(key, "shop", None, snapshot)
+        self.engine = Engine(
+            self.git,
+            self.clock,
+            WorkspacesSettings(**settings),
+            deliver=lambda key, snapshot: self.store.put(key, "shop", None, snapshot),
+            wake=lambda: None,
+        )
 
     def follow(self, repo, base=None):
         """Follows and views it, and returns its key."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tilldawn.background.keyed_tasks import KeyedTasks
+from tilldawn.background.loops import Wake
 from tilldawn.config.workspaces import WorkspacesSettings
 from tilldawn.core.clock import MINUTE, Clock
 from tilldawn.core.fields import Model
@@ -29,6 +30,10 @@ HEAD_START = 30.0
 """Of a change that was seen, over a first reading or a poll."""
 
 
+Deliver = Callable[[int, Snapshot], None]
+"""Receives each new snapshot, with the id of its workspace."""
+
+
 class Effort(Model):
     followed: int
     polled: int
@@ -39,13 +44,12 @@ class Effort(Model):
 
 
 class Engine:
-    def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings) -> None:
-        self.deliver: Callable[[int, Snapshot], None] = lambda key, snapshot: None
-        self.wake: Callable[[], None] = lambda: None
-        """Asks for `step` to be called before the time that it last gave."""
-        self._git, self._clock = git, clock
+    def __init__(
+        self, git: Git, clock: Clock, settings: WorkspacesSettings, deliver: Deliver, wake: Wake
+    ) -> None:
+        self._git, self._clock, self._deliver, self._wake = git, clock, deliver, wake
         self._watcher = Watcher(settings.inotify_budget)
-        self._fetcher = GitFetcher(git, clock, settings, self._show, lambda: self.wake())
+        self._fetcher = GitFetcher(git, clock, settings, self._show, wake)
         self._readings: KeyedTasks[Tracked] = KeyedTasks(self._carry_on)
         self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
         self._tracked: dict[int, Tracked] = {}
@@ -66,7 +70,7 @@ class Engine:
         tracked.polling.due = self._clock.awake()
         origin.worktrees.add(tracked)
         self._agenda.plan(tracked)
-        self.wake()
+        self._wake()
 
     def forget(self, key: int) -> None:
         if tracked := self._tracked.pop(key, None):
@@ -94,7 +98,7 @@ class Engine:
             if tracked.snapshot and not was_in_use:
                 tracked.polling = Polling(due=now)
                 self._agenda.plan(tracked)
-                self.wake()
+                self._wake()
 
     async def refresh(self, keys: Iterable[int]) -> None:
         """Returns once each has had a whole reading that began after this call."""
@@ -142,7 +146,7 @@ class Engine:
         tracked.changes.note(self._clock.awake(), paths)
         self._agenda.plan(tracked)
         if tracked.changes.due < self._next_step:
-            self.wake()
+            self._wake()
 
     def _turn_of(self, tracked: Tracked) -> Turn:
         """One that is being read is planned anew when that ends."""
@@ -153,7 +157,7 @@ class Engine:
     def _carry_on(self, tracked: Tracked) -> None:
         self._agenda.plan(tracked)
         if self._start_readings(self._clock.awake()) < self._next_step or self._readings.crash:
-            self.wake()
+            self._wake()
 
     def _sweep(self, now: float) -> None:
         """Takes back the watches that nobody needs, and rereads one workspace for what events cannot show."""
@@ -214,7 +218,7 @@ class Engine:
     def _show(self, tracked: Tracked) -> None:
         if snapshot := tracked.snapshot:
             error = tracked.origin.fetching.error
-            self.deliver(
+            self._deliver(
                 tracked.key, snapshot.model_copy(update={"fetch_error": error}) if error else snapshot
             )
 

@@ -30,7 +30,6 @@ from tilldawn.runner.remote.snapshots import SnapshotService
 from tilldawn.runner.remote.tools import serving_tools
 from tilldawn.runner.runner import Runner
 from tilldawn.runner.versions import require_git
-from tilldawn.workspaces.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class RunnerApp:
         self._lease = Lease(home)
         self._connection = ServerConnection(self._lease, lambda: end.paths)
         self._mirrors = Mirrors(home, git, self._connection)
-        self._survey = SnapshotService(Engine(git, clock, settings.workspaces))
+        self._survey = SnapshotService(git, clock, settings.workspaces, self._loops.waker("snapshots"))
         machine = Machine(home, settings, git, end.credentials)
         transport = RemoteTransport(self._connection, self._mirrors, self._lease)
         self._runner = Runner(machine, clock, transport, self._loops.waker("runner"), invited_as)
@@ -62,7 +61,7 @@ class RunnerApp:
         end.handlers.services |= {"save": tidying.save, "erase": tidying.erase}
 
         self._loops.add("runner", self._runner.report, every=15)
-        self._survey.engine.wake = self._loops.add("snapshots", self._survey.engine.step, every=60).wake
+        self._loops.add("snapshots", self._survey.engine.step, every=60)
         self._loops.add("look", self._look, every=POLL_EVERY)
         self._loops.add("logs", tidying.drop_old_logs, every=HOUR)
         self._loops.add("settings", self._reload, every=CHECK_EVERY)

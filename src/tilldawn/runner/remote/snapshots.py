@@ -3,6 +3,10 @@
 import json
 import pathlib
 
+from tilldawn.background.loops import Wake
+from tilldawn.config.workspaces import WorkspacesSettings
+from tilldawn.core.clock import Clock
+from tilldawn.git.process import Git
 from tilldawn.git.state.facts import short_name
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
@@ -14,9 +18,8 @@ from tilldawn.workspaces.snapshot import Snapshot
 
 
 class SnapshotService:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        engine.deliver = self._deliver
+    def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings, wake: Wake) -> None:
+        self.engine = Engine(git, clock, settings, self._deliver, wake)
         self._asked: dict[Channel, dict[int, wire.Followed]] = {}
         self._followed: dict[int, wire.Followed] = {}
         self._latest: dict[int, Snapshot] = {}

@@ -10,13 +10,19 @@ from tilldawn.workspaces.store import Store
 
 async def install(server: Assembly) -> None:
     core = server.core
-    engine = Engine(server.git, core.clock, core.settings.workspaces)
-    registry = Registry(
+    engine = Engine(
+        server.git,
+        core.clock,
+        core.settings.workspaces,
+        lambda key, snapshot: registry.accept(key, snapshot),
+        core.loops.waker("snapshots"),
+    )
+    registry: Registry = Registry(
         core.journal, Store(core.feed.publish), engine, server.fleet, server.runner_name, core.home.work
     )
     registry.wake = core.loops.add("workspaces", registry.step, every=60).wake
-    engine.deliver = server.fleet.deliver = registry.accept
-    engine.wake = core.loops.add("snapshots", engine.step, every=60).wake
+    server.fleet.deliver = registry.accept
+    core.loops.add("snapshots", engine.step, every=60)
     server.stack.push_async_callback(engine.close)
     server.on_commit(registry.on_commit)
     server.routers.append(workspaces.routes(registry))
