@@ -104,8 +104,17 @@ def test_a_run_that_uses_up_its_share_continues_while_more_is_free(night):
     start(night, budget_usd=10)
     card = night.add(agent="claude")
     night.pass_time(HOUR, stride=10 * MINUTE)
-    assert night.outcomes(card) == ["stopped", "stopped", "finished"]
-    assert [order.allowance.usd for order in runner.orders] == [2.5, 2.5, 2.5]
+    assert (night.outcomes(card), runner.made[card]) == (["stopped", "finished"], 30)
+    assert [order.allowance.usd for order in runner.orders] == [2.5, 5]
+
+
+def test_a_lone_card_on_many_slots_is_restarted_only_a_few_times(night):
+    runner = MeteredRunner.take_over(night, 16, lambda card: Task(60))
+    start(night, budget_usd=16)
+    card = night.add(agent="claude")
+    night.pass_time(HOUR, stride=10 * MINUTE)
+    assert night.card(card)["state"] == "done"
+    assert [order.allowance.usd for order in runner.orders] == [1, 2, 4, 8]
 
 
 @pytest.mark.contract
@@ -134,11 +143,14 @@ def test_a_lost_run_keeps_its_share_until_its_runner_says_what_it_spent(begin_ni
     card = night.add(agent="claude")
     night.runner.live.clear()
     night.write(lambda tx: reports.abandon(tx, open_jobs(tx.db, "scripted")[0], "gone", night.settings))
-    assert "reserved by other runs" in night.card(card)["why"]
+    night.pass_time(MINUTE)
+    assert "reserved by a lost run" in night.card(card)["why"]
+    assert "Bring that runner back" in night.alerts("budget")[0]["message"]
 
     late = Ended(run=1, at=night.clock.now(), outcome=Outcome.LOST, usage=Usage(tokens=5, cost_usd=4))
     night.call(lambda: night.runner.send(late))
     assert (night.get("/api/report")["cost_usd"], night.runner.orders[-1].allowance.usd) == (4, 6)
+    assert night.alerts("budget") == []
 
 
 def test_a_model_without_a_price_is_named(begin_night):

@@ -44,6 +44,8 @@ def test_a_card_whose_check_keeps_changing_does_not_suffer(begin_night):
     ("prompt", "program", "starts", "state"),
     [
         ("Fix it", "pytset", 1, "tripped"),
+        ("Fix the sorting algorithm", "go", 1, "tripped"),
+        ("Please make it faster", "make", 2, "tripped"),
         ("Add a test script", "./test.sh", 2, "tripped"),
         ("Write test.sh", "./test.sh", 11, "asking"),
     ],
@@ -68,3 +70,20 @@ def test_editing_a_failed_check_reruns_only_the_check(begin_night, edit, only):
     assert night.runner.orders[-1].check_only == only
     night.pass_time(MINUTE + 1)
     assert not night.runner.orders[-1].check_only  # it failed again, so the agent is needed
+
+
+def test_a_missing_program_that_a_script_calls_stops_the_card_at_the_second_time(begin_night):
+    night = begin_night(lambda order: check_fails("same", missing_program="pytset"))
+    card = night.add(agent="claude", check="sh test.sh")
+    night.pass_time(HOUR, stride=10 * MINUTE)
+    assert (night.card(card)["totals"]["starts"], night.card(card)["state"]) == (2, "tripped")
+
+
+def test_a_new_prompt_needs_the_agent_also_if_the_check_is_edited_after_it(begin_night):
+    night = begin_night(lambda order: check_fails("same", missing_program="pytset"))
+    card = night.add(agent="claude", check="pytset")
+    night.pass_time(2 * MINUTE)
+    for edit in ({"prompt": "Something else"}, {"check": "true"}):
+        night.request("PATCH", f"/api/cards/{card}", edit)
+    night.act(card, "reset")
+    assert [order.check_only for order in night.runner.orders] == [False, False]

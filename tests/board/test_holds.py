@@ -78,3 +78,22 @@ def test_an_unknown_error_on_one_card_alone_is_its_own(begin_night):
     night.pass_time(10 * MINUTE)
     assert night.card(card)["totals"] == {"starts": 2, "failures": 2, "trips": 1, "resets": 0}
     assert night.get("/api/audit")["ok"]
+
+
+def test_an_unknown_error_also_holds_the_agent_when_cards_arrive_one_by_one(begin_night):
+    night, cards = begin_night(lambda order: unknown()), []
+    for _ in range(4):
+        cards.append(night.add(agent="claude"))
+        night.pass_time(MINUTE)
+    assert totals(night, cards, "failures") == [2, 0, 0, 0]
+    assert "Flurb" in night.alerts("held")[0]["message"]
+
+
+def test_the_cards_that_probed_an_outage_are_not_blamed_when_it_ends(begin_night):
+    night = begin_night(lambda order: unknown(), slots=1)
+    cards = [night.add(agent="claude") for _ in range(8)]
+    night.pass_time(HOUR, stride=10 * MINUTE)
+    night.runner.script = lambda order: Plan()
+    night.pass_time(HOUR, stride=10 * MINUTE)
+    assert {night.card(card)["state"] for card in cards} == {"done"}
+    assert totals(night, cards, "failures") == [0] * 8

@@ -164,3 +164,21 @@ async def test_a_new_step_needs_only_its_own_classes(harness, monkeypatch):
             return LintResult(output=(await context.shell("lint", self.command)).output)
 
     assert (await harness.run(Lint(command="cat README.md"))).last(LintResult).output == "hello"
+
+
+async def test_a_checks_fingerprint_tells_failing_tests_apart_but_not_folders(harness):
+    async def fingerprint(test, folder):
+        check = Check(command=f'echo "FAILED $PWD/tests/{test} in $(mktemp -u) after $$ ms"; false')
+        return (await harness.run(check, folder=folder)).last(CheckResult).fingerprint
+
+    first = await fingerprint("test_cart.py", "one")
+    assert first == await fingerprint("test_cart.py", "two")
+    assert first != await fingerprint("test_login.py", "one")
+
+
+@pytest.mark.parametrize(
+    ("command", "missing"),
+    [("sh -c pytset", "pytset"), ("pytset 2>&-", "a program"), ("pytset; false", None)],
+)
+async def test_a_check_names_the_program_that_it_lacks(harness, command, missing):
+    assert (await harness.run(Check(command=command))).last(CheckResult).missing_program == missing

@@ -116,12 +116,26 @@ def test_a_session_that_the_api_rejects_is_replaced(agent_server, model, repo, a
         assert told in model.requests[-1]
 
 
-def test_claude_is_waited_for_while_its_background_command_runs(new_server, model, repo, tmp_path):
-    # The real wait after a last word is half a minute.
+@pytest.fixture
+def impatient_server(new_server, model, tmp_path):
+    """The real wait after a program's result is half a minute."""
     (tmp_path / "sitecustomize.py").write_text(
         "from tilldawn.runner.supervisor import supervisor\nsupervisor.LINGER = 0.5\n"
     )
-    server = new_server(env=model.env | {"PYTHONPATH": str(tmp_path)}, prefix=model.prefix).start()
+    return new_server(env=model.env | {"PYTHONPATH": str(tmp_path)}, prefix=model.prefix).start()
+
+
+def test_claude_is_not_waited_for_after_finish_if_it_left_a_dev_server(impatient_server, model, repo):
+    endless = {"command": "while :; do date; sleep 1; done", "run_in_background": True}
+    model.script(
+        [{"tool": "Bash", "args": endless}, shell("touch work"), tool("finish", summary="Done"), says()]
+    )
+    card = impatient_server.settled(impatient_server.add(agent="claude", repo=repo))
+    assert (card["state"], [run["outcome"] for run in card["runs"]]) == ("review", ["finished"])
+
+
+def test_claude_is_waited_for_while_its_background_command_runs(impatient_server, model, repo):
+    server = impatient_server
     background = {"tool": "Bash", "args": {"command": "sleep 4; touch built", "run_in_background": True}}
     model.script([background, says("Waiting."), shell("test -e built && touch rest")])
     card = server.settled(server.add(agent="claude", repo=repo))
@@ -132,7 +146,9 @@ def test_claude_waits_for_a_score_however_long_it_is_silent(new_server, model, r
     impatient = {"CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": "1000"}
     server = new_server(env=model.env | impatient, prefix=model.prefix).start()
     model.script([shell("touch slow"), tool("score"), shell("mv slow fast")])
-    server.settled(server.add(agent="claude", repo=repo, score="if [ -e slow ]; then sleep 7; fi; echo 42"))
+    # It looks for idle tools every 30 seconds.
+    score = "if [ -e slow ]; then sleep 35; fi; echo 42"
+    server.settled(server.add(agent="claude", repo=repo, score=score), timeout=120)
     assert "The score is 42" in model.requests[-1]
 
 

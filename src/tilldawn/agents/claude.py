@@ -194,6 +194,7 @@ class Claude(Adapter):
     progress = (
         r'"type": ?"(?:assistant|user|content_block_delta|(?P<final>result))"'
         r'|"background_tasks_changed", ?"tasks": ?\[(?:(?P<idle>\])|(?P<busy>\{))'
+        r'|"name": ?"mcp__tilldawn__(?P<declared>finish|ask)"'
     )
     stop_signal = signal.SIGINT  # after SIGTERM it does not say what the run cost
 
@@ -299,6 +300,7 @@ def _confined(policy: SandboxPolicy) -> Json:
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": True,
             "allowUnsandboxedCommands": False,
+            "network": {"allowLocalBinding": True},  # on macOS, tests could not listen on loopback
             "filesystem": {
                 "allowWrite": [str(path) for path in policy.writable],
                 "denyWrite": [str(path) for path in policy.read_only],

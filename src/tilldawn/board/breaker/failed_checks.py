@@ -1,5 +1,6 @@
 """What a failed check says about whether another revival can help."""
 
+import re
 from pathlib import PurePosixPath
 
 from sqlalchemy import ColumnElement, select
@@ -47,14 +48,20 @@ def should_yield(tx: Tx, card: Card) -> bool:
 
 
 def cannot_run(card: Card, report: Ended) -> bool:
-    """Whether the check names a program that is missing, and that the card is not meant to create."""
-    if (program := report.last(CheckResult).missing_program) is None or PurePosixPath(
-        program
-    ).name in card.prompt:
+    """Whether the check needs a program that is missing, and that the card is not meant to create."""
+    if (program := report.last(CheckResult).missing_program) is None:
         return False
-    # The task may ask for a script without naming it, so the agent is told once.
     is_in_folder = "/" in program and not program.startswith("/")
-    return not is_in_folder or card.check_repeated
+    is_in_task = _mentions(card.prompt, PurePosixPath(program).name)
+    if is_in_folder and is_in_task:
+        return False
+    # The agent is told once if it might supply the program, or repair the script that calls it.
+    might_be_fixed = is_in_folder or is_in_task or not _mentions(card.options.check or "", program)
+    return card.check_repeated or not might_be_fixed
+
+
+def _mentions(text: str, word: str) -> bool:
+    return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text) is not None
 
 
 def _others(card: Card) -> tuple[ColumnElement[bool], ...]:

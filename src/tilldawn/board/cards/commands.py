@@ -50,7 +50,15 @@ def done(tx: Tx, card_id: int, why: str | None = None) -> Card:
 
 
 def say(tx: Tx, card_id: int, text: str) -> Card:
-    """Answers an asking card, or sends one back from review. Any other card hears it at its next run."""
+    """A person's follow-up. After a shift, it also releases the card from that shift's budget."""
+    card = follow_up(tx, card_id, text)
+    spending.release_if_shift_is_over(tx, card)
+    card.save(tx.db)
+    return card
+
+
+def follow_up(tx: Tx, card_id: int, text: str) -> Card:
+    """Answers an asking card, or sends one back from review. Any other card gets it at its next run."""
     rights.require_rights_over(tx.principal, Card.find(tx.db, tx.principal, card_id), tx.settings)
     card = _allowing(tx, card_id, "say")
     so_far = tx.db.scalar(
@@ -63,7 +71,6 @@ def say(tx: Tx, card_id: int, text: str) -> Card:
     card.follow_ups_sent, card.revivals, card.idle_revivals = card.follow_ups_sent + 1, 0, 0
     tx.db.execute(follow_ups.insert(), {"card": card.id, "number": card.follow_ups_sent, "text": text})
     tx.emit("card.said", card.project, card.id, text=text[:2000])
-    spending.release_if_shift_is_over(tx, card)
     if card.state in (State.ASKING, State.REVIEW):
         move(tx, card, State.READY, f"{tx.principal.actor} sent a follow-up")
     card.save(tx.db)

@@ -59,13 +59,15 @@ class Budget:
     name: Literal["daily", "shift"]
     period: str
     """Tells one shift or day from the next."""
-    unit: Literal["usd", "tokens"]
-    limit: float
-    spent: float
-    reserved: float
-    """What open runs may still spend."""
-    is_estimate: bool
-    is_over: bool
+    unit: Literal["usd", "tokens"] = "usd"
+    limit: float = 0
+    spent: float = 0
+    reserved: float = 0
+    """What open and lost runs may still spend."""
+    lost: float = 0
+    """The part of `reserved` that belongs to lost runs."""
+    is_estimate: bool = False
+    is_over: bool = False
     """Its shift has ended, and it applies only to the cards that were open then."""
 
     @property
@@ -77,8 +79,18 @@ class Budget:
         free = self.limit - self.spent - self.reserved
         return free if free > _ROUNDING else 0
 
+    @property
+    def is_blocked_by_lost_runs(self) -> bool:
+        return not self.is_spent and not self.free and self.reserved - self.lost <= _ROUNDING
+
+    @property
+    def hint(self) -> str:
+        if self.name == "daily":
+            return "wait for midnight or raise [budget]"
+        return "start a new shift, or release a card with `tilldawn resume ID --over-budget`"
+
     def covers(self, released_from: int | None) -> bool:
-        """Takes that field of a card."""
+        """Whether it applies to a card with this `released_from`."""
         return self.name == "daily" or self.period != str(released_from)
 
     def __str__(self) -> str:
@@ -92,12 +104,12 @@ def budgets(db: Connection, now: float, settings: Settings, shift: Shift | None 
     found, daily = [], settings.budget
     if daily.daily_usd or daily.daily_tokens:
         midnight = datetime.fromtimestamp(now).replace(hour=0, minute=0, second=0, microsecond=0)
-        day = Budget("daily", str(midnight.date()), "usd", 0, 0, 0, False, False)
+        day = Budget("daily", str(midnight.date()))
         limits = daily.daily_usd, daily.daily_tokens
         found += _measure(db, day, limits, spending.c.day == day.period, midnight.timestamp())
     shift = shift or latest_shift(db)
     if shift and shift.has_budget and (shift.ended_at is None or _has_cards(db, shift)):
-        night = Budget("shift", str(shift.id), "usd", 0, 0, 0, False, not shift.is_open(now))
+        night = Budget("shift", str(shift.id), is_over=not shift.is_open(now))
         limits = shift.budget_usd, shift.budget_tokens
         found += _measure(db, night, limits, spending.c.shift == shift.id, shift.started_at)
     return found
@@ -111,6 +123,8 @@ def why_waiting(in_force: list[Budget], card: Card) -> str | None:
             return SPENT
         hint = "Start a new shift, or run `tilldawn resume ID --over-budget`"
         return f"waiting: the budget of shift {budget.period} is spent ({budget}). {hint}"
+    if card.options.agent and any(budget.is_blocked_by_lost_runs for budget in covering):
+        return "waiting: the rest of the budget is reserved by a lost run, until its runner is back"
     if card.options.agent and not all(budget.free for budget in covering):
         return "waiting: the rest of the budget is reserved by other runs"
     return None
@@ -121,12 +135,13 @@ def reserve(tx: Tx, in_force: list[Budget], card: Card, run: Run, free_slots: in
     covering = [budget for budget in in_force if budget.covers(card.released_from)]
     if not covering or not card.options.agent or not card.needs_agent:
         return in_force
-    # A card that has just used up its share gets as much again, so it is not restarted ever more often.
+    # Each restart wastes a model request, so a card that has used up its share gets twice as much.
     last = Run.latest(tx.db, card, runs.c.id < run.id)
     again = {"usd": last.cost_usd, "tokens": last.tokens} if last and last.stop == "allowance" else {}
     shares: dict[str, float] = {}
     for budget in covering:
-        share = max(budget.free / min(free_slots, MAX_SHARES), min(budget.free, again.get(budget.unit) or 0))
+        doubled = min(budget.free, 2 * (again.get(budget.unit) or 0))
+        share = max(budget.free / min(free_slots, MAX_SHARES), doubled)
         shares[budget.unit] = min(share, shares.get(budget.unit, share))
     Reservation(run.id, **shares).save(tx.db)
     return [
@@ -145,6 +160,7 @@ def enforce(tx: Tx, settings: Settings) -> None:
     spent = [budget for budget in in_force if budget.is_spent]
     set_halt(tx, HALT, SPENT if any(not budget.is_over for budget in spent) else None)
     alerts = [_alert(budget) for budget in in_force if budget.spent >= WARN_AT * budget.limit]
+    alerts += [_lost_alert(budget) for budget in in_force if budget.is_blocked_by_lost_runs]
     reconcile_alerts(tx, "budget", [*alerts, *_unpriced(tx, in_force)])
     for budget in in_force:
         live = [card for card in live_cards(tx.db) if budget.covers(card.released_from)]
@@ -193,7 +209,13 @@ def _measure(
         replace(budget, unit="tokens", limit=limits[1] or 0, spent=float(tokens or 0)),
     ]
     return [
-        replace(each, reserved=sum(_remaining(row, each) for row in rows)) for each in found if each.limit
+        replace(
+            each,
+            reserved=sum(_remaining(row, each) for row in rows),
+            lost=sum(_remaining(row, each) for row in rows if row.ended_at),
+        )
+        for each in found
+        if each.limit
     ]
 
 
@@ -227,8 +249,14 @@ def _alert(budget: Budget) -> Alert:
     if not budget.is_spent:
         message = f"The {budget.name} budget is {budget.spent / budget.limit:.0%} spent: {budget}."
         return Alert("budget", f"{subject} warning", f"{message} At 100%, runs stop.")
-    hint = "wait for midnight or raise [budget]"
-    if budget.name == "shift":
-        hint = "start a new shift, or release a card with `tilldawn resume ID --over-budget`"
     message = f"The {budget.name} budget is spent: {budget}. Runs were stopped, with their work saved."
-    return Alert("budget", f"{subject} spent", f"{message} To go on, {hint}.")
+    return Alert("budget", f"{subject} spent", f"{message} To go on, {budget.hint}.")
+
+
+def _lost_alert(budget: Budget) -> Alert:
+    return Alert(
+        "budget",
+        f"{budget.name} {budget.period} {budget.unit} lost",
+        f"No agent can start: the rest of the {budget.name} budget is reserved by a run whose runner was "
+        f"lost, and which may have spent it.\nBring that runner back, {budget.hint}.",
+    )

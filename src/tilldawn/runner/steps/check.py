@@ -24,7 +24,7 @@ class CheckResult(StepResult):
     fingerprint: Text | None = None
     """Equal for failures whose masked output is equal."""
     missing_program: Text | None = None
-    """One that the command names and the shell did not find."""
+    """What the shell did not find, if the check exited with status 127."""
 
 
 class Check(Step):
@@ -50,13 +50,12 @@ class Check(Step):
         return CheckResult(
             passed=False,
             failure=f"The check {done.how}.\n{tail(done.output)}".strip(),
-            fingerprint=key_of(mask(f"{done.how}\n{done.output}")),
-            missing_program=_missing_program(self.command, done),
+            fingerprint=key_of(mask(f"{done.how}\n{done.output}", folder=str(context.folder.path))),
+            missing_program=_missing_program(done),
         )
 
 
-def _missing_program(command: str, done: CommandResult) -> str | None:
+def _missing_program(done: CommandResult) -> str | None:
     if done.exit.code != 127:
         return None
-    named = re.findall(r"""[^\s;&|()'"`]+""", command)
-    return next((name for name in reversed(_NOT_FOUND.findall(done.output)) if name in named), None)
+    return str(["a program", *_NOT_FOUND.findall(done.output)][-1])

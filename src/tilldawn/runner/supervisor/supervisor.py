@@ -63,7 +63,7 @@ class Supervisor:
         self._began = self._progressed = self._sampled = time.monotonic()
         self._deadline = self._began + job["timeout"]
         self._held_since: float | None = None
-        self._concluded = self._has_background_tasks = False
+        self._concluded = self._has_background_tasks = self._has_declared = False
         self._spending = AllowanceMonitor(job) if self._pattern else None
         self._guards = resources.guards(job)
         self._work = process_tree.ActivityMonitor(count_root=self._pattern is None)
@@ -170,14 +170,14 @@ class Supervisor:
         if self._job["stop_at"] and time.time() >= self._job["stop_at"]:
             self._end(root, "stopped")
         if self._reason is None and self._held_since is None:
-            is_over = self._concluded and not self._has_background_tasks
+            # After `finish` or `ask`, a background task is not waited for: it may be a dev server.
+            is_over = self._concluded and (self._has_declared or not self._has_background_tasks)
             quiet_until = self._progressed + min(self._job["stall"], LINGER if is_over else math.inf)
             if now < min(quiet_until, self._deadline):
                 return min(quiet_until, self._deadline)
-            if now >= self._deadline and not is_over:
-                self._end(root, "timeout")
-            else:
-                self._end(root, "lingered" if self._concluded else "stalled")
+            self._end(
+                root, "lingered" if self._concluded else "timeout" if now >= self._deadline else "stalled"
+            )
         if self._reason and now >= self._kill_at:
             process_tree.signal_group(root, signal.SIGKILL)
         return self._kill_at if now < self._kill_at else now + 1
@@ -209,6 +209,7 @@ class Supervisor:
         elif source == self._stdout:
             for match in self._pattern.finditer(lines):
                 self._progressed, self._concluded = time.monotonic(), match.lastgroup == "final"
+                self._has_declared |= match.lastgroup == "declared"
                 if match.lastgroup in ("busy", "idle"):
                     self._has_background_tasks = match.lastgroup == "busy"
 

@@ -87,7 +87,8 @@ class Linux(Portable):
     def free_memory(self) -> int:
         free = _field(_read("/proc/meminfo"), b"MemAvailable:") * 1024
         for group, limit in self._memory_limits:
-            reclaimable = _field(_read(f"{group}/memory.stat"), b"\ninactive_file")
+            stat = _read(f"{group}/memory.stat")
+            reclaimable = _field(stat, b"\ninactive_file") + _field(stat, b"\nactive_file")  # the page cache
             free = min(free, limit - int(_read(f"{group}/memory.current")) + reclaimable)
         return free
 
