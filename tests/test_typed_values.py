@@ -15,6 +15,8 @@ EVENING = datetime(2030, 3, 4, 22, tzinfo=UTC).timestamp()
     [
         *((text, 9) for text in ("7", "07", "07.00", "0700", "7 a.m.", "tomorrow 7", "Tomorrow at 7am")),
         ("23", 1),
+        ("24:00", 2),
+        ("tomorrow 24:00", 26),
         ("tomorrow 23:00", 25),
         ("8 hours", 8),
         ("90min", 1.5),
@@ -26,7 +28,9 @@ def test_a_deadline(text, hours):
     assert parse_deadline(text, EVENING) == EVENING + hours * 3600
 
 
-@pytest.mark.parametrize("text", ["730", "1900", "7.5", "25", "7.60", "tomorrow", "8 months"])
+@pytest.mark.parametrize(
+    "text", ["730", "1900", "2400", "2430", "24:30", "7.5", "25", "7.60", "tomorrow", "8 months"]
+)
 def test_a_deadline_that_could_mean_two_things_or_none_is_refused(text):
     with pytest.raises(ValueError, match="Invalid deadline"):
         parse_deadline(text, EVENING)

@@ -1,4 +1,6 @@
+import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -13,38 +15,38 @@ def merge(server, card, **body):
     return server.api.post(f"/api/cards/{card['id']}/merge", body)
 
 
-def told(server, card, start):
+def wait_for_why(server, card, start):
     return server.until(card["id"], lambda found: (found["why"] or "").startswith(start))
 
 
 def landed(server, card, **body):
     merge(server, card, **body)
-    return told(server, card, "merged")
+    return wait_for_why(server, card, "merged")
 
 
 def is_tidy(repo):
     return "check-" not in repo.git("worktree", "list") + repo.git("branch")
 
 
-class Gate:
-    """A check that passes at once in a card's folder, and in a merge notes its start and waits."""
+class BlockingCheck:
+    """A check that passes at once in a card's folder. In a merge check it notes its start, and waits."""
 
     def __init__(self, folder):
-        self._starts, self._open = folder / "starts", folder / "open"
-        self.check = f"[ $TILLDAWN_RUN != 0 ] && exit; echo $$ >> {self._starts}; "
-        self.check += until_exists(self._open)
+        self._starts, self._released = folder / "starts", folder / "released"
+        self.command = f"case ${{PWD##*/}} in check-*) ;; *) exit;; esac; echo $$ >> {self._starts}; "
+        self.command += until_exists(self._released)
 
     @property
     def starts(self):
         return [int(pid) for pid in self._starts.read_text().split()] if self._starts.exists() else []
 
-    def open(self):
-        self._open.touch()
+    def release(self):
+        self._released.touch()
 
 
 @pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path)
+def blocking_check(tmp_path):
+    return BlockingCheck(tmp_path)
 
 
 def test_a_card_lands_on_the_newest_base_after_its_setup_and_check(server, repo, reviewed, tmp_path):
@@ -119,11 +121,11 @@ def test_a_child_waits_for_its_parent(server, repo, reviewed):
     parent = reviewed("touch parent")
     child = reviewed("touch child", after=[parent["id"]])
     merge(server, child)
-    told(server, child, f"waiting to merge until card {parent['id']} is merged")
+    wait_for_why(server, child, f"waiting to merge until card {parent['id']} is merged")
     assert repo.files("main") == ["README.md"]
 
     landed(server, parent)
-    told(server, child, "merged")
+    wait_for_why(server, child, "merged")
     assert repo.git("reflog", "-2", "--format=%H", "main").split() == [child["head"], parent["head"]]
 
 
@@ -140,7 +142,7 @@ def test_the_users_own_edits_are_never_touched(server, repo, reviewed, edit):
     before = repo.git("status", "--porcelain=2", "--branch", "--ignored")
     merge(server, card)
 
-    assert file.name in told(server, card, "waiting to merge: the checkout")["why"]
+    assert file.name in wait_for_why(server, card, "waiting to merge: the checkout")["why"]
     assert repo.git("status", "--porcelain=2", "--branch", "--ignored") == before
     assert edit == "deleted" or file.read_text() == "mine\n"
     server.api.request("DELETE", f"/api/cards/{card['id']}/merge")
@@ -154,22 +156,22 @@ def test_a_waiting_merge_lets_others_pass_and_lands_when_the_way_is_free(server,
     assert [each["card"] for each in server.api.get("/api/merges")["items"]] == [blocked["id"]]
 
     repo.git("restore", "README.md")
-    told(server, blocked, "merged")
+    wait_for_why(server, blocked, "merged")
     assert (repo.files("main"), repo.git("status", "--porcelain")) == (["README.md", "other"], "")
 
 
-def test_a_base_in_mid_rebase_is_not_moved(server, repo, reviewed, gate):
+def test_a_base_in_mid_rebase_is_not_moved(server, repo, reviewed, blocking_check):
     tip = repo.commit({"second": ""})
-    card = reviewed("touch feature", check=gate.check)
-    gate.open()
+    card = reviewed("touch feature", check=blocking_check.command)
+    blocking_check.release()
     repo.git("rebase", "--exec", "false", "HEAD~", check=False)
     merge(server, card)
-    told(server, card, "waiting to merge: main is being rebased")
+    wait_for_why(server, card, "waiting to merge: main is being rebased")
     assert repo.git("rev-parse", "main") == tip
 
     repo.git("rebase", "--abort")
-    told(server, card, "merged")
-    assert len(gate.starts) == 1
+    wait_for_why(server, card, "merged")
+    assert len(blocking_check.starts) == 1
 
 
 def test_a_checkout_in_mid_revert_is_not_moved(server, repo, reviewed):
@@ -177,11 +179,11 @@ def test_a_checkout_in_mid_revert_is_not_moved(server, repo, reviewed):
     card = reviewed("touch feature")
     repo.git("revert", "--no-commit", "HEAD")
     merge(server, card)
-    assert "revert is under way" in told(server, card, ("waiting to merge", "merged"))["why"]
+    assert "revert is under way" in wait_for_why(server, card, ("waiting to merge", "merged"))["why"]
     assert repo.git("rev-parse", "main") == tip
 
     repo.git("revert", "--abort")
-    told(server, card, "merged")
+    wait_for_why(server, card, "merged")
 
 
 def test_a_checkout_that_points_at_another_repository_is_not_followed(server, repo, reviewed, tmp_path):
@@ -191,28 +193,28 @@ def test_a_checkout_that_points_at_another_repository_is_not_followed(server, re
     Path(parent["worktree"], ".git").write_text(f"gitdir: {other}/.git\n")
     merge(server, card)
 
-    assert "no longer belongs" in told(server, card, ("waiting to merge", "merged"))["why"]
+    assert "no longer belongs" in wait_for_why(server, card, ("waiting to merge", "merged"))["why"]
     assert Repo(other).git("rev-parse", "HEAD") == parent["head"]
     server.api.request("DELETE", f"/api/cards/{card['id']}/merge")
 
 
-def test_a_base_that_moves_during_the_check_is_checked_again(server, repo, reviewed, gate):
-    card = reviewed("touch feature", check=gate.check)
+def test_a_base_that_moves_during_the_check_is_checked_again(server, repo, reviewed, blocking_check):
+    card = reviewed("touch feature", check=blocking_check.command)
     merge(server, card)
-    eventually(lambda: gate.starts)
+    eventually(lambda: blocking_check.starts)
     merge(server, card)
     repo.commit({"meanwhile": ""})
-    gate.open()
-    told(server, card, "merged")
+    blocking_check.release()
+    wait_for_why(server, card, "merged")
 
-    assert (repo.files("main"), len(gate.starts)) == (["README.md", "feature", "meanwhile"], 2)
+    assert (repo.files("main"), len(blocking_check.starts)) == (["README.md", "feature", "meanwhile"], 2)
 
 
 @pytest.mark.parametrize("command", [("cancel",), ("merge", "--withdraw"), ("say", "One more thing")])
-def test_a_merge_that_is_no_longer_wanted_is_stopped(server, repo, reviewed, gate, command):
-    card = reviewed("date +%N > feature", check=gate.check)
+def test_a_merge_that_is_no_longer_wanted_is_stopped(server, repo, reviewed, blocking_check, command):
+    card = reviewed("date +%N > feature", check=blocking_check.command)
     merge(server, card)
-    (check,) = eventually(lambda: gate.starts)
+    (check,) = eventually(lambda: blocking_check.starts)
     server.cli(command[0], card["id"], *command[1:])
     eventually(lambda: is_tidy(repo))
 
@@ -245,7 +247,7 @@ def test_work_that_scores_below_the_base_is_merged_only_on_purpose(server, repo,
 def test_commits_added_by_hand_are_merged_unless_another_was_reviewed(server, repo, reviewed):
     card = reviewed("touch feature")
     Repo(Path(card["worktree"])).commit({"by-hand": ""})
-    with pytest.raises(ApiError, match="Review it anew"):
+    with pytest.raises(ApiError, match="Review it again"):
         merge(server, card, commit=card["head"])
     landed(server, card)
     assert repo.files("main") == ["README.md", "by-hand", "feature"]
@@ -276,31 +278,61 @@ def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_confined(serve
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_restart_during_the_check_loses_no_merge_and_leaves_nothing(new_server, repo, gate, number):
+def test_a_restart_during_the_check_loses_no_merge_and_leaves_nothing(
+    new_server, repo, blocking_check, number
+):
     server = new_server().start()
-    card = server.settled(server.add(run="touch feature", repo=repo, check=gate.check))
+    card = server.settled(server.add(run="touch feature", repo=repo, check=blocking_check.command))
     merge(server, card)
-    (orphan,) = eventually(lambda: gate.starts)
+    (check,) = eventually(lambda: blocking_check.starts)
     server.stop(number)
     server.start()
-    eventually(lambda: len(gate.starts) == 2 and orphan not in [each.pid for each in server.processes()])
-    gate.open()
-    told(server, card, "merged")
+    blocking_check.release()
+    wait_for_why(server, card, "merged")
+
+    assert blocking_check.starts == [check]
 
     eventually(lambda: is_tidy(repo) and not any((server.home / "state/runs").iterdir()))
     assert repo.git("rev-parse", "main") == card["head"]
 
 
-def test_two_servers_on_one_database_merge_each_card_once(new_server, postgres, repo, gate):
+def test_a_merge_check_has_a_log_that_show_names_and_logs_prints(server, reviewed):
+    card = reviewed("touch feature", check='echo "checking in ${PWD##*/}"')
+    (check,) = landed(server, card)["merge_checks"]
+
+    assert re.search(
+        rf"MERGE CHECK.*\n *{check['id']} .*finished.*passed", server.cli("show", card["id"]).stdout
+    )
+    assert f"merge check {check['id']} on " in server.cli("logs", card["id"]).stdout
+    assert f"checking in check-{check['id']}-" in server.cli("logs", card["id"], "--run", check["id"]).stdout
+
+
+def test_a_merge_check_waits_for_the_cards_lock(server, repo, reviewed, tmp_path):
+    lock, held, released = f"lock-{tmp_path.name}", tmp_path / "held", tmp_path / "released"
+    card = reviewed("touch feature", lock=lock, check=f"[ ! -e {held} -o -e {released} ]")
+    server.add(run="touch other", repo=repo, lock=lock, check=f"touch {held}; {until_exists(released)}")
+    eventually(held.exists)
+    merge(server, card)
+    eventually(lambda: not is_tidy(repo))
+    time.sleep(1)  # long enough for a check that ignored the lock to fail
+    assert server.card(card["id"])["merge_checks"][0]["outcome"] is None
+
+    released.touch()
+    wait_for_why(server, card, "merged")
+
+
+def test_two_servers_on_one_database_merge_each_card_once(new_server, postgres, repo, blocking_check):
     url = postgres.new_database()
     one, other = new_server().start("--db", url), new_server()
-    cards = [one.settled(one.add(run=f"touch {name}", repo=repo, check=gate.check)) for name in "abc"]
+    cards = [
+        one.settled(one.add(run=f"touch {name}", repo=repo, check=blocking_check.command)) for name in "abc"
+    ]
     other.start("--db", url, "--slots", 0)
     for card, server in zip(cards, (one, other, other), strict=True):
         merge(server, card)
         merge(one, card)
-    gate.open()
-    told(other, cards[-1], "merged")
+    blocking_check.release()
+    wait_for_why(other, cards[-1], "merged")
 
-    assert (repo.files("main"), len(gate.starts)) == (["README.md", "a", "b", "c"], 3)
+    assert (repo.files("main"), len(blocking_check.starts)) == (["README.md", "a", "b", "c"], 3)
     assert len(one.api.get("/api/events", kind="merge.landed")["items"]) == 3

@@ -41,7 +41,7 @@ def parse_duration(value: str | float) -> float:
         else:
             raise ValueError(f"Invalid duration {value[:40]!r}. Use 90s, 15m or 1h30m.")
     if not 0 <= value <= MAX_DURATION:
-        raise ValueError("a duration must be between 0 and 10 years")
+        raise ValueError("The duration is out of range. Use one between 0 and 10 years.")
     return float(value)
 
 
@@ -51,7 +51,7 @@ def parse_deadline(value: str | float, now: float, zone: tzinfo | None = None) -
     try:
         if isinstance(value, str) and (found := re.fullmatch(_TIME_OF_DAY, text.lower())):
             return _next_time_of_day(found, now, zone)
-        if isinstance(value, str) and re.fullmatch(r"([01]?\d|2[0-3])[0-5]\d|\d\d?\.\d", text):
+        if isinstance(value, str) and re.fullmatch(r"([01]?\d|2[0-4])[0-5]\d|\d\d?\.\d", text):
             raise ValueError  # 730 may be 07:30 or a number of seconds
         if re.match(r"\d{4}-", text):
             return datetime.fromisoformat(text).timestamp()
@@ -64,8 +64,10 @@ def _next_time_of_day(found: re.Match[str], now: float, zone: tzinfo | None) -> 
     hour, day = int(found["hour"]), found["day"] or found["day_after"]
     if found["half"] and 1 <= hour <= 12:
         hour = hour % 12 + (12 if found["half"] == "p" else 0)
-    at = datetime.fromtimestamp(now, zone)
-    at = at.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
+    at, minute = datetime.fromtimestamp(now, zone), int(found["minute"] or 0)
+    if (hour, minute, found["half"]) == (24, 0, None):
+        at, hour = at + timedelta(days=1), 0  # the midnight that ends the day
+    at = at.replace(hour=hour, minute=minute, second=0, microsecond=0)
     is_tomorrow = day == "tomorrow" or (day is None and at.timestamp() <= now)
     return (at + timedelta(days=is_tomorrow)).timestamp()
 

@@ -18,7 +18,7 @@ from tilldawn.journal import Journal, Tx
 
 
 class MergeQueue(Worker[Merge]):
-    """Does a merge's work in git: once before its check, and once after."""
+    """Does the git work of queued merges: builds the commit to check, and lands it once it has passed."""
 
     expected_errors = (GitError, OSError)
 
@@ -27,7 +27,7 @@ class MergeQueue(Worker[Merge]):
         self._git = git
 
     def next_due(self, db: Connection) -> float | None:
-        return 0 if merges.has_business(db) else None
+        return 0 if merges.has_work(db) else None
 
     def claim(self, tx: Tx) -> list[Merge]:
         return merges.claim(tx, self.server)
@@ -49,7 +49,7 @@ class MergeQueue(Worker[Merge]):
         repository = await Repository.discover(self._git, Path(card.repo or ""))
         if (onto := await repository.resolve(f"refs/heads/{merge.target}")) is None:
             raise GitError(f"The branch {merge.target} is gone.")
-        # It is there already if a person merged it, or if the server ended just after the landing.
+        # The branch has it already if a person merged it, or if the server stopped just after landing it.
         tip = onto if await repository.holds(onto, merge.commit) else None
         tip = tip or (await repository.resolve(merge.tested) if merge.tested and merge.onto == onto else None)
         if tip := tip or await self._propose(merge, card, repository, onto):
@@ -63,7 +63,7 @@ class MergeQueue(Worker[Merge]):
     async def _propose(self, merge: Merge, card: Card, repository: Repository, onto: str) -> str | None:
         """Returns the merged commit if it needs no check."""
         if merge.failures >= MAX_TRIES:
-            raise git_merge.InUse(f"{merge.target} moved during each of {MAX_TRIES} checks")
+            raise git_merge.InUse(f"{merge.target} keeps moving during the check")
         message = f"Merge card {card.id}: {card.title}\n\nTilldawn-Card: {card.id}\n"
         try:
             merged = await git_merge.merge_commit(repository, onto, merge.commit, message)
@@ -71,11 +71,13 @@ class MergeQueue(Worker[Merge]):
             problem = f"It conflicts with {merge.target} in {conflicts}."
             await self.journal.write(lambda tx: merges.reject(tx, merge, onto, problem))
             return None
-        return (
-            merged if await self.journal.write(lambda tx: merges.propose(tx, merge, onto, merged)) else None
-        )
+        may_land = await self.journal.write(lambda tx: merges.propose(tx, merge, onto, merged))
+        return merged if may_land else None
 
     async def _land(self, merge: Merge, repository: Repository, onto: str, tip: str) -> None:
         if tip != onto:
+            # It may have been withdrawn, or its card cancelled, since it was claimed.
+            if not await self.journal.write(lambda tx: merges.still_held(tx, merge)):
+                return
             await git_merge.advance(repository, merge.target, onto, tip)
         await self.journal.write(lambda tx: merges.landed(tx, merge, tip))

@@ -1,11 +1,10 @@
 """Merge checks: the jobs that run a card's setup and check on its merged commit."""
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, select
 
 from tilldawn.board.records import COMMAND, Card, Run
 from tilldawn.board.review import merges
 from tilldawn.board.review.merges import Merge
-from tilldawn.db.tables.board import jobs
 from tilldawn.db.tables.review import merges as table
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import JobKind
@@ -13,13 +12,9 @@ from tilldawn.protocol.messages import Ended, Outcome
 from tilldawn.runner.steps.check import CheckResult
 from tilldawn.runner.steps.setup import SetupResult
 
-# The check of a merge that was withdrawn may still be stopping.
-_IS_BEING_CHECKED = exists().where(
-    jobs.c.card == table.c.card, jobs.c.kind == JobKind.MERGE_CHECK, jobs.c.ended_at.is_(None)
-)
 _WAITING = (
     select(table)
-    .where(table.c.candidate.is_not(None), table.c.tested.is_(None), ~_IS_BEING_CHECKED)
+    .where(table.c.candidate.is_not(None), table.c.tested.is_(None), ~merges.HAS_OPEN_CHECK)
     .order_by(table.c.id)
 )
 
@@ -35,26 +30,25 @@ def start(tx: Tx, merge: Merge, card: Card, runner: str) -> Run:
     run.save(tx.db)
     merge.job = run.id
     merge.save(tx.db)
-    merges.tell(tx, card, "merge.started", f"merging {merge}")
+    merges.tell(tx, card, "merge.started", f"merging {merge}", run=run.id, runner=runner)
     return run
 
 
 def conclude(tx: Tx, run: Run, report: Ended) -> None:
-    """Records a check's ending, and what follows for its merge."""
+    """Records a check's result. An interrupted check is started again, up to `MAX_TRIES` times."""
     check, setup = report.last(CheckResult), report.last(SetupResult)
-    problem = check.failure or setup.failure or report.error or f"{report.ending.capitalize()}."
+    ending = report.ending or f"the check ended as {report.outcome}"
+    problem = check.failure or setup.failure or report.error or f"{ending[0].upper()}{ending[1:]}."
     has_passed = report.outcome is Outcome.FINISHED and check.passed is not False
-    run.outcome, run.error = (
-        Outcome.UNFINISHED if check.failure else report.outcome,
-        None if has_passed else problem,
-    )
+    run.outcome = Outcome.UNFINISHED if check.failure else report.outcome
+    run.error = None if has_passed else problem
     run.save(tx.db)
     tx.emit("merge.checked", run.project, run.card, run=run.id, runner=run.runner, passed=has_passed)
     for merge in Merge.fetch(tx.db, select(table).where(table.c.job == run.id)):
         is_interrupted = report.outcome in (Outcome.STOPPED, Outcome.LOST, Outcome.TRANSIENT)
         merge.failures += is_interrupted and run.stop is None
         if has_passed:
-            merge.tested = merge.candidate
+            merge.tested = run.head
         elif check.failure:
             summary, _, output = check.failure.partition("\n")
             merges.reject(tx, merge, str(merge.onto), summary, output)

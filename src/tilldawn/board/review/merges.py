@@ -1,30 +1,37 @@
-"""The merge queue: which card's turn it is in each repository, and what a merge's end does to the card."""
+"""The merge queue's rules: which card is next in each repository, and what each result does to the card."""
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from tilldawn.background import claims
 from tilldawn.background.claims import Claimable
 from tilldawn.board.cards import commands
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card, Run
+from tilldawn.board.scheduling.placement import Obstacle, Placement
 from tilldawn.board.shifts import spending
 from tilldawn.board.states import CLOSED, State, move, require
 from tilldawn.core.errors import Conflict
 from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.core.text import encodable
+from tilldawn.db.tables.board import jobs
 from tilldawn.db.tables.review import merges
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, open_alerts, raise_alert, resolve_alert
+from tilldawn.protocol.jobs import JobKind
 
 RETRY_AFTER = 5.0
 MAX_TRIES = 3
-"""Checks in one turn, if the base keeps moving or the check keeps getting lost."""
+"""Checks in a row for one merge, if the base keeps moving or the check keeps being interrupted."""
 MAX_WHY = 2000
 FAILED = "merge_failed"
 
 _ALL = select(merges).order_by(merges.c.id)
+# By card, since the check of a withdrawn merge may still be stopping.
+HAS_OPEN_CHECK = exists().where(
+    jobs.c.card == merges.c.card, jobs.c.kind == JobKind.MERGE_CHECK, jobs.c.ended_at.is_(None)
+)
 
 
 @dataclass(kw_only=True)
@@ -36,9 +43,9 @@ class Merge(Claimable):
     id: int = 0
     card: int
     starts: int
-    """The card's count when it was reviewed. After another run, that review no longer holds."""
+    """`Card.starts` when the merge was requested. Another run makes the request obsolete."""
     repository: str
-    """Its git folder, which is the same from every checkout."""
+    """The common git folder, which is the same from every checkout."""
     target: str
     commit: str
     taken: str
@@ -59,6 +66,7 @@ class Merge(Claimable):
         return f"its {self.taken} commit {self.commit[:12]} into {self.target}"
 
     def stands_for(self, card: Card) -> bool:
+        """Whether the card is still as it was reviewed."""
         return card.state == State.REVIEW and card.starts == self.starts
 
 
@@ -66,7 +74,7 @@ def queued(db: Connection) -> list[Merge]:
     return Merge.fetch(db, _ALL)
 
 
-def has_business(db: Connection) -> bool:
+def has_work(db: Connection) -> bool:
     return bool(queued(db) or _outdated_alerts(db))
 
 
@@ -77,11 +85,11 @@ def require_mergeable(principal: Principal, card: Card) -> None:
 
 
 def enqueue(tx: Tx, merge: Merge) -> Card:
-    """Asking again for the same changes nothing; asking for something else replaces the request."""
+    """Repeating a request changes nothing. A request for another commit or branch replaces it."""
     card = Card.find(tx.db, tx.principal, merge.card)
     require_mergeable(tx.principal, card)
     if not merge.stands_for(card):
-        raise Conflict("changed_meanwhile", f"Card {card.id} has run again meanwhile. Review it anew.")
+        raise Conflict("changed_meanwhile", f"Card {card.id} has run again meanwhile. Review it again.")
     for earlier in _of_card(tx, card):
         if (earlier.starts, earlier.commit, earlier.target) == (merge.starts, merge.commit, merge.target):
             return card
@@ -105,7 +113,7 @@ def withdraw(tx: Tx, card_id: int) -> Card:
 
 
 def claim(tx: Tx, server: str) -> list[Merge]:
-    """The merges that `server` holds from now on: at most one in each repository, oldest first."""
+    """Claims at most one merge in each repository, oldest first, and drops obsolete ones."""
     for alert in _outdated_alerts(tx.db):
         resolve_alert(tx, FAILED, alert.subject)
     turns: dict[str, Merge] = {}
@@ -113,6 +121,11 @@ def claim(tx: Tx, server: str) -> list[Merge]:
         card = Card.find(tx.db, tx.principal, merge.card)
         if not merge.stands_for(card):
             _remove(tx, merge)
+        elif why := _why_no_runner(tx, merge, card):
+            # That may last for days, so it gives up its turn.
+            merge.candidate, merge.failures = None, 0
+            merge.save(tx.db)
+            tell(tx, card, "merge.waiting", f"waiting to merge: {why}")
         elif merge.holder or merge.candidate:
             turns[merge.repository] = merge
         elif parent := _unmerged_parent(tx, card):
@@ -154,7 +167,7 @@ def wait(tx: Tx, merge: Merge, why: str) -> None:
 
 
 def landed(tx: Tx, merge: Merge, tip: str) -> None:
-    """The branch has moved, so this is recorded whatever was done to the card in the last moment."""
+    """The branch has moved, so this is recorded even if the merge was withdrawn a moment ago."""
     card = Card.find(tx.db, tx.principal, merge.card)
     if card.state == State.DONE and Merge.get(tx.db, merge.id) is None:
         return
@@ -165,27 +178,28 @@ def landed(tx: Tx, merge: Merge, tip: str) -> None:
 
 
 def fail(tx: Tx, merge: Merge, problem: str) -> None:
-    """For what is not the agent's to mend. The card stays in review."""
+    """For a problem that the agent cannot fix. The card stays in review, and an alert is raised."""
     if held := still_held(tx, merge):
         merge.delete(tx.db)
         card = held[1]
         tell(tx, card, "merge.failed", f"not merged: {problem}")
-        message = f"Card {card.id} was {card.why}\nMend that, then `tilldawn merge {card.id}` again."
+        message = f"Card {card.id} was {card.why}\nFix that, then run `tilldawn merge {card.id}` again."
         raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
 
 
 def reject(tx: Tx, merge: Merge, onto: str, problem: str, details: str = "") -> None:
+    """For a conflict or a failed check. The card goes back to its agent."""
     if held := still_held(tx, merge):
         merge.delete(tx.db)
         card = held[1]
         tx.emit("merge.rejected", card.project, card.id, why=problem)
-        told = (
+        parts = (
             f"Commit {merge.commit[:12]} could not be merged into {merge.target}: {problem}",
             details,
             f"The newest {merge.target} has been merged into your folder. Make your work right on top of it.",
         )
         card.base_commit = onto  # or the report would count what the base has gained as the card's work
-        send_back(tx, card, onto, f"sent back by its merge: {problem}", "\n\n".join(filter(None, told)))
+        send_back(tx, card, onto, f"sent back by its merge: {problem}", "\n\n".join(filter(None, parts)))
 
 
 def send_back(tx: Tx, card: Card, pending_merge: str, why: str, feedback: str) -> None:
@@ -195,11 +209,24 @@ def send_back(tx: Tx, card: Card, pending_merge: str, why: str, feedback: str) -
     card.save(tx.db)
 
 
-def tell(tx: Tx, card: Card, event: str, why: str) -> None:
-    if card.why != (why := encodable(why)[:MAX_WHY]):
+def tell(tx: Tx, card: Card, event: str, why: str, **data: object) -> None:
+    """Sets the card's `why`. The event is left out if it would only repeat the last one."""
+    if card.why != (why := encodable(why)[:MAX_WHY]) or data:
         move(tx, card, State.REVIEW, why)
         card.save(tx.db)
-        tx.emit(event, card.project, card.id, why=why)
+        tx.emit(event, card.project, card.id, why=why, **data)
+
+
+def _why_no_runner(tx: Tx, merge: Merge, card: Card) -> str | None:
+    """For a merge whose check no runner could take, even with a free slot."""
+    needs_check = merge.onto and not merge.tested and (card.options.setup or card.options.check)
+    if merge.holder or not (needs_check or merge.awaits_check):
+        return None
+    if tx.db.scalar(select(HAS_OPEN_CHECK).select_from(merges).where(merges.c.id == merge.id)):
+        return None
+    placement = Placement(tx.db, tx.now, tx.settings)
+    place = placement.place_check(card, placement.runners.values())
+    return place.why if isinstance(place, Obstacle) and place.no_runner else None
 
 
 def _unmerged_parent(tx: Tx, card: Card) -> Card | None:

@@ -72,7 +72,7 @@ def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
         except GitError as error:
             raise Conflict("git_failed", f"Card {card_id} cannot be merged: {error}") from None
         if not merge.commit.startswith(asked.commit or ""):
-            raise Conflict("changed_meanwhile", f"Card {card_id} now offers {merge.commit}. Review it anew.")
+            raise Conflict("changed_meanwhile", f"Card {card_id} now offers {merge.commit}. Review it again.")
         return await change_card(core, principal, lambda tx: merges.enqueue(tx, merge))
 
     @router.delete("/cards/{card_id}/merge")
