@@ -42,7 +42,8 @@ def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night,
     night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(25)])
 
     async def race():
-        boxes = [Outbox(night.journal, 1, receiver.channel, frozenset({"alert.raised"})) for _ in range(2)]
+        raised = frozenset({"alert.raised"})
+        boxes = [Outbox(night.journal, server, 1, receiver.channel, raised) for server in ("one", "two")]
         await asyncio.gather(*(box.step() for box in boxes))
 
     night.do(race())
@@ -52,7 +53,17 @@ def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night,
     assert "Trouble 9\n\nAnd 15 more" in sent["message"]
 
 
-def test_the_end_of_an_alert_is_told_if_asked_for(begin_night, receiver):
+def test_a_restarted_server_resends_at_once_what_it_was_sending(begin_night, receiver):
+    night = begin_night(notify={"urls": [receiver.channel]})
+    night.frozen = {"notify_1"}
+    night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble")))
+    night.write(Outbox(night.journal, night.server.name, 1, receiver.channel, {"alert.raised"})._claim)
+    night.frozen = set()
+    night.restart()
+    assert [sent["message"] for sent in receiver.notifications] == ["Trouble"]
+
+
+def test_a_resolved_alert_is_sent_if_configured(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel], "resolved": True})
     night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble\nDo this")))
     night.write(lambda tx: resolve_alert(tx, "test", "x"))

@@ -40,6 +40,7 @@ def test_it_skips_while_its_last_card_is_worked_on(begin_night):
     wait(night, HOUR)
     assert results(night) == ["made", "skipped", "made"]
     assert {event["actor"] for event in night.events("card.added")} == {"schedule chore"}
+    assert [night.card(card)["origin"] for card in (1, 2)] == ["schedule:1"] * 2
 
 
 def test_it_is_no_way_around_the_breaker(begin_night):

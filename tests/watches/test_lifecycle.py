@@ -17,6 +17,7 @@ def test_the_first_poll_is_a_baseline_and_a_change_makes_a_card(watching):
     poll, [card] = watching.get(watch)["last_poll"], watching.cards()
     assert (poll["status"], poll["card"], watching.diff(poll)) == ("changed", card["id"], " v1\n+v2")
     assert (card["title"], card["project"]) == ("Upgrade", "shop")
+    assert watching.night.card(card["id"])["origin"] == f"watch:{watch}"
     assert [event["actor"] for event in watching.night.events("card.added")] == ["watch releases"]
     [order] = watching.night.runner.orders
     assert (order.options.check, order.attachments) == ("make test", {"change.diff": " v1\n+v2\n"})

@@ -12,7 +12,7 @@ from tests.watches.site import Reply
 from tilldawn.core.clock import DAY, HOUR
 from tilldawn.core.errors import Unavailable
 from tilldawn.protocol.messages import Outcome
-from tilldawn.triggers.watches import claims, delivery, polls
+from tilldawn.triggers.watches import delivery, due, polls
 from tilldawn.triggers.watches.fetching.responses import MAX_BODY
 
 
@@ -229,7 +229,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
     night, gone, kept = watching.night, watching.add("a"), watching.add()
     looks = [
         polls.PollResult(
-            night.write(lambda tx, watch=watch: claims.claim_now(tx, "here", watch, 0)), "unchanged"
+            night.write(lambda tx, watch=watch: due.claim_one(tx, "here", watch, 0)), "unchanged"
         )
         for watch in (gone, kept)
     ]

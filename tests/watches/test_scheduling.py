@@ -10,7 +10,8 @@ import pytest
 from tests.support.night import EVENING
 from tests.watches.site import Reply
 from tilldawn.core.clock import HOUR
-from tilldawn.triggers.watches import claims, poller
+from tilldawn.db.tables.watches import watches
+from tilldawn.triggers.watches import due, poller
 from tilldawn.triggers.watches.failure import PollFailure
 from tilldawn.triggers.watches.parsing import pool
 from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
@@ -60,14 +61,20 @@ def test_claims_come_in_batches_never_overlap_and_lapse(watching):
     watching.site["/"] = "a"
     ids = add_many(watching, 70)
 
-    batches = [night.write(lambda tx: claims.claim_due(tx, "vanished", 100, 0)) for _ in range(3)]
+    batches = [night.write(lambda tx: due.claim_batch(tx, "vanished", 100, 0)) for _ in range(3)]
 
     assert [len(batch) for batch in batches] == [50, 20, 0]
     assert sorted(watch.id for batch in batches for watch in batch) == ids
     night.frozen.clear()
-    watching.wait(claims.CLAIM_LASTS - 1)
+    watching.wait(due.MAX_POLL_TIME - 1)
     assert watching.site.requests == []
     watching.wait(61)
+    if not night.journal.database.dialect.file:
+        # Only this server's clock has moved. Claims expire by PostgreSQL's.
+        assert watching.site.requests == []
+        aged = watches.update().values(held_until=watches.c.held_until - due.MAX_POLL_TIME)
+        night.write(lambda tx: tx.db.execute(aged).close())
+        watching.wait(61)
     assert len(watching.site.requests) == 70
 
 

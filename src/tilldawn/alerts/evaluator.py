@@ -1,12 +1,12 @@
 """Keeps the open alerts equal to what the rules find."""
 
 import math
-from collections.abc import Callable
 
 from sqlalchemy import Connection, select
 
 from tilldawn.alerts import failure_rules, waiting_rules
 from tilldawn.alerts.context import Rule, RuleContext
+from tilldawn.background.loops import Wake
 from tilldawn.config import Settings
 from tilldawn.db.tables.alerts import alerts
 from tilldawn.journal import Journal, Tx
@@ -32,18 +32,18 @@ _OPEN = select(alerts).where(
 
 
 class AlertEvaluator:
-    def __init__(self, journal: Journal, settings: Settings) -> None:
-        self._journal, self._settings = journal, settings
+    """Runs the alert rules after commits, and raises or resolves alerts to match."""
+
+    def __init__(self, journal: Journal, settings: Settings, wake: Wake) -> None:
+        self._journal, self._settings, self._wake = journal, settings, wake
         self._up_since = journal.clock.now()
         self._looked = -math.inf
         self._has_news = False
-        self.wake: Callable[[], None] = lambda: None
-        """Wakes the loop that calls `step`."""
 
     def on_commit(self, kinds: frozenset[str]) -> None:
         if not self._has_news and not all(kind.startswith("alert.") for kind in kinds):
             self._has_news = True
-            self.wake()
+            self._wake()
 
     async def step(self) -> float | None:
         clock = self._journal.clock

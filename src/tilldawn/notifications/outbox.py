@@ -9,9 +9,9 @@ from itertools import takewhile
 
 from sqlalchemy import Connection, select
 
-from tilldawn.core.clock import MINUTE, backoff
+from tilldawn.background import claims
+from tilldawn.core.clock import MINUTE
 from tilldawn.core.principal import SYSTEM, digest
-from tilldawn.db import Record
 from tilldawn.db.tables.journal import events
 from tilldawn.db.tables.oversight import channels
 from tilldawn.journal import Event, Journal, Tx, read_events
@@ -21,88 +21,84 @@ from tilldawn.notifications import notifier
 from tilldawn.notifications.notifier import Message
 
 REPORT = "report.made"
-CLAIM = 2 * notifier.TIMEOUT
-"""After this, another server takes over from one that died while sending."""
 FAILURES_TO_ALERT = 3
 MAX_BACKLOG = 1000
 MAX_TOLD = 10
 
 
-@dataclass
-class ChannelCursor(Record):
+@dataclass(kw_only=True)
+class ChannelCursor(claims.Claimable):
+    """How far one channel has got in the journal. A server claims it while sending."""
+
     table = channels
 
     digest: str
-    """Of its URL, which is never stored."""
+    """Of the channel's URL, which is never stored."""
     cursor: int
-    not_before: float = 0
-    """The end of a claim, or of the wait after a failure."""
-    failures: int = 0
+    due_at: float = 0
+    """The end of the backoff after a failure."""
     error: str | None = None
     sent_at: float | None = None
 
 
 def enrol(tx: Tx, urls: list[str]) -> None:
-    """A new channel hears of what happens from now on."""
+    """Starts new channels at the end of the journal, and resolves the alerts of removed ones."""
     wanted = set(map(digest, urls))
     for new in wanted - set(tx.db.scalars(select(channels.c.digest))):
-        ChannelCursor(new, last_event_id(tx.db)).save(tx.db)
+        ChannelCursor(digest=new, cursor=last_event_id(tx.db)).save(tx.db)
     for alert in open_alerts(tx.db, "channel_failing"):
         if alert.subject not in wanted:
             resolve_alert(tx, alert.kind, alert.subject)
 
 
 class Outbox:
-    def __init__(self, journal: Journal, number: int, url: str, kinds: frozenset[str]) -> None:
+    """Sends one channel's pending messages, one per pass of the channel's own loop."""
+
+    def __init__(self, journal: Journal, server: str, number: int, url: str, kinds: frozenset[str]) -> None:
         self._journal, self._url, self._kinds = journal, url, kinds
         self._name = notifier.channel_name(number, url)
-
-    def _channel(self, db: Connection) -> ChannelCursor:
-        channel = ChannelCursor.get(db, digest(self._url))
-        assert channel
-        return channel
+        self._holder = f"{server}:{number}"  # a URL that is listed twice has two loops on this server
 
     async def step(self) -> float | None:
         claimed = await self._journal.write(self._claim)
         if not isinstance(claimed, tuple):
             return claimed
-        message, up_to = claimed
+        channel, message, last_event = claimed
         problem = await notifier.deliver(self._url, message)
-        await self._journal.write(lambda tx: self._failed(tx, problem) if problem else self._sent(tx, up_to))
+        await self._journal.write(lambda tx: self._record(tx, channel, last_event, problem))
         return 0
 
-    def _claim(self, tx: Tx) -> tuple[Message, int] | float | None:
-        """The next message and its last event; else the seconds to wait, or None if there is nothing."""
-        channel = self._channel(tx.db)
-        if channel.not_before > tx.now:
-            return channel.not_before - tx.now
+    def _claim(self, tx: Tx) -> tuple[ChannelCursor, Message, int] | float | None:
+        """The claim, the next message and its last event. Otherwise the seconds to wait, if known."""
+        channel = ChannelCursor.get(tx.db, digest(self._url))
+        assert channel
+        if channel.due_at > tx.now:
+            return channel.due_at - tx.now
         backlog = read_events(tx.db, SYSTEM, channel.cursor, MAX_BACKLOG, events.c.kind.in_(self._kinds))
         if not backlog:
             channel.cursor = max(channel.cursor, last_event_id(tx.db))
             channel.save(tx.db)
             return None
-        channel.not_before = tx.now + CLAIM
-        channel.save(tx.db)
+        if not claims.take(tx, [channel], self._holder):
+            return None
         if news := list(takewhile(lambda event: event.kind != REPORT, backlog)):
-            return _about_alerts(tx.db, news), news[-1].id
-        return Message(backlog[0].data["title"], backlog[0].data["text"], "info"), backlog[0].id
+            return channel, _about_alerts(tx.db, news), news[-1].id
+        return channel, Message(backlog[0].data["title"], backlog[0].data["text"], "info"), backlog[0].id
 
-    def _sent(self, tx: Tx, up_to: int) -> None:
-        channel = self._channel(tx.db)
-        channel.cursor, channel.sent_at = max(channel.cursor, up_to), tx.now
-        channel.not_before, channel.failures, channel.error = 0, 0, None
-        channel.save(tx.db)
-        resolve_alert(tx, "channel_failing", channel.digest)
-
-    def _failed(self, tx: Tx, problem: str) -> None:
-        channel = self._channel(tx.db)
-        channel.failures, channel.error = channel.failures + 1, problem
-        channel.not_before = tx.now + backoff(channel.failures, 5, 10 * MINUTE)
-        channel.save(tx.db)
+    def _record(self, tx: Tx, claimed: ChannelCursor, last_event: int, problem: str | None) -> None:
+        if (channel := claimed.still_held(tx)) is None:
+            return
+        channel.error = problem
+        if not problem:
+            channel.cursor, channel.sent_at, channel.failures = max(channel.cursor, last_event), tx.now, 0
+            channel.release(tx, 0)
+            resolve_alert(tx, "channel_failing", channel.digest)
+            return
+        channel.retry_later(tx, 5, 10 * MINUTE)
         if channel.failures >= FAILURES_TO_ALERT:
-            said = f"Notifications to {self._name} keep failing: {problem}\n"
-            said += "They are kept and tried again. Look at `urls` under [notify]."
-            raise_alert(tx, Alert("channel_failing", channel.digest, said))
+            text = f"Notifications to {self._name} keep failing: {problem}\n"
+            text += "They are kept and retried. Check `urls` under [notify]."
+            raise_alert(tx, Alert("channel_failing", channel.digest, text))
 
 
 def _about_alerts(db: Connection, news: list[Event]) -> Message:

@@ -1,19 +1,22 @@
+"""Routes under /api/schedules."""
+
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter
-from sqlalchemy import select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
 from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.schedules import schedules as table
 from tilldawn.journal import Tx
 from tilldawn.triggers.schedules import commands
 from tilldawn.triggers.schedules.records import NewSchedule, OccurrenceResult, RecurringShift, Schedule
+from tilldawn.triggers.trigger import TriggerState
 
 
 class ScheduleView(Model):
+    """A schedule with its next time and its last result."""
+
     id: int
     name: str
     project: str | None
@@ -23,7 +26,7 @@ class ScheduleView(Model):
     paused: bool
     next_at: Time | None
     not_before: Time | None
-    """When a time that has come is tried again."""
+    """When a due time is retried."""
     template: dict[str, Any] | None
     """The fields of the cards that it makes."""
     shift: RecurringShift | None
@@ -37,7 +40,7 @@ class ScheduleView(Model):
     @classmethod
     def of(cls, schedule: Schedule) -> "ScheduleView":
         stored = {name: value for name, value in vars(schedule).items() if name in cls.model_fields}
-        return cls(**stored, in_words=schedule.times.in_words(), paused=schedule.next_at is None)
+        return cls(**stored, in_words=schedule.times.in_words(), paused=schedule.state == TriggerState.PAUSED)
 
 
 def routes(core: Core) -> APIRouter:
@@ -50,15 +53,14 @@ def routes(core: Core) -> APIRouter:
     @router.post("")
     async def add_schedule(principal: Caller, body: NewSchedule) -> ScheduleView:
         schedule = await commands.prepare(core.validator, principal, body, core.clock.now())
-        return await change(principal, lambda tx: commands.add(tx, schedule, body.name))
+        return await change(principal, lambda tx: commands.add(tx, schedule, name_was_given=bool(body.name)))
 
     @router.get("")
     async def list_schedules(
         principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[ScheduleView]:
-        query = select(table).where(table.c.id > after, principal.filter(table.c.project))
-        query = query.order_by(table.c.id).limit(limit + 1)
-        return page(await journal.read(lambda db: [*map(ScheduleView.of, Schedule.fetch(db, query))]), limit)
+        found = await journal.read(lambda db: Schedule.visible(db, principal, after, limit + 1))
+        return page([ScheduleView.of(schedule) for schedule in found], limit)
 
     @router.get("/{schedule_id}")
     async def get_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:

@@ -1,8 +1,10 @@
+"""Routes under /api/watches."""
+
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from tilldawn.api.common import (
     DEFAULT_LIMIT,
@@ -18,19 +20,22 @@ from tilldawn.api.common import (
 )
 from tilldawn.core.fields import Model, Name
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.watches import polls, watches
+from tilldawn.db.tables.watches import watches
 from tilldawn.journal import Tx
+from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches import lifecycle, views
 from tilldawn.triggers.watches.check import WatchChecker
 from tilldawn.triggers.watches.failure import PollFailure
 from tilldawn.triggers.watches.metrics import WatchFigures, watch_figures
 from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.triggers.watches.poller import Poller
-from tilldawn.triggers.watches.records import PollStatus, Watch, WatchState
+from tilldawn.triggers.watches.records import PollStatus, Watch
 from tilldawn.triggers.watches.views import PollDiff, PollView, PreviewView, WatchView, watch_views
 
 
 class MadeDue(Model):
+    """How many watches a request to poll them all has made due."""
+
     watches: int
     """Not counting those that were due already."""
 
@@ -58,20 +63,19 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
     @router.get("")
     async def list_watches(
         principal: Caller,
-        state: Annotated[list[WatchState] | None, Query(max_length=len(WatchState))] = None,
+        state: Annotated[list[TriggerState] | None, Query(max_length=len(TriggerState))] = None,
         project: Name | None = None,
         name: Name | None = None,
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[WatchView]:
-        query = select(watches).where(watches.c.id > after, principal.filter(watches.c.project))
-        query = query.where(watches.c.state.in_(state)) if state else query
-        for column, wanted in ((watches.c.project, project), (watches.c.name, name)):
-            query = query.where(column == wanted) if wanted else query
-        query = query.order_by(watches.c.id).limit(limit + 1)
-        return page(
-            await journal.read(lambda db: watch_views(db, clock.now(), Watch.fetch(db, query))), limit
-        )
+        where = [watches.c[key] == value for key, value in (("project", project), ("name", name)) if value]
+        where += [watches.c.state.in_(state)] if state else []
+
+        def read(db: Connection) -> list[WatchView]:
+            return watch_views(db, clock.now(), Watch.visible(db, principal, after, limit + 1, *where))
+
+        return page(await journal.read(read), limit)
 
     @router.get("/metrics")
     async def get_watch_figures(principal: Caller) -> WatchFigures:
@@ -100,9 +104,7 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
     @router.patch("/{watch_id}")
     async def edit_watch(principal: Caller, watch_id: PathId, body: WatchEdit) -> WatchView:
         seen = await journal.read(lambda db: Watch.find(db, principal, watch_id))
-        [draft] = await checker.draft(
-            seen.principal if principal.is_owner else principal, [lifecycle.edited(seen, body)]
-        )
+        draft = await checker.draft_edit(principal, seen, body)
         return await change(principal, lambda tx: lifecycle.edit(tx, seen, draft, body))
 
     @router.post("/{watch_id}/pause")
@@ -126,18 +128,13 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
         principal: Caller,
         watch_id: PathId,
         status: Annotated[list[PollStatus] | None, Query(max_length=len(PollStatus))] = None,
-        order: Literal["oldest", "newest"] = "oldest",
+        order: views.PollOrder = "oldest",
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[PollView]:
-        number = polls.c.id
-        by, beyond = (number.asc(), number > after) if order == "oldest" else (number.desc(), number < after)
-        where = [polls.c.watch == watch_id, *([beyond] if after else [])]
-        where += [polls.c.status.in_(status)] if status else []
-
         def read(db: Connection) -> list[PollView]:
-            Watch.find(db, principal, watch_id)
-            return views.poll_views(db, by, limit + 1, *where)
+            watch = Watch.find(db, principal, watch_id)
+            return views.poll_views(db, watch, status or [], order, after, limit + 1)
 
         return page(await journal.read(read), limit)
 

@@ -1,3 +1,5 @@
+"""The table of alerts. `journal/alerts.py` says what the columns mean."""
+
 from sqlalchemy import JSON, Column, Double, Index, Table, Text, text
 
 from tilldawn.db.tables import metadata, required, serial

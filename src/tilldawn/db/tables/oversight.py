@@ -1,14 +1,15 @@
+"""The tables of notification channels, server uptime, scheduled reports and event totals."""
+
 from sqlalchemy import BigInteger, Column, Double, Integer, Table, Text
 
-from tilldawn.db.tables import metadata, required
+from tilldawn.db.tables import claim_columns, metadata, required
 
 channels = Table(
     "channels",
     metadata,
     Column("digest", Text, primary_key=True),
     required("cursor", BigInteger),
-    required("not_before", Double),
-    required("failures", Integer),
+    *claim_columns(),
     Column("error", Text),
     Column("sent_at", Double),
 )
@@ -27,7 +28,7 @@ bookmarks = Table(
     required("at", Double),
 )
 
-# These two hold what events that are past their retention added up to.
+# These two keep the totals of events that retention has deleted.
 tallies = Table(
     "tallies",
     metadata,

@@ -1,10 +1,9 @@
-"""The watches' tables. `watches/records.py` says what the columns mean."""
+"""The tables of watches. `triggers/watches/records.py` says what the columns mean."""
 
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
-    CheckConstraint,
     Column,
     Double,
     Index,
@@ -16,20 +15,14 @@ from sqlalchemy import (
 )
 
 from tilldawn.db.tables import metadata, reference, required, serial
+from tilldawn.db.tables.triggers import trigger_columns
 
 _NOT_ENDED = text("state <> 'ended'")
 
 watches = Table(
     "watches",
     metadata,
-    serial(),
-    required("project", Text),
-    required("name", Text),
-    required("state", Text),
-    required("limited", Boolean),
-    required("created_at", Double),
-    required("created_by", Text),
-    Column("token_digest", Text),
+    *trigger_columns(),
     Column("ended_at", Double),
     required("url", Text),
     required("host", Text),
@@ -40,11 +33,10 @@ watches = Table(
     Column("require", Text),
     required("follow_up", Boolean),
     required("due_at", Double),
-    Column("claim", Text),
-    required("claimed_until", Double),
+    Column("holder", Text),
+    required("held_until", Double),
     Column("polled_at", Double),
     Column("status", Text),
-    required("failures", Integer),
     Column("digest", Text),
     Column("validated_url", Text),
     Column("etag", Text),
@@ -53,10 +45,8 @@ watches = Table(
     required("not_modified", Integer),
     Column("reported_at", Double),
     required("reports_that_day", Integer),
-    Column("last_card", BigInteger),
     required("ignore", JSON),
     required("headers", JSON),
-    required("card", JSON),
     Index(None, "state", "due_at", "host"),
     Index(
         "watches_one_name",
@@ -66,7 +56,6 @@ watches = Table(
         sqlite_where=_NOT_ENDED,
         postgresql_where=_NOT_ENDED,
     ),
-    CheckConstraint("state IN ('active', 'paused', 'ended')", name="known_state"),
     sqlite_autoincrement=True,
 )
 
@@ -93,8 +82,8 @@ polls = Table(
     sqlite_autoincrement=True,
 )
 
-resting_hosts = Table(
-    "resting_hosts",
+host_delays = Table(
+    "host_delays",
     metadata,
     Column("host", Text, primary_key=True),
     required("until", Double, index=True),

@@ -16,7 +16,7 @@ from tilldawn.monitoring.keep_awake import KeepAwake, inhibitor
 from tilldawn.monitoring.metrics import Metrics
 from tilldawn.monitoring.retention import Retention
 from tilldawn.monitoring.uptime import PULSE_EVERY, UptimeMonitor
-from tilldawn.notifications import outbox, scheduled_reports
+from tilldawn.notifications import notifier, outbox, scheduled_reports
 from tilldawn.notifications.heartbeat import Pinger
 from tilldawn.reports.report import Reporter
 from tilldawn.reports.summary import summary
@@ -44,10 +44,8 @@ async def install(server: Assembly) -> None:
 
 async def _keep_a_lookout(server: Assembly, uptime: UptimeMonitor) -> None:
     core, journal = server.core, server.core.journal
-    loop_alerts, evaluator = (
-        LoopAlerts(journal, core.loops, server.name),
-        AlertEvaluator(journal, core.settings),
-    )
+    loop_alerts = LoopAlerts(journal, core.loops, server.name)
+    evaluator = AlertEvaluator(journal, core.settings, core.loops.waker("alerts"))
 
     async def pulse() -> float | None:
         await uptime.step()
@@ -64,7 +62,7 @@ async def _keep_a_lookout(server: Assembly, uptime: UptimeMonitor) -> None:
     await uptime.pulse()
     server.stack.push_async_callback(leave)
     core.loops.add("pulse", pulse, every=PULSE_EVERY)
-    evaluator.wake = core.loops.add("alerts", look, every=MINUTE).wake
+    core.loops.add("alerts", look, every=MINUTE)
     server.on_commit(evaluator.on_commit)
 
 
@@ -91,16 +89,11 @@ async def _notify(server: Assembly, reporter: Reporter) -> None:
         kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
         # A loop each, so that a channel that hangs delays no other.
         for number, url in enumerate(settings.urls, 1):
-            add(
-                f"notify_{number}",
-                outbox.Outbox(journal, number, url, kinds).step,
-                *kinds,
-                timeout=outbox.CLAIM,
-            )
+            sender = outbox.Outbox(journal, server.name, number, url, kinds)
+            add(f"notify_{number}", sender.step, *kinds, timeout=2 * notifier.TIMEOUT)
         if settings.urls:
-            add(
-                "reports", scheduled_reports.ScheduledReports(journal, reporter, settings).step, "shift.ended"
-            )
+            reports = scheduled_reports.ScheduledReports(journal, reporter, settings)
+            add("reports", reports.step, "shift.ended")
         if settings.heartbeat_url:
             add("heartbeat", Pinger(journal, core.loops, settings.heartbeat_url, server.name).step)
         applied = settings

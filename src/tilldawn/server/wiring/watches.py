@@ -18,10 +18,10 @@ async def install(server: Assembly) -> None:
     core, settings = server.core, server.core.settings.watches
     checker = WatchChecker(core.journal, core.validator, settings)
     server.stack.push_async_callback(checker.close)
-    poller = Poller(core.journal, checker, settings, server.name)
+    poller = Poller(core.journal, checker, settings, server.name, core.loops.waker("watches"))
     await poller.open()
     server.stack.push_async_callback(poller.close)
-    poller.wake_loop = core.loops.add("watches", poller.step, MINUTE, settings.pass_budget + 30).wake
+    core.loops.add("watches", poller.step, MINUTE, settings.pass_budget + 30)
 
     async def forget_old_polls() -> float | None:
         return 1 if await core.journal.write(lambda tx: prune(tx, settings.retention)) else None

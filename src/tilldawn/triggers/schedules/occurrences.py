@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 
-from tilldawn.board.cards import editing
 from tilldawn.board.cards.validation import ValidatedCard
 from tilldawn.board.records import Card
 from tilldawn.board.shifts import shifts
 from tilldawn.board.states import CLOSED, DELIVERED
 from tilldawn.core.clock import HOUR, MINUTE, backoff, format_duration
 from tilldawn.journal import Tx
-from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
-from tilldawn.triggers.schedules.commands import ALERT, require_rights
 from tilldawn.triggers.schedules.cron import MAX_COUNTED
 from tilldawn.triggers.schedules.records import OccurrenceResult, RecurringShift, Schedule
 
@@ -20,11 +17,11 @@ WRAP_UP_WAIT = 5.0
 
 @dataclass(frozen=True)
 class Occurrence:
-    """The latest scheduled time that has come. It stands for all that were missed before it."""
+    """The latest scheduled time that is due. It also covers all earlier times that were missed."""
 
     at: float
     missed: int
-    """With this one, if it is late."""
+    """How many times were missed, including this one if it is late."""
     note: str
 
     @classmethod
@@ -41,74 +38,63 @@ class Occurrence:
         return cls(at, missed, f"{count} missed times since {times.show(first)}")
 
 
-def make_card(tx: Tx, schedule: Schedule, prepared: ValidatedCard) -> None:
-    require_rights(tx.db, schedule)
-    turn = Occurrence.of(schedule, tx.now)
+def create_card(tx: Tx, schedule: Schedule, validated: ValidatedCard) -> None:
+    schedule.require_valid_token(tx.db)
     last = Card.get(tx.db, schedule.last_card) if schedule.last_card else None
-    # A tripped card counts, or each new card would be a way around the breaker.
+    # A tripped card counts as unfinished. Otherwise each new card would bypass the circuit breaker.
     if last and (last.run or last.state not in CLOSED | DELIVERED):
         state = "stopping" if last.state in CLOSED else last.state
-        _conclude(
-            tx, schedule, turn, OccurrenceResult.SKIPPED, f"Skipped, since card {last.id} is still {state}"
-        )
-        return
-    schedule.last_card = editing.add(tx, prepared).id
-    _made(tx, schedule, turn, f"Made card {schedule.last_card}")
+        _finish(tx, schedule, OccurrenceResult.SKIPPED, f"Skipped, since card {last.id} is still {state}")
+    else:
+        _finish(tx, schedule, OccurrenceResult.MADE, f"Made card {schedule.create_card(tx, validated).id}")
 
 
 def start_shift(tx: Tx, schedule: Schedule) -> None:
-    require_rights(tx.db, schedule)
-    turn, wanted = Occurrence.of(schedule, tx.now), RecurringShift.model_validate(schedule.shift)
-    deadline = wanted.deadline(turn.at, schedule.times.zone)
+    schedule.require_valid_token(tx.db)
+    start, wanted = Occurrence.of(schedule, tx.now).at, RecurringShift.model_validate(schedule.shift)
+    deadline = wanted.deadline(start, schedule.times.zone)
     shifts.tend(tx)
     current = shifts.current_shift(tx.db)
     if deadline <= tx.now:
-        detail = f"Missed the shift from {schedule.times.show(turn.at)} to {schedule.times.show(deadline)}"
-        _conclude(tx, schedule, turn, OccurrenceResult.MISSED, detail)
+        detail = f"Missed the shift from {schedule.times.show(start)} to {schedule.times.show(deadline)}"
+        _finish(tx, schedule, OccurrenceResult.MISSED, detail)
     elif current is None:
         shift = shifts.start(tx, deadline, wanted.budget_usd, wanted.budget_tokens)
-        _made(tx, schedule, turn, f"Started shift {shift.id}")
+        _finish(tx, schedule, OccurrenceResult.MADE, f"Started shift {shift.id}")
     elif current.is_open(tx.now):
-        _conclude(
-            tx, schedule, turn, OccurrenceResult.SKIPPED, f"Skipped, since shift {current.id} is still open"
-        )
+        _finish(tx, schedule, OccurrenceResult.SKIPPED, f"Skipped, since shift {current.id} is still open")
     else:
         schedule.not_before = tx.now + WRAP_UP_WAIT
         schedule.save(tx.db)
 
 
 def fail(tx: Tx, schedule: Schedule, problem: str) -> None:
-    """The time stays due, so that it is made up once the cause is mended."""
-    schedule.failures += 1
-    schedule.not_before = tx.now + backoff(schedule.failures, MINUTE, HOUR)
-    if schedule.failures == 1:
+    """The time stays due, so it is made up once the cause is fixed."""
+    if not schedule.failures:
         _record(tx, schedule, Occurrence.of(schedule, tx.now), OccurrenceResult.FAILED, problem)
-    schedule.last_detail = problem
-    schedule.save(tx.db)
     message = (
         f"Schedule {schedule.id} ({schedule.name}) cannot make its {'shift' if schedule.shift else 'card'}: "
-        f"{problem}\nIt tries again at least every {format_duration(HOUR)}, "
-        f"until `tilldawn schedule pause {schedule.id}`."
+        f"{problem}\nIt retries at least every {format_duration(HOUR)}. "
+        f"To stop that, run `tilldawn schedule pause {schedule.id}`."
     )
-    raise_alert(tx, Alert(ALERT, str(schedule.id), message, schedule.project))
-
-
-def _made(tx: Tx, schedule: Schedule, turn: Occurrence, detail: str) -> None:
-    if turn.missed:
-        _conclude(tx, schedule, turn, OccurrenceResult.MADE_UP, f"{detail}, making up for {turn.note}")
-    else:
-        _conclude(tx, schedule, turn, OccurrenceResult.MADE, detail)
-
-
-def _conclude(tx: Tx, schedule: Schedule, turn: Occurrence, result: OccurrenceResult, detail: str) -> None:
-    _record(tx, schedule, turn, result, f"{detail}.")
-    schedule.next_at, schedule.not_before, schedule.failures = schedule.times.first_after(tx.now), None, 0
+    schedule.count_failure(tx, message)
+    schedule.last_detail, schedule.not_before = problem, tx.now + backoff(schedule.failures, MINUTE, HOUR)
     schedule.save(tx.db)
-    resolve_alert(tx, ALERT, str(schedule.id))
 
 
-def _record(tx: Tx, schedule: Schedule, turn: Occurrence, result: OccurrenceResult, detail: str) -> None:
+def _finish(tx: Tx, schedule: Schedule, result: OccurrenceResult, detail: str) -> None:
+    """Records the result, and moves on to the next scheduled time."""
+    due = Occurrence.of(schedule, tx.now)
+    if result is OccurrenceResult.MADE and due.missed:
+        result, detail = OccurrenceResult.MADE_UP, f"{detail}, making up for {due.note}"
+    _record(tx, schedule, due, result, f"{detail}.")
+    schedule.next_at, schedule.not_before = schedule.times.first_after(tx.now), None
+    schedule.clear_failures(tx)
+    schedule.save(tx.db)
+
+
+def _record(tx: Tx, schedule: Schedule, due: Occurrence, result: OccurrenceResult, detail: str) -> None:
     schedule.last_at, schedule.last_result, schedule.last_detail = tx.now, result, detail
     card = None if result is OccurrenceResult.FAILED else schedule.last_card
-    data = {"schedule": schedule.id, "due": turn.at, "missed": turn.missed, "message": detail}
+    data = {"schedule": schedule.id, "due": due.at, "missed": due.missed, "message": detail}
     tx.emit(f"schedule.{result}", schedule.project, card, **data)

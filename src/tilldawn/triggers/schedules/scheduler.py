@@ -1,4 +1,7 @@
-"""The loop that gives each schedule its turn."""
+"""The loop that fires due schedules.
+
+It needs no claim: an occurrence takes effect in one write, which first checks that the row is unchanged.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +13,6 @@ from tilldawn.core.errors import UserError
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.git.process import GitError
 from tilldawn.journal import Journal, Tx
-from tilldawn.options.models import NewCard
 from tilldawn.triggers.schedules import occurrences
 from tilldawn.triggers.schedules.records import Schedule
 
@@ -26,11 +28,13 @@ _SOONEST = select(func.min(_DUE_AT))
 
 
 class Scheduler:
+    """Creates the card, or starts the shift, of each schedule that is due."""
+
     def __init__(self, journal: Journal, validator: CardValidator) -> None:
         self._journal, self._validator = journal, validator
 
     async def step(self) -> float | None:
-        """One turn for each pass, so that the heartbeat goes on while many are due."""
+        """Fires one schedule per pass, so that the heartbeat continues while many are due."""
         soonest: float | None = await self._journal.read(lambda db: db.scalar(_SOONEST))
         now = self._journal.clock.now()
         if soonest is None:
@@ -39,22 +43,21 @@ class Scheduler:
             return soonest - now
         for schedule in await self._journal.read(lambda db: Schedule.fetch(db, _FIRST, {"now": now})):
             try:
-                await self._take_turn(schedule)
+                await self._fire(schedule)
             except (UserError, GitError) as error:
                 await self._write(schedule, partial(occurrences.fail, problem=str(error)))
         return 0
 
-    async def _take_turn(self, schedule: Schedule) -> None:
+    async def _fire(self, schedule: Schedule) -> None:
         if schedule.shift:
             await self._write(schedule, occurrences.start_shift)
         else:
-            card = NewCard.model_validate(schedule.template)
-            (prepared,) = await self._validator.prepare(schedule.principal, [card])
-            await self._write(schedule, partial(occurrences.make_card, prepared=prepared))
+            validated = await schedule.validate_card(self._validator)
+            await self._write(schedule, partial(occurrences.create_card, validated=validated))
 
     async def _write(self, seen: Schedule, job: Callable[[Tx, Schedule], None]) -> None:
         def unless_changed(tx: Tx) -> None:
-            # Another server may have taken this turn, or a person may have paused it.
+            # Another server may have fired it, or a person may have paused it.
             if (schedule := Schedule.get(tx.db, seen.id)) and schedule == seen:
                 job(tx, schedule)
 

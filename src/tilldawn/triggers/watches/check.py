@@ -4,23 +4,20 @@ import asyncio
 import hashlib
 import importlib
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import bindparam, select
 
 from tilldawn.board.cards.validation import CardValidator
 from tilldawn.config.watches import WatchesSettings
-from tilldawn.core.errors import Invalid, UserError
+from tilldawn.core.errors import Conflict, Invalid, UserError
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.watches import baselines
 from tilldawn.journal import Journal
-from tilldawn.options.models import NewCard
-from tilldawn.triggers.ownership import is_revoked
 from tilldawn.triggers.watches import lifecycle, rules
 from tilldawn.triggers.watches.failure import PollFailure, Reason
-from tilldawn.triggers.watches.options import NewWatch, Target
+from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.triggers.watches.parsing.content import Preview, Selector
 from tilldawn.triggers.watches.parsing.pool import Parsers
 from tilldawn.triggers.watches.polls import PollResult
@@ -65,9 +62,15 @@ class WatchChecker:
         ]
         prepared = await self._validator.prepare(principal, wanted)
         return [
-            lifecycle.drafted(asked, made.card.project, host, limited=not principal.is_owner)
+            lifecycle.build(asked, made.card.project, host, limited=not principal.is_owner)
             for asked, made, host in zip(requests, prepared, hosts, strict=True)
         ]
+
+    async def draft_edit(self, principal: Principal, watch: Watch, edit: WatchEdit) -> Watch:
+        """The edit is checked against the watch's own limits, even if the owner makes it."""
+        rights = watch.principal if principal.is_owner else principal
+        [draft] = await self.draft(rights, [lifecycle.with_changes(watch, edit)])
+        return draft
 
     async def preview(self, target: Target) -> Preview:
         """Fetches twice, as a watch would, and keeps nothing."""
@@ -96,7 +99,10 @@ class WatchChecker:
     async def _look(self, watch: Watch) -> PollResult:
         clock, fetcher = self._journal.clock, await self.fetcher()
         if watch.token_digest:
-            await self._journal.read(lambda db: _require_rights(db, watch))
+            try:
+                await self._journal.read(watch.require_valid_token)
+            except Conflict as revoked:
+                raise PollFailure(Reason.UNKNOWN, revoked.detail) from None
         answer = await fetcher.fetch(watch, rules.trusted_validators(watch, clock.now()))
         if answer is None:
             return PollResult(watch, PollStatus.UNCHANGED)
@@ -118,17 +124,19 @@ class WatchChecker:
         # The claim keeps other polls out, so the limits can only loosen before this one commits.
         if delay := rules.delay(watch, self._settings, clock.now()):
             return PollResult(watch, delay.status, change=change, delay=delay)
-        [card] = await self._validator.prepare(watch.principal, [NewCard.model_validate(watch.card)])
+        card = await watch.validate_card(self._validator)
         return PollResult(watch, PollStatus.CHANGED, accepted, reading.baseline, change, card=card)
 
     async def _vet(self, targets: Sequence[Target]) -> list[str]:
         """Returns their hosts."""
         fetcher = await self.fetcher()
-        with _as_refusal():
+        try:
             hosts = [fetcher.vetted_host(target.url) for target in targets]
             for selector in {target.selector for target in targets} - {Selector()}:
-                if flaw := await self._parsers.flaw(selector):
-                    raise Invalid("bad_expression", flaw)
+                if error := await self._parsers.flaw(selector):
+                    raise Invalid("bad_expression", error)
+        except PollFailure as failure:
+            raise Invalid(failure.reason, failure.detail) from None
         return hosts
 
 
@@ -136,17 +144,3 @@ def unreported(watch: Watch, refusal: UserError) -> PollResult:
     """The baseline stays, so the change is reported once the cause is mended."""
     said = f"The change could not be made into a card: {refusal.detail}"
     return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, said))
-
-
-def _require_rights(db: Connection, watch: Watch) -> None:
-    if is_revoked(db, watch.token_digest):
-        said = "The token that made or last edited it is revoked. Edit it to take it over, or end it."
-        raise PollFailure(Reason.UNKNOWN, said)
-
-
-@contextmanager
-def _as_refusal() -> Iterator[None]:
-    try:
-        yield
-    except PollFailure as failure:
-        raise Invalid(failure.reason, failure.detail) from None

@@ -30,7 +30,7 @@ def deliver(tx: Tx, watch: Watch, change: Change, prepared: ValidatedCard) -> Ca
         return commands.say(tx, card.id, notice(watch, change, name))
     prepared.card.prompt += "\n\n" + notice(watch, change, "change.diff")
     prepared.attachments = {"change.diff": change.diff + "\n"}
-    return editing.add(tx, prepared)
+    return watch.create_card(tx, prepared)
 
 
 def notice(watch: Watch, change: Change, file: str) -> str:

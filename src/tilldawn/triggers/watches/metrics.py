@@ -11,8 +11,9 @@ from tilldawn.core.clock import DAY
 from tilldawn.core.fields import Model
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.watches import polls, watches
+from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches.failure import Reason
-from tilldawn.triggers.watches.records import PollStatus, WatchState
+from tilldawn.triggers.watches.records import PollStatus
 
 _CHANGES = (PollStatus.CHANGED, PollStatus.COOLDOWN, PollStatus.CAPPED, PollStatus.UNMATCHED)
 
@@ -30,7 +31,7 @@ class SettingsInForce(Model):
 
 
 class WatchFigures(Model):
-    watches: dict[WatchState, int]
+    watches: dict[TriggerState, int]
     failing: int
     """Active watches whose last poll failed."""
     due: int
@@ -47,7 +48,7 @@ class WatchFigures(Model):
 def watch_figures(
     db: Connection, principal: Principal, settings: WatchesSettings, now: float
 ) -> WatchFigures:
-    theirs, active = principal.filter(watches.c.project), watches.c.state == WatchState.ACTIVE
+    theirs, active = principal.filter(watches.c.project), watches.c.state == TriggerState.ACTIVE
     states = db.execute(select(watches.c.state, func.count()).where(theirs).group_by(watches.c.state))
     overdue = select(func.count(), func.min(watches.c.due_at)).where(theirs, active, watches.c.due_at <= now)
     due, oldest = db.execute(overdue).one()
@@ -59,7 +60,7 @@ def watch_figures(
         statuses[status] += count
         reasons[reason] += count
     return WatchFigures(
-        watches=dict.fromkeys(WatchState, 0) | {WatchState(state): count for state, count in states},
+        watches=dict.fromkeys(TriggerState, 0) | {TriggerState(state): count for state, count in states},
         failing=db.scalar(select(func.count()).where(theirs, active, watches.c.failures > 0)) or 0,
         due=due,
         longest_overdue=0 if oldest is None else now - oldest,

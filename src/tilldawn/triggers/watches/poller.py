@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from tilldawn.background.loops import Wake
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.core.errors import Unavailable, UserError
 from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.journal import Journal, Tx
-from tilldawn.triggers.watches import claims, polls, views
+from tilldawn.triggers.watches import due, polls, views
 from tilldawn.triggers.watches.check import WatchChecker, unreported
 from tilldawn.triggers.watches.polls import PollResult
 from tilldawn.triggers.watches.records import Watch
@@ -28,16 +29,15 @@ CLAIM_RETRY = 0.1
 
 class Poller:
     def __init__(
-        self, journal: Journal, checker: WatchChecker, settings: WatchesSettings, server: str
+        self, journal: Journal, checker: WatchChecker, settings: WatchesSettings, server: str, wake: Wake
     ) -> None:
         self._journal, self._checker, self._settings, self._server = journal, checker, settings, server
-        self._clock = journal.clock
+        self._clock, self._wake_loop = journal.clock, wake
         self._under_way: set[asyncio.Task[PollResult]] = set()
         self._stirred = asyncio.Event()
-        self.wake_loop: Callable[[], None] = lambda: None
 
     async def open(self) -> None:
-        await self._write(lambda tx: claims.release_all(tx, self._server))
+        await self._write(lambda tx: due.release_all(tx, self._server))
 
     async def close(self) -> None:
         for task in self._under_way:
@@ -47,7 +47,7 @@ class Poller:
     def wake(self) -> None:
         """A watch may have become due."""
         self._stirred.set()
-        self.wake_loop()
+        self._wake_loop()
 
     async def step(self) -> float | None:
         """One pass. When its budget is spent, polls under way go on and the rest stay due, for the next."""
@@ -69,7 +69,7 @@ class Poller:
         """After any poll under way, here or on another server, and however long its host is resting."""
         gap = self._settings.host_gap
         while True:
-            watch = await self._write(lambda tx: claims.claim_now(tx, self._server, watch_id, gap), principal)
+            watch = await self._write(lambda tx: due.claim_one(tx, self._server, watch_id, gap), principal)
             if watch is None:
                 await asyncio.sleep(CLAIM_RETRY)
             elif poll := await self._poll(watch):
@@ -89,12 +89,12 @@ class Poller:
         """Returns the seconds until more can start, or None if that takes some other event."""
         while (room := await self._room()) > 0:
             now = self._clock.now()
-            chance = await self._journal.read(lambda db: claims.next_chance(db, now))  # noqa: B023
+            chance = await self._journal.read(lambda db: due.next_time(db, now))  # noqa: B023
             if chance is None or chance > now:
                 return chance and chance - now
             await self._checker.fetcher()  # first, or its import would eat into the hosts' gaps
             gap = self._settings.host_gap
-            for watch in await self._write(lambda tx: claims.claim_due(tx, self._server, room, gap)):  # noqa: B023
+            for watch in await self._write(lambda tx: due.claim_batch(tx, self._server, room, gap)):  # noqa: B023
                 task = asyncio.create_task(self._checker.look(watch))
                 task.add_done_callback(lambda _: self._stirred.set())
                 self._under_way.add(task)

@@ -11,20 +11,19 @@ from tilldawn.board.cards.validation import ValidatedCard
 from tilldawn.core.clock import local_time
 from tilldawn.db.tables.watches import baselines, polls, watches
 from tilldawn.journal import Tx
-from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
-from tilldawn.triggers.watches import claims, delivery, rules
+from tilldawn.triggers.watches import delivery, due, rules
 from tilldawn.triggers.watches.failure import PollFailure, Throttled
 from tilldawn.triggers.watches.parsing.content import Change
-from tilldawn.triggers.watches.records import FAILING, PollStatus, Validators, Watch
+from tilldawn.triggers.watches.records import PollStatus, Validators, Watch
 
 MAX_KEPT_DIFF = 250_000
 PRUNED_AT_ONCE = 5000
 
 # Most polls change nothing else, so a batch of them is written with one statement.
-_EVERY_POLL = ("due_at", "claim", "claimed_until", "polled_at", "status", "failures")
+_EVERY_POLL = ("due_at", "holder", "held_until", "polled_at", "status", "failures")
 _ACCEPTED = ("digest", "validated_url", "etag", "last_modified", "fetched_at", "not_modified")
 _UPDATE = watches.update().where(watches.c.id == bindparam("watch"))
-_NOW_HELD = select(watches.c.id, watches.c.claim, watches.c.due_at).where(
+_NOW_HELD = select(watches.c.id, watches.c.holder, watches.c.due_at).where(
     watches.c.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -47,8 +46,8 @@ class PollResult:
 def record(tx: Tx, looks: Sequence[PollResult]) -> int:
     """Returns how many still had their claim. The looks are left as they are, for a second try."""
     held = {row.id: row for row in tx.db.execute(_NOW_HELD, {"ids": [look.watch.id for look in looks]})}
-    claimed = {(row.id, row.claim) for row in held.values()}
-    looks = [look for look in looks if (look.watch.id, look.watch.claim) in claimed]
+    claimed = {(row.id, row.holder) for row in held.values()}
+    looks = [look for look in looks if (look.watch.id, look.watch.holder) in claimed]
     if not looks:
         return 0
     new_polls, updates = [], []
@@ -82,22 +81,22 @@ def _apply(tx: Tx, watch: Watch, look: PollResult) -> dict[str, Any]:
     reason, detail = look.failure and look.failure.reason, _detail(look)
     if _is_news(watch.status, look.status):
         tx.emit("watch.polled", watch.project, card, watch=watch.id, status=look.status, detail=detail)
-    _count_failures(tx, watch, look.failure)
+    if look.failure:
+        watch.count_failure(tx, _alert_message(watch, look.failure))
+    else:
+        watch.clear_failures(tx)
     if look.accepted:
         watch.digest, known = look.accepted
         watch.validated_url, watch.etag, watch.last_modified = known.url, known.etag, known.last_modified
         watch.fetched_at, watch.not_modified = tx.now, 0
     elif look.status is PollStatus.UNCHANGED:
         watch.not_modified += 1
-    watch.polled_at, watch.status, watch.due_at = (
-        tx.now,
-        look.status,
-        rules.next_due(watch, look.delay, tx.now),
-    )
+    watch.polled_at, watch.status = tx.now, look.status
+    watch.due_at = rules.next_due(watch, look.delay, tx.now)
     if isinstance(look.failure, Throttled):
-        claims.rest(tx, {look.failure.host: look.failure.until})
+        due.delay_hosts(tx, {look.failure.host: look.failure.until})
         watch.due_at = max(watch.due_at, look.failure.until)
-    watch.release()
+    watch.holder, watch.held_until = None, 0  # `release` would save each row separately
     row = {"watch": watch.id, "at": tx.now, "status": look.status, "card": card}
     return row | {"reason": reason, "detail": detail, "diff": _kept_diff(look)}
 
@@ -118,16 +117,11 @@ def _is_news(previous: str | None, status: PollStatus) -> bool:
     return status is PollStatus.CHANGED or status != previous
 
 
-def _count_failures(tx: Tx, watch: Watch, failure: PollFailure | None) -> None:
-    if not failure and watch.failures >= rules.FAILURES_TO_ALERT:
-        resolve_alert(tx, FAILING, str(watch.id))
-    watch.failures = watch.failures + 1 if failure else 0
-    if failure and watch.failures >= rules.FAILURES_TO_ALERT:
-        message = (
-            f"The watch {watch.name} has failed {watch.failures} times in a row ({failure.reason}), "
-            f"so changes go unnoticed. {failure.detail} See `tilldawn watch show {watch.id}`."
-        )
-        raise_alert(tx, Alert(FAILING, str(watch.id), message, watch.project))
+def _alert_message(watch: Watch, failure: PollFailure) -> str:
+    return (
+        f"The watch {watch.name} has failed {watch.failures + 1} times in a row ({failure.reason}), "
+        f"so changes go unnoticed. {failure.detail} See `tilldawn watch show {watch.id}`."
+    )
 
 
 def _detail(look: PollResult) -> str | None:

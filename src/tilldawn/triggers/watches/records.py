@@ -1,29 +1,19 @@
-"""What is remembered about a watch and its polls."""
+"""The stored record of a watch, and the values that a poll works with."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
-from sqlalchemy import Connection
-
-from tilldawn.core.errors import NotFound
-from tilldawn.core.principal import Principal
-from tilldawn.db import Record
+from tilldawn.background.claims import Claimable
 from tilldawn.db.tables.watches import watches
+from tilldawn.triggers.trigger import Trigger
 from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
-
-FAILING = "watch_failing"
-"""The kind of alert."""
-
-
-class WatchState(StrEnum):
-    ACTIVE = "active"
-    PAUSED = "paused"
-    ENDED = "ended"
 
 
 class PollStatus(StrEnum):
+    """The outcome of one poll."""
+
     BASELINE = "baseline"
     UNCHANGED = "unchanged"
     CHANGED = "changed"
@@ -34,6 +24,8 @@ class PollStatus(StrEnum):
 
 
 class FetchTarget(Protocol):
+    """What the fetcher needs to know of a watch or a preview request."""
+
     @property
     def url(self) -> str: ...
     @property
@@ -44,8 +36,10 @@ class FetchTarget(Protocol):
 
 @dataclass(frozen=True)
 class Validators:
+    """HTTP cache validators, for making the next request conditional."""
+
     url: str
-    """Where the redirects led; the others mean nothing anywhere else."""
+    """The URL after redirects. The validators apply only to it."""
     etag: str | None
     last_modified: str | None
 
@@ -55,25 +49,23 @@ class Validators:
 
 
 @dataclass(frozen=True)
-class Answer:
+class FetchedPage:
+    """A complete response with status 200."""
+
     body: ResponseBody
     validators: Validators
 
 
 @dataclass(kw_only=True)
-class Watch(Record):
-    table = watches
+class Watch(Trigger, Claimable):
+    """A trigger that polls a URL and fires when the content changes. Each poll holds a claim on the row."""
 
-    id: int = 0
+    table = watches
+    kind, alert_kind, failures_to_alert = "watch", "watch_failing", 3
+    revoked_message = "The token that made or last edited it is revoked. Edit it to take it over, or end it."
+
     project: str
-    name: str
-    state: str = WatchState.ACTIVE
-    limited: bool
-    """A limited token made or edited it, so its cards get no more than such a token may ask for."""
-    created_at: float = 0
-    created_by: str = ""
-    token_digest: str | None = None
-    """Of the named token that made or last edited it, with which its rights end."""
+    template: dict[str, Any]
     ended_at: float | None = None
 
     url: str
@@ -86,17 +78,10 @@ class Watch(Record):
     ignore: list[str]
     require: str | None
     follow_up: bool
-    card: dict[str, Any]
-    """Only the options that were given, so that the project's defaults apply when a card is made."""
 
     due_at: float = 0
-    claim: str | None = None
-    """Of the poll under way. A poll whose claim is gone is not recorded."""
-    claimed_until: float = 0
     polled_at: float | None = None
     status: str | None = None
-    failures: int = 0
-    """In a row."""
 
     digest: str | None = None
     """Of the last body that was accepted; None until there is a baseline."""
@@ -105,27 +90,17 @@ class Watch(Record):
     last_modified: str | None = None
     fetched_at: float = 0
     not_modified: int = 0
-    """How many 304s were taken on trust since that body came."""
+    """The number of 304 responses since that body was fetched."""
 
     reported_at: float | None = None
     """When a change last made a card or a follow-up."""
     reports_that_day: int = 0
-    last_card: int | None = None
-
-    @classmethod
-    def find(cls, db: Connection, principal: Principal, watch_id: int) -> "Watch":
-        watch = cls.get(db, watch_id)
-        if watch is None or not principal.sees(watch.project):
-            raise NotFound("unknown_watch", f"There is no watch {watch_id}. `tilldawn watch ls` lists them.")
-        return watch
 
     @property
-    def principal(self) -> Principal:
-        return Principal(f"watch {self.name}", frozenset({self.project}) if self.limited else None)
+    def limited(self) -> bool:
+        """Whether a limited token made or edited it. Its cards then have only such a token's rights."""
+        return self.projects is not None
 
     @property
     def selector(self) -> Selector:
         return Selector(self.select, self.links, tuple(self.ignore), self.require)
-
-    def release(self) -> None:
-        self.claim, self.claimed_until = None, 0

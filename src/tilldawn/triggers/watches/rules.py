@@ -6,7 +6,6 @@ from tilldawn.config.watches import WatchesSettings
 from tilldawn.core.clock import DAY, MINUTE
 from tilldawn.triggers.watches.records import PollStatus, Validators, Watch
 
-FAILURES_TO_ALERT = 3
 SECOND_TRY = 5 * MINUTE
 MAX_TRUSTED = 9
 """Some servers answer 304 whatever has changed, so after this many in a row the body is fetched."""
@@ -34,7 +33,7 @@ def delay(watch: Watch, settings: WatchesSettings, now: float) -> Delay | None:
 
 def next_due(watch: Watch, delayed: Delay | None, now: float) -> float:
     """A held change is reported as soon as it may be, and a failure is soon confirmed or cleared."""
-    if 0 < watch.failures < FAILURES_TO_ALERT:
+    if 0 < watch.failures < watch.failures_to_alert:
         return now + min(watch.every, SECOND_TRY)
     return min(now + watch.every, delayed.until) if delayed else now + watch.every
 

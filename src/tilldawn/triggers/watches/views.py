@@ -1,18 +1,20 @@
 """Watches and polls as the API shows them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 
 from tilldawn.core.errors import NotFound
 from tilldawn.core.fields import Model, Time
 from tilldawn.db.tables.watches import polls, watches
+from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches import rules
 from tilldawn.triggers.watches.failure import Reason
 from tilldawn.triggers.watches.parsing.content import Kind, Preview
-from tilldawn.triggers.watches.records import PollStatus, Watch, WatchState
+from tilldawn.triggers.watches.records import PollStatus, Watch
 
+PollOrder = Literal["oldest", "newest"]
 MAX_PREVIEW_TEXT = 250_000
 _POLLS = select(
     *(column for column in polls.c if column.name != "diff"), polls.c.diff.is_not(None).label("has_diff")
@@ -39,7 +41,7 @@ class WatchView(Model):
     id: int
     project: str
     name: str
-    state: WatchState
+    state: TriggerState
     url: str
     every: float
     fetch_timeout: float
@@ -93,11 +95,15 @@ def last_polls(db: Connection, ids: Sequence[int]) -> dict[int, PollView]:
 
 
 def poll_views(
-    db: Connection, order: ColumnElement[Any], limit: int, *where: ColumnElement[bool]
+    db: Connection, watch: Watch, statuses: Sequence[PollStatus], order: PollOrder, after: int, limit: int
 ) -> list[PollView]:
-    return [
-        PollView(**row) for row in db.execute(_POLLS.where(*where).order_by(order).limit(limit)).mappings()
-    ]
+    query = _POLLS.where(polls.c.watch == watch.id).limit(limit)
+    if statuses:
+        query = query.where(polls.c.status.in_(statuses))
+    if after:
+        query = query.where(polls.c.id > after if order == "oldest" else polls.c.id < after)
+    query = query.order_by(polls.c.id if order == "oldest" else polls.c.id.desc())
+    return [PollView(**row) for row in db.execute(query).mappings()]
 
 
 def poll_diff(db: Connection, watch: Watch, poll_id: int) -> PollDiff:
@@ -110,8 +116,10 @@ def poll_diff(db: Connection, watch: Watch, poll_id: int) -> PollDiff:
 def _view(watch: Watch, last_poll: PollView | None, now: float) -> WatchView:
     stored = {name: value for name, value in vars(watch).items() if name in WatchView.model_fields}
     derived = {
+        "card": watch.template,
+        "limited": watch.limited,
         "header_names": sorted(watch.headers),
-        "due_at": watch.due_at if watch.state == WatchState.ACTIVE else None,
+        "due_at": watch.due_at if watch.state == TriggerState.ACTIVE else None,
         "cards_today": rules.reports_today(watch, now),
         "last_poll": last_poll,
     }

@@ -22,7 +22,7 @@ from tilldawn.triggers.watches.failure import PollFailure, Reason, Throttled
 from tilldawn.triggers.watches.fetching.address_guard import AddressGuard, host_of, literal, parse_url
 from tilldawn.triggers.watches.fetching.resolver import GuardedResolver
 from tilldawn.triggers.watches.fetching.responses import read_answer
-from tilldawn.triggers.watches.records import Answer, FetchTarget, Validators
+from tilldawn.triggers.watches.records import FetchedPage, FetchTarget, Validators
 
 MAX_REDIRECTS = 10
 MAX_PAUSE = DAY
@@ -55,7 +55,7 @@ class HttpFetcher:
         since = time.monotonic() - seconds
         return sum(began <= since for began in self._unanswered.values())
 
-    async def fetch(self, source: FetchTarget, known: Validators | None = None) -> Answer | None:
+    async def fetch(self, source: FetchTarget, known: Validators | None = None) -> FetchedPage | None:
         """None if the server says that what is `known` still holds."""
         try:
             async with asyncio.timeout(source.fetch_timeout):
@@ -71,7 +71,7 @@ class HttpFetcher:
         self._guard.check_url(url)
         return url
 
-    async def _follow(self, source: FetchTarget, known: Validators | None) -> Answer | None:
+    async def _follow(self, source: FetchTarget, known: Validators | None) -> FetchedPage | None:
         url, secrets = self._vetted(source.url), source.headers
         for _ in range(MAX_REDIRECTS + 1):
             conditions = known.conditions() if known and known.url == str(url) else {}

@@ -8,21 +8,21 @@ from yarl import URL
 
 from tilldawn.triggers.watches.failure import PollFailure, Reason
 from tilldawn.triggers.watches.parsing.content import ResponseBody
-from tilldawn.triggers.watches.records import Answer, Validators
+from tilldawn.triggers.watches.records import FetchedPage, Validators
 
 MAX_BODY = 10 << 20
 _PACKED = ("gzip", "x-gzip", "deflate")
 _UNASKED = ("br", "zstd", "compress")
 
 
-async def read_answer(url: URL, response: aiohttp.ClientResponse) -> Answer:
+async def read_answer(url: URL, response: aiohttp.ClientResponse) -> FetchedPage:
     data = await _body(response)
     headers = response.headers
     modified = _plain(headers.get("Last-Modified"))
     # A page can change again within the second that it was served in, and keep its date.
     trusted = None if modified == headers.get("Date") else modified
     validators = Validators(str(url), _plain(headers.get("ETag")), trusted)
-    return Answer(ResponseBody(data, headers.get("Content-Type"), validators.url), validators)
+    return FetchedPage(ResponseBody(data, headers.get("Content-Type"), validators.url), validators)
 
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
