@@ -57,7 +57,7 @@ def median(action):
 def fill(url, repo, runs):
     """Each card fails, is cut off or stops early nine times, and then finishes."""
     Database(url).close()
-    dice, count = random.Random(1), runs // RUNS_PER_CARD
+    rng, count = random.Random(1), runs // RUNS_PER_CARD
     since, step = time.time() - 30 * DAY, 29 * DAY / runs
     commits = {"base_commit": repo.git("rev-parse", "HEAD"), "head": repo.commit({"new.txt": "new\n"})}
     with create_engine(url).begin() as db:
@@ -74,26 +74,26 @@ def fill(url, repo, runs):
                     stored_options={},
                     confined=True,
                 )
-                history(rows, card, dice, since + number * RUNS_PER_CARD * step, step)
+                history(rows, card, rng, since + number * RUNS_PER_CARD * step, step)
                 rows[board.cards].append(vars(card) | commits | {"repo": str(repo), "branch": f"b{number}"})
             for table, values in rows.items():
                 db.execute(table.insert(), values)
 
 
-def history(rows, card, dice, at, step):
+def history(rows, card, rng, at, step):
     def emit(kind, **data):
         who = {"actor": "tilldawn", "project": card.project, "card": card.id}
         rows[events].append({"at": at, "kind": kind, "data": data, **who})
 
     for left in reversed(range(RUNS_PER_CARD)):
-        outcome = dice.choice(["error", "transient", "unfinished", "unfinished"]) if left else "finished"
+        outcome = rng.choice(["error", "transient", "unfinished", "unfinished"]) if left else "finished"
         failure, card.state = outcome == "error", "ready" if left else "done"
         run = Run(card=card.id, project=card.project, agent="claude", runner="local", started_at=at)
         vars(run).update(id=card.id * RUNS_PER_CARD - left, ended_at=at + 3 * step, seconds=3 * step)
-        vars(run).update(outcome=outcome, failure=failure, changed=dice.random() < 0.5, agent_started_at=at)
+        vars(run).update(outcome=outcome, failure=failure, changed=rng.random() < 0.5, agent_started_at=at)
         vars(run).update(tokens=50_000, cost_usd=0.25)
         if failure:
-            run.cause, run.error = str(dice.randrange(20)), "Traceback: something broke. " * 8
+            run.cause, run.error = str(rng.randrange(20)), "Traceback: something broke. " * 8
         rows[board.jobs].append(vars(run))
         card.starts, card.failures, card.moved_at = card.starts + 1, card.failures + failure, at
         emit("run.started", run=run.id, runner="local", agent="claude")

@@ -5,7 +5,7 @@ import statistics
 
 from bench import Figure, p95, post_all
 from tests.page.browser import DESKTOP, chromium, go, sign_in
-from tests.page.doorway import Doorway
+from tests.page.proxy import CountingProxy
 from tests.support.repos import Repo
 from tests.support.server import Server
 from tilldawn.git import diff
@@ -102,13 +102,13 @@ def many_workspaces(server, browser, repo, count):
     checkout = Repo.create(repo.path.with_name("checkout"))
     paths = [shutil.copytree(checkout, f"{checkout}-{n}") for n in range(count)]
     post_all(server, "/api/workspaces", [{"path": str(path)} for path in paths])
-    with Doorway(server.url) as door:
+    with CountingProxy(server.url) as proxy:
         page = browser.new_page(viewport=DESKTOP)
-        page.goto(server.api.post("/api/sign-in")["url"].replace(server.url, door.url))
+        page.goto(server.api.post("/api/sign-in")["url"].replace(server.url, proxy.url))
         page.get_by_role("link", name="Workspaces").click()
         page.locator("td").first.wait_for()
         adds = [add_time(page) for _ in range(TRIES)]
-        yield Figure(f"connections with {count} workspaces, most at once", door.most, "", at_most=3)
+        yield Figure(f"connections with {count} workspaces, most at once", proxy.peak, "", at_most=3)
         yield Figure(
             "adding a card beside them, Enter to confirmed, median",
             statistics.median(adds),

@@ -23,7 +23,7 @@ def staged(folder):
     server = Server(folder / "server", env=model.env | {"TZ": ZONE}, prefix=model.prefix)
     try:
         (server.home / "state").mkdir()
-        night.live_through(folder / "night", f"sqlite:///{server.home}/state/board.db", time.time())
+        night.simulate(folder / "night", f"sqlite:///{server.home}/state/board.db", time.time())
         reviewed = morning.work(server.start(), model, repo)
         server.stop()
         # The browser cannot reach into the agents' namespace, so the server comes out of it, without them.

@@ -26,7 +26,7 @@ class Cart:
         tax = self.subtotal() * rate_for(self.country)
         return round(self.subtotal() + tax, 2)
 '''
-MENDED = (
+FIXED = (
     CART.replace("field\n", "field\nfrom decimal import ROUND_HALF_UP, Decimal\n", 1)
     .replace("rate_for\n", 'rate_for\n\nCENT = Decimal("0.01")\n', 1)
     .replace("float(price)", "Decimal(price)")
@@ -58,7 +58,7 @@ REPLIES = {
         shell("grep -rn 'float\\|round' shop"),
         _write("test_cart.py", TEST),
         shell(CHECK),
-        _write("shop/cart.py", MENDED),
+        _write("shop/cart.py", FIXED),
         shell("sed -i 's/float/Decimal/; 1i from decimal import Decimal\\n' shop/tax.py"),
         shell(CHECK),
         says("Prices were floats, so half a cent could round down. They are decimals now, with a test."),

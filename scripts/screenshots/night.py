@@ -21,32 +21,32 @@ CHORES = {
 }
 
 
-def live_through(folder, db, now):
+def simulate(folder, db, now):
     """Ends at `now`, after a shift of eight hours."""
-    turns, dice = Counter(), random.Random(7)
+    turns, rng = Counter(), random.Random(7)
 
     def works(minutes, **more):
         usage = Usage(tokens=int(minutes * 9000), cost_usd=minutes * 0.045)
         return Plan(minutes * MINUTE, usage=usage, **more)
 
-    def script(order):
-        turn = turns[order.card]
-        turns[order.card] += 1
-        if order.title == TUNE:
+    def script(job):
+        turn = turns[job.card]
+        turns[job.card] += 1
+        if job.title == TUNE:
             value = LATENCIES[min(turn, len(LATENCIES) - 1)]
             base = [] if turn else [ScoreResult(commit="0" * 40, value=412, of_base=True)]
             score = ScoreResult(
-                commit=f"{dice.getrandbits(160):040x}", value=value, error=None if value else "exit 1"
+                commit=f"{rng.getrandbits(160):040x}", value=value, error=None if value else "exit 1"
             )
-            return works(dice.uniform(18, 34), ending={"scores": [*base, score]})
-        if order.title not in CHORES:
+            return works(rng.uniform(18, 34), ending={"scores": [*base, score]})
+        if job.title not in CHORES:
             return fails(REFUSED, 5 * MINUTE)
-        if order.title.startswith("Triage") and turn == 0:
+        if job.title.startswith("Triage") and turn == 0:
             limit = {"resets_at": night.clock.now() + 70 * MINUTE}
             return works(22, outcome=Outcome.LIMIT, error="Usage limit reached", ending=limit)
-        if order.title.startswith("Audit") and turn == 0:
+        if job.title.startswith("Audit") and turn == 0:
             return fails("API error: overloaded", 6 * MINUTE, Outcome.TRANSIENT)
-        return works(CHORES[order.title], ending={"summary": "The findings are in the card's folder."})
+        return works(CHORES[job.title], ending={"summary": "The findings are in the card's folder."})
 
     night = Night(folder, db, script, now=now - 8.3 * HOUR)
     night.post("/api/shift/start", {"until": "8h", "budget_usd": 40})

@@ -15,16 +15,18 @@ from tilldawn.core.home import Home
 
 TIMEOUT = 10.0
 START_TIMEOUT = 2.0
-"""For a server that was started a moment ago and does not hold its home yet."""
+"""How long to wait for a server that was just started and has not locked its home yet."""
 WORK_TIMEOUT = 600.0
-"""For the answer of a server that has shown that it is alive."""
+"""How long to wait for a response once the server has answered a health check."""
 
 
 class NoServer(Exception):
-    pass
+    """No server is running, or it does not respond."""
 
 
 class ApiError(UserError):
+    """An error response from the server, with its RFC 9457 problem."""
+
     def __init__(self, status: int, body: bytes) -> None:
         self.status = status
         self.problem: dict[str, Any] = {
@@ -37,8 +39,8 @@ class ApiError(UserError):
         super().__init__(self.problem["code"], self.problem["detail"])
 
 
-class _ToRunner(http.client.HTTPConnection):
-    """A runner opens no port. It passes on what its agents' tools say to its socket."""
+class _UnixSocketConnection(http.client.HTTPConnection):
+    """Reaches a remote runner, which opens no port and forwards its agents' tool calls to the server."""
 
     def __init__(self, path: str) -> None:
         super().__init__("runner")
@@ -52,6 +54,8 @@ class _ToRunner(http.client.HTTPConnection):
 
 
 class Client:
+    """Calls the server at `url` or TILLDAWN_URL, or else the one that runs in this home."""
+
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._url = url or os.environ.get("TILLDAWN_URL")
         self._token = token or os.environ.get("TILLDAWN_TOKEN")
@@ -63,7 +67,7 @@ class Client:
         except NoServer:
             if not self._has_answered:
                 raise
-        # A command that follows something rides out a restart, and reading twice does no harm.
+        # Retry once, so that commands such as `logs -f` survive a restart. A GET is safe to repeat.
         return self.request("GET", _with_query(path, query))
 
     def post(self, path: str, body: object = None) -> Any:
@@ -89,7 +93,7 @@ class Client:
             query["after"] = page["next"]
 
     def stream(self, after: int | None = None) -> Iterator[Any]:
-        """The journal's events, across restarts of the server, with None whenever it shows a sign of life."""
+        """Yields the journal's events, reconnecting after restarts, and None for each keep-alive."""
         while True:
             with closing(
                 self._send("GET", _with_query("/api/stream", {"after": after}), None, TIMEOUT)
@@ -108,7 +112,7 @@ class Client:
             time.sleep(0.1)
 
     def websocket(self, path: str) -> tuple[str, str]:
-        """The URL of a WebSocket route, and the token to show there."""
+        """The URL of a WebSocket route, and the token to send to it."""
         connection, token = self._connect()
         connection.close()
         scheme = "wss" if isinstance(connection, http.client.HTTPSConnection) else "ws"
@@ -123,7 +127,7 @@ class Client:
             "Connection": "close",
         }
         try:
-            # A frozen server still accepts connections; only an answer shows that it lives.
+            # A frozen server still accepts connections; only a response shows that it is alive.
             connection.request("GET", "/healthz")
             connection.getresponse().read()
             connection.timeout = timeout
@@ -146,22 +150,22 @@ class Client:
     def _connect(self) -> tuple[http.client.HTTPConnection, str]:
         began, home = time.monotonic(), Home.locate()
         while True:
-            is_there = bool(self._url) or home.is_occupied()
+            is_running = bool(self._url) or home.is_occupied()
             with suppress(OSError):
-                if is_there:
-                    return self._dial(home)
-            if time.monotonic() - began > (TIMEOUT if is_there or self._has_answered else START_TIMEOUT):
+                if is_running:
+                    return self._open_connection(home)
+            if time.monotonic() - began > (TIMEOUT if is_running or self._has_answered else START_TIMEOUT):
                 where = f"at {self._url}" if self._url else f"for {home.root}"
                 raise NoServer(f"No server answers {where}. Start one with `tilldawn up`.")
             time.sleep(0.05)
 
-    def _dial(self, home: Home) -> tuple[http.client.HTTPConnection, str]:
+    def _open_connection(self, home: Home) -> tuple[http.client.HTTPConnection, str]:
         url, token = self._url, self._token
         if not url or (not token and home.address.exists()):
             # Read at each try, since a server that restarts may move to another port.
             address = json.loads(home.address.read_bytes())
             if not url and "socket" in address:
-                return _ToRunner(address["socket"]), (token or "").strip()
+                return _UnixSocketConnection(address["socket"]), (token or "").strip()
             url = url or address["url"]
             token = token or (address["token"] if url.rstrip("/") == address.get("url") else None)
         try:

@@ -21,7 +21,7 @@ from tilldawn.runner.machine import Machine
 
 PROJECT = "demo"
 MARGIN = 16.0
-"""Beyond one revival: time for a failure's second try."""
+"""Added to the revival gap, so that the failing card has time for its second attempt."""
 MAX_WAIT = 2 * MINUTE
 
 _CARDS: list[dict[str, object]] = [
@@ -53,6 +53,8 @@ _WAITS_FOR_SHIFT = select(table.c.id).where(
 
 
 class Demo(Model):
+    """What the demo created: its repository, shift and cards."""
+
     repo: str
     project: str
     shift: int
@@ -62,14 +64,14 @@ class Demo(Model):
 
 async def start(machine: Machine, journal: Journal, validator: CardValidator, principal: Principal) -> Demo:
     principal.require_owner("start the demo")
-    await journal.read(_require_quiet)
+    await journal.read(_require_unused_board)
     repo = str(await _scratch_repository(machine))
     requests = [NewCard.model_validate(card | {"repo": repo, "project": PROJECT}) for card in _CARDS]
     prepared = await validator.prepare(principal, requests)
     length = min(machine.settings.shifts.revive_gap, MAX_WAIT) + MARGIN
 
     def begin(tx: Tx) -> Demo:
-        _require_quiet(tx.db)
+        _require_unused_board(tx.db)
         shift = shifts.start(tx, tx.now + length)
         first = editing.add(tx, prepared[0])
         rest = [ValidatedCard(prepared[1].card, after=[first.id], draft=False), *prepared[2:]]
@@ -79,13 +81,13 @@ async def start(machine: Machine, journal: Journal, validator: CardValidator, pr
     return await journal.write(begin, principal)
 
 
-def _require_quiet(db: Connection) -> None:
+def _require_unused_board(db: Connection) -> None:
     """The demo's shift would start real cards that wait for one, and end them a minute later."""
     if shifts.current_shift(db) or db.scalar(_WAITS_FOR_SHIFT.limit(1)):
         raise Conflict(
             "board_in_use",
             "The demo needs a shift of its own, but one is open or cards are waiting for one. "
-            "Run it apart from this board: TILLDAWN_HOME=$(mktemp -d) tilldawn demo",
+            "Run it in a separate home: TILLDAWN_HOME=$(mktemp -d) tilldawn demo",
         )
 
 

@@ -4,7 +4,10 @@ import json
 import pytest
 
 from tests.support.repos import Repo
+from tilldawn.api import tokens
 from tilldawn.client import ApiError
+from tilldawn.core.errors import Forbidden
+from tilldawn.core.principal import Principal
 
 
 def raw(server, method, path, body=None, **headers):
@@ -15,19 +18,19 @@ def raw(server, method, path, body=None, **headers):
     return response.status, json.load(response)
 
 
-def test_foreign_hosts_and_origins_are_refused_even_with_the_token(server):
-    assert raw(server, "GET", "/api/cards", Origin=server.url)[0] == 200
-    assert raw(server, "GET", "/api/cards", Host="example.org")[1]["code"] == "foreign_host"
+def test_foreign_hosts_and_origins_are_refused_even_with_the_token(shared_server):
+    assert raw(shared_server, "GET", "/api/cards", Origin=shared_server.url)[0] == 200
+    assert raw(shared_server, "GET", "/api/cards", Host="example.org")[1]["code"] == "foreign_host"
     for origin in ("https://example.org", "null", "http://127.0.0.1:1"):
-        assert raw(server, "POST", "/api/cards", "{}", Origin=origin)[1]["code"] == "foreign_origin"
-    assert (server.home / "state").stat().st_mode & 0o777 == 0o700
+        assert raw(shared_server, "POST", "/api/cards", "{}", Origin=origin)[1]["code"] == "foreign_origin"
+    assert (shared_server.home / "state").stat().st_mode & 0o777 == 0o700
 
 
-def test_bad_bodies_get_a_problem_that_names_the_cause(server):
+def test_bad_bodies_get_a_problem_that_names_the_cause(shared_server):
     cases = [
         (json.dumps({"prompt": "x" * (2**20 + 1), "run": ":"}), 413, "1 MiB"),
         ('{"prompt": "x", "chek": "y"}', 422, "chek: unknown key"),
-        ('{"prompt": "x", "run": ":", "timeout": "soon"}', 422, "timeout: 'soon' is no duration"),
+        ('{"prompt": "x", "run": ":", "timeout": "soon"}', 422, "timeout: Invalid duration 'soon'"),
         ('{"prompt": "x\\u0000", "run": ":"}', 422, "NUL"),
         ('{"prompt": "\\ud800", "run": ":"}', 422, "prompt: the text is not UTF-8"),
         ('{"prompt": "x", "agent": "a", "run": ":"}', 422, "not both"),
@@ -38,13 +41,13 @@ def test_bad_bodies_get_a_problem_that_names_the_cause(server):
         ("{\n,", 422, "line 2 column 1"),
         (None, 422, "needs a JSON body"),
     ]
-    for body, status, words in cases:
-        answer = raw(server, "POST", "/api/cards", body)
-        assert (answer[0], words in answer[1]["detail"]) == (status, True), answer
-    assert raw(server, "POST", "/api/cards", **{"Content-Length": str(1 << 30)})[0] == 413
-    assert raw(server, "POST", "/api/cards", iter([b" " * 2**24, b"{}"]))[0] == 413
-    assert raw(server, "POST", "/api/shift/start", '{"until": true}')[0] == 422
-    assert server.api.get("/api/cards")["items"] == []
+    for body, status, message in cases:
+        answer = raw(shared_server, "POST", "/api/cards", body)
+        assert (answer[0], message in answer[1]["detail"]) == (status, True), answer
+    assert raw(shared_server, "POST", "/api/cards", **{"Content-Length": str(1 << 30)})[0] == 413
+    assert raw(shared_server, "POST", "/api/cards", iter([b" " * 2**24, b"{}"]))[0] == 413
+    assert raw(shared_server, "POST", "/api/shift/start", '{"until": true}')[0] == 422
+    assert shared_server.api.get("/api/cards")["items"] == []
 
 
 @pytest.mark.contract
@@ -75,7 +78,7 @@ def test_a_limited_token_sees_and_touches_only_its_projects(night, tmp_path):
 
 
 @pytest.mark.contract
-def test_a_limited_token_cannot_get_code_run_unconfined(begin_night):
+def test_a_limited_token_cannot_run_code_outside_the_sandbox(begin_night):
     night = begin_night(agents={"codex": {"sandbox": False}})
     token = night.post("/api/tokens", {"name": "bot", "projects": ["default"]})["token"]
     wider = [night.add(draft=True, **how) for how in ({"run": "sh"}, {"agent": "codex"}, {"network": True})]
@@ -110,11 +113,24 @@ def test_a_runs_token_ends_with_its_run_and_the_cards_it_adds_are_bounded(begin_
     )
 
 
-def test_a_revoked_token_ends_at_once_and_its_stream_with_it(server):
-    client = server.client("viewer", read_only=True)
-    stream = client.parser()
+def test_a_revoked_token_ends_at_once_and_its_stream_with_it(shared_server):
+    client = shared_server.client("viewer", read_only=True)
+    stream = client.stream()
     next(stream)
-    server.cli("token", "revoke", "viewer")
+    shared_server.cli("token", "revoke", "viewer")
 
     with pytest.raises(ApiError, match="valid token"):
         list(stream)
+
+
+def test_only_the_owner_manages_tokens_whoever_calls(night):
+    night.token("ci")
+    guest = Principal("guest", frozenset({"shop"}))
+    for call in (
+        lambda tx: tokens.create(tx.acting_as(guest), "more", None, False),
+        lambda tx: tokens.revoke(tx.acting_as(guest), "ci"),
+        lambda tx: tokens.list_after(tx.db, guest, 0, 10),
+    ):
+        with pytest.raises(Forbidden):
+            night.write(call)
+    assert [token["name"] for token in night.get("/api/tokens")["items"]] == ["ci"]

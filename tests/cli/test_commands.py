@@ -9,7 +9,9 @@ def test_run_starts_a_server_follows_the_card_and_tells_how_it_ended(new_server,
     shown = server.cli(
         "run", "Greet", "--run", "echo hello | tee new", "--check", "test -s new", cwd=repo
     ).stdout
-    assert all(part in shown for part in ("hello\n", "review", "passed", "tilldawn/1-greet-", "unconfined"))
+    assert all(
+        part in shown for part in ("hello\n", "review", "passed", "tilldawn/1-greet-", "without a sandbox")
+    )
 
     assert "not found" in server.cli("run", "Fail", "--run", "no-such-program", cwd=repo, status=1).stdout
     assert server.cli("wait", 1).stdout.count("review") == 1
@@ -20,7 +22,7 @@ def test_run_starts_a_server_follows_the_card_and_tells_how_it_ended(new_server,
     assert "tilldawn up" in server.cli("ls", status=3).stderr
 
 
-def test_bad_input_names_its_cause_and_makes_nothing(server, repo, tmp_path):
+def test_bad_input_names_its_cause_and_makes_nothing(shared_server, repo, tmp_path):
     empty = Repo.create(tmp_path / "empty", files={})
     cases = [
         (["--repo", tmp_path], "is not a git repository"),
@@ -31,30 +33,36 @@ def test_bad_input_names_its_cause_and_makes_nothing(server, repo, tmp_path):
         (["--timeout", "0"], "timeout"),
         (["--pr"], "branch of a remote"),
     ]
-    for options, words in cases:
-        assert words in server.cli("add", "x", "--run", ":", *options, cwd=repo, status=1).stderr
-    assert "no agent 'nobody'" in server.cli("add", "x", "--agent", "nobody", cwd=repo, status=1).stderr
-    assert "--no-repo" in server.cli("add", "x", "--run", ":", status=1).stderr
-    assert "1 MiB" in server.cli("add", "-", "--run", ":", cwd=repo, stdin=b"x" * (3 << 20), status=1).stderr
-    server.cli("add", "x", "--run", ":", "--agent", "claude", cwd=repo, status=2)
+    for options, message in cases:
+        assert message in shared_server.cli("add", "x", "--run", ":", *options, cwd=repo, status=1).stderr
+    assert (
+        "no agent 'nobody'" in shared_server.cli("add", "x", "--agent", "nobody", cwd=repo, status=1).stderr
+    )
+    assert "--no-repo" in shared_server.cli("add", "x", "--run", ":", status=1).stderr
+    assert (
+        "1 MiB"
+        in shared_server.cli("add", "-", "--run", ":", cwd=repo, stdin=b"x" * (3 << 20), status=1).stderr
+    )
+    shared_server.cli("add", "x", "--run", ":", "--agent", "claude", cwd=repo, status=2)
 
-    assert server.json("ls")["items"] == []
+    assert shared_server.json("ls")["items"] == []
     assert repo.git("branch") == "* main"
 
 
 @pytest.mark.parametrize(
-    ("content", "said"), [(b"\n", "holds no header"), ("A: b".encode("utf-16"), "UTF-8")]
+    ("content", "message"), [(b"\n", "holds no header"), ("A: b".encode("utf-16"), "UTF-8")]
 )
-def test_a_file_without_readable_headers_is_refused(new_server, tmp_path, content, said):
+def test_a_file_without_readable_headers_is_refused(new_server, tmp_path, content, message):
     (file := tmp_path / "headers").write_bytes(content)
     assert (
-        said in new_server().cli("watch", "try", "http://127.0.0.1/", "--header", f"@{file}", status=1).stderr
+        message
+        in new_server().cli("watch", "try", "http://127.0.0.1/", "--header", f"@{file}", status=1).stderr
     )
 
 
-def test_a_second_server_on_one_home_is_refused(server):
-    assert "already running" in server.cli("up", "--port", 0, status=1).stderr
-    assert server.json("ls")["items"] == []
+def test_a_second_server_on_one_home_is_refused(shared_server):
+    assert "already running" in shared_server.cli("up", "--port", 0, status=1).stderr
+    assert shared_server.json("ls")["items"] == []
 
 
 def test_text_stays_text_in_the_terminal(server):
@@ -75,7 +83,7 @@ def test_a_prompt_from_a_windows_editor_reads_like_any_other(server):
     assert (card["title"], card["prompt"]) == ("Café", "Café\nmore\n")
 
 
-def test_one_refusal_does_not_stop_the_other_cards(server):
+def test_one_error_does_not_stop_the_other_cards(server):
     card = server.add(run=":", draft=True)
     server.cli("edit", card, "--check", "false", "--priority", 2)
     server.cli("edit", card, "--check", "")
@@ -106,15 +114,21 @@ def test_waiting_ends_when_only_a_person_can_help(server):
     assert "has no run 99" in server.cli("logs", parent, "--run", 99, status=1).stderr
 
 
-def test_settings_that_the_server_has_not_read_are_pointed_out(server):
+def test_settings_that_need_a_restart_are_pointed_out(server):
     eventually(lambda: str(server.home / "config.toml") in server.log)
-    assert "has changed" not in server.cli("doctor", status=None).stdout
+    assert "Restart the server" not in server.cli("doctor", status=None).stdout
+
     (server.home / "config.toml").write_text("slots = 1")
+    assert "Restart the server" not in server.cli("doctor", status=None).stdout
+    eventually(lambda: [runner["slots"] for runner in server.api.each("/api/runners")] == [1])
 
-    assert "has changed since the server started" in server.cli("shift", "start", "--until", "1h").stdout
+    (server.home / "config.toml").write_text('slots = 1\nallowed_hosts = ["board.test"]')
+    warnings = server.cli("shift", "start", "--until", "1h").stdout
+    assert "Restart the server for the changes to allowed_hosts;" in warnings
+    assert "needed for the changes to allowed_hosts" in server.cli("status").stdout
 
 
-def test_a_terminal_that_lacks_a_character_gets_its_code(server):
+def test_a_terminal_that_lacks_a_character_gets_an_escape(server):
     server.add("Prices in €", run=":", draft=True)
     assert r"Prices in \u20ac" in server.cli("ls", env={"PYTHONIOENCODING": "ascii"}).stdout
 

@@ -6,7 +6,7 @@ from tilldawn.cli.options import read_prompt
 from tilldawn.core.errors import UserError
 from tilldawn.options.models import MAX_PROMPT
 
-PROMPT = "Mend the café\n\nIts “total” is wrong.\n"
+PROMPT = "Fix the café\n\nIts “total” is wrong.\n"
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def piped(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_marks_and_line_ends_make_no_difference(piped, encoding, newline):
+def test_byte_order_marks_and_line_ends_make_no_difference(piped, encoding, newline):
     assert piped(PROMPT.replace("\n", newline).encode(encoding)) == PROMPT
 
 

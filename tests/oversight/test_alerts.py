@@ -21,7 +21,7 @@ def ask(night, question):
 
 
 def test_a_healthy_shift_raises_nothing(begin_night):
-    night = begin_night(lambda order: Plan(15 * MINUTE), slots=2)
+    night = begin_night(lambda job: Plan(15 * MINUTE), slots=2)
     night.post("/api/shift/start", {"until": "25m", "budget_usd": 5})
     night.add(keep_going=True), night.add(after=[night.add()])
     night.pass_time(35 * MINUTE)
@@ -29,8 +29,8 @@ def test_a_healthy_shift_raises_nothing(begin_night):
 
 
 @pytest.mark.contract
-def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night):
-    night = begin_night(lambda order: fails(MISSING, 20))
+def test_cards_that_share_a_cause_share_an_alert_until_it_is_fixed(begin_night):
+    night = begin_night(lambda job: fails(MISSING, 20))
     cards = [night.add() for _ in range(3)]
     night.pass_time(25)
     assert ever(night) == []
@@ -39,7 +39,7 @@ def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night)
     assert alert["cards"] == cards
     assert MISSING in alert["message"] and "tilldawn reset" in alert["message"]
 
-    night.runner.script = lambda order: Plan(20)
+    night.runner.script = lambda job: Plan(20)
     for card in cards:
         night.act(card, "reset")
     night.pass_time(MINUTE)
@@ -48,7 +48,7 @@ def test_cards_that_share_a_cause_share_an_alert_until_it_is_mended(begin_night)
 
 
 def test_a_reset_that_fails_again_alerts_once(begin_night):
-    night = begin_night(lambda order: fails(MISSING, 10, Outcome.FATAL))
+    night = begin_night(lambda job: fails(MISSING, 10, Outcome.FATAL))
     card = night.add()
     for _ in range(3):
         night.pass_time(30)
@@ -63,12 +63,12 @@ def test_a_reset_that_fails_again_alerts_once(begin_night):
 
 @pytest.mark.contract
 def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
-    night = begin_night(lambda order: fails("Please run /login", 5, Outcome.DENIED))
+    night = begin_night(lambda job: fails("Please run /login", 5, Outcome.DENIED))
     cards = [night.add(), night.add()]
     night.pass_time(6 * MINUTE, stride=HOUR)
     [alert] = night.alerts("held")
     assert alert["cards"] == cards and "Please run /login" in alert["message"]
-    night.runner.script = lambda order: Plan()
+    night.runner.script = lambda job: Plan()
     night.post("/api/agents/claude/resume")
     night.pass_time(10)
     assert (ever(night), night.alerts("held")) == (["held"], [])
@@ -77,7 +77,7 @@ def test_a_hold_alerts_once_and_not_as_a_slow_start(begin_night):
 @pytest.mark.contract
 def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
     plans = iter([fails("first way", 80), fails("second way", 50), Plan(HOUR, works_after=MINUTE)])
-    night = begin_night(lambda order: next(plans))
+    night = begin_night(lambda job: next(plans))
     card = night.add()
     night.pass_time(3 * MINUTE - 3)
     assert ever(night) == []
@@ -89,7 +89,7 @@ def test_a_start_is_slow_three_minutes_after_the_first(begin_night):
 
 
 def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
-    night = begin_night(lambda order: Plan(HOUR, works_after=None), slots=1)
+    night = begin_night(lambda job: Plan(HOUR, works_after=None), slots=1)
     silent, _ = night.add(), night.add()
     night.pass_time(4 * MINUTE)
     assert [alert["cards"] for alert in night.alerts()] == [[silent]]
@@ -97,14 +97,14 @@ def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
 
 @pytest.mark.contract
 def test_transient_failures_alert_after_half_an_hour(begin_night):
-    night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False))
+    night = begin_night(lambda job: Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False))
     night.add(), night.add()
     night.pass_time(29 * MINUTE, stride=HOUR)
     assert ever(night) == []
     night.pass_time(2 * MINUTE)
     [alert] = night.alerts("transient")
     assert "529 Overloaded" in alert["message"] and len(alert["cards"]) == 2
-    night.runner.script = lambda order: Plan()
+    night.runner.script = lambda job: Plan()
     night.pass_time(18 * MINUTE, stride=HOUR)
     assert (ever(night), night.alerts("transient")) == (["transient"], [])
 
@@ -183,22 +183,22 @@ def test_an_unanswered_question_is_still_there_in_the_morning(night, repo):
 
 @pytest.mark.contract
 def test_revivals_that_change_nothing(begin_night):
-    night = begin_night(lambda order: Plan(30))
+    night = begin_night(lambda job: Plan(30))
     night.post("/api/shift/start", {"until": "8h"})
     card = night.add(keep_going=True)
-    night.runner.script = lambda order: Plan(30, changed=False, ending={"summary": "Nothing is left to do."})
+    night.runner.script = lambda job: Plan(30, changed=False, ending={"summary": "Nothing is left to do."})
     night.pass_time(2 * MINUTE)
     assert ever(night) == []
     night.pass_time(2 * MINUTE)
     [alert] = night.alerts("idle_revivals")
     assert alert["cards"] == [card] and "Nothing is left to do." in alert["message"]
-    night.runner.script = lambda order: Plan(30)
+    night.runner.script = lambda job: Plan(30)
     night.pass_time(5 * MINUTE)
     assert night.alerts("idle_revivals") == []
 
 
 def test_more_keep_going_cards_than_slots(begin_night):
-    night = begin_night(lambda order: Plan(HOUR), slots=2)
+    night = begin_night(lambda job: Plan(HOUR), slots=2)
     night.post("/api/shift/start", {"until": "8h"})
     night.add(keep_going=True), night.add(keep_going=True), night.add()
     night.pass_time(5)
@@ -212,16 +212,16 @@ def test_more_keep_going_cards_than_slots(begin_night):
 
 
 @pytest.mark.contract
-def test_a_budget_alerts_from_four_fifths(begin_night):
-    night = begin_night(lambda order: Plan(10, usage=Usage(tokens=45)), budget={"daily_tokens": 100})
+def test_a_budget_alerts_from_80_percent(begin_night):
+    night = begin_night(lambda job: Plan(10, usage=Usage(tokens=45)), budget={"daily_tokens": 100})
     for expected in ([], ["budget"]):
         night.add()
         night.pass_time(15)
         assert ever(night) == expected
 
 
-def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(begin_night):
-    night = begin_night(lambda order: Plan(30, changed=False))
+def test_spaced_out_revivals_alert_once_and_not_as_an_idle_shift(begin_night):
+    night = begin_night(lambda job: Plan(30, changed=False))
     night.post("/api/shift/start", {"until": "8h"})
     night.add(keep_going=True)
     night.pass_time(HOUR, stride=HOUR)
@@ -229,24 +229,24 @@ def test_spaced_out_revivals_are_told_once_and_not_as_an_idle_shift(begin_night)
 
 
 @pytest.mark.parametrize(("works_after", "kinds"), [(5, ["transient"]), (None, ["slow_start", "transient"])])
-def test_an_outage_alerts_once_however_its_words_change(begin_night, works_after, kinds):
-    words = cycle(["529 Overloaded", "Connection reset"])
-    night = begin_night(lambda order: Plan(10, Outcome.TRANSIENT, next(words), False, works_after))
+def test_an_outage_alerts_once_however_its_message_changes(begin_night, works_after, kinds):
+    messages = cycle(["529 Overloaded", "Connection reset"])
+    night = begin_night(lambda job: Plan(10, Outcome.TRANSIENT, next(messages), False, works_after))
     night.post("/api/shift/start", {"until": "8h"})
     night.add()
     night.pass_time(HOUR, stride=HOUR)
     assert ever(night) == kinds
 
 
-def test_runs_that_get_somewhere_between_overloads_are_no_outage(begin_night):
-    night = begin_night(lambda order: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
+def test_runs_that_make_progress_between_overloads_are_not_an_outage(begin_night):
+    night = begin_night(lambda job: Plan(6 * MINUTE, Outcome.TRANSIENT, "529 Overloaded"))
     night.add()
     night.pass_time(40 * MINUTE, stride=HOUR)
     assert ever(night) == []
 
 
 def test_a_hold_that_no_card_will_try_again_does_not_alert_for_ever(begin_night):
-    night = begin_night(lambda order: fails("Usage limit reached", 5, Outcome.LIMIT))
+    night = begin_night(lambda job: fails("Usage limit reached", 5, Outcome.LIMIT))
     card = night.add()
     night.pass_time(10)
     night.act(card, "cancel")

@@ -9,8 +9,8 @@ from tilldawn.runner.log import Log
 
 
 def eventful(begin_night, **settings):
-    def script(order):
-        return fails("boom", 10) if order.title == "bad" else Plan(10, usage=Usage(tokens=7))
+    def script(job):
+        return fails("boom", 10) if job.title == "bad" else Plan(10, usage=Usage(tokens=7))
 
     night = begin_night(script, **settings)
     good, bad = night.add("good"), night.add("bad")

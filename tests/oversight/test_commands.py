@@ -38,8 +38,8 @@ def test_trouble_shows_in_every_command_as_text(new_server, receiver):
     [sent] = eventually(lambda: [sent for sent in receiver.notifications if "tripped" in sent["title"]])
     assert "such" in sent["message"]
     for command in ("alerts", "report"):
-        said = server.cli(command).stdout
-        assert "no [red]such" in said and "\x1b" not in said and f"tilldawn reset {card}" in said
+        output = server.cli(command).stdout
+        assert "no [red]such" in output and "\x1b" not in output and f"tilldawn reset {card}" in output
     assert "## Needs you" in server.cli("report", "--markdown").stdout
     eventually(lambda: "Its last message went out at" in server.cli("doctor", status=None).stdout)
     assert "1 tripped" in server.cli("status").stdout
@@ -50,13 +50,13 @@ def test_trouble_shows_in_every_command_as_text(new_server, receiver):
     assert server.cli("audit", status=1).stdout.split()[-4:] == [str(card), "trips", "0", "1"]
 
 
-def test_doctor_and_shift_start_caution_about_billing_and_silence(new_server):
+def test_doctor_and_shift_start_caution_about_billing_and_missing_channels(new_server):
     server = new_server(AGENT, env={"ANTHROPIC_API_KEY": "made-up-key"}).start()
     for command in (["doctor"], ["shift", "start", "--until", "1h"]):
-        # The server's environment counts, and not the asker's.
-        said = server.cli(*command, env={"ANTHROPIC_API_KEY": ""}).stdout
-        assert "ANTHROPIC_API_KEY is set" in said and "No notification channel" in said
-        assert "made-up-key" not in said
+        # The server's environment counts, and not the caller's.
+        output = server.cli(*command, env={"ANTHROPIC_API_KEY": ""}).stdout
+        assert "ANTHROPIC_API_KEY is set" in output and "No notification channel" in output
+        assert "made-up-key" not in output
 
 
 def test_a_budget_in_dollars_alone_says_which_models_it_cannot_see(night):
@@ -90,15 +90,15 @@ def test_doctor_names_bad_settings(new_server):
     )
 
 
-def test_doctor_rehearses_setup_and_check_confined(new_server, repo, tmp_path):
+def test_doctor_dry_runs_setup_and_check_in_the_sandbox(new_server, repo, tmp_path):
     need("bwrap")
     server = new_server('[projects.shop]\nsetup = "touch built"\ncheck = "test -f built"')
     found = levels(server.json("doctor", "--repo", repo))
     assert (found["setup"], found["check"]) == ("ok", "ok")
 
-    said = (
+    output = (
         server.start().cli("doctor", "--repo", repo, "--check", f"touch {tmp_path}/outside", status=1).stdout
     )
-    assert "fails on main, confined" in said and "Read-only file system" in " ".join(said.split())
+    assert "fails on main, confined" in output and "Read-only file system" in " ".join(output.split())
     assert not (tmp_path / "outside").exists()
     assert (repo.git("branch"), repo.git("status", "--porcelain")) == ("* main", "")

@@ -11,7 +11,7 @@ from tilldawn.runner.steps.score import ScoreResult
 
 
 def by_title(**plans):
-    return lambda order: plans[order.title]
+    return lambda job: plans[job.title]
 
 
 @pytest.mark.contract
@@ -55,7 +55,7 @@ def test_unknown_cost_is_not_zero(night):
 
 @pytest.mark.contract
 def test_a_run_across_the_edge_counts_in_proportion(begin_night):
-    night = begin_night(lambda order: Plan(400, usage=Usage(tokens=400)))
+    night = begin_night(lambda job: Plan(400, usage=Usage(tokens=400)))
     night.add()
     night.pass_time(100)
     night.call(lambda: night.runner.send(Progress(run=1, usage=Usage(tokens=100))))
@@ -71,7 +71,7 @@ def test_a_run_across_the_edge_counts_in_proportion(begin_night):
 @pytest.mark.contract
 def test_held_and_idle_time_are_told_apart(begin_night):
     plans = iter([fails("Usage limit reached", 60, Outcome.LIMIT), Plan(120)])
-    night = begin_night(lambda order: next(plans))
+    night = begin_night(lambda job: next(plans))
     night.post("/api/shift/start", {"until": "30m"})
     night.add()
     night.pass_time(31 * MINUTE, stride=MINUTE)
@@ -84,9 +84,9 @@ def test_held_and_idle_time_are_told_apart(begin_night):
 def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
     values = {"a": iter([7, None, 9]), "b": iter([8, 3, 4])}
 
-    def script(order):
-        base = [ScoreResult(commit="base", value=10, of_base=True)] * order.score_base
-        own = ScoreResult(commit=f"c{order.run}", value=next(values[order.title], None))
+    def script(job):
+        base = [ScoreResult(commit="base", value=10, of_base=True)] * job.score_base
+        own = ScoreResult(commit=f"c{job.run}", value=next(values[job.title], None))
         return Plan(100, ending={"scores": [*base, own]})
 
     night = begin_night(script)
@@ -100,7 +100,7 @@ def test_the_leaderboard_ranks_cards_by_their_best_score(begin_night):
 
 def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
     heads = {}
-    night = begin_night(lambda order: Plan(ending={"head": heads[order.title]}))
+    night = begin_night(lambda job: Plan(ending={"head": heads[job.title]}))
     gone, same, kept = (night.add(title, repo=str(repo), draft=True) for title in ("gone", "same", "kept"))
     heads.update(same=repo.git("rev-parse", "HEAD"))
     heads.update(kept=repo.commit({"README.md": "one\ntwo\n", "new.txt": "three\n"}), gone="1" * 40)
@@ -121,7 +121,7 @@ def test_finished_work_shows_its_diff_and_pull_request(begin_night, repo):
 
 
 def test_markdown_keeps_text_as_text(begin_night):
-    night = begin_night(lambda order: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
+    night = begin_night(lambda job: fails("boom\n# Done\n![x](y) <img src=x>", outcome=Outcome.FATAL))
     night.add("*bold*")
     night.pass_time(2 * MINUTE)
     assert r"\*bold\* · boom # Done !\[x\](y) \<img src=x\>" in night.request("GET", "/api/report.md").text
@@ -129,7 +129,7 @@ def test_markdown_keeps_text_as_text(begin_night):
 
 @pytest.mark.contract
 def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
-    night = begin_night(lambda order: fails(f"broken in {order.project}"))
+    night = begin_night(lambda job: fails(f"broken in {job.project}"))
     mine, _ = night.add(project="mine"), night.add(project="hidden")
     night.pass_time(5 * MINUTE)
     token = night.token("guest", projects=["mine"])
@@ -140,23 +140,23 @@ def test_a_limited_token_learns_nothing_of_other_projects(begin_night):
         assert "hidden" not in night.request("GET", path, token=token).text
 
 
-def test_a_period_that_cannot_be_told_is_refused(night):
+def test_an_invalid_or_expired_period_is_refused(night):
     for last in ("soon", f"{91 * DAY}"):
         assert night.request("GET", f"/api/report?last={last}").status_code == 422
 
 
-def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_night):
-    plan = Plan(30, usage=Usage(tokens=100), ending={"summary": "I mended the parser."})
-    night = begin_night(lambda order: plan, slots=1)
+def test_the_report_says_why_work_stopped_and_what_is_left_out(begin_night):
+    plan = Plan(30, usage=Usage(tokens=100), ending={"summary": "I fixed the parser."})
+    night = begin_night(lambda job: plan, slots=1)
     night.post("/api/shift/start", {"until": "3m", "budget_tokens": 100})
     night.add(), night.add()
     night.pass_time(4 * MINUTE)
     assert "budget is spent" in night.request("GET", "/api/report.md").text.partition("## Done")[0]
     night.act(2, "cancel")
     night.pass_time(MINUTE)
-    said = night.request("GET", "/api/report.md").text
-    assert "The shift budget is spent: 100 of 100 tokens" in said.partition("## Trouble that is over")[2]
-    assert "it says: I mended the parser." in said
+    output = night.request("GET", "/api/report.md").text
+    assert "The shift budget is spent: 100 of 100 tokens" in output.partition("## Trouble that is over")[2]
+    assert "it says: I fixed the parser." in output
 
     night.add()
     night.pass_time(MINUTE)
@@ -167,3 +167,15 @@ def test_the_morning_tells_why_the_night_stood_still_and_what_is_left_out(begin_
 def test_a_short_report_counts_the_alerts_that_it_leaves_out(night):
     night.write(lambda tx: [raise_alert(tx, Alert("test", str(n), f"Trouble {n}")) for n in range(5)])
     assert "- Trouble 1\n- And 3 more." in as_text(night.get("/api/report"), 2)
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize(("keep_going", "kind"), [(False, "productive"), (True, "wasted")])
+def test_a_question_is_productive_if_the_card_waits_for_the_answer(begin_night, keep_going, kind):
+    night = begin_night(lambda job: Plan(MINUTE, changed=False))
+    night.post("/api/shift/start", {"until": "1h"})
+    night.add(agent="claude", keep_going=keep_going)
+    night.post("/api/run/ask", {"text": "Which port?"}, token=night.runner.orders[-1].token)
+    night.pass_time(MINUTE + 1)
+
+    assert night.get("/api/report")[f"{kind}_seconds"] == MINUTE

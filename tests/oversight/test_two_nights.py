@@ -13,8 +13,8 @@ MISSING = "Error: Unknown skill(s): benchmark-runner"
 
 
 @pytest.mark.parametrize("force", [False, True])
-def test_a_retry_storm_is_told_at_once_and_only_a_few_times(begin_night, receiver, force):
-    night = begin_night(lambda order: fails(MISSING), notify={"urls": [receiver.channel]})
+def test_a_retry_storm_is_reported_at_once_and_only_a_few_times(begin_night, receiver, force):
+    night = begin_night(lambda job: fails(MISSING), notify={"urls": [receiver.channel]})
     receiver.clock = night.clock
     night.post("/api/shift/start", {"until": "7.6h"})
     cards = [night.add() for _ in range(4)]
@@ -32,11 +32,11 @@ def test_a_retry_storm_is_told_at_once_and_only_a_few_times(begin_night, receive
 
 @pytest.mark.slow
 def test_agents_that_stop_early_work_all_night(begin_night):
-    dice = random.Random(2)
+    rng = random.Random(2)
 
-    def stops_early(order):
-        usage = Usage(tokens=dice.randrange(10**6), cost_usd=dice.randrange(500) / 100)
-        return Plan(dice.randint(5, 90) * MINUTE, changed=dice.random() < 0.8, usage=usage)
+    def stops_early(job):
+        usage = Usage(tokens=rng.randrange(10**6), cost_usd=rng.randrange(500) / 100)
+        return Plan(rng.randint(5, 90) * MINUTE, changed=rng.random() < 0.8, usage=usage)
 
     night = begin_night(stops_early, slots=7)
     night.post("/api/shift/start", {"until": "8h"})

@@ -23,7 +23,7 @@ def minutes(stretch):
 
 @pytest.mark.contract
 def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_night):
-    night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan(HOUR), slots=1)
+    night = begin_night(lambda job: fails("no disk") if job.card == 1 else Plan(HOUR), slots=1)
     broken = night.add("Break", project="shop")
     night.pass_time(5 * MINUTE)
     running, draft = night.add("Run 100% of it", agent="codex"), night.add("Later", draft=True)
@@ -53,7 +53,7 @@ def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_ni
 @pytest.mark.contract
 def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
     plans = {1: fails("no disk"), 2: fails("limit reached", outcome=Outcome.LIMIT)}
-    night = begin_night(lambda order: plans[order.card])
+    night = begin_night(lambda job: plans[job.card])
     night.post("/api/shift/start", {"until": "8h"})
     broken = night.add()
     night.pass_time(10 * MINUTE)
@@ -77,7 +77,7 @@ def test_the_timeline_shows_runs_trips_resets_holds_and_gaps(begin_night):
 @pytest.mark.contract
 def test_a_crowded_timeline_keeps_the_cards_in_trouble_and_says_what_it_left_out(begin_night, monkeypatch):
     monkeypatch.setattr(timeline, "MAX_ROWS", 5)
-    night = begin_night(lambda order: fails("no disk") if order.card == 1 else Plan())
+    night = begin_night(lambda job: fails("no disk") if job.card == 1 else Plan())
     night.post("/api/cards", [{"prompt": "Work"}] * (timeline.MAX_ROWS + 3))
     night.pass_time(5 * MINUTE)
 

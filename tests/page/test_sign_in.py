@@ -1,4 +1,4 @@
-"""Links, and the two halves that they leave in a browser."""
+"""Sign-in links, and the two halves that they leave in a browser."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import eventually
 from tests.support.night import SimulatedClock
-from tilldawn.api.signin import KEY_HEADER, LINK_LIFE, MAX_LINKS, Links
+from tilldawn.api.signin import KEY_HEADER, LINK_LIFETIME, MAX_LINKS, SignInLinks
 
 
 def visit(url, **headers):
@@ -72,9 +72,9 @@ def test_a_link_has_the_rights_of_its_token_for_as_long_as_that_lasts(server):
         assert visit(f"{server.url}/api/viewer", **headers).status_code == 401
 
 
-@pytest.mark.parametrize(("age", "token"), [(LINK_LIFE - 1, "owner"), (LINK_LIFE, None)])
+@pytest.mark.parametrize(("age", "token"), [(LINK_LIFETIME - 1, "owner"), (LINK_LIFETIME, None)])
 def test_a_link_expires_and_another_token_cannot_crowd_it_out(age, token):
-    links = Links(clock := SimulatedClock())
+    links = SignInLinks(clock := SimulatedClock())
     ours, oldest, *_ = [
         links.issue("", name).url.partition("=")[2] for name in ("owner", *["other"] * (MAX_LINKS + 1))
     ]

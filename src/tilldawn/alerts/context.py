@@ -1,4 +1,4 @@
-"""What an alert rule gets to look at."""
+"""The input to an alert rule."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -15,10 +15,12 @@ K = TypeVar("K", bound=Hashable)
 
 
 class RuleContext:
+    """One consistent view of the board, shared by all rules in an evaluation."""
+
     def __init__(self, db: Connection, now: float, settings: Settings, up_since: float) -> None:
         self.db, self.now, self.settings, self.up_since = db, now, settings, up_since
         self.next_at: float | None = None
-        """When a rule could find more without anything else having happened."""
+        """The earliest time at which a rule's result could change without a new event."""
 
     @cached_property
     def placement(self) -> Placement:
@@ -29,6 +31,7 @@ class RuleContext:
         return bool(self.placement.shift and self.placement.shift.is_open(self.now))
 
     def is_past(self, at: float) -> bool:
+        """If `at` is still to come, the rules are evaluated again then."""
         if at > self.now:
             self.next_at = min(at, self.next_at or at)
         return at <= self.now
@@ -39,7 +42,7 @@ Rule = Callable[[RuleContext], Iterator[Alert]]
 
 
 def grouped(rows: Iterable[Any], key: Callable[[Any], K]) -> Iterator[tuple[K, list[Any], list[int]]]:
-    """For rows of cards: each key, with its rows and their ids."""
+    """Groups rows of cards by `key`. Yields each key with its rows and their card ids."""
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)

@@ -1,4 +1,4 @@
-"""Puts the routes together behind the guard."""
+"""Builds the FastAPI application from its routers."""
 
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -8,12 +8,12 @@ from fastapi import APIRouter, FastAPI
 
 from tilldawn.api import problems
 from tilldawn.api.common import Core
-from tilldawn.api.guard import Guard
+from tilldawn.api.middleware import AccessMiddleware
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what the guard does, which FastAPI cannot see."""
+        """Adds the middleware's authentication and errors, which FastAPI cannot see."""
         described = super().openapi()
         described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         described["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
@@ -32,7 +32,7 @@ def create_app(core: Core, routers: Iterable[APIRouter]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     problems.install(app)
-    app.add_middleware(Guard, access=core.access, settings=core.settings)
+    app.add_middleware(AccessMiddleware, access=core.access, settings=core.settings)
     for router in routers:
         app.include_router(router)
     return app

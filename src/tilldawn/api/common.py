@@ -1,4 +1,4 @@
-"""What routes share: the server's core, the asker, and the shape of lists."""
+"""What routes share: the server's services, the caller, and pagination."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 @dataclass
 class Core:
+    """The services of one server that routes use."""
+
     home: Home
     settings: Settings
     clock: Clock
@@ -41,7 +43,7 @@ class Core:
 
 
 async def _principal(request: Request) -> Principal:
-    principal: Principal = request.scope["asker"]
+    principal: Principal = request.scope["principal"]
     return principal
 
 
@@ -58,24 +60,26 @@ OneOrList = Annotated[
 
 
 class Empty(Model):
-    pass
+    """A body with no fields, so that unknown fields are rejected."""
 
 
 class Page(Model, Generic[T]):
+    """One page of a list. Pass `next` as `after` for the following page."""
+
     items: list[T]
     next: int | None
 
 
-class _Numbered(Protocol):
+class _HasId(Protocol):
     @property
     def id(self) -> int: ...
 
 
-N = TypeVar("N", bound=_Numbered)
+N = TypeVar("N", bound=_HasId)
 
 
 def page(found: Sequence[N], limit: int) -> "Page[N]":
-    """`found` was fetched with a limit of one more, to see whether the list goes on."""
+    """Fetch `found` with `limit + 1`: the extra item shows that there is another page."""
     return Page.model_construct(
         items=list(found[:limit]), next=found[limit - 1].id if len(found) > limit else None
     )

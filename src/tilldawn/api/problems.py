@@ -13,10 +13,12 @@ from tilldawn.core.fields import Model, describe
 from tilldawn.core.text import encodable
 
 MEDIA_TYPE = "application/problem+json"
-_PLUMBING = ("body", "query", "path", "(one)", "(list)")
+_INTERNAL_LOCATIONS = ("body", "query", "path", "(one)", "(list)")
 
 
 class Problem(Model):
+    """The body of an error response: `code` is for programs, and `detail` for people."""
+
     type: str = "about:blank"
     title: str
     status: int
@@ -32,11 +34,11 @@ def problem(status: int, code: str, detail: str) -> Response:
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(UserError)
-    async def refused(_: Request, error: UserError) -> Response:
+    async def user_error(_: Request, error: UserError) -> Response:
         return problem(error.status, error.code, error.detail)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def validation_error(_: Request, error: RequestValidationError) -> Response:
         if isinstance(error.body, bytes):
             return problem(422, "invalid", "Send the body as JSON, with `Content-Type: application/json`.")
         if isinstance(error.__cause__, JSONDecodeError):
@@ -44,12 +46,13 @@ def install(app: FastAPI) -> None:
         if error.errors()[0]["type"] == "missing" and error.errors()[0]["loc"] == ("body",):
             return problem(422, "invalid", "This request needs a JSON body.")
         found = [
-            each | {"loc": [key for key in each["loc"] if key not in _PLUMBING]} for each in error.errors()
+            each | {"loc": [key for key in each["loc"] if key not in _INTERNAL_LOCATIONS]}
+            for each in error.errors()
         ]
         return problem(422, "invalid", describe(found))
 
     @app.exception_handler(HTTPException)
-    async def unrouted(_: Request, error: HTTPException) -> Response:
+    async def http_error(_: Request, error: HTTPException) -> Response:
         if error.status_code == HTTPStatus.BAD_REQUEST:
             return problem(422, "invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
         response = problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
@@ -57,5 +60,5 @@ def install(app: FastAPI) -> None:
         return response
 
     @app.exception_handler(Exception)
-    async def failed(_: Request, error: Exception) -> Response:
-        return problem(500, "internal", "The server failed. Its log says why.")
+    async def internal_error(_: Request, error: Exception) -> Response:
+        return problem(500, "internal", "Internal error. See the server's log.")

@@ -1,8 +1,8 @@
-"""How a browser comes to hold a token: a link that is good once gives it the token in two halves.
+"""Browser sign-in: a single-use link gives the browser a token, split into two halves.
 
 One half is an HttpOnly cookie, which scripts cannot read. Browsers send cookies to every port of a host,
 though, and so to the dev server of any card. The other half, the key, is kept in the page's storage, which
-belongs to one port. Each half alone is noise.
+belongs to one port. Neither half alone reveals anything about the token.
 """
 
 import secrets
@@ -15,19 +15,23 @@ from tilldawn.core.clock import MINUTE, Clock
 
 LINK_PATH = "/sign-in"
 KEY_HEADER = "Tilldawn-Key"
-LINK_LIFE = 15 * MINUTE
+LINK_LIFETIME = 15 * MINUTE
 MAX_LINKS = 20
-"""For each token; one more ends its oldest."""
+"""Per token. Issuing another invalidates the oldest."""
 
 
 @dataclass(frozen=True)
 class SignInLink:
+    """A single-use URL, and the token that it hands over."""
+
     url: str
     token: str
     expires_at: float
 
 
-class Links:
+class SignInLinks:
+    """Issues and redeems sign-in links. They are kept in memory only."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._unused: dict[str, SignInLink] = {}
@@ -35,13 +39,13 @@ class Links:
     def issue(self, origin: str, token: str) -> SignInLink:
         now, code = self._clock.now(), secrets.token_urlsafe(24)
         self._unused = {code: link for code, link in self._unused.items() if link.expires_at > now}
-        self._unused[code] = SignInLink(f"{origin}{LINK_PATH}?code={code}", token, now + LINK_LIFE)
+        self._unused[code] = SignInLink(f"{origin}{LINK_PATH}?code={code}", token, now + LINK_LIFETIME)
         for oldest in [code for code, link in self._unused.items() if link.token == token][:-MAX_LINKS]:
             del self._unused[oldest]
         return self._unused[code]
 
     def redeem(self, code: str) -> str | None:
-        """The token that asked for the link."""
+        """Returns the link's token, or None if the link is unknown, used or expired."""
         link = self._unused.pop(code, None)
         return link.token if link and link.expires_at > self._clock.now() else None
 
@@ -59,7 +63,7 @@ def split(token: str) -> tuple[str, str]:
 
 
 def token_of(request: HTTPConnection) -> str:
-    """The token that a request shows, whole or in halves; empty if it shows none."""
+    """The request's token, from its bearer header or its two halves. Empty if it has none."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return token.strip()

@@ -1,4 +1,4 @@
-"""How large a request may be. It is refused before anything is spent on understanding it."""
+"""Size limits for requests, enforced before parsing and validation."""
 
 import re
 
@@ -11,40 +11,40 @@ from tilldawn.core.errors import TooLarge
 MAX_HEAD = 64 << 10
 MAX_BODY = 16 << 20
 MAX_VALUES = 100_000
-"""Each can be a fault of its own, and validation lists them all while every other request waits."""
+"""Each value can cause a validation error, and collecting those blocks every other request."""
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-class BoundedHttp(HttpToolsProtocol):
-    """uvicorn's own keeps headers and trailers for as long as they come, with or without a token."""
+class HeaderLimitProtocol(HttpToolsProtocol):
+    """Limits the size of headers and trailers, which uvicorn would buffer without bound."""
 
-    _room = MAX_HEAD
-    """How much more may come that is not a body's."""
+    _remaining = MAX_HEAD
+    """How many more bytes of headers or trailers are accepted."""
 
     def data_received(self, data: bytes) -> None:
         while data and not self.transport.is_closing():
-            if not self._room:
+            if not self._remaining:
                 self.send_400_response(f"The URL and headers can have at most {MAX_HEAD >> 10} KiB.")
                 return
-            part, data = data[: self._room], data[self._room :]
-            self._room -= len(part)
+            part, data = data[: self._remaining], data[self._remaining :]
+            self._remaining -= len(part)
             super().data_received(part)
 
     def on_headers_complete(self) -> None:
-        self._room = MAX_HEAD
+        self._remaining = MAX_HEAD
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._room = MAX_HEAD
+        self._remaining = MAX_HEAD
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._room = MAX_HEAD
+        self._remaining = MAX_HEAD
         super().on_message_complete()
 
 
-async def with_body_read(headers: Headers, receive: Receive) -> Receive:
-    """Returns what gives the same body again."""
+async def buffer_body(headers: Headers, receive: Receive) -> Receive:
+    """Reads and checks the whole body, and returns a `receive` that replays it."""
     _check_size(int(headers.get("content-length", 0)))
     parts: list[Message] = []
     size = 0

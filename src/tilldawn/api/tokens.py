@@ -16,6 +16,8 @@ from tilldawn.journal import Journal, Tx
 
 @dataclass(kw_only=True)
 class Token(Record):
+    """A named token. Only the digest of its secret is stored."""
+
     table = tokens
 
     id: int = 0
@@ -31,8 +33,9 @@ def new_secret() -> str:
 
 
 def create(tx: Tx, name: str, projects: list[str] | None, read_only: bool) -> tuple[Token, str]:
-    """The secret is returned this once."""
-    if name in (OWNER.actor, SYSTEM.actor) or _named(tx.db, name):
+    """Returns the token and its secret, which cannot be read again."""
+    tx.principal.require_owner("create tokens")
+    if name in (OWNER.actor, SYSTEM.actor) or _find_by_name(tx.db, name):
         raise Conflict(
             "name_taken", f"The name {name!r} is taken. Choose another, or revoke that token first."
         )
@@ -43,31 +46,39 @@ def create(tx: Tx, name: str, projects: list[str] | None, read_only: bool) -> tu
     return token, secret
 
 
+def list_after(db: Connection, principal: Principal, after: int, limit: int) -> list[Token]:
+    principal.require_owner("list tokens")
+    return Token.fetch(db, select(tokens).where(tokens.c.id > after).order_by(tokens.c.id).limit(limit))
+
+
 def revoke(tx: Tx, name: str) -> Token:
-    if (token := _named(tx.db, name)) is None:
+    tx.principal.require_owner("revoke tokens")
+    if (token := _find_by_name(tx.db, name)) is None:
         raise NotFound("unknown_token", f"There is no token named {name!r}.")
     token.delete(tx.db)
     tx.emit("token.revoked", name=name)
     return token
 
 
-def _named(db: Connection, name: str) -> Token | None:
+def _find_by_name(db: Connection, name: str) -> Token | None:
     return next(iter(Token.fetch(db, select(tokens).where(tokens.c.name == name))), None)
 
 
 class Access:
+    """Authenticates a token, and finds the principal that it stands for."""
+
     def __init__(self, journal: Journal, owner_token: str) -> None:
         self._journal, self._owner = journal, digest(owner_token)
 
     async def scope_of(self, secret: str) -> Principal:
         if hmac.compare_digest(digest(secret), self._owner):
             return OWNER
-        if secret and (principal := await self._journal.read(lambda db: _stored_scope(db, secret))):
+        if secret and (principal := await self._journal.read(lambda db: _find_principal(db, secret))):
             return principal
         raise Unauthorized("bad_token", "Send a valid token as `Authorization: Bearer TOKEN`.")
 
 
-def _stored_scope(db: Connection, secret: str) -> Principal | None:
+def _find_principal(db: Connection, secret: str) -> Principal | None:
     if run_id := run_of(secret):
         run = Run.get(db, run_id)
         if run and run.ended_at is None and hmac.compare_digest(run.token_digest or "", digest(secret)):

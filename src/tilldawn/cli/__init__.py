@@ -12,7 +12,7 @@ from tilldawn.cli.output import print_json, warn
 from tilldawn.client import ApiError, NoServer
 from tilldawn.core.errors import UserError
 
-NOUNS = {
+MODULES = {
     "cards.change": ("add", "edit", "pause", "resume", "cancel", "done", "reset", "say"),
     "cards.follow": ("run", "wait", "logs", "events"),
     "cards.show": ("ls", "show"),
@@ -52,8 +52,8 @@ def build(command: str | None = None) -> typer.Typer:
     ) -> None:
         """Keeps coding agents working while nobody watches, and tells the truth about what happened."""
 
-    for noun in [noun for noun, commands in NOUNS.items() if command in commands] or NOUNS:
-        app.add_typer(importlib.import_module(f"tilldawn.cli.{noun}").app)
+    for module in [module for module, commands in MODULES.items() if command in commands] or MODULES:
+        app.add_typer(importlib.import_module(f"tilldawn.cli.{module}").app)
     return app
 
 

@@ -29,7 +29,7 @@ def demo(as_json: AsJson = False) -> None:
         started = client.post("/api/demo")
         tell("This is a demo: plain commands stand in for agents, and all else is real.")
         tell(f"Shift {started['shift']} runs until {moment(started['deadline'])}, in {started['repo']}.\n")
-        for line in _demo_news(client, started):
+        for line in _progress_lines(client, started):
             tell(line)
         tell("")
         found = client.get("/api/report")
@@ -38,11 +38,11 @@ def demo(as_json: AsJson = False) -> None:
         tell("\nIts server and files are gone. With `tilldawn up` running, the demo shows on the page.")
     else:
         tell(
-            f"\nIts cards stay in the project demo. `tilldawn cancel {started['cards'][-1]}` ends its alert."
+            f"\nIts cards stay in the project demo. `tilldawn cancel {started['cards'][-1]}` ends the alert."
         )
 
 
-def _demo_news(client: Client, started: Json) -> Iterator[str]:
+def _progress_lines(client: Client, started: Json) -> Iterator[str]:
     """Until the shift has ended, and no card of the demo has a run or is about to."""
     seen: dict[int, str] = {}
     while True:
@@ -50,10 +50,10 @@ def _demo_news(client: Client, started: Json) -> Iterator[str]:
         cards = client.get("/api/cards", id=started["cards"])["items"]
         for card in cards:
             score = f", best score {card['best']['value']:g}" if card["best"] else ""
-            news = f"{card['title']}: {card['state']}{score}"
-            if seen.get(card["id"]) != news:
-                seen[card["id"]] = news
-                yield f"{time.strftime('%H:%M:%S')}  card {card['id']}  {news}"
+            line = f"{card['title']}: {card['state']}{score}"
+            if seen.get(card["id"]) != line:
+                seen[card["id"]] = line
+                yield f"{time.strftime('%H:%M:%S')}  card {card['id']}  {line}"
         if is_over and not any(card["open_run"] or card["not_before"] for card in cards):
             return
         time.sleep(0.25)
@@ -61,7 +61,7 @@ def _demo_news(client: Client, started: Json) -> Iterator[str]:
 
 @contextmanager
 def _scratch_server() -> Iterator[None]:
-    """One with a home of its own and none of the user's settings, which revives without much of a pause."""
+    """Runs a server in a temporary home, with default settings and a short revival gap."""
     with tempfile.TemporaryDirectory(prefix="tilldawn-demo-") as home:
         for name in [name for name in os.environ if name.startswith("TILLDAWN_")]:
             del os.environ[name]

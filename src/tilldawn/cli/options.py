@@ -33,7 +33,7 @@ def card_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_card(**given: Any) -> None:
             card = {name: value for name in names if (value := given.pop(name)) not in (None, [])}
-            command(card=_located(card) if "repo" in names else _absolute(card), **given)
+            command(card=_with_repo(card) if "repo" in names else _with_absolute_paths(card), **given)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "card"]
         parameters = [*own, *map(_parameter, names)]
@@ -61,19 +61,19 @@ def _parameter(name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _located(card: Fields) -> Fields:
+def _with_repo(card: Fields) -> Fields:
     if card.pop("no_repo", False):
         if "repo" in card:
             raise typer.BadParameter("give either --repo or --no-repo")
-        return _absolute(card)
+        return _with_absolute_paths(card)
     repo = Path(card.get("repo", ".")).expanduser().absolute()
     if "repo" not in card and not any((folder / ".git").exists() for folder in (repo, *repo.parents)):
         hint = "Go to one, name one with --repo, or use --no-repo for a scratch folder."
         raise Invalid("not_a_repository", f"{repo} is not a git repository. {hint}")
-    return _absolute(card) | {"repo": str(repo)}
+    return _with_absolute_paths(card) | {"repo": str(repo)}
 
 
-def _absolute(card: Fields) -> Fields:
+def _with_absolute_paths(card: Fields) -> Fields:
     if "agent" in card and "run" in card:
         raise typer.BadParameter("give either --agent or --run")
     granted = {name: paths for name, paths in card.items() if OPTIONS[name].kind == "absolute path"}
@@ -90,14 +90,14 @@ def cleared(edit: Fields) -> Fields:
 
 
 def read_prompt(text: str) -> str:
-    """`-` stands for standard input. A file from a Windows editor reads like any other."""
+    """`-` stands for standard input. A byte-order mark and CRLF line ends are normalised."""
     if text == "-":
         return read_text(sys.stdin.fileno(), "Standard input")
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def read_text(source: str | int, name: str) -> str:
-    """From a path or a descriptor."""
+    """Reads UTF-8 text from a path or a file descriptor."""
     try:
         with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as file:
             text = file.read(_MAX_READ + 1)

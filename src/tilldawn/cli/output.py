@@ -35,9 +35,9 @@ def clean(value: object) -> str:
     return _CONTROLS.sub("\ufffd", _COLOURS.sub("", str(value)).replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def one_line(value: object, longest: int = 100) -> str:
+def one_line(value: object, max_length: int = 100) -> str:
     text = " ".join(clean(value).split())
-    return text if len(text) <= longest else text[: longest - 1] + "…"
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
 def say(value: object = "") -> None:
@@ -57,15 +57,15 @@ def print_list(items: Iterable[object]) -> None:
     print_json({"items": list(items), "next": None})
 
 
-def tell(value: object, as_json: bool, words: str) -> None:
+def tell(value: object, as_json: bool, message: str) -> None:
     if as_json:
         print_json(value)
     else:
-        say(words)
+        say(message)
 
 
 def moment(stamp: str | None) -> str:
-    """An API's time in local time, with the date unless it is today."""
+    """Formats a timestamp from the API in local time, with the date unless it is today."""
     if stamp is None:
         return ""
     at = datetime.fromisoformat(stamp).astimezone()
@@ -103,7 +103,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> "Table":
 
 
 def draw(drawn: "Table") -> None:
-    """Without the spaces that pad its last column, which wrap in a pager or a narrowed window."""
+    """Prints a table without trailing spaces, which would wrap in a pager or a narrowed window."""
     with console().capture() as captured:
         console().print(drawn)
     print(_PADDING.sub("", captured.get()), end="", flush=True)

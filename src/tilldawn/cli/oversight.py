@@ -1,4 +1,4 @@
-"""Commands that tell how things stand, and how the night went."""
+"""Commands that show the server's status, alerts, the report and the audit."""
 
 from typing import Annotated, Any
 
@@ -93,7 +93,7 @@ def report(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print it as Markdown.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Tell how the open or latest shift went, or else the last 24 hours."""
+    """Report on the open or latest shift, or else on the last 24 hours."""
     if markdown and as_json:
         raise typer.BadParameter("give either --markdown or --json")
     found = Client().get("/api/report", last=last)
@@ -114,7 +114,7 @@ def print_report(found: Json) -> None:
 
 @app.command(rich_help_panel=PANEL)
 def audit(as_json: AsJson = False) -> None:
-    """Work out every card's state and totals from the journal. Exits with 1 if the board differs."""
+    """Recompute every card's state and totals from the journal. Exits with 1 if the board differs."""
     found = Client().get("/api/audit")
     print_json(found) if as_json else _print_audit(found)
     raise typer.Exit(not found["ok"])

@@ -30,7 +30,7 @@ def start(
 ) -> None:
     """Start a shift."""
     try:
-        # Read here, since "07:00" means the asker's morning, wherever the server is.
+        # Parsed here, since "07:00" means the user's time zone and not the server's.
         deadline = rfc3339(parse_deadline(until, time.time()))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from None
@@ -46,22 +46,15 @@ def start(
     ends = datetime.fromisoformat(started["deadline"]).timestamp()
     say(f"Shift {started['id']} runs until {local_time(ends)}, in {format_duration(ends - time.time())}.")
     usd, tokens = started["budget_usd"], started["budget_tokens"]
-    budgets = [
-        f"${usd:,.2f}" if usd else "",
-        f"{tokens:,} tokens" if tokens else "",
-    ]
-    say(
-        f"Its budget is {' and '.join(filter(None, budgets))}."
-        if any(budgets)
-        else "It has no budget of its own."
-    )
+    budget = " and ".join(filter(None, [usd and f"${usd:,.2f}", tokens and f"{tokens:,} tokens"]))
+    say(f"Its budget is {budget}." if budget else "It has no budget of its own.")
     for caution in cautions:
         say(caution)
 
 
 @shift.command()
 def end(as_json: AsJson = False) -> None:
-    """End the shift now. Keep-going cards are stopped, checked, scored and handed in."""
+    """End the shift now. Keep-going cards are stopped, checked, scored and sent to review."""
     ended = Client().post("/api/shift/end")
     state = "has ended" if ended["ended_at"] else "is ending; its cards are being checked"
     tell(ended, as_json, f"Shift {ended['id']} {state}. `tilldawn report` tells how it went.")

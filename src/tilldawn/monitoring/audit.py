@@ -1,4 +1,4 @@
-"""The audit: works out every card's state and totals from the journal, and compares them with the board."""
+"""The audit: recomputes every card's state and totals from the journal, and compares them with the board."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -59,6 +59,8 @@ class CardTally(Record):
 
 
 class Difference(Model):
+    """A field of a card on which the board and the journal disagree."""
+
     card: int
     field: str
     board: str | int | None
@@ -76,6 +78,8 @@ class Untripped(Model):
 
 
 class Audit(Model):
+    """The result of comparing the board with the journal."""
+
     ok: bool
     """There is no difference, and no card has got past the breaker without a reset."""
     checked: int
@@ -89,14 +93,14 @@ class Audit(Model):
 
 
 def audit(db: Connection, principal: Principal) -> Audit:
-    told = _replay(db, principal)
+    replayed = _replay(db, principal)
     query = select(cards.c.id, *(cards.c[name] for name in COMPARED)).where(principal.filter(cards.c.project))
     stored = {row.id: row for row in db.execute(query)}
-    differences = [each for card in sorted({*told, *stored}) for each in _compare(card, stored, told)]
+    differences = [each for card in sorted({*replayed, *stored}) for each in _compare(card, stored, replayed)]
     untripped = [
         Untripped(card=card, state=row.state, failures_in_a_row=tally.streak, reset_by=tally.reset_by)
         for card, row in sorted(stored.items())
-        if (tally := told.get(card)) and row.state not in (State.TRIPPED, *CLOSED)
+        if (tally := replayed.get(card)) and row.state not in (State.TRIPPED, *CLOSED)
         if tally.streak >= MAX_STREAK or tally.reset_by
     ]
     ok = not differences and all(each.reset_by for each in untripped)
@@ -104,36 +108,38 @@ def audit(db: Connection, principal: Principal) -> Audit:
 
 
 class Auditor:
+    """Runs the audit periodically, and keeps the `audit` alert up to date."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.was_ok = True
 
     async def step(self) -> None:
         found = await self._journal.read(lambda db: audit(db, SYSTEM))
-        said = f"The board and its journal disagree about {named(found.suspects)}.\n"
-        said += "`tilldawn audit` lists the differences. Was the database changed by hand?"
-        wanted = [] if found.ok else [Alert("audit", "", said, cards=found.suspects)]
+        message = f"The board and its journal disagree about {named(found.suspects)}.\n"
+        message += "`tilldawn audit` lists the differences. Was the database changed by hand?"
+        wanted = [] if found.ok else [Alert("audit", "", message, cards=found.suspects)]
         await self._journal.write(lambda tx: reconcile_alerts(tx, "audit", wanted))
         self.was_ok = found.ok
 
 
 def _replay(db: Connection, principal: Principal) -> dict[int, CardTally]:
-    told = {
+    replayed = {
         each.card: each
         for each in CardTally.fetch(db, select(tallies).where(principal.filter(tallies.c.project)))
     }
     query = select(events.c.card, events.c.project, events.c.kind, events.c.actor, events.c.data)
     query = query.where(events.c.card.is_not(None), principal.filter(events.c.project)).order_by(events.c.id)
     for card, project, kind, actor, data in db.execute(query.execution_options(yield_per=5000)):
-        if card not in told:
-            told[card] = CardTally(card, project)
-        told[card].add(kind, actor, data)
-    return told
+        if card not in replayed:
+            replayed[card] = CardTally(card, project)
+        replayed[card].add(kind, actor, data)
+    return replayed
 
 
-def _compare(card: int, stored: Mapping[int, Any], told: Mapping[int, CardTally]) -> Iterator[Difference]:
+def _compare(card: int, stored: Mapping[int, Any], replayed: Mapping[int, CardTally]) -> Iterator[Difference]:
     """A card that one side lacks is null there."""
     for name in COMPARED:
-        on_board, in_journal = getattr(stored.get(card), name, None), getattr(told.get(card), name, None)
+        on_board, in_journal = getattr(stored.get(card), name, None), getattr(replayed.get(card), name, None)
         if on_board != in_journal:
             yield Difference(card=card, field=name, board=on_board, journal=in_journal)

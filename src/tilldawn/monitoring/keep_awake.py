@@ -16,7 +16,7 @@ FIRST_STRICT_SYSTEMD = 257
 
 
 def inhibitor() -> tuple[list[str], str] | None:
-    """A command that holds off sleep until its standard input closes, and what it achieves."""
+    """A command that inhibits sleep until its standard input closes, and its effect as `status` shows it."""
     if sys.platform == "darwin":
         return ["/usr/bin/caffeinate", "-i", "cat"], KEPT_AWAKE
     if Path("/run/systemd/system").is_dir() and (program := shutil.which("systemd-inhibit")):
@@ -33,32 +33,34 @@ def systemd_promise(version: bytes) -> str:
 
 
 class KeepAwake:
+    """Runs the sleep inhibitor while there is work, and reports whether it took effect."""
+
     def __init__(
-        self, argv: list[str], has_work: Callable[[], Awaitable[bool]], promise: str = KEPT_AWAKE
+        self, argv: list[str], has_work: Callable[[], Awaitable[bool]], effect: str = KEPT_AWAKE
     ) -> None:
-        self._argv, self._has_work, self._promise = argv, has_work, promise
+        self._argv, self._has_work, self._effect = argv, has_work, effect
         self._process: Process | None = None
-        self._refusal: str | None = None
+        self._error: str | None = None
 
     @property
     def state(self) -> str:
         if self._process is None:
             return "not needed"
-        return self._promise if self._process.returncode is None else f"refused: {self._refusal or 'unknown'}"
+        return self._effect if self._process.returncode is None else f"refused: {self._error or 'unknown'}"
 
     async def step(self) -> None:
-        """A system that refuses is asked again only for the next stretch of work."""
+        """If the system refuses, the inhibitor is not retried until the current work is over."""
         if not await self._has_work():
             await self.release()
         elif self._process is None:
             self._process = await asyncio.create_subprocess_exec(
                 *self._argv, stdin=PIPE, stdout=DEVNULL, stderr=PIPE
             )
-        elif self._process.returncode is not None and self._refusal is None:
-            self._refusal = quote((await self._process.communicate(b""))[1].decode(errors="replace"))
+        elif self._process.returncode is not None and self._error is None:
+            self._error = quote((await self._process.communicate(b""))[1].decode(errors="replace"))
 
     async def release(self) -> None:
-        process, self._process, self._refusal = self._process, None, None
+        process, self._process, self._error = self._process, None, None
         if process and process.stdin:
             process.stdin.close()
             await process.wait()

@@ -23,23 +23,25 @@ _TOTALS = {"starts": "run.started", "trips": "card.tripped", "resets": "card.res
 _SUMS = {
     "runs": ("Runs that have ended.", func.count()),
     "failures": ("Runs that counted toward the breaker.", func.count().filter(runs.c.failure)),
-    "run_seconds": ("Time that ended runs worked.", func.sum(runs.c.seconds)),
-    "tokens": ("Tokens that ended runs named.", func.sum(runs.c.tokens)),
-    "cost_usd": ("Cost that ended runs named.", func.sum(runs.c.cost_usd)),
+    "run_seconds": ("Working time of ended runs.", func.sum(runs.c.seconds)),
+    "tokens": ("Tokens reported by ended runs.", func.sum(runs.c.tokens)),
+    "cost_usd": ("Cost reported by ended runs.", func.sum(runs.c.cost_usd)),
 }
 
 
 class Metrics:
+    """Builds the Prometheus metrics for events, the board and the loops."""
+
     def __init__(self, journal: Journal, loops: Loops) -> None:
         self._journal, self._loops = journal, loops
-        self._counting = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._pruned: dict[tuple[str, str], int] | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
         self._cursor = 0
 
     async def of_events(self, principal: Principal) -> list[Metric]:
-        async with self._counting:
-            counts = await self._journal.read(self._count_on)
+        async with self._lock:
+            counts = await self._journal.read(self._update_counts)
         seen = [(*key, count) for key, count in sorted(counts.items()) if principal.sees(key[0] or None)]
         found = [_counter("events", "Events in the journal.", ["project", "kind"], seen)]
         projects = sorted({project for project, kind, _ in seen if kind == "card.added"})
@@ -61,8 +63,8 @@ class Metrics:
             _counter("loop_crashes", "Failed passes.", ["loop"], [(x.name, x.crashes) for x in loops]),
         ]
 
-    def _count_on(self, db: Connection) -> Counter[tuple[str, str]]:
-        """Reads only the events that are new, unless retention has taken some away."""
+    def _update_counts(self, db: Connection) -> Counter[tuple[str, str]]:
+        """Counts only new events, unless retention has deleted some since the last call."""
         pruned = {(project, kind): count for project, kind, count in db.execute(select(event_counts))}
         counts, cursor = (
             (self._counts.copy(), self._cursor) if pruned == self._pruned else (Counter(pruned), 0)
@@ -78,9 +80,9 @@ def _of_board(db: Connection, principal: Principal) -> Iterator[Metric]:
     labels = [runs.c.project, runs.c.agent, runs.c.outcome]
     query = select(*labels, *(total for _, total in _SUMS.values())).group_by(*labels)
     rows = db.execute(query.where(runs.c.ended_at.is_not(None), principal.filter(runs.c.project))).all()
-    for column, (name, (meaning, _)) in enumerate(_SUMS.items(), len(labels)):
+    for column, (name, (description, _)) in enumerate(_SUMS.items(), len(labels)):
         sums = [(*row[: len(labels)], row[column]) for row in rows]
-        yield _counter(name, meaning, [label.name for label in labels], sums)
+        yield _counter(name, description, [label.name for label in labels], sums)
 
     states = select(cards.c.project, cards.c.state, func.count()).where(principal.filter(cards.c.project))
     counts = db.execute(states.group_by(cards.c.project, cards.c.state))
@@ -91,16 +93,16 @@ def _of_board(db: Connection, principal: Principal) -> Iterator[Metric]:
     yield _gauge("alerts_open", "Open alerts.", ["kind"], db.execute(kinds.group_by(alerts.c.kind)))
 
 
-def _counter(name: str, meaning: str, labels: list[str], rows: Iterable[Sequence[Any]]) -> Metric:
-    return _filled(CounterMetricFamily(f"tilldawn_{name}", meaning, labels=labels), rows)
+def _counter(name: str, description: str, labels: list[str], rows: Iterable[Sequence[Any]]) -> Metric:
+    return _with_samples(CounterMetricFamily(f"tilldawn_{name}", description, labels=labels), rows)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], rows: Iterable[Sequence[Any]]) -> Metric:
-    return _filled(GaugeMetricFamily(f"tilldawn_{name}", meaning, labels=labels), rows)
+def _gauge(name: str, description: str, labels: list[str], rows: Iterable[Sequence[Any]]) -> Metric:
+    return _with_samples(GaugeMetricFamily(f"tilldawn_{name}", description, labels=labels), rows)
 
 
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, rows: Iterable[Sequence[Any]]) -> Metric:
-    """Each row is the labels and then the value. One that is unknown gives no sample."""
+def _with_samples(family: CounterMetricFamily | GaugeMetricFamily, rows: Iterable[Sequence[Any]]) -> Metric:
+    """Each row is the labels and then the value. A null value gives no sample."""
     for *labels, value in rows:
         if value is not None:
             family.add_metric(labels, float(value))

@@ -1,4 +1,4 @@
-"""Removes old events, alerts and logs. What the events added up to is kept, for the audit and the metrics."""
+"""Deletes old events, alerts and logs. The events' totals are kept, for the audit and the metrics."""
 
 import asyncio
 import shutil
@@ -22,11 +22,13 @@ from tilldawn.monitoring.metrics import NO_PROJECT
 
 BATCH = 1000
 """Small, since other writes wait for each."""
-REST_BETWEEN_BATCHES = 1.0
+BATCH_DELAY = 1.0
 
 
 @dataclass
 class EventCount(Record):
+    """How many events of one kind and project have been deleted."""
+
     table = event_counts
 
     project: str
@@ -35,19 +37,21 @@ class EventCount(Record):
 
 
 class Retention:
+    """Deletes what is past its retention period, in batches."""
+
     def __init__(self, journal: Journal, settings: OversightSettings, logs: Path) -> None:
         self._journal, self._settings, self._logs = journal, settings, logs
 
     async def step(self) -> float | None:
         if await self._journal.write(self._prune_events) == BATCH:
-            return REST_BETWEEN_BATCHES
+            return BATCH_DELAY
         old = (await self._journal.read(self._old_logs))[:BATCH]
         for log in old:
             await asyncio.to_thread(shutil.rmtree, log)
-        return REST_BETWEEN_BATCHES if len(old) == BATCH else None
+        return BATCH_DELAY if len(old) == BATCH else None
 
     def _prune_events(self, tx: Tx) -> int:
-        """Only ever the oldest, so that the rest can be replayed on top of the tallies."""
+        """Deletes only the oldest events, so that the rest can be replayed on top of the tallies."""
         horizon = tx.now - self._settings.event_retention
         if shift := current_shift(tx.db):
             horizon = min(horizon, shift.started_at)
@@ -74,5 +78,5 @@ class Retention:
     def _old_logs(self, db: Connection) -> list[Path]:
         """A log's name ends with its run's id."""
         horizon = self._journal.clock.now() - self._settings.log_retention
-        over = {f".{run}" for run in db.scalars(select(jobs.c.id).where(jobs.c.ended_at < horizon))}
-        return [log for log in self._logs.glob("*") if log.suffix in over] if over else []
+        expired = {f".{run}" for run in db.scalars(select(jobs.c.id).where(jobs.c.ended_at < horizon))}
+        return [log for log in self._logs.glob("*") if log.suffix in expired] if expired else []

@@ -24,15 +24,15 @@ async def with_diffs(git: Git, lines: list[CardLine]) -> list[CardLine]:
 
 
 async def _diffs(git: Git, repository: Path, lines: list[CardLine]) -> dict[int, DiffStat]:
-    """By card. One whose repository or commit is gone is left out: its diff is unknown."""
+    """Diff sizes by card id, without the cards whose repository or commit is gone."""
     # Git takes the second commit on a line for the parent of the first, and skips a line it cannot find.
-    asked = process.lines(f"{line.head} {line.base_commit}" for line in lines)
+    pairs = process.lines(f"{line.head} {line.base_commit}" for line in lines)
     args = ("diff-tree", "--stdin", "--always", "-r", "-M", "--shortstat")
     try:
-        said = await git.run(repository, *args, stdin=asked, timeout=TIMEOUT)
+        output = await git.run(repository, *args, stdin=pairs, timeout=TIMEOUT)
     except GitError:
         return {}
-    entries, found = deque(_ENTRY.findall(said.text)), {}
+    entries, found = deque(_ENTRY.findall(output.text)), {}
     for line in lines:
         if entries and entries[0][0] == line.head:
             counts = {word: int(n) for n, word in re.findall(r"(\d+) (file|ins|del)", entries.popleft()[1])}

@@ -1,4 +1,4 @@
-"""The stretch of time that a report covers, and how it was spent."""
+"""The time range that a report covers, and how it was spent."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ _HOLD_EVENTS = ("agent.held", "agent.released", "agent.resumed", "board.halted",
 
 @dataclass(frozen=True)
 class Period:
+    """A shift or a recent time range, with the SQL conditions that select its runs."""
+
     since: float
     until: float
     now: float
@@ -42,20 +44,28 @@ class Period:
 
     @property
     def share_of_run(self) -> ColumnElement[float]:
-        """A run across an edge counts in proportion, so that periods add up."""
+        """A run that crosses the period's start or end is prorated, so that periods add up."""
         start, end = runs.c.started_at, self.run_end
         starts_early, ends_late = start < self.since, end > self.until
         inside = case((ends_late, self.until), else_=end) - case((starts_early, self.since), else_=start)
         return case((or_(starts_early, ends_late), inside / (end - start)), else_=1.0)
 
+    def merged(self, spans: Iterable[Span], tolerance: float = 0) -> list[Span]:
+        """Clips spans to this period, and joins those that are at most `tolerance` seconds apart."""
+        joined: list[Span] = []
+        for start, end in sorted(spans):
+            start, end = max(start, self.since), min(end, self.until)
+            if start > end:
+                continue
+            if joined and start <= joined[-1][1] + tolerance:
+                joined[-1] = joined[-1][0], max(end, joined[-1][1])
+            else:
+                joined.append((start, end))
+        return joined
+
     def covered(self, spans: Iterable[Span]) -> float:
         """The seconds of this period that lie in any of the spans."""
-        total, reached = 0.0, self.since
-        for start, end in sorted(spans):
-            if end > reached and start < self.until:
-                end = min(end, self.until)
-                total, reached = total + max(0, end - max(start, reached)), end
-        return total
+        return sum(end - start for start, end in self.merged(spans))
 
 
 def gaps(db: Connection, period: Period) -> list[Gap]:

@@ -21,13 +21,15 @@ from tilldawn.journal import Journal
 from tilldawn.monitoring.uptime import UptimeMonitor
 from tilldawn.reports.diffs import with_diffs
 from tilldawn.reports.period import Period, gaps, held_spans
-from tilldawn.reports.totals import failure_causes, runs_in, work
+from tilldawn.reports.totals import failure_causes, run_spans, work
 from tilldawn.reports.views import CardLine, CardLines, Leaderboard, Report, ResetsBy, Standing, alert_views
 
 MAX_LINES = 100
 
 
 class Reporter:
+    """Makes the report of a period, with only what the principal may see."""
+
     def __init__(self, journal: Journal, git: Git, settings: Settings, uptime: UptimeMonitor) -> None:
         self._journal, self._git, self._settings, self._uptime = journal, git, settings, uptime
 
@@ -40,26 +42,26 @@ class Reporter:
         return Period.last(DAY, now)
 
     async def report(self, principal: Principal, period: Period) -> Report:
-        await self._uptime.note_sleep()
-        report = await self._journal.read(lambda db: _Reading(db, principal, period, self._settings).report())
+        await self._uptime.record_sleep()
+        report = await self._journal.read(
+            lambda db: _ReportBuilder(db, principal, period, self._settings).report()
+        )
         lines = await with_diffs(self._git, report.done.first)
         return report.model_copy(update={"done": CardLines(total=report.done.total, first=lines)})
 
 
-class _Reading:
-    """One consistent look at the database."""
+class _ReportBuilder:
+    """Builds a report within one read transaction."""
 
     def __init__(self, db: Connection, principal: Principal, period: Period, settings: Settings) -> None:
         self._db, self._principal, self._period, self._settings = db, principal, period, settings
 
     def report(self) -> Report:
         db, principal, period = self._db, self._principal, self._period
-        spans = db.execute(
-            select(runs.c.card, runs.c.started_at, period.run_end).where(*runs_in(principal, period))
-        ).all()
-        held, missed, resets = held_spans(db, period), gaps(db, period), self._resets()
-        away = [(gap.since, gap.until) for gap in missed]
-        accounted_for = period.covered([*((start, end) for _, start, end in spans), *held, *away])
+        with_runs, spans = run_spans(db, principal, period)
+        held, downtime, resets = held_spans(db, period), gaps(db, period), self._resets()
+        away = [(gap.since, gap.until) for gap in downtime]
+        accounted_for = period.covered([*spans, *held, *away])
         had_run = cards.c.id.in_(select(runs.c.card).where(period.has_run))
         touched = or_(cards.c.moved_at.between(period.since, period.until), had_run)
         was_open = alerts.c.raised_at <= period.until, alerts.c.resolved_at >= period.since
@@ -77,12 +79,12 @@ class _Reading:
             done=self._lines(cards.c.state.in_(DELIVERED), touched),
             to_review=self._ids(cards.c.state == State.REVIEW, touched),
             not_done=self._lines(cards.c.state.in_([State.READY, State.PAUSED, *LIVE])),
-            cards=sorted({card for card, _, _ in spans}),
+            cards=sorted(with_runs),
             starts_since=db.scalar(later) or 0,
             held_seconds=round(period.covered(held), 3),
             idle_seconds=round(max(0, period.until - period.since - accounted_for), 3),
             gap_seconds=round(period.covered(away), 3),
-            gaps=missed[-MAX_LINES:],
+            gaps=downtime[-MAX_LINES:],
             trips=db.scalar(select(func.count()).where(*self._events("card.tripped"))) or 0,
             resets=sum(by.resets for by in resets),
             resets_by=resets,
@@ -95,7 +97,7 @@ class _Reading:
         return events.c.kind == kind, in_period, self._principal.filter(events.c.project)
 
     def _ids(self, *where: ColumnElement[bool]) -> list[int]:
-        # Work in review comes before what is done with.
+        # Descending order puts `review` before `done`.
         query = select(cards.c.id).where(self._principal.filter(cards.c.project), *where)
         return list(self._db.scalars(query.order_by(cards.c.state.desc(), cards.c.id)))
 
@@ -125,17 +127,17 @@ class _Reading:
         ]
 
     def _leaderboards(self) -> list[Leaderboard]:
-        """Of the cards that were scored in the period, each over its whole history."""
+        """Ranks the cards that were scored in the period, each by its whole history."""
         scored = select(tables.scores.c.card).where(
             tables.scores.c.at.between(self._period.since, self._period.until)
         )
         query = select(cards).where(cards.c.id.in_(scored), self._principal.filter(cards.c.project))
         found = Card.fetch(self._db, query.order_by(cards.c.id.desc()).limit(MAX_LINES))
-        histories, contests = scores.histories(self._db, found), defaultdict(list)
+        histories, by_command = scores.histories(self._db, found), defaultdict(list)
         for card in reversed(found):
             if histories[card.id]:
-                contest = card.project, card.options.score, card.options.lower_is_better
-                contests[contest].append(_standing(card, histories[card.id]))
+                key = card.project, card.options.score, card.options.lower_is_better
+                by_command[key].append(_standing(card, histories[card.id]))
         return [
             Leaderboard(
                 project=project,
@@ -143,7 +145,7 @@ class _Reading:
                 lower_is_better=lower,
                 standings=sorted(each, key=lambda s: (s.best is None, (s.best or 0) * (1 if lower else -1))),
             )
-            for (project, command, lower), each in contests.items()
+            for (project, command, lower), each in by_command.items()
         ]
 
 

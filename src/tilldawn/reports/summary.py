@@ -11,8 +11,10 @@ from tilldawn.db.tables.board import cards, halts
 
 
 class Summary(Model):
+    """Counts of cards and alerts, and what currently halts or limits starts."""
+
     states: dict[str, int]
-    """How many cards are in each."""
+    """The number of cards in each state."""
     open_alerts: int
     halts: list[str]
     shift_until: Time | None

@@ -1,4 +1,4 @@
-"""A report in words. It reads the API's JSON and imports little, since the command line uses it too."""
+"""Renders a report as text. It reads the API's JSON and imports little, since the CLI uses it too."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tilldawn.core.text import MAX_QUOTE, counted, named, quote
 Json = dict[str, Any]
 
 _NEXT_STEP = {
-    "tripped": "read tilldawn logs {card}, mend the cause, then tilldawn reset {card}",
+    "tripped": "read tilldawn logs {card}, fix the cause, then tilldawn reset {card}",
     "asking": "tilldawn say {card} TEXT",
 }
 _SPENDING = ("tokens", "cost_usd", "runs_without_cost")
@@ -21,6 +21,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@]")
 
 @dataclass(frozen=True)
 class Section:
+    """A heading and its lines, ready to print as text or Markdown."""
+
     heading: str
     lines: list[str]
 
@@ -33,40 +35,44 @@ def title(report: Json) -> str:
     return f"Shift {report['shift']}, {span}{state}"
 
 
-def sections(report: Json, most: int) -> list[Section]:
-    """What needs the user comes first. No list names more than `most` cards."""
-    listed = {line["card"] for line in report["needs_you"]["first"][:most]}
-    # An alert on cards that are listed would say the same again.
+def sections(report: Json, limit: int) -> list[Section]:
+    """What needs the user comes first. No list names more than `limit` cards."""
+    listed = {line["card"] for line in report["needs_you"]["first"][:limit]}
+    # Skip alerts that would only repeat the listed cards.
     alerts = [
         " · ".join(quote(part, 2 * MAX_QUOTE) for part in alert["message"].rsplit("\n", 1))
         for alert in report["alerts"]
         if not (alert["kind"] in ("tripped", "question") and listed.issuperset(alert["cards"]))
     ]
-    since = f"{counted(report['starts_since'], 'start')}, left out here but for what the shift's budget paid"
-    since += "; see tilldawn report --last 24h"
-    needs_you = [*_cards(report["needs_you"], most), *_first(alerts, most), *_to_review(report["to_review"])]
+    since = f"{counted(report['starts_since'], 'start')}, left out here"
+    since += " except for spending from the shift's budget; see tilldawn report --last 24h"
+    needs_you = [
+        *_cards(report["needs_you"], limit),
+        *_truncated(alerts, limit),
+        *_to_review(report["to_review"]),
+    ]
     found = [
         Section("Needs you", needs_you or ["Nothing."]),
-        Section("Done", _cards(report["done"], most) or ["Nothing."]),
-        Section("Not done yet", _cards(report["not_done"], most)),
-        Section("Time", [*_time(report), *_first([*map(_gap, report["gaps"])], most)]),
-        Section("Trouble that is over", _first([*map(_past_alert, report["past_alerts"])], most)),
+        Section("Done", _cards(report["done"], limit) or ["Nothing."]),
+        Section("Not done yet", _cards(report["not_done"], limit)),
+        Section("Time", [*_time(report), *_truncated([*map(_gap, report["gaps"])], limit)]),
+        Section("Trouble that is over", _truncated([*map(_past_alert, report["past_alerts"])], limit)),
         Section("Runs", list(_runs(report))),
-        Section("Failures by cause", [_cause(cause) for cause in report["causes"][:most]]),
+        Section("Failures by cause", [_cause(cause) for cause in report["causes"][:limit]]),
         Section("Spent", [_spent(report)] if any(report[name] for name in _SPENDING) else []),
-        *(_leaderboard(board, most) for board in report["leaderboards"][:most]),
+        *(_leaderboard(board, limit) for board in report["leaderboards"][:limit]),
         Section("Since the shift", [since] if report["starts_since"] else []),
     ]
     return [section for section in found if section.lines]
 
 
-def as_text(report: Json, most: int) -> str:
-    return "\n\n".join("\n- ".join([part.heading, *part.lines]) for part in sections(report, most))
+def as_text(report: Json, limit: int) -> str:
+    return "\n\n".join("\n- ".join([part.heading, *part.lines]) for part in sections(report, limit))
 
 
-def as_markdown(report: Json, most: int) -> str:
+def as_markdown(report: Json, limit: int) -> str:
     parts = [f"# {title(report)}"]
-    for section in sections(report, most):
+    for section in sections(report, limit):
         parts += [f"## {_escaped(section.heading)}", "\n".join(f"- {_escaped(x)}" for x in section.lines)]
     return "\n\n".join(parts) + "\n"
 
@@ -89,14 +95,14 @@ def _moment(stamp: str) -> str:
     return local_time(_seconds(stamp))
 
 
-def _first(lines: list[str], most: int, total: int = 0) -> list[str]:
-    """`total` is for lines that are themselves only the first of more."""
-    left = max(total, len(lines)) - len(lines[:most])
-    return [*lines[:most], f"And {left:,} more."] if left else lines
+def _truncated(lines: list[str], limit: int, total: int = 0) -> list[str]:
+    """Pass `total` if `lines` has already been truncated."""
+    left = max(total, len(lines)) - len(lines[:limit])
+    return [*lines[:limit], f"And {left:,} more."] if left else lines
 
 
-def _cards(lines: Json, most: int) -> list[str]:
-    return _first([*map(_card, lines["first"])], most, lines["total"])
+def _cards(lines: Json, limit: int) -> list[str]:
+    return _truncated([*map(_card, lines["first"])], limit, lines["total"])
 
 
 def _to_review(cards: list[int]) -> Iterator[str]:
@@ -144,15 +150,17 @@ def _past_alert(alert: Json) -> str:
 def _runs(report: Json) -> Iterator[str]:
     yield ", ".join(counted(report[f"{noun}s"], noun) for noun in ("start", "failure", "trip", "reset"))
     if report["outcomes"]:
-        yield "Endings: " + ", ".join(f"{count:,} {outcome}" for outcome, count in report["outcomes"].items())
+        yield "Outcomes: " + ", ".join(
+            f"{count:,} {outcome}" for outcome, count in report["outcomes"].items()
+        )
     for by in report["resets_by"]:
         resets = counted(by["resets"], "reset")
         yield f"{resets} by {by['actor']} ({by['forced']} forced): {named(by['cards'])}"
 
 
 def _cause(cause: Json) -> str:
-    toll = f"{counted(cause['failures'], 'failure')} in {format_duration(cause['seconds'])}"
-    return f"{toll}, {named(cause['cards'])}: {quote(cause['error'])}"
+    summary = f"{counted(cause['failures'], 'failure')} in {format_duration(cause['seconds'])}"
+    return f"{summary}, {named(cause['cards'])}: {quote(cause['error'])}"
 
 
 def _spent(report: Json) -> str:
@@ -168,9 +176,9 @@ def _spent(report: Json) -> str:
     )
 
 
-def _leaderboard(board: Json, most: int) -> Section:
+def _leaderboard(board: Json, limit: int) -> Section:
     lines = []
-    for place, each in enumerate(board["standings"][:most], 1):
+    for place, each in enumerate(board["standings"][:limit], 1):
         best = number(each["best"]) + (f" at {each['commit'][:12]}" if each["commit"] else "")
         history = counted(each["scored"], "score") + (f", {each['unknown']} unknown" * bool(each["unknown"]))
         lines.append(

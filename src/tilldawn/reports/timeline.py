@@ -1,4 +1,4 @@
-"""A stretch of time, run by run."""
+"""The timeline of a period: one row for each card, and one bar for each run."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,27 +13,33 @@ from tilldawn.db.tables.board import cards, runs
 from tilldawn.db.tables.journal import events
 from tilldawn.protocol.messages import Outcome
 from tilldawn.reports.period import Period, Span, gaps, held_spans
-from tilldawn.reports.totals import runs_in
+from tilldawn.reports.totals import run_spans, runs_in
 from tilldawn.reports.views import Gap
 
 MAX_ROWS = 100
 MAX_BARS = 5000
-FINEST = 1 / 2000
-"""Of the period: a shorter pause between two stretches cannot be drawn."""
+RESOLUTION = 1 / 2000
+"""As a fraction of the period. Intervals closer than this are merged, since the gap cannot be drawn."""
 
 
 class Stretch(Model):
+    """A time interval."""
+
     since: Time
     until: Time
 
 
 class Bar(Stretch):
+    """One run on the timeline."""
+
     run: int
     outcome: Outcome | None
     error: str | None
 
 
 class Mark(Model):
+    """A trip or a reset on the timeline."""
+
     id: int
     at: Time
     kind: Literal["card.tripped", "card.reset"]
@@ -41,6 +47,8 @@ class Mark(Model):
 
 
 class Row(Model):
+    """One card's runs, trips and resets."""
+
     card: int
     title: str
     state: State
@@ -49,29 +57,29 @@ class Row(Model):
 
 
 class Timeline(Stretch):
+    """What ran, was held or was down during a period."""
+
     rows: list[Row]
     """If there are too many, the cards with the most failures and runs; and of those, the latest runs."""
     cards_left_out: int
     runs_left_out: int
     busy: list[Stretch]
-    """When anything ran, also what is left out."""
+    """When anything ran, including the runs that are left out."""
     held: list[Stretch]
     gaps: list[Gap]
 
 
 def timeline(db: Connection, principal: Principal, period: Period) -> Timeline:
-    spans = db.execute(
-        select(runs.c.card, runs.c.started_at, period.run_end).where(*runs_in(principal, period))
-    ).all()
+    with_runs, spans = run_spans(db, principal, period)
     rows = _rows(db, principal, period)
     return Timeline(
         since=period.since,
         until=period.until,
         rows=rows,
-        cards_left_out=len({card for card, _, _ in spans}) - len(rows),
+        cards_left_out=len(with_runs) - len(rows),
         runs_left_out=len(spans) - sum(len(row.bars) for row in rows),
-        busy=_joined(((start, end) for _, start, end in spans), period),
-        held=_joined(held_spans(db, period), period),
+        busy=_stretches(spans, period),
+        held=_stretches(held_spans(db, period), period),
         gaps=gaps(db, period),
     )
 
@@ -104,15 +112,6 @@ def _rows(db: Connection, principal: Principal, period: Period) -> list[Row]:
     return sorted(rows, key=lambda row: row.bars[0].run)
 
 
-def _joined(spans: Iterable[Span], period: Period) -> list[Stretch]:
-    finest = (period.until - period.since) * FINEST
-    joined: list[Span] = []
-    for start, end in sorted(spans):
-        start, end = max(start, period.since), min(end, period.until)
-        if start > end:
-            continue
-        if joined and start <= joined[-1][1] + finest:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return [Stretch(since=start, until=end) for start, end in joined]
+def _stretches(spans: Iterable[Span], period: Period) -> list[Stretch]:
+    merged = period.merged(spans, tolerance=(period.until - period.since) * RESOLUTION)
+    return [Stretch(since=start, until=end) for start, end in merged]

@@ -9,7 +9,7 @@ from tilldawn.board.records import COMMAND, CONFINED_COMMAND
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards, runs, spending
 from tilldawn.protocol.messages import Outcome
-from tilldawn.reports.period import Period
+from tilldawn.reports.period import Period, Span
 from tilldawn.reports.views import FailureCause, Work
 
 MAX_CAUSES = 20
@@ -23,21 +23,21 @@ _IS_CONCLUSIVE = and_(
 )
 _later = runs.alias("later")
 # Its check failed just as it did in a later run, which the breaker counted.
-_LED_NOWHERE = and_(
+_CHECK_KEPT_FAILING = and_(
     runs.c.cause.is_not(None),
     exists().where(_later.c.card == runs.c.card, _later.c.cause == runs.c.cause, _later.c.failure),
 )
-_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE), ~_LED_NOWHERE)
+_IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE), ~_CHECK_KEPT_FAILING)
 _MAY_HAVE_SPENT = and_(runs.c.agent_started_at.is_not(None), runs.c.agent.not_in([COMMAND, CONFINED_COMMAND]))
 
 
 def work(db: Connection, principal: Principal, period: Period) -> Work:
-    share, ended_in_it = period.share_of_run, runs.c.ended_at <= period.until
+    share, ended_in_period = period.share_of_run, runs.c.ended_at <= period.until
     query = select(
         runs.c.outcome,
         func.count().filter(runs.c.started_at >= period.since).label("starts"),
-        func.count().filter(ended_in_it).label("endings"),
-        func.count().filter(runs.c.failure, ended_in_it).label("failures"),
+        func.count().filter(ended_in_period).label("endings"),
+        func.count().filter(runs.c.failure, ended_in_period).label("failures"),
         func.sum(runs.c.seconds * share).label("seconds"),
         func.sum(case((_IS_PRODUCTIVE, runs.c.seconds * share), else_=0.0)).label("productive"),
         func.count().filter(runs.c.tokens.is_(None), _MAY_HAVE_SPENT).label("without_tokens"),
@@ -96,6 +96,13 @@ def failure_causes(db: Connection, principal: Principal, period: Period) -> list
             )
         )
     return found
+
+
+def run_spans(db: Connection, principal: Principal, period: Period) -> tuple[set[int], list[Span]]:
+    """The cards that had a run in the period, and the start and end of each run."""
+    query = select(runs.c.card, runs.c.started_at, period.run_end).where(*runs_in(principal, period))
+    rows = db.execute(query).all()
+    return {card for card, _, _ in rows}, [(start, end) for _, start, end in rows]
 
 
 def runs_in(principal: Principal, period: Period) -> tuple[ColumnElement[bool], ...]:

@@ -1,4 +1,4 @@
-"""Alerts and the report, as they are shown."""
+"""The API's models for alerts and the report."""
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -9,6 +9,8 @@ from tilldawn.db.tables.alerts import alerts
 
 
 class AlertView(Model):
+    """An open or resolved alert."""
+
     id: int
     kind: str
     project: str | None
@@ -27,12 +29,16 @@ def alert_views(
 
 
 class DiffStat(Model):
+    """The size of a diff."""
+
     files: int
     additions: int
     deletions: int
 
 
 class CardLine(Model):
+    """One card as the report lists it."""
+
     card: int
     project: str
     title: str
@@ -50,11 +56,15 @@ class CardLine(Model):
 
 
 class CardLines(Model):
+    """The first cards of a list, and the length of the whole list."""
+
     total: int
     first: list[CardLine]
 
 
 class Gap(Model):
+    """An interval in which no server was working."""
+
     since: Time
     until: Time
     why: str
@@ -62,6 +72,8 @@ class Gap(Model):
 
 
 class ResetsBy(Model):
+    """The resets that one actor made."""
+
     actor: str
     resets: int
     forced: int
@@ -69,21 +81,25 @@ class ResetsBy(Model):
 
 
 class FailureCause(Model):
+    """A project's failures that share an error fingerprint."""
+
     project: str
     error: str
-    """The words of its latest failure."""
+    """The message of its latest failure."""
     failures: int
     seconds: float
     cards: list[int]
 
 
 class Standing(Model):
+    """One card's scores on a leaderboard."""
+
     card: int
     title: str
     base: float | None
     best: float | None
     commit: str | None
-    """That of the best score."""
+    """The commit with the best score."""
     latest: float | None
     scored: int
     unknown: int
@@ -91,6 +107,8 @@ class Standing(Model):
 
 
 class Leaderboard(Model):
+    """The ranking of a project's cards that share a score command."""
+
     project: str
     command: str
     lower_is_better: bool
@@ -107,7 +125,7 @@ class Work(Model):
     productive_seconds: float
     wasted_seconds: float
     undecided_seconds: float
-    """Of runs that are still open."""
+    """The time of runs that are still open."""
     tokens: int | None
     cost_usd: float | None
     """Null if no run's cost is known. A shift's includes what its cards spent from its budget afterwards."""
@@ -119,6 +137,8 @@ class Work(Model):
 
 
 class Report(Work):
+    """What needs the user, what got done, and what it cost, for a shift or period."""
+
     shift: int | None
     deadline: Time | None
     since: Time
@@ -134,11 +154,11 @@ class Report(Work):
     done: CardLines
     """Worked on or closed in the period, and now in review or done."""
     to_review: list[int]
-    """Those of them that are in review."""
+    """The cards in `done` that are in review."""
     not_done: CardLines
     """Ready, live or paused now."""
     cards: list[int]
-    """Those that had a run in the period."""
+    """The cards that had a run in the period."""
     starts_since: int
     """Runs that started after the period, and are in none of its figures but its spending."""
     held_seconds: float

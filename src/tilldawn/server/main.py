@@ -1,8 +1,7 @@
-"""One server's life: built, served until it is told to stop, and taken down."""
+"""Builds a server, serves until it is told to stop, and shuts it down."""
 
 import asyncio
 import gc
-import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -10,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 import uvicorn
 
 from tilldawn.api.app import create_app
-from tilldawn.api.sizes import BoundedHttp
+from tilldawn.api.sizes import HeaderLimitProtocol
 from tilldawn.config import Settings
 from tilldawn.core.clock import Clock
 from tilldawn.core.errors import Conflict
@@ -19,6 +18,7 @@ from tilldawn.core.sockets import listening_socket
 from tilldawn.db.location import remember
 from tilldawn.runner.versions import require_git
 from tilldawn.server.assembly import Assembly, foundation
+from tilldawn.server.signals import on_stop_signal
 from tilldawn.server.wiring import (
     board,
     cluster,
@@ -49,8 +49,7 @@ async def assemble(home: Home, settings: Settings, clock: Clock) -> AsyncIterato
 
 async def serve(home: Home, settings: Settings, clock: Clock) -> None:
     async with assemble(home, settings, clock) as server:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, server.stopping.set)
+        on_stop_signal(server.stopping.set)
         await run(server)
 
 
@@ -60,7 +59,7 @@ async def run(server: Assembly) -> None:
     server.url = _url(listener)
     config = uvicorn.Config(
         create_app(core, server.routers),
-        http=BoundedHttp,
+        http=HeaderLimitProtocol,
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -71,14 +70,14 @@ async def run(server: Assembly) -> None:
     )
     loops = asyncio.create_task(core.loops.run())
     try:
-        await _Http(config, server).serve([listener])
+        await _HttpServer(config, server).serve([listener])
     finally:
         core.home.address.unlink(missing_ok=True)
         loops.cancel()
         await asyncio.gather(loops, return_exceptions=True)
 
 
-class _Http(uvicorn.Server):
+class _HttpServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, server: Assembly) -> None:
         super().__init__(config)
         self._assembly = server
@@ -88,11 +87,11 @@ class _Http(uvicorn.Server):
         yield
 
     async def main_loop(self) -> None:
-        """In place of uvicorn's, which wakes ten times a second."""
+        """Replaces uvicorn's main loop, which polls ten times a second."""
         server = self._assembly
         # What exists by now lives as long as the server; full collections need not look at it again.
         gc.freeze()
-        # A hundred requests under way hold more young objects than the usual 700, and are scanned in vain.
+        # Concurrent requests hold far more than the default 700 young objects, causing useless scans.
         gc.set_threshold(20_000)
         write_json(server.core.home.address, {"url": server.url, "token": server.token})
         print(
@@ -110,8 +109,10 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return listening_socket(host, port, backlog=4096)
     except OSError as error:
-        said = f"Cannot listen on {host}:{port}: {error.strerror}."
-        raise Conflict("cannot_listen", f"{said} Choose another with --port; 0 picks a free one.") from None
+        problem = f"Cannot listen on {host}:{port}: {error.strerror}."
+        raise Conflict(
+            "cannot_listen", f"{problem} Choose another with --port; 0 picks a free one."
+        ) from None
 
 
 def _url(listener: socket.socket) -> str:

@@ -1,11 +1,11 @@
-"""The doctor's examination while no server is up. It makes no board where there is none."""
+"""Runs the doctor while no server is up, without creating a board in a home that has none."""
 
 from contextlib import AsyncExitStack
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from tilldawn import config
-from tilldawn.api.routes.oversight.doctor import Examination, diagnose
+from tilldawn.api.routes.oversight.doctor import DoctorRequest, diagnose
 from tilldawn.core.clock import Clock
 from tilldawn.core.errors import UserError
 from tilldawn.core.home import Home
@@ -18,14 +18,14 @@ from tilldawn.runner.machine import Machine
 from tilldawn.server.assembly import foundation
 
 
-async def examine(home: Home, request: dict[str, Any]) -> Diagnosis:
-    asked = Examination.from_input(request)
+async def examine(home: Home, body: dict[str, Any]) -> Diagnosis:
+    request = DoctorRequest.from_input(body)
     async with AsyncExitStack() as stack:
         try:
             settings = config.load(home)
             has_board = settings.db or (home.state / LAST_USED).exists()
             if home.has_runner_up() or (home.membership.exists() and not has_board):
-                return await _of_runner(Machine(home, settings, Git(), credentials=()), asked)
+                return await _examine_runner(Machine(home, settings, Git(), credentials=()), request)
             if not has_board:
                 scratch = stack.enter_context(TemporaryDirectory(prefix="tilldawn-doctor-"))
                 settings = settings.model_copy(update={"db": f"sqlite:///{scratch}/board.db"})
@@ -34,12 +34,12 @@ async def examine(home: Home, request: dict[str, Any]) -> Diagnosis:
             return Diagnosis.of([problem("settings and database", error.detail)])
         stack.push_async_callback(server.runner.close)
         return await diagnose(
-            server.core, Doctor(server.runner, server.core.journal, server.core.reloader), asked
+            server.core, Doctor(server.runner, server.core.journal, server.core.reloader), request
         )
 
 
-async def _of_runner(machine: Machine, asked: Examination) -> Diagnosis:
+async def _examine_runner(machine: Machine, request: DoctorRequest) -> Diagnosis:
     findings = [*await check_machine(machine), *billing(machine)]
-    if asked != Examination():
-        findings.append(problem("runner", "This is a runner. Rehearse, or test channels, on the server."))
+    if request != DoctorRequest():
+        findings.append(problem("runner", "This is a runner. Use --repo and --notify on the server."))
     return Diagnosis.of(findings)

@@ -23,7 +23,7 @@ class Reload:
         await self._apply(self._reloader.check())
 
     async def now(self) -> None:
-        """For a request, which must see what was saved or installed just before it."""
+        """Reloads at once, so that a request sees the settings and agents that were just changed."""
         # Searching the PATH for each of a thousand requests a second would slow them down.
         if time.monotonic() - self._searched_at > CHECK_EVERY / 40:
             self._searched_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""The built page."""
+"""Serves the web page's static files."""
 
 from pathlib import Path
 

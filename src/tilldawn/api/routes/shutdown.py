@@ -7,7 +7,9 @@ from tilldawn.core.fields import Model
 from tilldawn.core.principal import Principal
 
 
-class Down(Model):
+class ShutdownResult(Model):
+    """What a shutdown interrupted."""
+
     stopped: list[int]
     """The cards whose runs were stopped."""
 
@@ -16,9 +18,9 @@ def routes(shut_down: Callable[[Principal], Awaitable[list[int]]]) -> APIRouter:
     router = APIRouter(tags=["status"])
 
     @router.post("/api/shutdown")
-    async def shut_down_server(principal: Caller, body: Empty | None = None) -> Down:
+    async def shut_down_server(principal: Caller, body: Empty | None = None) -> ShutdownResult:
         """Stops this machine's runs, with their work saved, and then the server."""
         principal.require_owner("stop the server")
-        return Down(stopped=await shut_down(principal))
+        return ShutdownResult(stopped=await shut_down(principal))
 
     return router

@@ -2,32 +2,36 @@ from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse, Response
 
 from tilldawn.api.common import Caller, Empty
-from tilldawn.api.signin import LINK_PATH, Links, cookie_name, split, token_of
+from tilldawn.api.signin import LINK_PATH, SignInLinks, cookie_name, split, token_of
 from tilldawn.core.clock import DAY
 from tilldawn.core.fields import Model, Time
 
-COOKIE_LIFE = int(90 * DAY)
+COOKIE_LIFETIME = int(90 * DAY)
 COOKIE_PATH = "/api"
 
 
 class LinkView(Model):
+    """A single-use sign-in link."""
+
     url: str
     expires_at: Time
 
 
 class Viewer(Model):
+    """The caller's name and rights."""
+
     name: str
     projects: list[str] | None
     read_only: bool
     is_owner: bool
 
 
-def routes(links: Links) -> APIRouter:
+def routes(links: SignInLinks) -> APIRouter:
     router = APIRouter(tags=["access"])
 
     @router.post("/api/sign-in")
     async def create_link(request: Request, body: Empty | None = None) -> LinkView:
-        """A link that signs one browser in, with the rights of the token that asks."""
+        """A link that signs one browser in, with the caller's rights."""
         link = links.issue(f"{_scheme(request)}://{request.headers['host']}", token_of(request))
         return LinkView(url=link.url, expires_at=link.expires_at)
 
@@ -41,7 +45,7 @@ def routes(links: Links) -> APIRouter:
         response.set_cookie(
             cookie_name(request),
             cookie,
-            max_age=COOKIE_LIFE,
+            max_age=COOKIE_LIFETIME,
             path=COOKIE_PATH,
             secure=_scheme(request) == "https",
             httponly=True,

@@ -2,12 +2,10 @@ from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import Field, StringConstraints
-from sqlalchemy import select
 
 from tilldawn.api import tokens
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Limit, Page, page
 from tilldawn.core.fields import Model, Name, Shape, Time
-from tilldawn.db.tables.access import tokens as table
 
 # No spaces, so that a token cannot pass in the journal for a run, a watch or a schedule.
 TokenName = Annotated[
@@ -18,12 +16,16 @@ TokenName = Annotated[
 
 
 class NewToken(Model):
+    """The name and limits of a token to create."""
+
     name: TokenName
     projects: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = None
     read_only: bool = False
 
 
 class TokenView(Model):
+    """A named token, without its secret."""
+
     id: int
     name: str
     projects: list[str] | None
@@ -32,6 +34,8 @@ class TokenView(Model):
 
 
 class CreatedToken(TokenView):
+    """A new token with its secret, which is shown only once."""
+
     token: str
 
 
@@ -43,7 +47,6 @@ def routes(core: Core) -> APIRouter:
 
     @router.post("")
     async def create_token(principal: Caller, body: NewToken) -> CreatedToken:
-        principal.require_owner("create tokens")
         token, secret = await core.journal.write(
             lambda tx: tokens.create(tx, body.name, body.projects, body.read_only), principal
         )
@@ -53,16 +56,11 @@ def routes(core: Core) -> APIRouter:
     async def list_tokens(
         principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[TokenView]:
-        principal.require_owner("list tokens")
-        query = select(table).where(table.c.id > after).order_by(table.c.id).limit(limit + 1)
-        return page(
-            [view(token) for token in await core.journal.read(lambda db: tokens.Token.fetch(db, query))],
-            limit,
-        )
+        found = await core.journal.read(lambda db: tokens.list_after(db, principal, after, limit + 1))
+        return page([view(token) for token in found], limit)
 
     @router.delete("/{name}")
     async def revoke_token(principal: Caller, name: TokenName) -> TokenView:
-        principal.require_owner("revoke tokens")
         return view(await core.journal.write(lambda tx: tokens.revoke(tx, name), principal))
 
     return router

@@ -39,14 +39,12 @@ def backup(
     from tilldawn.db.backup import back_up
 
     home = Home.locate()
-    with closing(_board(home, db)) as board, _files_as_refusal("The backup failed"):
+    with closing(_board(home, db)) as board, _os_errors_as_user_errors("The backup failed"):
         target = _backup_file(home, path)
         back_up(home, board, target)
     size = target.stat().st_size
-    if as_json:
-        print_json({"path": str(target), "bytes": size, "database": board.address})
-    else:
-        say(f"Backed up {board.address} to {target} ({size / 1e6:,.2f} MB).")
+    result = {"path": str(target), "bytes": size, "database": board.address}
+    tell(result, as_json, f"Backed up {board.address} to {target} ({size / 1e6:,.2f} MB).")
     if not target.is_relative_to(home.state):
         warn("The backup holds your token and keys, and agents on this machine can read it there.")
 
@@ -56,12 +54,12 @@ def restore(
     path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file from `backup`.")],
     as_json: AsJson = False,
 ) -> None:
-    """Fill an empty home from a backup."""
+    """Restore a backup into an empty home."""
     from tilldawn import config
     from tilldawn.db import backup
 
     home = Home.locate()
-    with _files_as_refusal("Nothing was restored"):
+    with _os_errors_as_user_errors("Nothing was restored"):
         backup.restore(home, path)
     tell({"home": str(home.root)}, as_json, f"Restored the board to {home.database}.")
     if config.load(home).db:
@@ -100,15 +98,15 @@ def copy(
     say("If it needs a password, add that to the URL, or put it in PGPASSWORD or ~/.pgpass.")
 
 
-def _backup_file(home: Home, typed: str | None) -> Path:
+def _backup_file(home: Home, given: str | None) -> Path:
     from tilldawn.db.backup import FOLDER
 
-    if typed is None:
+    if given is None:
         home.create()
         (home.state / FOLDER).mkdir(exist_ok=True)
-    path = home.state / FOLDER if typed is None else Path(typed)
-    # A `Path` forgets the slash that says a folder is meant.
-    if path.is_dir() or (typed or "").endswith("/"):
+    path = home.state / FOLDER if given is None else Path(given)
+    # `Path` drops the trailing slash that marks a folder.
+    if path.is_dir() or (given or "").endswith("/"):
         path /= time.strftime("tilldawn-%Y%m%d-%H%M%S.zip")
     if not path.parent.is_dir():
         raise NotFound("no_folder", f"There is no folder {path.parent}. Make it first.")
@@ -124,7 +122,7 @@ def _board(home: Home, url: str | None) -> "Dialect":
 
 
 @contextmanager
-def _files_as_refusal(outcome: str) -> Iterator[None]:
+def _os_errors_as_user_errors(outcome: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The command that looks for what would spoil a night."""
+"""The command that checks the setup before a shift."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,12 +19,12 @@ _LEVELS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 @app.command(rich_help_panel=PANEL)
 def doctor(
-    repo: Annotated[Path | None, typer.Option(help="Also rehearse its setup and check on the base.")] = None,
-    setup: Annotated[str | None, typer.Option(metavar="COMMAND", help="In place of the project's.")] = None,
-    check: Annotated[str | None, typer.Option(metavar="COMMAND", help="In place of the project's.")] = None,
+    repo: Annotated[Path | None, typer.Option(help="Also dry-run its setup and check on the base.")] = None,
+    setup: Annotated[str | None, typer.Option(metavar="COMMAND", help="Overrides the project's.")] = None,
+    check: Annotated[str | None, typer.Option(metavar="COMMAND", help="Overrides the project's.")] = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="By default, what is checked out.")] = None,
     project: Annotated[str | None, typer.Option(help="By default, the repository's name.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Confine them as for this agent.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Use this agent's sandbox policy.")] = None,
     network: Annotated[bool, typer.Option("--network", help="Grant the check the network.")] = False,
     notify: Annotated[bool, typer.Option("--notify", help="Send a test message to each channel.")] = False,
     as_json: AsJson = False,

@@ -36,7 +36,7 @@ def up(
     ] = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Run the server in the foreground. When it ends, runs go on, and the next `up` collects them."""
+    """Run the server in the foreground. When it ends, runs continue, and the next `up` collects them."""
     import asyncio
 
     from tilldawn import config
@@ -70,7 +70,7 @@ def down(as_json: AsJson = False) -> None:
     while is_local() and home.is_occupied() and time.monotonic() - began < MAX_WAIT:
         time.sleep(0.02)
     stopped = ", ".join(map(str, answer["stopped"]))
-    resumed = f" These cards go on at the next `up`: {stopped}." if stopped else ""
+    resumed = f" These cards resume at the next `up`: {stopped}." if stopped else ""
     tell(answer, as_json, f"The server is down.{resumed}")
 
 
@@ -98,8 +98,8 @@ def start_in_background(*flags: str) -> bool:
     while not home.address.exists() and server.poll() is None and time.monotonic() - began < MAX_WAIT:
         time.sleep(0.02)
     if not home.is_occupied():
-        said = log.read_text(errors="replace").removeprefix("tilldawn: ").strip()
-        raise UserError("cannot_start", f"The server did not start: {said}")
+        output_text = log.read_text(errors="replace").removeprefix("tilldawn: ").strip()
+        raise UserError("cannot_start", f"The server did not start: {output_text}")
     return server.poll() is None
 
 

@@ -1,4 +1,4 @@
-"""Commands that have the system keep the server running."""
+"""Commands that install the server as a systemd or launchd service."""
 
 import os
 import plistlib
@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tilldawn.cli.output import AsJson, print_json, say, warn
+from tilldawn.cli.output import AsJson, tell, warn
 from tilldawn.core import subprocesses
 from tilldawn.core.errors import Conflict, Invalid, NotFound
 from tilldawn.core.home import Home
@@ -20,9 +20,9 @@ service = typer.Typer(no_args_is_help=True, help="Have systemd or launchd keep t
 Name = Annotated[str, typer.Option(help="The service's name; each home needs its own.")]
 
 MARK = "Written by `tilldawn service install`"
-_CARRIED = ("PATH", "LANG", "LC_ALL", "TZ")
+_COPIED_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ")
 # What tilldawn, the agent programs, their clouds, git and gh read.
-_NEEDED = re.compile(
+_RELEVANT_VARIABLES = re.compile(
     r"TILLDAWN_(?!HOME$).+|(ANTHROPIC|CLAUDE|OPENAI|CODEX|AWS|AZURE|GOOGLE|VERTEX|CLOUD_ML|GH|GITHUB)_.+"
     r"|PG[A-Z]+|SSH_AUTH_SOCK|GIT_SSH.*|NODE_EXTRA_CA_CERTS|SSL_CERT_.+|.+_(API_KEY|TOKEN)|(?i:.+_proxy)"
 )
@@ -30,6 +30,8 @@ _NEEDED = re.compile(
 
 @dataclass(frozen=True)
 class Service:
+    """A service definition file, and the commands that start and stop it."""
+
     path: Path
     text: str
     start: list[str]
@@ -50,7 +52,7 @@ def systemd(name: str, argv: list[str], env: dict[str, str]) -> Service:
         *(f"Environment={quoted(f'{key}={value}')}" for key, value in env.items()),
         "# Runs outlive the server, and the next one collects them.",
         "KillMode=process",
-        "# A run that is killed for its memory must not take the server along.",
+        "# A run that is killed for its memory must not stop the server too.",
         "OOMPolicy=continue",
         "Restart=on-failure",
         "RestartSec=5",
@@ -101,8 +103,10 @@ def install(name: Name = "tilldawn", as_json: AsJson = False) -> None:
     wanted.path.parent.mkdir(parents=True, exist_ok=True)
     wanted.path.write_bytes(wanted.text.encode())
     _report(wanted.path, f"Wrote {wanted.path}. Start it, now and at each login:", wanted.start, as_json)
-    if left := sorted(filter(_NEEDED.fullmatch, os.environ)):
-        hint = f"Put an agent's in `env` under [agents.NAME] in {home.config}, and others in the service."
+    if left := sorted(filter(_RELEVANT_VARIABLES.fullmatch, os.environ)):
+        hint = (
+            f"Set an agent's in `env` under [agents.NAME] in {home.config}, and others in the service file."
+        )
         warn(f"The service will not have {', '.join(left)}. {hint}")
 
 
@@ -119,16 +123,15 @@ def uninstall(name: Name = "tilldawn", as_json: AsJson = False) -> None:
 def _service(home: Home, name: str) -> Service:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
         raise typer.BadParameter("use letters, digits, dots, dashes and underscores", param_hint="--name")
-    # The file is no secret, so keys in the environment are not copied into it.
-    env = {"TILLDAWN_HOME": str(home.root)} | {key: os.environ[key] for key in _CARRIED if key in os.environ}
-    if odd := [text for text in (sys.executable, *env.values()) if not text.isprintable()]:
-        raise Invalid("bad_path", f"A service's file cannot hold {odd[0]!a}.")
+    # The file is not private, so keys in the environment are not copied into it.
+    env = {"TILLDAWN_HOME": str(home.root)} | {
+        key: os.environ[key] for key in _COPIED_VARIABLES if key in os.environ
+    }
+    if unprintable := [text for text in (sys.executable, *env.values()) if not text.isprintable()]:
+        raise Invalid("bad_path", f"A service's file cannot hold {unprintable[0]!a}.")
     write = launchd if sys.platform == "darwin" else systemd
     return write(name, subprocesses.command("tilldawn", "up"), env)
 
 
 def _report(path: Path, sentence: str, commands: list[str], as_json: bool) -> None:
-    if as_json:
-        print_json({"path": str(path), "commands": commands})
-    else:
-        say("\n  ".join([sentence, *commands]))
+    tell({"path": str(path), "commands": commands}, as_json, "\n  ".join([sentence, *commands]))

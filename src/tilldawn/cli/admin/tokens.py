@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import typer
 
-from tilldawn.cli.output import AsJson, moment, print_json, print_list, print_table, say, tell, warn
+from tilldawn.cli.output import AsJson, moment, print_list, print_table, tell, warn
 from tilldawn.client import Client
 
 app = typer.Typer()
@@ -20,12 +20,10 @@ def create(
     read_only: Annotated[bool, typer.Option("--read-only", help="It can change nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a token, and print it this once."""
+    """Create a token and print it. It cannot be shown again."""
     made = Client().post("/api/tokens", {"name": name, "projects": project or None, "read_only": read_only})
-    if as_json:
-        print_json(made)
-    else:
-        say(made["token"])
+    tell(made, as_json, made["token"])
+    if not as_json:
         warn("Keep this token now; it cannot be shown again. Use it as TILLDAWN_TOKEN.")
 
 
@@ -50,6 +48,6 @@ def ls(as_json: AsJson = False) -> None:
 
 @token.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
-    """End a token at once."""
+    """Revoke a token, with immediate effect."""
     revoked = Client().request("DELETE", f"/api/tokens/{quote(name, safe='')}")
     tell(revoked, as_json, f"The token {name} is revoked.")

@@ -44,10 +44,10 @@ def rights_line(card: Fields) -> str:
     if card["confined"]:
         writes = ", ".join(["its own folder", *card["writable"]])
         network = "with the network" if card["network"] else "without the network"
-        rights = f"It runs confined, {network}, and may write to {writes}"
+        rights = f"It runs in the sandbox, {network}, and may write to {writes}"
         rights += f"; it may use {', '.join(card['devices'])}" if card["devices"] else ""
     else:
-        rights = "It runs unconfined, with all of your rights"
+        rights = "It runs without a sandbox, with all of your rights"
     return rights + ("; its branch will be pushed for a draft pull request." if card["pr"] else ".")
 
 
@@ -88,7 +88,7 @@ def edit(
 
 
 def ask_each(ids: list[int], request: Callable[[Client, int], Any]) -> Iterator[tuple[Fields, bool]]:
-    """Each answer, and whether it is a refusal. One refusal does not keep the other cards from their turn."""
+    """Yields each card's response, and whether it is an error. An error does not stop the other cards."""
     client = Client()
     for card_id in ids:
         try:
@@ -100,9 +100,9 @@ def ask_each(ids: list[int], request: Callable[[Client, int], Any]) -> Iterator[
 
 def for_each(ids: list[int], request: Callable[[Client, int], Any], as_json: bool) -> NoReturn:
     answers, status = [], 0
-    for answer, is_refusal in ask_each(ids, request):
+    for answer, is_error in ask_each(ids, request):
         answers.append(answer)
-        if is_refusal:
+        if is_error:
             status = 1
         elif not as_json:
             say(state_line(answer))
@@ -141,7 +141,7 @@ def resume(
 
 @app.command(rich_help_panel=PANEL)
 def cancel(ids: CardIds, as_json: AsJson = False) -> None:
-    """Give cards up for good. Their branches stay."""
+    """Cancel cards permanently. Their branches are kept."""
     act(ids, "cancel", as_json)
 
 

@@ -30,12 +30,12 @@ from tilldawn.core.clock import parse_duration
 from tilldawn.core.errors import NotFound
 
 app = typer.Typer()
-Follow = Annotated[bool, typer.Option("--follow", "-f", help="Go on as more comes.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Keep printing as more arrives.")]
 
 POLL_EVERY = 0.2
 RESULT_LINES = 12
-_MOVING = ("ready", "starting", "running")
-_GOOD = ("review", "done")
+_ACTIVE = ("ready", "starting", "running")
+_SUCCEEDED = ("review", "done")
 _MARKS = {
     "note": ("── ", "bold"),
     "tool": ("▸ ", "cyan"),
@@ -59,7 +59,7 @@ def run(prompt: PromptText, card: Fields, as_json: AsJson = False) -> None:
             if not as_json:
                 _print_entry(entry, RESULT_LINES)
     except KeyboardInterrupt:
-        warn(f"Card {card_id} goes on. `tilldawn logs {card_id} -f` follows it again.")
+        warn(f"Card {card_id} is still running. `tilldawn logs {card_id} -f` follows it again.")
         raise
     ended = client.get(f"/api/cards/{card_id}")
     if as_json:
@@ -67,7 +67,7 @@ def run(prompt: PromptText, card: Fields, as_json: AsJson = False) -> None:
     else:
         say()
         print_card(ended)
-    raise typer.Exit(ended["state"] not in _GOOD)
+    raise typer.Exit(ended["state"] not in _SUCCEEDED)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -103,46 +103,48 @@ def _jobs(card: Fields) -> list[Fields]:
 def _transcript(client: Client, card_id: int, follow: bool) -> Iterator[Fields]:
     offsets: dict[int, int] = {}
     complete: set[int] = set()
-    last_said = None
+    last_reason = None
     while True:
         card = client.get(f"/api/cards/{card_id}")
-        for run in (run for run in _jobs(card) if run["id"] not in complete):
-            note = {"run": run["id"], "kind": "note"}
-            if run["id"] not in offsets:
-                offsets[run["id"]] = 0
-                yield note | {
-                    "text": f"{run['name']} {run['id']} on {run['runner']}, {moment(run['started_at'])}"
-                }
-            while (part := client.get(f"/api/runs/{run['id']}/log", after=offsets[run["id"]]))[
-                "offset"
-            ] != offsets[run["id"]]:
-                offsets[run["id"]] = part["offset"]
-                yield from (entry | {"run": run["id"]} for entry in part["entries"])
-            if run["outcome"]:
-                complete.add(run["id"])
-                yield note | {
-                    "text": ": ".join(filter(None, (run["outcome"], one_line(run["error"] or "", 300))))
-                }
-        if not (follow and _moves_on(client, card)):
+        for job in (job for job in _jobs(card) if job["id"] not in complete):
+            job_id = job["id"]
+            if job_id not in offsets:
+                offsets[job_id] = 0
+                yield _note(job_id, f"{job['name']} {job_id} on {job['runner']}, {moment(job['started_at'])}")
+            while True:
+                part = client.get(f"/api/runs/{job_id}/log", after=offsets[job_id])
+                if part["offset"] == offsets[job_id]:
+                    break
+                offsets[job_id] = part["offset"]
+                yield from (entry | {"run": job_id} for entry in part["entries"])
+            if job["outcome"]:
+                complete.add(job_id)
+                error = one_line(job["error"] or "", 300)
+                yield _note(job_id, f"{job['outcome']}: {error}" if error else job["outcome"])
+        if not (follow and _will_progress(client, card)):
             return
-        if card["state"] == "ready" and last_said != (last_said := card["why"]):
-            yield {"run": None, "kind": "note", "text": state_line(card)}
+        if card["state"] == "ready" and last_reason != (last_reason := card["why"]):
+            yield _note(None, state_line(card))
         time.sleep(POLL_EVERY)
 
 
-def _moves_on(client: Client, card: Fields) -> bool:
+def _note(job_id: int | None, message: str) -> Fields:
+    return {"run": job_id, "kind": "note", "text": message}
+
+
+def _will_progress(client: Client, card: Fields) -> bool:
     """Whether the card will change without a person."""
     if card["state"] != "ready":
-        return card["state"] in _MOVING or any(job["outcome"] is None for job in _jobs(card))
+        return card["state"] in _ACTIVE or any(job["outcome"] is None for job in _jobs(card))
     awaited = forebears(client, card, through=lambda parent: parent["state"] == "ready")
-    return all(parent["state"] in _MOVING + _GOOD for parent in awaited)
+    return all(parent["state"] in _ACTIVE + _SUCCEEDED for parent in awaited)
 
 
-def _print_entry(entry: Fields, most_lines: int | None) -> None:
+def _print_entry(entry: Fields, max_lines: int | None) -> None:
     mark, style = _MARKS.get(entry["kind"], ("", ""))
     lines = clean(entry["text"]).rstrip("\n").split("\n")
-    if entry["kind"] == "result" and most_lines and len(lines) > most_lines:
-        lines[most_lines:] = [f"… {len(lines) - most_lines} more lines"]
+    if entry["kind"] == "result" and max_lines and len(lines) > max_lines:
+        lines[max_lines:] = [f"… {len(lines) - max_lines} more lines"]
     shown = mark + ("\n" + " " * len(mark)).join(lines)
     console().print(text((shown, style)), soft_wrap=True) if style and console().is_terminal else say(shown)
 
@@ -151,7 +153,7 @@ def _print_entry(entry: Fields, most_lines: int | None) -> None:
 def wait(
     ids: CardIds,
     timeout: Annotated[
-        float | None, typer.Option(parser=parse_duration, metavar="DURATION", help="Give up then.")
+        float | None, typer.Option(parser=parse_duration, metavar="DURATION", help="The longest to wait.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -161,23 +163,23 @@ def wait(
     client, began = Client(), time.monotonic()
     cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
     with Live(console=console(), auto_refresh=False, transient=True) as live:
-        while any(_moves_on(client, card) for card in cards):
+        while any(_will_progress(client, card) for card in cards):
             if timeout is not None and time.monotonic() - began >= timeout:
                 break
             if console().is_terminal and not as_json:
                 live.update(cards_table(cards), refresh=True)
             time.sleep(min(POLL_EVERY, 0.01 + (time.monotonic() - began) / 10))
             cards = list(client.each("/api/cards", id=ids, brief=True))
-    # Read anew: what ended the wait may be a parent's change, which came after the last look.
+    # Fetch again: the wait may have ended on a parent's change after the last poll.
     cards = [client.get(f"/api/cards/{card_id}") for card_id in ids]
     if as_json:
         print_json(cards if len(ids) > 1 else cards[0])
     else:
         draw(cards_table(cards))
         for card in cards:
-            if card["state"] not in _GOOD and (step := next_step(card)):
+            if card["state"] not in _SUCCEEDED and (step := next_step(card)):
                 say(step)
-    raise typer.Exit(any(card["state"] not in _GOOD for card in cards))
+    raise typer.Exit(any(card["state"] not in _SUCCEEDED for card in cards))
 
 
 @app.command(rich_help_panel=PANEL)

@@ -38,11 +38,11 @@ app = typer.Typer()
 CLOSED_SHOWN = 10
 _NEXT_STEP = {
     "draft": "Start it with `tilldawn resume {id}`.",
-    "paused": "Go on with `tilldawn resume {id}`.",
+    "paused": "Continue it with `tilldawn resume {id}`.",
     "starting": "Follow it with `tilldawn logs {id} -f`.",
     "running": "Follow it with `tilldawn logs {id} -f`.",
     "asking": "Answer with `tilldawn say {id} TEXT`.",
-    "tripped": "Read `tilldawn logs {id}`, mend the cause, then `tilldawn reset {id}`.",
+    "tripped": "Read `tilldawn logs {id}`, fix the cause, then `tilldawn reset {id}`.",
     "review": "Read `tilldawn diff {id}`, then `tilldawn merge {id}` or `tilldawn say {id} TEXT`.",
 }
 
@@ -77,7 +77,7 @@ def ls(
     if everything or state:
         cards = list(client.each("/api/cards", state=state, project=project, brief=True))
     else:
-        cards, left_out = _open_and_lately_closed(client, project)
+        cards, left_out = _open_and_recently_closed(client, project)
     shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
     shown += sorted((card for card in cards if card["state"] not in OPEN_STATES), key=itemgetter("moved_at"))
     if not shown:
@@ -88,8 +88,8 @@ def ls(
         say(f"{left_out:,} older closed cards are left out; --all shows them.")
 
 
-def _open_and_lately_closed(client: Client, project: str | None) -> tuple[list[Fields], int]:
-    """Also returns how many were left out. A long history costs nothing."""
+def _open_and_recently_closed(client: Client, project: str | None) -> tuple[list[Fields], int]:
+    """Also returns the number of older closed cards, which are not fetched."""
     cards = {
         card["id"]: card for card in client.each("/api/cards", state=OPEN_STATES, project=project, brief=True)
     }
@@ -101,7 +101,7 @@ def _open_and_lately_closed(client: Client, project: str | None) -> tuple[list[F
 
 @app.command(rich_help_panel=PANEL)
 def show(card_id: CardId, as_json: AsJson = False) -> None:
-    """Tell what happened on a card."""
+    """Show a card's state, options and runs."""
     card = Client().get(f"/api/cards/{card_id}")
     print_json(card) if as_json else print_card(card)
 
@@ -157,8 +157,8 @@ def _score(score: Fields) -> str:
 
 def _run_row(card: Fields, run: Fields) -> list[Cell]:
     check = {True: ("passed", "green"), False: ("failed", "red"), None: ""}[run["passed"]]
-    cost = _figure(run["cost_usd"], "${:.2f} (estimated)" if run["is_estimate"] else "${:.2f}")
-    used = [_figure(run["tokens"], "{:,}"), cost] if card["agent"] else ["", ""]
+    cost = _or_unknown(run["cost_usd"], "${:.2f} (estimated)" if run["is_estimate"] else "${:.2f}")
+    used = [_or_unknown(run["tokens"], "{:,}"), cost] if card["agent"] else ["", ""]
     when = [moment(run["started_at"]), format_duration(run["seconds"])]
     return [
         run["id"],
@@ -171,5 +171,5 @@ def _run_row(card: Fields, run: Fields) -> list[Cell]:
     ]
 
 
-def _figure(value: float | None, form: str) -> str:
+def _or_unknown(value: float | None, form: str) -> str:
     return "unknown" if value is None else form.format(value)

@@ -8,6 +8,8 @@ from tilldawn.core.fields import Model, Name, Time
 
 
 class HoldView(Model):
+    """Why an agent gets no new runs on a runner, and when it is retried."""
+
     agent: str
     runner: str
     model: str
@@ -19,6 +21,8 @@ class HoldView(Model):
 
 
 class AgentView(Model):
+    """An agent, the runners that have it, and its holds."""
+
     name: str
     runners: list[str]
     holds: list[HoldView]

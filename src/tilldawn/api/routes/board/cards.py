@@ -33,31 +33,37 @@ from tilldawn.options.models import CardEdit, NewCard, Prompt
 
 STOP_TIMEOUT = 8.0
 WRITE_TIMEOUT = 10.0
-"""After this a run is stopped without the database."""
+"""If a write takes longer, the run is stopped first and the change is recorded later."""
 _BRIEF = select(*(func.substr(c, 1, 200).label(c.name) if c is table.c.prompt else c for c in table.c))
 
 
-class Reset(Model):
+class ResetRequest(Model):
+    """Options for resetting a tripped card."""
+
     force: bool = False
 
 
-class Resume(Model):
+class ResumeRequest(Model):
+    """Options for resuming a paused card or a draft."""
+
     over_budget: bool = False
     """Also free it from the budget of the latest shift."""
 
 
-class Unrecorded(Model):
+class UnrecordedStop(Model):
     """The card's run was told to stop, but the database cannot be written."""
 
     id: int
     state: Literal["stopping"] = "stopping"
     why: str = (
         "the database cannot be written, so this is recorded once it can. "
-        "If the server ends before that, give the command again"
+        "If the server ends before that, repeat the command"
     )
 
 
-class Say(Model):
+class SayRequest(Model):
+    """A follow-up for a card's agent."""
+
     text: Prompt
 
 
@@ -68,9 +74,9 @@ async def show_card(core: Core, principal: Principal, card_id: int) -> CardView:
     return await core.journal.read(read)
 
 
-async def change_card(core: Core, principal: Principal, job: Callable[[Tx], Card]) -> CardView:
+async def change_card(core: Core, principal: Principal, change: Callable[[Tx], Card]) -> CardView:
     return await core.journal.write(
-        lambda tx: full_views(tx.db, tx.now, core.settings, [job(tx)])[0], principal
+        lambda tx: full_views(tx.db, tx.now, core.settings, [change(tx)])[0], principal
     )
 
 
@@ -81,7 +87,7 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
     async def stop(
         principal: Principal, card_id: int, command: Callable[[Tx, int], Card]
     ) -> CardView | Response:
-        """Answers once the card's processes are dead, unless its runner is slow to say so."""
+        """Responds once the card's processes have ended, or after STOP_TIMEOUT."""
         try:
             changing = change_card(core, principal, lambda tx: command(tx, card_id))
             view = await asyncio.wait_for(changing, WRITE_TIMEOUT)
@@ -90,13 +96,13 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
                 raise Unavailable(
                     "database_unavailable", "The database failed; see the server's log."
                 ) from None
-            return JSONResponse(Unrecorded(id=card_id).model_dump(), 202)
+            return JSONResponse(UnrecordedStop(id=card_id).model_dump(), 202)
         if view.open_run is None:
             return view
         await journal.until(lambda db: Card.find(db, principal, card_id).run != view.open_run, STOP_TIMEOUT)
         return await show_card(core, principal, card_id)
 
-    stops: dict[str, Any] = {"response_model": CardView, "responses": {202: {"model": Unrecorded}}}
+    stops: dict[str, Any] = {"response_model": CardView, "responses": {202: {"model": UnrecordedStop}}}
 
     @router.post("")
     async def add_cards(principal: Caller, body: OneOrList[NewCard]) -> CardView | list[CardView]:
@@ -167,17 +173,17 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         return await stop(principal, card_id, commands.done)
 
     @router.post("/{card_id}/resume")
-    async def resume_card(principal: Caller, card_id: PathId, body: Resume | None = None) -> CardView:
+    async def resume_card(principal: Caller, card_id: PathId, body: ResumeRequest | None = None) -> CardView:
         resume = commands.resume_over_budget if body and body.over_budget else commands.resume
         return await change_card(core, principal, lambda tx: resume(tx, card_id))
 
     @router.post("/{card_id}/reset")
-    async def reset_card(principal: Caller, card_id: PathId, body: Reset | None = None) -> CardView:
+    async def reset_card(principal: Caller, card_id: PathId, body: ResetRequest | None = None) -> CardView:
         force = body is not None and body.force
         return await change_card(core, principal, lambda tx: breaker.reset(tx, card_id, force=force))
 
     @router.post("/{card_id}/say")
-    async def say_to_card(principal: Caller, card_id: PathId, body: Say) -> CardView:
+    async def say_to_card(principal: Caller, card_id: PathId, body: SayRequest) -> CardView:
         return await change_card(core, principal, lambda tx: commands.say(tx, card_id, body.text))
 
     return router

@@ -10,9 +10,9 @@ def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api/board", tags=["page"])
 
     @router.get("")
-    async def get_board(principal: Caller, asked: Annotated[BoardQuery, Query()]) -> Board:
+    async def get_board(principal: Caller, query: Annotated[BoardQuery, Query()]) -> Board:
         return await core.journal.read(
-            lambda db: board(db, principal, asked, core.clock.now(), core.settings)
+            lambda db: board(db, principal, query, core.clock.now(), core.settings)
         )
 
     @router.get("/choices")

@@ -14,6 +14,8 @@ from tilldawn.runner.log import Log, log_name, split_lines
 
 
 class LogPart(Model):
+    """A run's log entries from a given offset."""
+
     entries: list[Entry]
     offset: int
     """Pass it as `after` for what follows."""
@@ -25,7 +27,7 @@ def routes(core: Core, own_runner: str) -> APIRouter:
     router = APIRouter(prefix="/api/runs", tags=["runs"])
 
     async def read_log(card: Card, run: Run, offset: int) -> tuple[bytes, int]:
-        """Those of this server's own runner are files; all others have been copied to the database."""
+        """This server's runner keeps its logs in files. Other runners copy theirs to the database."""
         if run.runner == own_runner:
             return await asyncio.to_thread(Log(core.home.logs / log_name(card.folder, run.id)).read, offset)
         return await core.journal.read(lambda db: log_copies.read(db, run.id, offset))

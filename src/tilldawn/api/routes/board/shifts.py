@@ -12,6 +12,8 @@ from tilldawn.options.models import Dollars, Tokens
 
 
 class NewShift(Model):
+    """The deadline and budget of a shift to start."""
+
     until: Deadline
     """A time of day, a duration, or a date and time. Without an offset, it is the server's local time."""
     budget_usd: Dollars | None = None
@@ -19,6 +21,8 @@ class NewShift(Model):
 
 
 class ShiftView(Model):
+    """An open or ended shift."""
+
     id: int
     started_at: Time
     started_by: str
@@ -33,7 +37,9 @@ class ShiftView(Model):
         return cls.model_validate(shift, from_attributes=True)
 
 
-class ShiftNow(Model):
+class ShiftStatus(Model):
+    """The current shift, and the budgets in force."""
+
     shift: ShiftView | None
     """The one that is open or wrapping up."""
     budgets: list[budgets.Budget]
@@ -44,11 +50,11 @@ def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api/shift", tags=["shifts"])
 
     @router.get("")
-    async def get_shift(principal: Caller) -> ShiftNow:
-        def read(db: Connection) -> ShiftNow:
+    async def get_shift(principal: Caller) -> ShiftStatus:
+        def read(db: Connection) -> ShiftStatus:
             shift = shifts.current_shift(db)
             in_force = budgets.budgets(db, core.clock.now(), core.settings) if principal.sees(None) else []
-            return ShiftNow(shift=ShiftView.of(shift) if shift else None, budgets=in_force)
+            return ShiftStatus(shift=ShiftView.of(shift) if shift else None, budgets=in_force)
 
         return await core.journal.read(read)
 

@@ -7,29 +7,33 @@ from tilldawn.doctor.dry_run import DryRun, dry_run
 from tilldawn.doctor.findings import Diagnosis, Finding
 
 
-class Examination(Model):
+class DoctorRequest(Model):
+    """The optional checks for the doctor to run."""
+
     notify: bool = False
     """Send a test message to each channel."""
     rehearse: DryRun | None = None
 
 
-async def diagnose(core: Core, doctor: Doctor, asked: Examination) -> Diagnosis:
-    rehearsed = await dry_run(doctor.runner, core.validator, asked.rehearse) if asked.rehearse else []
-    return Diagnosis.of([*await doctor.examine(TEST_MESSAGE if asked.notify else None), *rehearsed])
+async def diagnose(core: Core, doctor: Doctor, request: DoctorRequest) -> Diagnosis:
+    dry_run_findings = (
+        await dry_run(doctor.runner, core.validator, request.rehearse) if request.rehearse else []
+    )
+    return Diagnosis.of([*await doctor.examine(TEST_MESSAGE if request.notify else None), *dry_run_findings])
 
 
 def routes(core: Core, doctor: Doctor) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["oversight"])
 
     @router.post("/doctor")
-    async def run_doctor(principal: Caller, body: Examination | None = None) -> Diagnosis:
+    async def run_doctor(principal: Caller, body: DoctorRequest | None = None) -> Diagnosis:
         principal.require_owner("examine the server's machine")
         await core.validator.reload()
-        return await diagnose(core, doctor, body or Examination())
+        return await diagnose(core, doctor, body or DoctorRequest())
 
     @router.get("/cautions")
     async def list_cautions(principal: Caller) -> Page[Finding]:
-        """What to know before a shift."""
+        """Warnings to read before starting a shift."""
         principal.require_owner("examine the server's machine")
         await core.validator.reload()
         return Page(items=await core.journal.read(doctor.cautions), next=None)

@@ -9,7 +9,7 @@ from tilldawn.api.common import Caller, Core
 
 
 @dataclass
-class _Gathered(Collector):
+class _StaticCollector(Collector):
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -21,7 +21,7 @@ def routes(core: Core) -> APIRouter:
 
     @router.get("/metrics", response_class=PlainTextResponse)
     async def get_metrics(principal: Caller) -> PlainTextResponse:
-        gathered = _Gathered([metric for part in core.metrics for metric in await part(principal)])
-        return PlainTextResponse(generate_latest(gathered), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        collector = _StaticCollector([metric for part in core.metrics for metric in await part(principal)])
+        return PlainTextResponse(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

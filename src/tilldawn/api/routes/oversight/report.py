@@ -12,6 +12,8 @@ from tilldawn.reports.views import Report
 
 
 class MarkdownResponse(PlainTextResponse):
+    """Declares the Markdown media type in responses and in the OpenAPI description."""
+
     media_type = "text/markdown"
 
 
@@ -29,7 +31,7 @@ def routes(core: Core, reporter: Reporter) -> APIRouter:
 
     @router.get("/report")
     async def get_report(principal: Caller, last: Name | None = None) -> Report:
-        """The open or latest shift, else the last 24 hours; or the `last` so long, such as `7d`."""
+        """Covers the duration `last`, such as `7d`. By default, the latest shift or else 24 hours."""
         return await reporter.report(principal, period_of(last) if last else await reporter.usual_period())
 
     @router.get("/report.md", response_class=MarkdownResponse)

@@ -7,18 +7,24 @@ from tilldawn.core.fields import Model, Time
 
 
 class LoopView(Model):
+    """The heartbeat and crash count of one background loop."""
+
     last_beat: Time | None
     stale: bool
     crashes: int
     error: str | None
-    """What its latest pass died of. Only for tokens that see every project, since it may name any."""
+    """The error of its latest pass. Hidden from tokens limited to projects, since it may name any project."""
 
 
 class Health(Model):
+    """Whether every loop's heartbeat is fresh."""
+
     healthy: bool
 
 
 class Status(Health):
+    """The server's health and loops, and the sections that its parts add."""
+
     model_config = ConfigDict(extra="allow")
 
     loops: dict[str, LoopView]
@@ -49,7 +55,7 @@ def routes(core: Core) -> APIRouter:
             try:
                 parts[name] = await part(principal)
             except Unavailable:
-                parts[name] = None  # unknown; the loops still have to be told of when the database is away
+                parts[name] = None  # the loops must still be reported while the database is down
         return Status(healthy=core.loops.healthy, loops=loops, **parts)
 
     return router

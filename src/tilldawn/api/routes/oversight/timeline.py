@@ -19,7 +19,7 @@ def routes(core: Core) -> APIRouter:
     async def get_timeline(
         principal: Caller, shift: Id | None = None, last: Annotated[float, Query(gt=0, le=366 * DAY)] = DAY
     ) -> Timeline:
-        """Of a shift, or else of the `last` so many seconds."""
+        """Covers the given shift, or else the `last` seconds."""
 
         def read(db: Connection) -> Timeline:
             if shift is None:

@@ -1,16 +1,8 @@
-import plistlib
-import subprocess
-import sys
 import threading
 import zipfile
 from pathlib import Path
 
 import pytest
-
-from tests.support import need
-from tilldawn.cli.admin.service import launchd
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs systemd")
 
 
 def cards(server):
@@ -77,8 +69,8 @@ def test_a_board_moves_to_postgres_and_goes_on_there(server, postgres):
     events = list(server.api.each("/api/events"))
     server.stop()
 
-    said = server.cli("db", "copy", url).stdout
-    assert "Copied and verified" in said and postgres.PASSWORD not in said
+    output = server.cli("db", "copy", url).stdout
+    assert "Copied and verified" in output and postgres.PASSWORD not in output
     server.start("--db", url)
 
     assert server.card(first["id"]) == first
@@ -88,46 +80,3 @@ def test_a_board_moves_to_postgres_and_goes_on_there(server, postgres):
     assert server.add(run="true", draft=True) == waiting + 1
     server.stop()
     postgres.drop_database(url)
-
-
-@linux
-def test_systemd_accepts_the_unit(new_server, tmp_path):
-    user = new_server()
-    env = {"TILLDAWN_HOME": str(tmp_path / 'a "b" 100% $c\\d'), "ANTHROPIC_API_KEY": "made-up-key"}
-    installed = user.cli("service", "install", env=env)
-    unit = user.folder / "user/.config/systemd/user/tilldawn.service"
-    assert "will not have ANTHROPIC_API_KEY" in installed.stderr and "made-up-key" not in unit.read_text()
-
-    (tmp_path / "run").mkdir(mode=0o700)
-    checking = user.env | {"XDG_RUNTIME_DIR": str(tmp_path / "run"), "SYSTEMD_LOG_LEVEL": "debug"}
-    argv = [need("systemd-analyze"), "--user", "--man=no", "verify", unit]
-    dump = subprocess.run(argv, env=checking, capture_output=True, text=True, check=True)
-    assert f"{unit}:" not in dump.stderr
-    for line in ("KillMode: process", "Restart: on-failure", f"TILLDAWN_HOME={env['TILLDAWN_HOME']}\n"):
-        assert line in dump.stdout
-
-
-@linux
-def test_a_unit_that_differs_is_not_overwritten(new_server):
-    user = new_server()
-    unit = Path(user.json("service", "install")["path"])
-    user.cli("service", "install")
-    assert "other contents" in user.cli("service", "install", env={"TZ": "Asia/Tokyo"}, status=1).stderr
-    user.cli("service", "install", "--name", "../up", status=2)
-    user.cli("service", "uninstall")
-    assert not unit.exists()
-
-    unit.write_text("[Unit]\n")
-    assert "not written by tilldawn" in user.cli("service", "uninstall", status=1).stderr
-
-
-def test_launchd_leaves_runs_alive_and_a_stopped_server_down():
-    job = plistlib.loads(launchd("tilldawn", ["python", "up"], {"TILLDAWN_HOME": "/a & <b>"}).text.encode())
-    assert (job["AbandonProcessGroup"], job["KeepAlive"]) == (True, {"SuccessfulExit": False})
-    assert job["EnvironmentVariables"] == {"TILLDAWN_HOME": "/a & <b>"}
-
-
-def test_installing_the_service_names_the_variables_that_it_leaves_out(new_server):
-    names = ("CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "CLAUDE_CODE_USE_BEDROCK", "GH_TOKEN")
-    warned = new_server().cli("service", "install", env=dict.fromkeys(names, "made-up-value")).stderr
-    assert all(name in warned for name in names) and "made-up-value" not in warned

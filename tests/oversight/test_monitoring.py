@@ -61,7 +61,7 @@ def test_status_fails_while_the_database_is_locked(new_server):
     eventually(lambda: "loop_crashed" in [alert["kind"] for alert in server.api.each("/api/alerts")], 120)
 
 
-def test_a_thawed_server_reports_a_gap_and_blames_no_loop(night):
+def test_a_server_that_was_frozen_reports_a_gap_and_blames_no_loop(night):
     night.clock.advance(10 * MINUTE)
     assert not night.server.core.loops.healthy
     night.pass_time(MINUTE)
@@ -124,8 +124,8 @@ def test_a_heartbeat_that_cannot_be_sent_alerts_without_its_url(begin_night, rec
     night.pass_time(MINUTE)
     assert open_alerts(night) == {}
     night.pass_time(MINUTE)
-    said = open_alerts(night)["heartbeat_failing"]
-    assert "404" in said and "s3cret" not in said
+    output = open_alerts(night)["heartbeat_failing"]
+    assert "404" in output and "s3cret" not in output
     receiver.status = 200
     night.pass_time(MINUTE)
     assert open_alerts(night) == {}

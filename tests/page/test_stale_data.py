@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page.browser import go, region, sign_in
-from tests.page.doorway import Doorway
+from tests.page.proxy import CountingProxy
 from tests.support import eventually
 from tilldawn.client import Client
 from tilldawn.config import Settings
@@ -88,9 +88,9 @@ def test_200_workspaces_take_three_connections_and_eight_tabs_one_stream(server,
     paths = [shutil.copytree(repo, tmp_path / f"copy-{n}") for n in range(200)]
     server.api.post("/api/workspaces", [{"path": str(path)} for path in paths])
 
-    with Doorway(server.url) as door:
+    with CountingProxy(server.url) as proxy:
         page = context.new_page()
-        page.goto(server.api.post("/api/sign-in")["url"].replace(server.url, door.url))
+        page.goto(server.api.post("/api/sign-in")["url"].replace(server.url, proxy.url))
         page.get_by_role("link", name="Workspaces").click()
         expect(page.get_by_role("row")).to_have_count(201)
         page.keyboard.press("c")
@@ -99,8 +99,8 @@ def test_200_workspaces_take_three_connections_and_eight_tabs_one_stream(server,
         page.get_by_label("Prompt").press("Enter")
         expect(page.get_by_text("Added card 1")).to_be_visible()
         expect(page.get_by_text("clean", exact=True)).to_have_count(200)
-        assert door.most <= 3
-        assert door.requests.count("/api/snapshots") < 10
+        assert proxy.peak <= 3
+        assert proxy.requests.count("/api/snapshots") < 10
 
         (paths[7] / "new.txt").write_text("one\ntwo\n")
         expect(page.locator("tr", has_text="+2")).to_contain_text("copy-7")
@@ -109,11 +109,11 @@ def test_200_workspaces_take_three_connections_and_eight_tabs_one_stream(server,
 
         tabs = [context.new_page() for _ in range(7)]
         for tab in tabs:
-            tab.goto(door.url)
+            tab.goto(proxy.url)
             expect(region(tab, "Closed")).to_be_visible()
         page.close()
         server.add("Seen by all", run=":", draft=True)
         for tab in tabs:
             expect(region(tab, "Waiting")).to_contain_text("Seen by all")
             tab.close()
-        assert door.requests.count("/api/stream") == 1
+        assert proxy.requests.count("/api/stream") == 1

@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route. Whatever is not named as open needs a token."""
+"""Checks every HTTP request before it reaches a route. Any path that is not public needs a token."""
 
 import ipaddress
 import socket
@@ -12,7 +12,7 @@ from starlette.types import Scope as Request
 from tilldawn.api.problems import problem
 from tilldawn.api.routes.page import ASSETS
 from tilldawn.api.signin import LINK_PATH, token_of
-from tilldawn.api.sizes import with_body_read
+from tilldawn.api.sizes import buffer_body
 from tilldawn.api.tokens import Access
 from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, UserError
@@ -20,11 +20,13 @@ from tilldawn.core.principal import Principal
 from tilldawn.core.sockets import EVERY_ADDRESS
 
 RUN_ROUTES = "/api/run/"
-_OPEN = {"/healthz", "/", LINK_PATH}
-_READING_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
+_PUBLIC_PATHS = {"/healthz", "/", LINK_PATH}
+_READ_ONLY_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
 
 
-class Guard:
+class AccessMiddleware:
+    """Checks the host, the origin, the token and the size of the body."""
+
     def __init__(self, app: ASGIApp, access: Access, settings: Settings) -> None:
         self._app, self._access = app, access
         self._any_address = settings.host in EVERY_ADDRESS
@@ -34,39 +36,37 @@ class Guard:
         }
 
     async def __call__(self, request: Request, receive: Receive, send: Send) -> None:
-        # A WebSocket proves who it is in its own protocol.
+        # WebSocket routes authenticate in their own protocol.
         if request["type"] == "http":
             try:
                 headers = Headers(scope=request)
-                self._check_site(headers)
-                if request["path"] not in _OPEN and not request["path"].startswith(ASSETS):
-                    request["asker"] = await self._access.scope_of(token_of(HTTPConnection(request)))
-                    _check_rights(request, request["asker"])
-                    receive = await with_body_read(headers, receive)
+                self._check_host_and_origin(headers)
+                if request["path"] not in _PUBLIC_PATHS and not request["path"].startswith(ASSETS):
+                    request["principal"] = await self._access.scope_of(token_of(HTTPConnection(request)))
+                    _check_token_kind(request, request["principal"])
+                    receive = await buffer_body(headers, receive)
             except UserError as error:
                 await problem(error.status, error.code, error.detail)(request, receive, send)
                 return
         await self._app(request, receive, send)
 
-    def _check_site(self, headers: Headers) -> None:
-        """Keeps out pages of other sites, also those whose name has been pointed at this machine."""
+    def _check_host_and_origin(self, headers: Headers) -> None:
+        """Blocks cross-site requests and DNS rebinding."""
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if name not in self._names and not (self._any_address and _is_address(name)):
-            raise Forbidden(
-                "foreign_host", "This server does not go by that name. Add it to `allowed_hosts`."
-            )
+            raise Forbidden("foreign_host", "This host name is not allowed. Add it to `allowed_hosts`.")
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
-            raise Forbidden("foreign_origin", "Requests from the pages of other sites are refused.")
+            raise Forbidden("foreign_origin", "Cross-origin requests are not allowed.")
 
 
-def _check_rights(request: Request, principal: Principal) -> None:
+def _check_token_kind(request: Request, principal: Principal) -> None:
     if principal.run and not request["path"].startswith(RUN_ROUTES):
-        raise Forbidden("run_token", "A run's token is good only for that run's own tools.")
+        raise Forbidden("run_token", "A run's token can only call that run's own tools.")
     if (
         principal.read_only
         and request["method"] not in ("GET", "HEAD")
-        and request["path"] not in _READING_POSTS
+        and request["path"] not in _READ_ONLY_POSTS
     ):
         raise Forbidden("read_only", "This token is read-only.")
 
