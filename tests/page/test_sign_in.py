@@ -20,7 +20,7 @@ def halves(link):
     return {"Cookie": cookie.partition(";")[0], KEY_HEADER: key}
 
 
-def test_the_links_of_up_and_open_are_each_good_once(server):
+def test_the_links_of_up_and_open_each_work_once(server):
     printed = eventually(lambda: re.search(r"http\S+code=\S+", server.log))[0]
     for link in (printed, server.json("open")["url"]):
         first, second = visit(link), visit(link)

@@ -50,7 +50,7 @@ def test_a_watch_is_previewed_created_and_shows_its_changes(server, page, site, 
     expect(region(page, "Transcript")).to_contain_text("9 euros")
 
 
-def test_schedules_and_runners_are_managed_and_a_refusal_loses_nothing(server, page, errors):
+def test_schedules_and_runners_are_managed_and_an_error_loses_no_input(server, page, errors):
     go(page, "schedules")
     button(page, "Add schedule").click()
     page.get_by_label("Start a shift").check()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -30,6 +31,8 @@ from tilldawn.server.wiring import (
     watches,
     workspaces,
 )
+
+log = logging.getLogger(__name__)
 
 # The first gives the local runner its name.
 PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, page)
@@ -102,6 +105,7 @@ class _HttpServer(uvicorn.Server):
             flush=True,
         )
         await server.stopping.wait()
+        log.info("The server is stopping")
         server.core.feed.close()
 
 

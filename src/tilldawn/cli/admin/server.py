@@ -98,8 +98,9 @@ def start_in_background(*flags: str) -> bool:
     while not home.address.exists() and server.poll() is None and time.monotonic() - began < MAX_WAIT:
         time.sleep(0.02)
     if not home.is_occupied():
-        output_text = log.read_text(errors="replace").removeprefix("tilldawn: ").strip()
-        raise UserError("cannot_start", f"The server did not start: {output_text}")
+        # Log lines can come before the error.
+        error = f"\n{log.read_text(errors='replace')}".rpartition("\ntilldawn: ")[2].strip()
+        raise UserError("cannot_start", f"The server did not start: {error}")
     return server.poll() is None
 
 
