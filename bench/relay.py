@@ -1,7 +1,7 @@
 """Many simulated runners on one real relay: what each costs, a restart, and how fast presence arrives.
 
 The relay is the real command, with TLS, as always off loopback. The runners and the server are the real
-`RunnerEnd` and `ServerEnd`, on the same machine, so the time to reconnect includes their share of the work.
+endpoints, on the same machine, so the time to reconnect includes their share of the work.
 """
 
 import asyncio
@@ -23,14 +23,14 @@ from tilldawn.core.clock import Clock
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.channel.channel import Handlers
-from tilldawn.relay.client import runner_end
+from tilldawn.relay.channel.channel import ChannelHandlers
+from tilldawn.relay.client import runner_endpoint
 from tilldawn.relay.client.dial import dial
-from tilldawn.relay.client.server_end import ServerEnd
+from tilldawn.relay.client.server_endpoint import ServerEndpoint
 from tilldawn.relay.identity import Key, new_seed
 
 RUNNERS = 10_000
-CROWDS = 2
+PROCESSES = 2
 """The processes that the runners share."""
 DIALLING = 250
 """In each crowd at once. Real runners have a processor each, and never wait for it."""
@@ -38,7 +38,7 @@ REST = 30
 """Two heartbeats."""
 CHANGES = 50
 """In each crowd."""
-HASTE = 20
+SPEEDUP = 20
 """How much faster time runs for the comparison with polling."""
 
 
@@ -52,20 +52,25 @@ def measure(folder, scale):
     with asyncio.Runner() as loop:
         stack = AsyncExitStack()
         try:
-            trial = loop.run(stack.enter_async_context(crowded(folder / "all", count)))
-            memory, busy, frames = loop.run(trial.rest())
+            scenario = loop.run(stack.enter_async_context(loaded_relay(folder / "all", count)))
+            memory, busy, frames = loop.run(scenario.rest())
             yield Figure(f"{count} runners: memory for each", memory / 1024, "KiB", at_most=50)
             yield Figure("at rest", busy * 100, "% core", at_most=10 * larger)
             yield Figure("presence frames at rest", frames, "", at_most=0)
-            yield Figure("a change reaches the subscriber, p95", p95(loop.run(trial.news())), "s", at_most=2)
-            back, cost, others, turn = loop.run(trial.restart())
-            yield Figure("all have a path again after a restart", back, "s", at_most=30 * larger)
+            yield Figure(
+                "a change reaches the subscriber, p95",
+                p95(loop.run(scenario.change_delays())),
+                "s",
+                at_most=2,
+            )
+            back, cost, others, turn = loop.run(scenario.restart())
+            yield Figure("all have a channel again after a restart", back, "s", at_most=30 * larger)
             yield Figure("CPU for the relay to stop and start", turn, "s")
             yield Figure("CPU for one reconnection, in the relay", cost * 1000, "ms")
             yield Figure("CPU for one reconnection, in the runner and the server", others * 1000, "ms")
             loop.run(stack.aclose())
-            trial = loop.run(stack.enter_async_context(crowded(folder / "fifth", count // 5)))
-            growth = cost / loop.run(trial.restart())[1]
+            scenario = loop.run(stack.enter_async_context(loaded_relay(folder / "fifth", count // 5)))
+            growth = cost / loop.run(scenario.restart())[1]
             yield Figure("the relay's CPU for one, against a fifth as many runners", growth, "x", at_most=1.5)
         finally:
             loop.run(stack.aclose())
@@ -74,9 +79,9 @@ def measure(folder, scale):
 class Relay:
     def __init__(self, home, settings=""):
         home.mkdir()
-        certificate = tls.generated(home / "own.pem")
+        certificate = tls.ensure_certificate(home / "own.pem")
         (home / "config.toml").write_text(f"relay.certificate = '{certificate}'\n{settings}")
-        self.home, self.port, self.pin = home, 0, tls.serving(certificate, None)[1]
+        self.home, self.port, self.pin = home, 0, tls.server_context(certificate, None)[1]
 
     async def __aenter__(self):
         await self.start()
@@ -110,13 +115,29 @@ async def until(holds):
             await asyncio.sleep(0.05)
 
 
+class Observer:
+    """Observes either kind of endpoint, and calls `watchers` at each change of presence."""
+
+    def __init__(self):
+        self.watchers = []
+
+    def on_change(self):
+        for watcher in self.watchers:
+            watcher()
+
+    def ignore(self, report):
+        pass
+
+    on_enrol = on_connected = on_error = on_relays = ignore
+
+
 @asynccontextmanager
 async def server(key, relay, seeds, settings):
-    end = ServerEnd("server", key, Handlers(), settings, Clock())
+    end = ServerEndpoint("server", key, ChannelHandlers(), Observer(), settings, Clock())
     members = {name: Key(seed).public for name, seed in seeds.items()}
     end.update(f.Roster(version=1, members=members, invites={}), [relay.address], [relay.address])
     try:
-        await end.links[relay.address].has_tried.wait()
+        await end.links[relay.address].first_attempt_done.wait()
         yield end
     finally:
         await end.close()
@@ -125,38 +146,40 @@ async def server(key, relay, seeds, settings):
 def runner(name, seed, network, address):
     invite = Invite(name=name, network=network, secret=new_seed(), relays=[address.for_runners()])
     entry = f.HostEntry(labels=["linux"], slots=4)
-    return runner_end.RunnerEnd(invite, Key(seed), entry, FailoverSettings(), Clock())
+    return runner_endpoint.RunnerEndpoint(
+        invite, Key(seed), entry, ChannelHandlers(), Observer(), FailoverSettings(), Clock()
+    )
 
 
 async def against_polling(home):
     """Of two servers, the second is refused a subscription and polls. The relay counts for both."""
     times = {"heartbeat": 15, "grace": 10, "debounce": 30, "batch": 1}
-    settings = "".join(f"presence.{name} = {seconds / HASTE}\n" for name, seconds in times.items())
+    settings = "".join(f"presence.{name} = {seconds / SPEEDUP}\n" for name, seconds in times.items())
     key, seeds = Key(new_seed()), {f"r{number}": new_seed() for number in range(6)}
-    fleet = FleetSettings(poll=5 / HASTE)
+    fleet = FleetSettings(poll=5 / SPEEDUP)
     async with Relay(home, f"{settings}relay.max_subscriptions = 1") as relay, AsyncExitStack() as stack:
         ends = [runner(name, seed, key.public, relay.address) for name, seed in seeds.items()]
         tasks = [asyncio.create_task(end.run()) for end in ends]
         await asyncio.sleep(0.5)  # the jitter before their first attempt is not hastened
         await stack.enter_async_context(server(key, relay, seeds, fleet))
         poller = await stack.enter_async_context(server(key, relay, seeds, fleet))
-        await asyncio.sleep(100 / HASTE)
+        await asyncio.sleep(100 / SPEEDUP)
         tasks[0].cancel()
-        await asyncio.sleep(100 / HASTE)
+        await asyncio.sleep(100 / SPEEDUP)
         tasks[0] = asyncio.create_task(ends[0].run())
-        await asyncio.sleep(100 / HASTE)
+        await asyncio.sleep(100 / SPEEDUP)
         counters = poller.links[relay.address].counters
         for task in tasks:
             task.cancel()
         return counters.status_hits / (counters.snaps + counters.pushed)
 
 
-def crowd(seeds, network, address, cue):
+def run_runners(seeds, network, address, cue):
     """On the cue, some runners change their label to the time. It lasts as long as the benchmark does."""
 
     turns = asyncio.Semaphore(DIALLING)
 
-    async def dial_in_turn(*arguments):
+    async def limited_dial(*arguments):
         async with turns:
             return await dial(*arguments)
 
@@ -170,7 +193,7 @@ def crowd(seeds, network, address, cue):
         await asyncio.to_thread(cue.recv)
         running.cancel()
 
-    runner_end.dial = dial_in_turn
+    runner_endpoint.dial = limited_dial
     # Real runners share neither one heap nor one collector.
     SSLProtocol.max_size = 4096  # asyncio's buffer for each connection, 256 KiB by default
     gc.disable()
@@ -178,34 +201,34 @@ def crowd(seeds, network, address, cue):
 
 
 @asynccontextmanager
-async def crowded(home, count):
+async def loaded_relay(home, count):
     key, seeds = Key(new_seed()), {f"r{number}": new_seed() for number in range(count)}
     async with (
         Relay(home) as relay,
         server(key, relay, seeds, FleetSettings()) as end,
         AsyncExitStack() as stack,
     ):
-        trial, spawn = Trial(relay, end, count), multiprocessing.get_context("spawn")
-        for number in range(CROWDS):
+        scenario, spawn = Scenario(relay, end, count), multiprocessing.get_context("spawn")
+        for number in range(PROCESSES):
             heard, cue = spawn.Pipe(duplex=False)
-            share = list(seeds.items())[number::CROWDS]
-            child = spawn.Process(target=crowd, args=(share, key.public, relay.address, heard))
+            share = list(seeds.items())[number::PROCESSES]
+            child = spawn.Process(target=run_runners, args=(share, key.public, relay.address, heard))
             child.start()
             stack.callback(child.join)
             stack.callback(child.kill)
-            trial.cues.append(cue)
-            trial.others.append(psutil.Process(child.pid))
-        await until(trial.is_whole)
-        yield trial
+            scenario.cues.append(cue)
+            scenario.others.append(psutil.Process(child.pid))
+        await until(scenario.all_connected)
+        yield scenario
 
 
-class Trial:
+class Scenario:
     def __init__(self, relay, end, count):
         self.relay, self.end, self.link, self.count = relay, end, end.links[relay.address], count
         self.cues, self.others = [], [psutil.Process()]
 
-    def is_whole(self):
-        return len(self.link.online or ()) == len(self.end.paths) == self.count
+    def all_connected(self):
+        return len(self.link.online or ()) == len(self.end.channels) == self.count
 
     async def rest(self):
         """Bytes for each runner, the share of a core, and presence frames."""
@@ -216,7 +239,7 @@ class Trial:
         memory = (relay.process.memory_info().rss - relay.first_memory) / self.count
         return memory, busy, self.link.counters.pushed - frames
 
-    async def news(self):
+    async def change_delays(self):
         """The seconds from each runner's change until the subscriber knows of it."""
         delays = {}
 
@@ -225,11 +248,11 @@ class Trial:
                 if entry.ports:
                     delays.setdefault(name, time.monotonic() - float(entry.labels[0]))
 
-        self.end.on_change = look
+        self.end.observer.watchers.append(look)
         for cue in self.cues:
             cue.send("change")
-        await until(lambda: len(delays) == min(self.count, CROWDS * CHANGES))
-        self.end.on_change = lambda: None
+        await until(lambda: len(delays) == min(self.count, PROCESSES * CHANGES))
+        self.end.observer.watchers.remove(look)
         return list(delays.values())
 
     async def restart(self):
@@ -238,8 +261,8 @@ class Trial:
         before = cpu(relay.process) + sum(os.times()[2:4])
         await relay.stop()
         stopping = sum(os.times()[2:4]) - before
-        await until(lambda: not self.end.paths)
+        await until(lambda: not self.end.channels)
         await relay.start()
-        await until(self.is_whole)
+        await until(self.all_connected)
         own, others = cpu(relay.process) - relay.first_cpu, cpu(*self.others) - others
         return time.monotonic() - began, own / self.count, others / self.count, stopping + relay.first_cpu

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
 
 import pytest
 
@@ -21,12 +20,17 @@ from tilldawn.journal.hints import Hints
 pytestmark = [pytest.mark.anyio, pytest.mark.postgres]
 
 
-@dataclass
 class Side:
-    journal: Journal
-    hints: Hints
-    heard: list
-    woken: asyncio.Event
+    """One server's journal and hints."""
+
+    def __init__(self, journal):
+        self.journal, self.heard, self.woken = journal, [], asyncio.Event()
+        self.hints = Hints(journal, 0, self.wake)
+        self.loop = Loop("hints", self.hints.exchange, 3600, 30, Clock())
+
+    def wake(self):
+        self.woken.set()
+        self.loop.wake()
 
     async def emit(self, *kinds):
         await self.journal.write(lambda tx: [tx.emit(kind) for kind in kinds])
@@ -48,10 +52,9 @@ async def sides(db_url):
         sides = []
         for _ in range(2):
             journal = Journal(Database(db_url), Clock(), Settings())
-            side = Side(journal, Hints(journal, 0), [], asyncio.Event())
+            side = Side(journal)
             stack.callback(journal.database.close)
             stack.push_async_callback(side.hints.close)
-            side.hints.wake = side.woken.set
             stack.enter_context(journal.listening(side.hints.on_commit))
             stack.enter_context(journal.listening(side.heard.append))
             await side.hints.exchange()
@@ -108,12 +111,9 @@ async def test_hints_alone_carry_a_reader_through_writes_on_both_servers(sides):
         for _ in range(100):
             await side.emit("tick")
 
-    loops = [Loop("hints", side.hints.exchange, 3600, 30, Clock()) for side in sides]
-    for side, loop in zip(sides, loops, strict=True):
-        side.hints.wake = loop.wake
     ids = []
     async with asyncio.timeout(120), asyncio.TaskGroup() as tasks:
-        running = [tasks.create_task(loop.run()) for loop in loops]
+        running = [tasks.create_task(side.loop.run()) for side in sides]
         for side in (sides[0], sides[0], sides[1]):
             tasks.create_task(write(side))
         async with aclosing(Feed(sides[1].journal).follow(OWNER, 0)) as feed:

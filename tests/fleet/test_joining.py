@@ -88,9 +88,9 @@ def test_an_invite_works_once_and_a_revocation_cuts(new_server, start_runner, db
         assert copy.process.wait(60) == 1
         assert "Ask for a new invite" in copy.log
     for name in ("box", "local"):
-        with pytest.raises(ApiError) as refusal:
+        with pytest.raises(ApiError) as error:
             invite(server, name)
-        assert refusal.value.code == "name_taken"
+        assert error.value.code == "name_taken"
     limited = server.client("guest", projects=["shop"])
     for path, body in (("invites", {"name": "mine"}), ("box/revoke", {})):
         with pytest.raises(ApiError, match="Only a token without limits"):

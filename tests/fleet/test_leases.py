@@ -5,18 +5,17 @@ import time
 import pytest
 
 from tests.support.night import Plan, ScriptedRunner, ended
-from tilldawn.api.routes.fleet import runners as runner_routes
 from tilldawn.board.records import KnownRunner
 from tilldawn.board.runners import leases
 from tilldawn.board.runs import log_copies
 from tilldawn.core.errors import Conflict, Invalid, Unavailable
 from tilldawn.core.home import Home
-from tilldawn.fleet import members, presence
+from tilldawn.fleet import fleet, members, presence
 from tilldawn.fleet.grace_period import GracePeriod
 from tilldawn.fleet.report_validation import RemoteReportValidator
 from tilldawn.protocol.messages import Capacity, Hello, Outcome
 from tilldawn.protocol.usage import Usage
-from tilldawn.runner.remote.lease import LAPSED, Lease, Moment
+from tilldawn.runner.remote.lease import EXPIRED_MARKER, Lease, Timestamp
 from tilldawn.runner.steps.agent import AgentResult
 from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.score import ScoreResult
@@ -44,7 +43,7 @@ def test_a_lease_is_timed_by_the_database(night, db_url):
 
 @pytest.mark.contract
 def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(night, monkeypatch):
-    monkeypatch.setattr(runner_routes, "RECALL_TIMEOUT", 0.01)
+    monkeypatch.setattr(fleet, "RECALL_TIMEOUT", 0.01)
     card = night.add(run="work")
     night.frozen.add("fleet")  # which would open a port
     night.write(lambda tx: members.invite(tx, "scripted", [], "key", 60))
@@ -65,7 +64,7 @@ def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
         members.invite(tx, "box", [], "invite", 60)
         members.enrol(tx, "box", "invite", "key")
         leases.take(tx, "box", night.server.name, night.settings)
-        presence.record(tx, presence.ObservedPresence({"box"}, is_blind=False, is_settled=True))
+        presence.record(tx, presence.ObservedPresence({"box"}, sees_no_relay=False, is_settled=True))
         return KnownRunner.get(tx.db, "box").presence
 
     night.frozen.add("fleet")
@@ -95,7 +94,7 @@ def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
     def keep(passes, judge=judged.append):
         for _ in range(passes):
             night.clock.advance(15)
-            night.do(grace_period.keep(judge))
+            night.do(grace_period.run(judge))
 
     def fail(tx):
         raise Unavailable("database_unavailable", "")
@@ -116,7 +115,7 @@ def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
 @pytest.mark.contract
 def test_a_report_is_believed_only_within_bounds(night):
     card = night.add(run="work")
-    said = ended(
+    message = ended(
         run=1,
         at=0,
         outcome=Outcome.FINISHED,
@@ -130,11 +129,11 @@ def test_a_report_is_believed_only_within_bounds(night):
         scores=[ScoreResult(commit="a" * 40, value=1)],
     )
 
-    def vetted(runner):
-        return night.write(lambda tx: RemoteReportValidator(runner, night.server.name).report(tx, said))
+    def validated(runner):
+        return night.write(lambda tx: RemoteReportValidator(runner, night.server.name).report(tx, message))
 
-    assert vetted("another").run == 0
-    report = vetted("scripted")
+    assert validated("another").run == 0
+    report = validated("scripted")
     agent, commit, score = map(report.last, (AgentResult, CommitResult, ScoreResult))
     assert {commit.head, report.worktree, report.git_dir, agent.session, score.commit} == {None}
     assert (agent.exit_code, agent.summary) == (255, "a\ufffdb")
@@ -167,12 +166,12 @@ def test_a_runner_that_wakes_after_its_lease_is_fenced_before_it_renews(tmp_path
     home = Home(tmp_path)
     (run := home.runs / "1").mkdir(parents=True)
     lease = Lease(home)
-    lease.extend(Moment.now(), 600)
-    (run / LAPSED).unlink()  # it had no lease before
-    assert not lease.has_lapsed()
+    lease.extend(Timestamp.now(), 600)
+    (run / EXPIRED_MARKER).unlink()  # it had no lease before
+    assert not lease.has_expired()
 
     real = getattr(time, clock)
     monkeypatch.setattr(time, clock, lambda *which: real(*which) + 601)
-    assert lease.has_lapsed()
-    lease.extend(Moment.now(), 600)
-    assert (run / LAPSED).exists()
+    assert lease.has_expired()
+    lease.extend(Timestamp.now(), 600)
+    assert (run / EXPIRED_MARKER).exists()

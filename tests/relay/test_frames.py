@@ -59,14 +59,14 @@ def test_fuzzed_input_is_a_frame_or_a_bad_frame():
 def test_a_relay_url_holds_its_token_and_pin():
     address = Address.parse("wss://secret@[::1]:7374#pin")
     assert (address.urls, address.token, address.pin) == (("wss://[::1]:7374",), "secret", "pin")
-    assert address.spellings() == ["wss://secret@[::1]:7374#pin"]
+    assert address.connection_urls() == ["wss://secret@[::1]:7374#pin"]
 
 
 @pytest.mark.parametrize("url", ["ws://secret@relay.example", "https://secret@a", "", "wss://secret@a:x"])
 def test_a_relay_url_without_tls_or_sense_is_refused(url):
-    with pytest.raises(Invalid) as refusal:
+    with pytest.raises(Invalid) as error:
         Address.parse(url)
-    assert "secret" not in refusal.value.detail
+    assert "secret" not in error.value.detail
 
 
 def test_an_invite_survives_line_breaks_but_not_a_cut():
@@ -79,13 +79,13 @@ def test_an_invite_survives_line_breaks_but_not_a_cut():
 
 
 @pytest.mark.parametrize(
-    ("url", "said"),
+    ("url", "message"),
     [
         ("relay.example", "Bad relay address: a relay's URL looks like wss://HOST:PORT."),
         ("wss://a:1#pin", "wss://a:1 lacks its token. Use the whole URL that `tilldawn relay up` prints."),
     ],
 )
-def test_the_refusal_of_a_relay_url_names_its_one_fault(url, said):
-    with pytest.raises(Invalid) as refusal:
+def test_the_refusal_of_a_relay_url_names_its_one_fault(url, message):
+    with pytest.raises(Invalid) as error:
         Address.parse(url)
-    assert refusal.value.detail == said
+    assert error.value.detail == message

@@ -1,90 +1,110 @@
-"""The fleet sleeps until a runner is invited: before that no port is open and no key library is loaded."""
+"""The server's entry point to its remote runners."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from tilldawn.background.loops import Loops
+from tilldawn.board.cards.commands import open_jobs
 from tilldawn.board.records import Card
+from tilldawn.board.runners.revocation import recall
+from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.config import Settings
 from tilldawn.core.home import Home
+from tilldawn.core.principal import Principal
 from tilldawn.fleet import members
-from tilldawn.git.removal import Unsavable
+from tilldawn.fleet.gateway import Gateway
+from tilldawn.fleet.git_transfer import GitTransfer
+from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
+from tilldawn.git.process import Git
 from tilldawn.journal import Journal
-from tilldawn.relay.address import Address
+from tilldawn.relay.address import Address, Invite
 from tilldawn.relay.frames import Counters
 from tilldawn.runner.workspace.cleanup import FolderRemover
-from tilldawn.workspaces.records import Workspace
-from tilldawn.workspaces.snapshot import Snapshot
+from tilldawn.workspaces.store import Store
 
 if TYPE_CHECKING:
     from tilldawn.fleet.network import Network
-    from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
+
+RECALL_TIMEOUT = 15.0
+"""How long a revoked runner gets to stop its runs and upload their work."""
 
 
 class Fleet:
+    """Invites and revokes runners. Until the first invite it opens no port and loads no cryptography."""
+
     def __init__(
         self, home: Home, settings: Settings, journal: Journal, stack: AsyncExitStack, name: str
     ) -> None:
-        self._name = name
-        self._home, self._settings, self._journal, self._stack = home, settings, journal, stack
-        self._is_wanted = bool([Address.parse(url) for url in settings.fleet.relays])
+        self._home, self._settings, self._journal = home, settings, journal
+        self._stack, self._name = stack, name
+        self._is_needed = bool([Address.parse(url) for url in settings.fleet.relays])
         self._starting = asyncio.Lock()
         self.network: Network | None = None
-        self.remote_workspaces: RemoteWorkspaces | None = None
-        self.workspaces: list[Workspace] = []
-        self.deliver: Callable[[int, Snapshot], None] = lambda key, snapshot: None
-        self.on_start: list[Callable[[Network], None]] = []
-        """Called before any path can open: the place to set `network.handlers`."""
-        self.wake: Callable[[], None] = lambda: None
-        """Wakes the loop that calls `step`."""
 
-    async def started(self) -> "Network":
+    def attach(
+        self, git: Git, dispatcher: Dispatcher, loops: Loops, snapshots: Store, api_url: Callable[[], str]
+    ) -> None:
+        """Completes the construction, with the parts of the server that are built after the fleet."""
+        self._loops, self.snapshots = loops, snapshots
+        git_transfer = GitTransfer(self._home, self._journal, git)
+        self.workspaces = RemoteWorkspaces(self._journal, git_transfer, snapshots)
+        self._gateway = Gateway(self._name, self._journal, dispatcher, git_transfer, self.workspaces, api_url)
+
+    async def step(self) -> float | None:
+        now = self._journal.clock.now()
+        if not self._is_needed:
+            self._is_needed = await self._journal.read(lambda db: bool(members.current(db, now)))
+        return await (await self._start()).step() if self._is_needed else None
+
+    async def tick(self) -> float | None:
+        """One pass of the built-in relay's loop, which never waits for the database."""
+        relay = self.network and self.network.built_in
+        return relay.hub.tick() if relay else None
+
+    async def invite(self, principal: Principal, name: str, labels: list[str]) -> tuple[Invite, float]:
+        """Returns the invite and the time at which it expires."""
+        principal.require_owner("invite runners")  # before the relay's port is opened
+        return await (await self._start()).invite(principal, name, labels)
+
+    async def revoke(self, principal: Principal, name: str) -> None:
+        """Gives the runner a moment to stop its runs, and then removes it from the network."""
+        journal = self._journal
+        if await journal.write(lambda tx: recall(tx, name), principal):
+            await journal.until(lambda db: not open_jobs(db, name), RECALL_TIMEOUT)
+        await journal.write(lambda tx: members.revoke(tx, name, self._settings), principal)
+        if self.network:
+            await self.network.refresh()
+
+    def remover(self, card: Card) -> FolderRemover:
+        return self.workspaces.remover(card)
+
+    def published_ports(self, principal: Principal) -> dict[str, list[int]]:
+        """By runner. Ports reveal the work of every project, so a limited token sees none."""
+        online = self.network.online if self.network and principal.sees(None) else {}
+        return {name: entry.ports for name, entry in online.items()}
+
+    async def status(self, principal: Principal) -> dict[str, object] | None:
+        if not principal.sees(None):
+            return None
+        network = self.network
+        links = [
+            {"url": link.address.urls[0], "subscribed": link.is_subscribed, "problem": link.problem}
+            for link in (network.endpoint.links.values() if network else ())
+        ]
+        return {**(network.counters if network else Counters()).model_dump(), "links": links}
+
+    async def _start(self) -> "Network":
         from tilldawn.fleet.network import Network
 
         async with self._starting:
             if self.network is None:
                 seed = await self._journal.write(members.network_seed)
-                network = Network(self._home, self._settings, self._journal, self._name, seed)
-                await network.open(self._stack, self.wake)
-                for prepare in self.on_start:
-                    prepare(network)
-                self.network, self._is_wanted = network, True
+                network = Network(
+                    self._home, self._journal, self._loops, self._name, seed, self._gateway.handlers
+                )
+                await network.open(self._stack)
+                self.network, self._is_needed = network, True
+                self._loops.waker("leases")()
             return self.network
-
-    async def step(self) -> float | None:
-        now = self._journal.clock.now()
-        if not self._is_wanted:
-            self._is_wanted = await self._journal.read(lambda db: bool(members.everyone(db, now)))
-        return await (await self.started()).step() if self._is_wanted else None
-
-    async def tick(self) -> float | None:
-        """The built-in relay's own loop, which never waits for the database."""
-        return self.network.hub.tick() if self.network else None
-
-    def follow(self, workspaces: list[Workspace]) -> None:
-        """This, `view` and `refresh` do for remote worktrees what the engine does for those here."""
-        self.workspaces = workspaces
-        if self.remote_workspaces:
-            self.remote_workspaces.follow(workspaces)
-
-    def view(self, keys: Iterable[int]) -> None:
-        if self.remote_workspaces:
-            self.remote_workspaces.view(keys)
-
-    async def refresh(self, keys: Iterable[int]) -> None:
-        if self.remote_workspaces:
-            await self.remote_workspaces.refresh(keys)
-
-    def remover(self, card: Card) -> FolderRemover:
-        if self.remote_workspaces is None:
-            raise Unsavable(f"its runner {card.runner} cannot be reached just now")
-        return self.remote_workspaces.remover(card)
-
-    def status(self) -> dict[str, object]:
-        network = self.network
-        links = [
-            {"url": link.address.urls[0], "subscribed": link.is_subscribed, "problem": link.problem}
-            for link in (network.end.links.values() if network else ())
-        ]
-        return {**(network.counters if network else Counters()).model_dump(), "links": links}

@@ -1,21 +1,20 @@
-"""The server's side of each path: leases, reports, logs and tool calls."""
+"""The server's side of each channel: leases, reports, logs and tool calls."""
 
 from collections.abc import Callable
-
-import aiohttp
+from functools import partial
 
 from tilldawn.board.runners import leases
 from tilldawn.board.runs import log_copies
 from tilldawn.board.scheduling.dispatcher import Dispatcher
-from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, Unavailable
 from tilldawn.core.principal import run_of
+from tilldawn.fleet.git_transfer import GitTransfer
 from tilldawn.fleet.members import Member
-from tilldawn.fleet.report_validation import RemoteReportValidator, own_run
+from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
+from tilldawn.fleet.report_validation import RemoteReportValidator, require_own_run
 from tilldawn.journal import Journal, Tx
 from tilldawn.protocol.jobs import VERSION
-from tilldawn.protocol.messages import ToRunner
-from tilldawn.relay.channel.channel import Channel
+from tilldawn.relay.channel.channel import Channel, ChannelHandlers
 from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.remote import wire
 
@@ -28,37 +27,51 @@ class Gateway:
         server: str,
         journal: Journal,
         dispatcher: Dispatcher,
-        settings: Settings,
-        api: Callable[[], str],
+        git_transfer: GitTransfer,
+        workspaces: RemoteWorkspaces,
+        api_url: Callable[[], str],
     ) -> None:
-        """`api` gives this server's own URL."""
-        self._journal, self._dispatcher = journal, dispatcher
-        self._settings, self._api, self._server = settings, api, server
+        self._journal, self._dispatcher, self._workspaces = journal, dispatcher, workspaces
+        self._settings, self._api_url, self._server = journal.settings, api_url, server
         self._linked: dict[str, Channel] = {}
+        """The runners that have taken a lease from this server."""
         self._outdated: set[Channel] = set()
-        self.on_seen: Callable[[str, wire.SnapshotUpdate], None] = lambda runner, seen: None
+        services = {
+            "lease": self.lease,
+            "log": self.log,
+            "tool": self.tool,
+            "manifest": git_transfer.manifest,
+            "bundle": git_transfer.bundle,
+            "commits": git_transfer.commits,
+        }
+        self.handlers = ChannelHandlers(workspaces.on_open, self.on_lost, self.receive, services)
 
-    def receive(self, path: Channel, data: bytes) -> None:
+    def receive(self, channel: Channel, data: bytes) -> None:
         envelope = wire.Envelope.model_validate_json(data)
-        if envelope.kind == "hello" and envelope.version != VERSION and self._linked.get(path.peer) is path:
-            self._outdated.add(path)
-            self._dispatcher.mark_outdated(path.peer, envelope.version)
-        if path in self._outdated:
+        if (
+            envelope.kind == "hello"
+            and envelope.version != VERSION
+            and self._linked.get(channel.peer) is channel
+        ):
+            self._outdated.add(channel)
+            self._dispatcher.mark_outdated(channel.peer, envelope.version)
+        if channel in self._outdated:
             return
         message = wire.FOR_SERVER.validate_json(data)
         if isinstance(message, wire.SnapshotUpdate):
-            self.on_seen(path.peer, message)
-        elif self._linked.get(path.peer) is path:
-            self._dispatcher.receive(path.peer, message)
+            self._workspaces.accept(channel.peer, message)
+        elif self._linked.get(channel.peer) is channel:
+            self._dispatcher.receive(channel.peer, message)
 
-    def lose(self, path: Channel) -> None:
-        self._outdated.discard(path)
-        if self._linked.get(path.peer) is path:
-            del self._linked[path.peer]
-            self._dispatcher.unlink(path.peer)
+    def on_lost(self, channel: Channel) -> None:
+        self._workspaces.on_lost(channel)
+        self._outdated.discard(channel)
+        if self._linked.get(channel.peer) is channel:
+            del self._linked[channel.peer]
+            self._dispatcher.unlink(channel.peer)
 
-    async def lease(self, path: Channel, stream: Stream) -> None:
-        name, is_new = path.peer, stream.argument == "take"
+    async def lease(self, channel: Channel, stream: Stream) -> None:
+        name, is_new = channel.peer, stream.argument == "take"
 
         def grant(tx: Tx) -> None:
             # Another server may have revoked it a moment ago.
@@ -69,28 +82,30 @@ class Gateway:
         await self._journal.write(grant)
         await stream.write(str(self._settings.fleet.lease).encode())
         if is_new:
-            self._link(path)
+            self._link(channel)
 
-    async def log(self, path: Channel, stream: Stream) -> None:
+    async def log(self, channel: Channel, stream: Stream) -> None:
         """Also of a run that is closed: what a stale run did is worth reading."""
         part = wire.LogChunk.model_validate_json(stream.argument)
         data = await wire.read_all(stream, MAX_PART)
 
         def append(tx: Tx) -> int:
-            own_run(tx.db, path.peer, part.run)
+            require_own_run(tx.db, channel.peer, part.run)
             return log_copies.append(tx, part.run, part.since, part.until, data)
 
         await stream.write(b"%d" % await self._journal.write(append))
 
-    async def tool(self, path: Channel, stream: Stream) -> None:
+    async def tool(self, channel: Channel, stream: Stream) -> None:
         """Through the API, so that a remote agent's call meets the same checks as any other."""
+        import aiohttp  # slow to load, and most servers have no remote runner
+
         call = wire.ToolCall.model_validate_json(stream.argument)
         if (run := run_of(call.token)) is None:
             raise Forbidden("not_a_run_token", "A runner passes on only the tool calls of its own runs.")
-        await self._journal.read(lambda db: own_run(db, path.peer, run))
+        await self._journal.read(lambda db: require_own_run(db, channel.peer, run))
         body = await wire.read_all(stream, MAX_PART)
         headers = {"Authorization": f"Bearer {call.token}", "Content-Type": "application/json"}
-        url = f"{self._api()}/api/run/{call.tool}"
+        url = f"{self._api_url()}/api/run/{call.tool}"
         try:
             async with aiohttp.request(
                 "POST", url, data=body, headers=headers, timeout=aiohttp.ClientTimeout()
@@ -99,11 +114,10 @@ class Gateway:
         except aiohttp.ClientConnectionError:
             raise Unavailable("path_lost", "The server is shutting down.") from None
 
-    def _link(self, path: Channel) -> None:
-        def send(message: ToRunner | wire.Greet) -> None:
-            path.send(message.model_dump_json().encode())
+    def _link(self, channel: Channel) -> None:
+        send = partial(wire.send, channel)
 
-        self._linked[path.peer] = path
+        self._linked[channel.peer] = channel
         self._dispatcher.link(
-            path.peer, send, lambda: send(wire.Greet()), RemoteReportValidator(path.peer, self._server)
+            channel.peer, send, lambda: send(wire.Greet()), RemoteReportValidator(channel.peer, self._server)
         )

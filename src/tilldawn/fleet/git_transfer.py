@@ -2,9 +2,7 @@
 
 import asyncio
 import pathlib
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -14,8 +12,8 @@ from tilldawn.board.runs import remote_commits
 from tilldawn.board.runs.jobs import check_source, source_of
 from tilldawn.core.errors import Conflict, Forbidden, Invalid, TooLarge
 from tilldawn.core.home import Home
-from tilldawn.fleet.report_validation import own_run
-from tilldawn.git import bundle, merge
+from tilldawn.fleet.report_validation import require_own_run
+from tilldawn.git import merge
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal
@@ -23,21 +21,25 @@ from tilldawn.protocol.jobs import JobKind, Source
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.bundles import Bundles
 
 MAX_PRIVATE = 64 << 20
 _RUN_REFS = "refs/tilldawn/runs"
 _GIT_FILES = ("shallow", "info/exclude")
 
 
+_git_errors = partial(wire.reported_as, "git_failed", GitError, OSError)
+
+
 class GitTransfer:
     def __init__(self, home: Home, journal: Journal, git: Git) -> None:
-        self._journal, self._git, self._transit = journal, git, wire.transit(home)
+        self._journal, self._git, self._bundles = journal, git, Bundles(home)
 
-    async def manifest(self, path: Channel, stream: Stream) -> None:
+    async def manifest(self, channel: Channel, stream: Stream) -> None:
         run = wire.JobRef.model_validate_json(stream.argument).run
-        with _git_refusals():
-            await self._fetch_base(path.peer, run)
-            repository, _, tip, base = await self._start_of(path.peer, run)
+        with _git_errors():
+            await self._fetch_base(channel.peer, run)
+            repository, _, tip, base = await self._start_of(channel.peer, run)
             config, names = await repository.write_config(), await repository.included_files()
             files = {name: repository.common_dir / name for name in _GIT_FILES}
             manifest = wire.Manifest(
@@ -49,31 +51,30 @@ class GitTransfer:
             )
         await stream.write(manifest.model_dump_json().encode())
 
-    async def bundle(self, path: Channel, stream: Stream) -> None:
+    async def bundle(self, channel: Channel, stream: Stream) -> None:
         asked = wire.BundleRequest.model_validate_json(stream.argument)
-        with _git_refusals(), self._file() as file:
-            repository, source, tip, base = await self._start_of(path.peer, asked.run)
-            await bundle.pack(repository, file, [source.base_commit, tip, base, *source.merges], asked.had)
-            await wire.write_file(stream, file)
+        with _git_errors():
+            repository, source, tip, base = await self._start_of(channel.peer, asked.run)
+            await self._bundles.send(
+                stream, repository, [source.base_commit, tip, base, *source.merges], asked.had
+            )
 
-    async def commits(self, path: Channel, stream: Stream) -> None:
+    async def commits(self, channel: Channel, stream: Stream) -> None:
         """Each run has a ref of its own. Only an open run moves the branch, so a stale one loses nothing."""
-        given = wire.HandIn.model_validate_json(stream.argument)
-        card, run = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
+        given = wire.CommitUpload.model_validate_json(stream.argument)
+        card, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, given.run))
         if run.kind != JobKind.RUN:
             raise Forbidden("no_commits", "A merge check hands in no commits.")
         ref = f"{_RUN_REFS}/{card.folder}/{given.run}"
-        with _git_refusals():
+        with _git_errors():
             repository = await self.receive(card, stream, given.head, ref)
-            _, run = await self._journal.read(lambda db: own_run(db, path.peer, given.run))
+            _, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, given.run))
             displaced = None if run.ended_at else await _move_branch(repository, card, run, given.head)
         await self._journal.write(lambda tx: remote_commits.record(tx, given.run, given.head, ref, displaced))
 
     async def receive(self, card: Card, stream: Stream, head: str, ref: str) -> Repository:
         repository = await self._repository(card)
-        with self._file() as file:
-            await wire.read_file(stream, file)
-            await bundle.unpack(repository, file, [head])
+        await self._bundles.receive(stream, repository, [head])
         if await repository.resolve(head) != head:
             raise Invalid("not_a_commit", f"{head} is no commit.")
         await repository.set_refs({ref: head})
@@ -88,7 +89,7 @@ class GitTransfer:
 
     async def _fetch_base(self, runner: str, run_id: int) -> None:
         """A pull request starts from its base as it is now, and only the server can fetch that."""
-        card, run = await self._journal.read(lambda db: own_run(db, runner, run_id))
+        card, run = await self._journal.read(lambda db: require_own_run(db, runner, run_id))
         if not card.options.pr or card.worktree or run.ended_at or run.kind != JobKind.RUN:
             return
         if start := await (await self._repository(card)).fresh_start(str(card.branch), str(card.base)):
@@ -98,7 +99,7 @@ class GitTransfer:
         """With the commits at which the branch and the base stand."""
 
         def look(db: Connection) -> tuple[Card, Run, Source]:
-            card, run = own_run(db, runner, run_id)
+            card, run = require_own_run(db, runner, run_id)
             if run.ended_at or (source := source_of(card, parents_of(db, card))) is None:
                 raise Conflict("run_over", f"Run {run_id} is over, or has no repository.")
             return card, run, source
@@ -117,11 +118,6 @@ class GitTransfer:
         if card.repo is None:
             raise Conflict("no_repository", f"Card {card.id} has no repository.")
         return await Repository.discover(self._git, pathlib.Path(card.repo))
-
-    @contextmanager
-    def _file(self) -> Iterator[pathlib.Path]:
-        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
-            yield pathlib.Path(file.name)
 
 
 async def _move_branch(repository: Repository, card: Card, run: Run, head: str) -> str | None:
@@ -145,17 +141,9 @@ async def _move_branch(repository: Repository, card: Card, run: Run, head: str) 
 def _private_files(root: pathlib.Path, names: list[str]) -> dict[str, wire.PrivateFile]:
     found = {name: (root / name).stat() for name in names if (root / name).is_file()}
     if sum(stat.st_size for stat in found.values()) > MAX_PRIVATE:
-        said = f"The files that .worktreeinclude lists have more than {MAX_PRIVATE >> 20} MiB."
-        raise TooLarge("too_much_included", f"{said} Have --setup fetch or build the large ones.")
+        message = f"The files that .worktreeinclude lists have more than {MAX_PRIVATE >> 20} MiB."
+        raise TooLarge("too_much_included", f"{message} Have --setup fetch or build the large ones.")
     return {
         name: wire.PrivateFile(data=(root / name).read_bytes(), mode=stat.st_mode & 0o777)
         for name, stat in found.items()
     }
-
-
-@contextmanager
-def _git_refusals() -> Iterator[None]:
-    try:
-        yield
-    except (GitError, OSError) as error:
-        raise Conflict("git_failed", str(error)) from None

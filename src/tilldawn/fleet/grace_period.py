@@ -15,10 +15,10 @@ class GracePeriod:
         self._since: float | None = None
         self._last = journal.clock.now()
 
-    def interrupt(self) -> None:
+    def restart(self) -> None:
         self._since = None
 
-    async def keep(self, judge: Callable[[Tx], None]) -> None:
+    async def run(self, judge: Callable[[Tx], None]) -> None:
         """Call it once in `every`."""
 
         def look(tx: Tx) -> None:
@@ -32,5 +32,5 @@ class GracePeriod:
         try:
             await self._journal.write(look)
         except Exception:
-            self.interrupt()
+            self.restart()
             raise

@@ -44,7 +44,7 @@ class ServerRelays(Record):
     seen_at: float
 
 
-def everyone(db: Connection, now: float) -> list[Member]:
+def current(db: Connection, now: float) -> list[Member]:
     """Those who have joined, and those who still can."""
     columns = tables.members.c
     query = select(tables.members).where(columns.key.is_not(None) | (columns.expires_at > now))
@@ -60,7 +60,8 @@ def network_seed(tx: Tx) -> str:
 
 
 def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: float) -> Member:
-    """An earlier invite for this name ends."""
+    """Replaces an unused invite of the same name."""
+    tx.principal.require_owner("invite runners")
     if servers.RUNNER_NAMES.fullmatch(name):
         raise Conflict("name_taken", f"`{name}` is a name for a server's own runner. Choose another.")
     columns = tables.members.c
@@ -85,6 +86,7 @@ def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
 
 
 def revoke(tx: Tx, name: str, settings: Settings) -> None:
+    tx.principal.require_owner("revoke runners")
     if member := Member.get(tx.db, name):
         member.delete(tx.db)
     else:
@@ -100,8 +102,8 @@ def _require_gone_server(tx: Tx, name: str) -> None:
     if (runner := KnownRunner.get(tx.db, name)) is None:
         raise NotFound("no_such_runner", f"No runner named {name} has been invited.")
     if runner.presence != "offline":
-        said = f"{name} is the runner of a server that is up."
-        raise Conflict("server_is_up", f"{said} To give it no more cards: `tilldawn runner drain {name}`.")
+        message = f"{name} is the runner of a server that is up."
+        raise Conflict("server_is_up", f"{message} To give it no more cards: `tilldawn runner drain {name}`.")
 
 
 def register_relays(tx: Tx, server: str, addresses: list[dict[str, Any]]) -> None:

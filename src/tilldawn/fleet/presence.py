@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from tilldawn.board.records import KnownRunner
 from tilldawn.board.runners import presence
-from tilldawn.fleet.members import GONE, everyone
+from tilldawn.fleet.members import GONE, current
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, open_alerts, reconcile_alerts
 
@@ -16,7 +16,7 @@ from tilldawn.journal.alerts import Alert, open_alerts, reconcile_alerts
 class ObservedPresence:
     online: Container[str]
     """Also those to which a path is open, which a relay says only with its next batch."""
-    is_blind: bool
+    sees_no_relay: bool
     """No relay tells anything."""
     is_settled: bool
     """No relay has come or gone so lately that runners may still be on their way to another."""
@@ -24,7 +24,7 @@ class ObservedPresence:
     def presence(self, name: str, before: str) -> str:
         if name in self.online:
             return "online"
-        if self.is_blind:
+        if self.sees_no_relay:
             return "unknown"
         return "offline" if self.is_settled or before == "offline" else "unknown"
 
@@ -33,7 +33,7 @@ def record(tx: Tx, seen: ObservedPresence) -> None:
     known = {runner.name: runner for runner in KnownRunner.fetch(tx.db, select(KnownRunner.table))}
     alerted = {alert.subject for alert in open_alerts(tx.db, GONE)}
     gone = []
-    for name in [member.name for member in everyone(tx.db, tx.now) if member.key]:
+    for name in [member.name for member in current(tx.db, tx.now) if member.key]:
         if (runner := known.get(name)) is None:
             continue  # it is joining this very moment
         now = seen.presence(name, runner.presence)

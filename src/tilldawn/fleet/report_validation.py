@@ -24,7 +24,7 @@ MAX_NAMES = 100
 MAX_RUNS = 10_000
 
 
-def own_run(db: Connection, runner: str, run_id: int) -> tuple[Card, Run]:
+def require_own_run(db: Connection, runner: str, run_id: int) -> tuple[Card, Run]:
     """Open or closed."""
     run = Run.get(db, run_id) if 0 < run_id <= MAX_ID else None
     if run is None or run.runner != runner or (card := Card.get(db, run.card)) is None:
@@ -42,21 +42,21 @@ class RemoteReportValidator(ReportValidator):
 
     def capacity(self, capacity: Capacity) -> Capacity:
         names = {name: _names(getattr(capacity, name)) for name in ("labels", "agents", "options")}
-        return capacity.model_copy(update=names | {"slots": _within(capacity.slots, 0, 1000)})
+        return capacity.model_copy(update=names | {"slots": _clamp(capacity.slots, 0, 1000)})
 
     def report(self, tx: Tx, report: R) -> R:
         try:
-            card, run = own_run(tx.db, self._runner, report.run)
+            card, run = require_own_run(tx.db, self._runner, report.run)
         except Forbidden:
             return report.model_copy(update={"run": 0})  # no run has that number, so it changes nothing
         tokens, cost, began = report.usage.tokens, report.usage.cost_usd, report.agent_started_at
         is_its_folder = _is_path(report.worktree) and str(report.worktree).endswith(f"/{card.folder}")
-        vetted = {
-            "seconds": _within(report.seconds, 0.0, MAX_DURATION),
-            "agent_started_at": began and _within(began, run.started_at, tx.now),
+        validated = {
+            "seconds": _clamp(report.seconds, 0.0, MAX_DURATION),
+            "agent_started_at": began and _clamp(began, run.started_at, tx.now),
             "usage": Usage(
-                tokens=tokens and _within(tokens, 0, 10**12),
-                cost_usd=cost and _within(cost, 0.0, 1e6),
+                tokens=tokens and _clamp(tokens, 0, 10**12),
+                cost_usd=cost and _clamp(cost, 0.0, 1e6),
                 is_estimate=report.usage.is_estimate,
             ),
             "worktree": report.worktree if is_its_folder else None,
@@ -65,9 +65,9 @@ class RemoteReportValidator(ReportValidator):
         }
         if isinstance(report, Ended):
             return report.model_copy(
-                update=vetted | {"results": [_result(each, run) for each in report.results]}
+                update=validated | {"results": [_result(each, run) for each in report.results]}
             )
-        return report.model_copy(update=vetted)
+        return report.model_copy(update=validated)
 
 
 def _result(result: StepResult, run: Run) -> StepResult:
@@ -80,7 +80,7 @@ def _result(result: StepResult, run: Run) -> StepResult:
     return result
 
 
-def _within(value: N, least: N, most: N) -> N:
+def _clamp(value: N, least: N, most: N) -> N:
     return max(least, min(value, most))
 
 

@@ -12,25 +12,24 @@ from tilldawn.journal.journal import Journal
 class Hints:
     """Hints are fast and can be lost; the poll is slow and misses nothing."""
 
-    def __init__(self, journal: Journal, cursor: int) -> None:
-        self._journal, self._cursor = journal, cursor
+    def __init__(self, journal: Journal, cursor: int, wake: Callable[[], None]) -> None:
+        """`wake` wakes the loop that calls `exchange`."""
+        self._journal, self._cursor, self._wake = journal, cursor, wake
         self._channel = NotifyChannel(journal.database.dialect.writer)
         self._unsent: set[str] = set()
-        self._passing_on = False
-        self.wake: Callable[[], None] = lambda: None
-        """Wakes the loop that calls `exchange`."""
+        self._is_announcing = False
 
     def on_commit(self, kinds: frozenset[str]) -> None:
         """The hint goes out later, since a NOTIFY inside a write would slow every commit."""
-        if not self._passing_on:
+        if not self._is_announcing:
             self._unsent |= kinds
-            self.wake()
+            self._wake()
 
     async def exchange(self) -> None:
         was_open = self._channel.is_open
         sending, self._unsent = self._unsent, set()
-        hints = await self._channel.exchange(" ".join(sending), self.wake)
-        self._pass_on(frozenset(kind for hint in hints for kind in hint.split()))
+        hints = await self._channel.exchange(" ".join(sending), self._wake)
+        self._announce(frozenset(kind for hint in hints for kind in hint.split()))
         if not was_open:
             await self.poll()  # only now that it listens, so that nothing falls between the two
 
@@ -41,15 +40,15 @@ class Hints:
 
         found = await self._journal.read(newest_by_kind)
         self._cursor = max([self._cursor, *found.values()])
-        self._pass_on(frozenset(found))
+        self._announce(frozenset(found))
 
     async def close(self) -> None:
         await self._channel.close()
 
-    def _pass_on(self, kinds: frozenset[str]) -> None:
+    def _announce(self, kinds: frozenset[str]) -> None:
         if kinds:
-            self._passing_on = True
+            self._is_announcing = True
             try:
                 self._journal.announce(kinds)
             finally:
-                self._passing_on = False
+                self._is_announcing = False

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 from tilldawn.core.errors import Invalid
 from tilldawn.core.fields import Name, describe
 from tilldawn.core.sockets import EVERY_ADDRESS
-from tilldawn.relay.frames import FrameBody, HostName, Word
+from tilldawn.relay.frames import FrameBody, HostName, UrlSafeText
 
 MAX_URLS = 16
 _INVITE = "tdi_"
@@ -27,7 +27,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _safe(url: str) -> str:
+def _validate_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("ws", "wss") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
         raise ValueError("a relay's URL looks like wss://HOST:PORT")
@@ -39,10 +39,10 @@ def _safe(url: str) -> str:
 class Address(FrameBody):
     """One relay."""
 
-    urls: tuple[Annotated[str, AfterValidator(_safe)], ...] = Field(min_length=1, max_length=MAX_URLS)
-    pin: Word = ""
+    urls: tuple[Annotated[str, AfterValidator(_validate_url)], ...] = Field(min_length=1, max_length=MAX_URLS)
+    pin: UrlSafeText = ""
     """The digest of its certificate. Without one, the system's authorities must vouch for it."""
-    token: Word = Field(default="", repr=False)
+    token: UrlSafeText = Field(default="", repr=False)
     """What lets a server bring its network there. Runners are not told it."""
 
     @classmethod
@@ -52,8 +52,8 @@ class Address(FrameBody):
         except ValidationError as error:
             # A bad URL is also reported as a missing one.
             first = error.errors()[0]
-            said = describe([{**first, "loc": () if first["type"] == "value_error" else first["loc"]}])
-            raise Invalid("bad_relay", f"Bad relay address: {said}.") from None
+            message = describe([{**first, "loc": () if first["type"] == "value_error" else first["loc"]}])
+            raise Invalid("bad_relay", f"Bad relay address: {message}.") from None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -63,11 +63,11 @@ class Address(FrameBody):
         token, _, place = rest.rpartition("@")
         address = cls.of([scheme + slashes + place], pin, token)
         if not token:
-            said = f"{address.urls[0]} lacks its token. Use the whole URL that `tilldawn relay up` prints."
-            raise Invalid("bad_relay", said)
+            message = f"{address.urls[0]} lacks its token. Use the whole URL that `tilldawn relay up` prints."
+            raise Invalid("bad_relay", message)
         return address
 
-    def spellings(self) -> list[str]:
+    def connection_urls(self) -> list[str]:
         """What `parse` takes, for each of the URLs."""
         pin = f"#{self.pin}" if self.pin else ""
         return [url.replace("://", f"://{self.token}@", 1) + pin for url in self.urls]
@@ -95,17 +95,17 @@ class Invite(FrameBody):
             packed = "".join(text.split()).removeprefix(_INVITE)
             return cls.model_validate_json(base64.urlsafe_b64decode(packed + "=="))
         except ValueError:
-            said = "That is not a whole invite. Copy all that `tilldawn runner invite` printed."
-            raise Invalid("bad_invite", said) from None
+            message = "That is not a whole invite. Copy all that `tilldawn runner invite` printed."
+            raise Invalid("bad_invite", message) from None
 
 
-def own_hosts(host: str) -> list[str]:
+def reachable_hosts(host: str) -> list[str]:
     """The names by which a socket bound to `host` can be dialled, as they are written in a URL."""
     hosts = [host]
     if host in EVERY_ADDRESS:
         families = (socket.AF_INET, socket.AF_INET6) if host == "::" else (socket.AF_INET,)
-        cards = psutil.net_if_addrs().values()
-        found = [ipaddress.ip_address(a.address) for card in cards for a in card if a.family in families]
+        interfaces = psutil.net_if_addrs().values()
+        found = [ipaddress.ip_address(a.address) for card in interfaces for a in card if a.family in families]
         outer = [str(ip) for ip in found if not ip.is_loopback and not ip.is_link_local]
         # The name still holds when the machine is given another address.
         hosts = [*outer[: MAX_URLS - 2], socket.gethostname(), "127.0.0.1"]

@@ -12,9 +12,11 @@ SMALL_FRAME = 128 << 10
 """The limit on what a runner, or a client that has not proved who it is, may send."""
 LARGE_FRAME = 32 << 20
 """The limit on frames that list a whole network."""
-PATH_WINDOW = 1 << 20
+CHANNEL_WINDOW = 1 << 20
 """How far one end of a path may be ahead of what the other has received."""
 POLICY_VIOLATION, RESTARTING = 1008, 1012
+"""WebSocket close codes."""
+CLOSE_TIMEOUT = 2.0
 
 # No space, slash or @, so that a name is safe in `network/host`, in a git ref and as an actor.
 HostName = Annotated[
@@ -24,7 +26,7 @@ HostName = Annotated[
         "use up to 63 ASCII letters and digits, and after the first also _ . -",
     ),
 ]
-Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,200}$")]
+UrlSafeText = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,200}$")]
 """Keys, signatures and tokens, in URL-safe base64."""
 Port = Annotated[int, Field(ge=1, le=65535)]
 ConnectionId = Annotated[int, Field(ge=0, lt=2**64)]
@@ -51,19 +53,19 @@ class HostEntry(FrameBody):
 
 
 class Challenge(FrameBody):
-    nonce: Word
+    nonce: UrlSafeText
 
 
 class RelayHello(FrameBody):
     role: Literal["runner", "server"]
-    key: Word
-    signature: Word
+    key: UrlSafeText
+    signature: UrlSafeText
     relay: list[Annotated[str, StringConstraints(pattern=r"^\S+$")]] = Field(default=[], max_length=2)
     """Whom the client has dialled. It is signed, so that one relay cannot pass a hello on to another."""
-    network: Word = ""
+    network: UrlSafeText = ""
     name: HostName = "server"
-    voucher: Word = ""
-    token: Word = ""
+    voucher: UrlSafeText = ""
+    token: UrlSafeText = ""
     entry: HostEntry = HostEntry()
 
 
@@ -72,9 +74,9 @@ class Welcome(FrameBody):
 
 
 class Refused(FrameBody):
-    code: Word
+    code: UrlSafeText
     detail: str = Field(max_length=1000)
-    signature: Word = ""
+    signature: UrlSafeText = ""
     """From a DISMISS."""
 
 
@@ -87,7 +89,7 @@ class Pong(FrameBody):
 
 
 class Sub(FrameBody):
-    network: Word
+    network: UrlSafeText
 
 
 class Unsub(FrameBody):
@@ -95,14 +97,14 @@ class Unsub(FrameBody):
 
 
 class Snap(FrameBody):
-    incarnation: Word
+    incarnation: UrlSafeText
     number: int
     hosts: dict[str, HostEntry]
     """Those that are online, by `network/host`."""
 
 
 class Presence(FrameBody):
-    incarnation: Word
+    incarnation: UrlSafeText
     number: int
     hosts: dict[str, HostEntry | None]
     """None: offline."""
@@ -116,14 +118,14 @@ class Roster(FrameBody):
     """Who may connect: public keys by name. Whoever is not named is revoked."""
 
     version: int
-    members: dict[HostName, Word]
-    invites: dict[HostName, Word]
+    members: dict[HostName, UrlSafeText]
+    invites: dict[HostName, UrlSafeText]
 
 
 class Enrol(FrameBody):
     name: HostName
-    key: Word
-    voucher: Word
+    key: UrlSafeText
+    voucher: UrlSafeText
     connection: ConnectionId
 
 
@@ -131,7 +133,7 @@ class Dismiss(FrameBody):
     """The network's word that it does not want a runner."""
 
     connection: ConnectionId
-    signature: Word
+    signature: UrlSafeText
 
 
 class Peer(FrameBody):

@@ -32,7 +32,7 @@ class Key:
         return to_text(self._private.sign(_statement(purpose, text)))
 
 
-def is_signed(public: str, purpose: Purpose, text: str, signature: str) -> bool:
+def verify_signature(public: str, purpose: Purpose, text: str, signature: str) -> bool:
     try:
         key = Ed25519PublicKey.from_public_bytes(from_text(public))
         key.verify(from_text(signature), _statement(purpose, text))

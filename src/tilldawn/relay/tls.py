@@ -19,11 +19,11 @@ from tilldawn.relay.identity import to_text
 _RECORD = 16 << 10
 
 
-def pin_of(certificate: bytes) -> str:
+def certificate_pin(certificate: bytes) -> str:
     return to_text(hashlib.sha256(certificate).digest())
 
 
-class Tunnel:
+class TlsLayer:
     """A relay's side of one connection. asyncio's own hides a socket until its handshake is over."""
 
     __slots__ = ("_incoming", "_outgoing", "_tls")
@@ -47,7 +47,7 @@ class Tunnel:
         return self._outgoing.read()
 
 
-def generated(path: Path) -> Path:
+def ensure_certificate(path: Path) -> Path:
     """Made once. It never expires, as its pin is all that is trusted."""
     if path.exists():
         return path
@@ -60,7 +60,7 @@ def generated(path: Path) -> Path:
     return path
 
 
-def serving(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
+def server_context(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
     """The context and its pin."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.num_tickets = 0  # no client resumes a session
@@ -69,16 +69,16 @@ def serving(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
         leaf = x509.load_pem_x509_certificates(certificate.expanduser().read_bytes())[0]
     except (OSError, ValueError) as error:
         raise Invalid("bad_certificate", f"{certificate} and its key cannot be used: {error}") from None
-    return context, pin_of(leaf.public_bytes(Encoding.DER))
+    return context, certificate_pin(leaf.public_bytes(Encoding.DER))
 
 
 @cache
-def trusting_authorities() -> ssl.SSLContext:
+def default_context() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
 @cache
-def trusting_a_pin() -> ssl.SSLContext:
+def pinned_context() -> ssl.SSLContext:
     """Whoever uses it must compare the pin before saying anything."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

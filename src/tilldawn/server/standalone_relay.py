@@ -8,24 +8,22 @@ from tilldawn.background.loops import Loops
 from tilldawn.config import Settings
 from tilldawn.core.clock import Clock
 from tilldawn.core.home import Home, read_or_create, write_json
-from tilldawn.relay.hub.hub import Hub
-from tilldawn.relay.hub.listener import DEFAULT_PORT, listen
+from tilldawn.relay.hub.listener import listen
 
 
 async def serve(home: Home, settings: Settings, clock: Clock, announce: Callable[[list[str]], None]) -> None:
     """`announce` gets the URLs to give to servers."""
-    relay = settings.relay
     with home.occupied():
         token = read_or_create(home.state / "relay-token", lambda: secrets.token_urlsafe(24))
-        hub, loops = Hub(relay, settings.presence, token, clock), Loops(clock)
+        loops = Loops(clock)
+        wake = loops.waker("relay")
+        async with listen(settings.relay, settings.presence, home.state, token, clock, wake) as relay:
 
-        async def tick() -> float:
-            return hub.tick()
+            async def tick() -> float:
+                return relay.hub.tick()
 
-        hub.wake = loops.add("relay", tick, every=60).wake
-        host, port = relay.host or "0.0.0.0", DEFAULT_PORT if relay.port is None else relay.port
-        async with listen(hub, relay, host, port, home.state, token) as listening:
-            urls = listening.public.spellings()
+            loops.add("relay", tick, every=60)
+            urls = relay.public.connection_urls()
             write_json(home.state / "relay.json", {"urls": urls})
             gc.freeze()
             announce(urls)

@@ -34,7 +34,7 @@ Deliver = Callable[[int, Snapshot], None]
 """Receives each new snapshot, with the id of its workspace."""
 
 
-class Effort(Model):
+class EngineStats(Model):
     followed: int
     polled: int
     inotify_watches: int
@@ -49,8 +49,8 @@ class Engine:
     ) -> None:
         self._git, self._clock, self._deliver, self._wake = git, clock, deliver, wake
         self._watcher = Watcher(settings.inotify_budget)
-        self._fetcher = GitFetcher(git, clock, settings, self._show, wake)
-        self._readings: KeyedTasks[Tracked] = KeyedTasks(self._carry_on)
+        self._fetcher = GitFetcher(git, clock, settings, self._publish, wake)
+        self._readings: KeyedTasks[Tracked] = KeyedTasks(self._after_reading)
         self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
         self._tracked: dict[int, Tracked] = {}
         self._origins: dict[Path, Origin] = {}
@@ -62,11 +62,11 @@ class Engine:
         common_dir = checkout.common_dir
         if (origin := self._origins.get(common_dir)) is None:
             shared = Shared(CommitFacts(self._git, common_dir))
-            origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._note)
+            origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._on_change)
             self._origins[common_dir] = origin
             self._fetcher.agenda.plan(origin)
         reader = Reader(self._git, origin.shared, checkout, target.base)
-        tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._note)
+        tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._on_change)
         tracked.polling.due = self._clock.awake()
         origin.worktrees.add(tracked)
         self._agenda.plan(tracked)
@@ -89,11 +89,11 @@ class Engine:
             if tracked.is_running != (key in keys):
                 tracked.is_running = key in keys
                 if not tracked.is_watched:
-                    self._note(tracked, None)
+                    self._on_change(tracked, None)
 
     def view(self, keys: Iterable[int]) -> None:
         now = self._clock.awake()
-        for tracked in self._among(keys):
+        for tracked in self._tracked_among(keys):
             was_in_use, tracked.viewed_until = tracked.is_in_use(now), now + VIEW_LASTS
             if tracked.snapshot and not was_in_use:
                 tracked.polling = Polling(due=now)
@@ -103,7 +103,7 @@ class Engine:
     async def refresh(self, keys: Iterable[int]) -> None:
         """Returns once each has had a whole reading that began after this call."""
         turns = []
-        for tracked in self._among(keys):
+        for tracked in self._tracked_among(keys):
             turns.append(asyncio.get_running_loop().create_future())
             tracked.waiters.append(turns[-1])
             self._agenda.plan(tracked)
@@ -128,9 +128,9 @@ class Engine:
         await self._fetcher.chores.close()
         self._watcher.close()
 
-    def effort(self) -> Effort:
+    def effort(self) -> EngineStats:
         now = self._clock.awake()
-        return Effort(
+        return EngineStats(
             followed=len(self._tracked),
             polled=sum(each.is_in_use(now) and not each.is_watched for each in self._tracked.values()),
             inotify_watches=len(self._watcher),
@@ -139,10 +139,10 @@ class Engine:
             git_processes=self._git.started,
         )
 
-    def _among(self, keys: Iterable[int]) -> list[Tracked]:
+    def _tracked_among(self, keys: Iterable[int]) -> list[Tracked]:
         return [self._tracked[key] for key in keys if key in self._tracked]
 
-    def _note(self, tracked: Tracked, paths: set[str] | None) -> None:
+    def _on_change(self, tracked: Tracked, paths: set[str] | None) -> None:
         tracked.changes.note(self._clock.awake(), paths)
         self._agenda.plan(tracked)
         if tracked.changes.due < self._next_step:
@@ -154,7 +154,7 @@ class Engine:
         due = tracked.due(self._clock.awake()) if is_free else math.inf
         return Turn(due, min(due, tracked.changes.due - HEAD_START))
 
-    def _carry_on(self, tracked: Tracked) -> None:
+    def _after_reading(self, tracked: Tracked) -> None:
         self._agenda.plan(tracked)
         if self._start_readings(self._clock.awake()) < self._next_step or self._readings.crash:
             self._wake()
@@ -191,21 +191,21 @@ class Engine:
             changes, tracked.changes = tracked.changes, ChangeDebounce()
             paths = changes.paths if was_watched and not waiters else None
             began, urgency = self._watcher.now(), Urgency.WAITED_FOR if waiters else Urgency.BACKGROUND
-            self._take(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))
+            self._record(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))
             if paths is None:
                 tracked.read_whole_at = self._clock.awake()
             _release(waiters)
             await tracked.watch_after_reading(self._clock.awake(), began)
         except Exception as error:
             tracked.reader.status = None
-            self._take(
+            self._record(
                 tracked, Snapshot.of(self._clock.now(), {}, f"tilldawn failed: {type(error).__name__}")
             )
             raise
         finally:
             _release(waiters)
 
-    def _take(self, tracked: Tracked, snapshot: Snapshot) -> None:
+    def _record(self, tracked: Tracked, snapshot: Snapshot) -> None:
         if snapshot.differs_from(tracked.snapshot):
             tracked.polling.found_news(self._clock.awake())
             tracked.has_changed = tracked.snapshot is not None
@@ -213,9 +213,9 @@ class Engine:
             tracked.polling.found_nothing(self._clock.awake())
         tracked.snapshot = snapshot
         self._count += 1
-        self._show(tracked)
+        self._publish(tracked)
 
-    def _show(self, tracked: Tracked) -> None:
+    def _publish(self, tracked: Tracked) -> None:
         if snapshot := tracked.snapshot:
             error = tracked.origin.fetching.error
             self._deliver(

@@ -1,17 +1,19 @@
 """Keeps the list of workspaces in memory, and has the engine follow those on this machine."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from sqlalchemy import Connection, select
 
+from tilldawn.background.loops import Loops
 from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.fields import Line, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.workspaces import workspaces
 from tilldawn.git.checkout import Checkout, repository_name
+from tilldawn.git.process import Git
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.events import last_event_id
 from tilldawn.workspaces import records
@@ -32,8 +34,8 @@ class NewWorkspace(Model):
     """By default, the repository's name."""
 
 
-class Elsewhere(Protocol):
-    """Has other machines take the snapshots of their workspaces."""
+class RemoteSnapshots(Protocol):
+    """Has remote runners take the snapshots of their workspaces, each with an engine of its own."""
 
     def follow(self, workspaces: list[Workspace]) -> None: ...
     def view(self, keys: Iterable[int]) -> None: ...
@@ -42,10 +44,19 @@ class Elsewhere(Protocol):
 
 class Registry:
     def __init__(
-        self, journal: Journal, store: Store, engine: Engine, elsewhere: Elsewhere, runner: str, work: Path
+        self,
+        journal: Journal,
+        git: Git,
+        loops: Loops,
+        store: Store,
+        remote: RemoteSnapshots,
+        runner: str,
+        work: Path,
     ) -> None:
-        self.store, self.engine, self.elsewhere = store, engine, elsewhere
-        self.wake: Callable[[], None] = lambda: None
+        self.store, self.elsewhere, self._wake = store, remote, loops.waker("workspaces")
+        self.engine = Engine(
+            git, journal.clock, journal.settings.workspaces, self._store, loops.waker("snapshots")
+        )
         self._journal, self._runner, self._work = journal, runner, work
         self._all: dict[int, Workspace] = {}
         self._running: set[int] = set()
@@ -54,8 +65,8 @@ class Registry:
         self._catching_up = asyncio.Lock()
         self._resting_until = 0.0
 
-    def accept(self, workspace_id: int, snapshot: Snapshot) -> None:
-        """Takes a snapshot from this machine's engine or another's. One that comes too late is dropped."""
+    def _store(self, workspace_id: int, snapshot: Snapshot) -> None:
+        """Drops a snapshot whose workspace has been removed meanwhile."""
         if workspace := self._all.get(workspace_id):
             self.store.put(workspace.id, workspace.project, workspace.card, snapshot)
 
@@ -69,7 +80,18 @@ class Registry:
                 raise records.unknown_workspace(each)
         return [self._all[each] for each in dict.fromkeys(ids)]
 
+    async def snapshots(self, principal: Principal, ids: Sequence[int] | None, fresh: bool) -> str:
+        """The snapshots as JSON, wherever their workspaces are. With `fresh`, each is taken anew first."""
+        ids = [workspace.id for workspace in await self.visible(principal, ids)]
+        sources = (self.engine, self.elsewhere)
+        for source in sources:
+            source.view(ids)
+        if fresh:
+            await asyncio.gather(*(source.refresh(ids) for source in sources))
+        return self.store.batch(ids)
+
     async def add(self, principal: Principal, requests: Sequence[NewWorkspace]) -> list[Workspace]:
+        principal.require_owner("register workspaces")
         wanted = await asyncio.to_thread(lambda: [self._locate(request) for request in requests])
         added = await self._journal.write(
             lambda tx: [records.register(tx, each) for each in wanted], principal
@@ -79,6 +101,7 @@ class Registry:
         return added
 
     async def remove(self, principal: Principal, workspace_id: int) -> Workspace:
+        principal.require_owner("remove workspaces")
         removed = await self._journal.write(lambda tx: records.unregister(tx, workspace_id), principal)
         await self._catch_up()
         return removed
@@ -87,7 +110,7 @@ class Registry:
         for subject, its_kinds in (("cards", _OF_CARDS), ("workspaces", _OF_WORKSPACES)):
             if subject not in self._behind and not kinds.isdisjoint(its_kinds):
                 self._behind.add(subject)
-                self.wake()
+                self._wake()
 
     async def step(self) -> float | None:
         """However busy the board is, this costs it two looks a second."""

@@ -85,8 +85,8 @@ def ls(as_json: AsJson = False) -> None:
 def drain(name: str, as_json: AsJson = False) -> None:
     """Give a runner no more cards. Its runs go on."""
     drained = Client().post(f"/api/runners/{quote(name, safe='')}/drain")
-    said = f"The runner {name} gets no more cards, until `tilldawn runner resume {name}`."
-    tell(drained, as_json, said)
+    message = f"The runner {name} gets no more cards, until `tilldawn runner resume {name}`."
+    tell(drained, as_json, message)
 
 
 @runner.command()

@@ -15,13 +15,13 @@ CHUNK = 64 << 10
 
 
 async def serve(route: str, port: int, announce: Callable[[int], None]) -> None:
-    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
             try:
                 url, token = await asyncio.to_thread(Client().websocket, route)
                 headers = {"Authorization": f"Bearer {token}"}
                 async with connect(url, additional_headers=headers, proxy=None, ping_interval=None) as socket:
-                    await _join(socket, reader, writer)
+                    await _pump(socket, reader, writer)
             except* (ConnectionResetError, BrokenPipeError):
                 pass  # browsers drop connections all the time
             except* (NoServer, Conflict, WebSocketException, OSError) as broken:
@@ -29,16 +29,16 @@ async def serve(route: str, port: int, announce: Callable[[int], None]) -> None:
                 warn(broken.exceptions[0])
 
     try:
-        listener = await asyncio.start_server(attend, "127.0.0.1", port)
+        listener = await asyncio.start_server(handle, "127.0.0.1", port)
     except OSError as error:
-        said = f"Cannot listen on port {port} here ({error.strerror}). Choose another with --local."
-        raise Conflict("cannot_listen", said) from None
+        message = f"Cannot listen on port {port} here ({error.strerror}). Choose another with --local."
+        raise Conflict("cannot_listen", message) from None
     with closing(listener):
         announce(listener.sockets[0].getsockname()[1])
         await asyncio.Event().wait()
 
 
-async def _join(socket: ClientConnection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _pump(socket: ClientConnection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     async def outward() -> None:
         while chunk := await reader.read(CHUNK):
             await socket.send(chunk)

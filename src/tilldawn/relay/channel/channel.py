@@ -1,69 +1,78 @@
-"""A path joins one server and one runner. While it lasts, all arrives once and in order."""
+"""A channel joins one server and one runner. While it lasts, all arrives once and in order."""
 
 import asyncio
 import itertools
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from tilldawn.core.errors import TooLarge, UserError
 from tilldawn.relay.address import Address
-from tilldawn.relay.channel.encryption import Cipher
-from tilldawn.relay.channel.stream import CHUNK, Part, Stream
-from tilldawn.relay.client.dial import Lost
-from tilldawn.relay.frames import PATH_WINDOW, BadFrame
+from tilldawn.relay.channel.stream import CHUNK, PacketKind, Stream
+from tilldawn.relay.errors import ConnectionLost
+from tilldawn.relay.frames import CHANNEL_WINDOW, BadFrame
+
+if TYPE_CHECKING:
+    from tilldawn.relay.channel.encryption import Cipher
 
 log = logging.getLogger(__name__)
 
 MAX_MESSAGE = 32 << 20
 MAX_QUEUE = 128 << 20
-"""Of what waits for the window. A path that falls further behind is cut."""
+"""Of what waits for the window. A channel that falls further behind is cut."""
 MAX_STREAMS = 100
 RUNNER_STREAMS, SERVER_STREAMS = 1, 2
 """The first number of the streams that each end opens; they go up by two."""
 _RELAYS = TypeAdapter(list[Address])
 
 Service = Callable[["Channel", Stream], Awaitable[None]]
-"""Serves one stream. Returning ends it, and a `UserError` reaches the opener as `Lost`."""
+"""Serves one stream. Returning ends it, and a `UserError` reaches the opener as `ConnectionLost`."""
 
 
-@dataclass
-class Handlers:
-    """What one end does with its paths. The callbacks must not wait."""
+@dataclass(frozen=True)
+class ChannelHandlers:
+    """What one end does with its channels. The callbacks must not wait."""
 
-    on_path: Callable[["Channel"], None] = lambda path: None
-    on_lost: Callable[["Channel"], None] = lambda path: None
-    on_message: Callable[["Channel", bytes], None] = lambda path, message: None
-    services: dict[str, Service] = field(default_factory=dict)
+    on_open: Callable[["Channel"], None] = lambda channel: None
+    on_lost: Callable[["Channel"], None] = lambda channel: None
+    on_message: Callable[["Channel", bytes], None] = lambda channel, message: None
+    services: Mapping[str, Service] = field(default_factory=dict)
 
 
 class Channel:
     def __init__(
-        self, peer: str, seal: Cipher, send: Callable[[bytes], None], handlers: Handlers, first_stream: int
+        self,
+        peer: str,
+        cipher: "Cipher",
+        send: Callable[[bytes], None],
+        handlers: ChannelHandlers,
+        first_stream: int,
+        on_overflow: Callable[[], None],
+        on_relays: Callable[[list[Address]], None] = lambda relays: None,
     ) -> None:
         self.peer = peer
         """The proven name of the other end."""
         self.is_open = True
-        self.on_relays: Callable[[list[Address]], None] = lambda relays: None
-        self.on_overflow: Callable[[], None] = self.lose
-        self._seal, self._transmit, self._handlers = seal, send, handlers
+        self._on_overflow, self._on_relays = on_overflow, on_relays
+        self._cipher, self._transmit, self._handlers = cipher, send, handlers
         self._numbers, self._parity = itertools.count(first_stream, 2), first_stream % 2
         self._streams: dict[int, Stream] = {}
         self._serving: set[asyncio.Task[None]] = set()
         self._message = bytearray()
         self._queue = deque[bytes]()
-        self._queued = self._under_way = self._unreported = 0
+        self._queued = self._in_flight = self._unacknowledged = 0
 
     def send(self, message: bytes) -> None:
-        """Never waits. What is on its way when the path is lost may or may not have arrived."""
+        """Never waits. What is on its way when the channel is lost may or may not have arrived."""
         if len(message) > MAX_MESSAGE:
             raise TooLarge("message_too_large", f"A message can have at most {MAX_MESSAGE >> 20} MiB.")
         for start in range(0, len(message) or 1, CHUNK):
-            part = Part.MORE if start + CHUNK < len(message) else Part.MESSAGE
-            self._send(part, 0, message[start : start + CHUNK])
+            kind = PacketKind.MORE if start + CHUNK < len(message) else PacketKind.MESSAGE
+            self._send(kind, 0, message[start : start + CHUNK])
 
     def open(self, service: str, argument: str = "") -> Stream:
         """If the other end refuses, the first read says why."""
@@ -72,33 +81,33 @@ class Channel:
         if len(request := f"{service} {argument}".encode()) > CHUNK:
             raise TooLarge("argument_too_large", f"A stream's argument can have at most {CHUNK >> 10} KiB.")
         number = next(self._numbers)
-        self._send(Part.OPEN, number, request)
+        self._send(PacketKind.OPEN, number, request)
         return self._new_stream(number, argument)
 
-    def tell_relays(self, relays: Iterable[Address]) -> None:
-        self._send(Part.RELAYS, 0, _RELAYS.dump_json([relay.for_runners() for relay in relays]))
+    def send_relays(self, relays: Iterable[Address]) -> None:
+        self._send(PacketKind.RELAYS, 0, _RELAYS.dump_json([relay.for_runners() for relay in relays]))
 
     def receive(self, payload: bytes) -> None:
-        plain = self._seal.unwrap(payload)
+        plain = self._cipher.decrypt(payload)
         try:
-            part, number, body = Part(int.from_bytes(plain[:1])), int.from_bytes(plain[1:9]), plain[9:]
-            relays = _RELAYS.validate_json(body) if part == Part.RELAYS else None
+            kind, number, body = PacketKind(int.from_bytes(plain[:1])), int.from_bytes(plain[1:9]), plain[9:]
+            relays = _RELAYS.validate_json(body) if kind == PacketKind.RELAYS else None
         except ValueError:
             raise BadFrame("unknown_part") from None
-        if part == Part.RECEIVED:
-            self._widen(int.from_bytes(body))
+        if kind == PacketKind.RECEIVED:
+            self._on_acknowledged(int.from_bytes(body))
             return
-        self._report(len(plain))
+        self._acknowledge(len(plain))
         if relays:
-            self.on_relays(relays)
-        elif part in (Part.MESSAGE, Part.MORE):
-            self._gather(part, body)
-        elif part == Part.OPEN:
+            self._on_relays(relays)
+        elif kind in (PacketKind.MESSAGE, PacketKind.MORE):
+            self._collect_message(kind, body)
+        elif kind == PacketKind.OPEN:
             self._accept(number, body.decode(errors="replace"))
         elif stream := self._streams.get(number):
-            stream.receive(part, body)
+            stream.receive(kind, body)
 
-    def lose(self) -> None:
+    def close(self) -> None:
         if self.is_open:
             self.is_open = False
             self._queue.clear()
@@ -108,11 +117,11 @@ class Channel:
                 task.cancel()
             self._handlers.on_lost(self)
 
-    def _gather(self, part: Part, body: bytes) -> None:
+    def _collect_message(self, kind: PacketKind, body: bytes) -> None:
         self._message += body
         if len(self._message) > MAX_MESSAGE:
             raise BadFrame("message_too_large")
-        if part == Part.MESSAGE:
+        if kind == PacketKind.MESSAGE:
             message, self._message = bytes(self._message), bytearray()
             try:
                 self._handlers.on_message(self, message)
@@ -139,8 +148,8 @@ class Channel:
         with stream:
             try:
                 await service(self, stream)
-            except UserError as refusal:
-                stream.reset(refusal.code, refusal.detail)
+            except UserError as error:
+                stream.reset(error.code, error.detail)
             except Exception:
                 log.exception("A stream from %s could not be served", self.peer)
                 stream.reset("failed", "The other end failed; its log says why.")
@@ -149,43 +158,45 @@ class Channel:
         def forget() -> None:
             del self._streams[number]
 
-        self._streams[number] = Stream(argument, lambda part, body: self._send(part, number, body), forget)
+        self._streams[number] = Stream(argument, lambda kind, body: self._send(kind, number, body), forget)
         return self._streams[number]
 
-    def _send(self, part: Part, number: int, body: bytes) -> None:
+    def _send(self, kind: PacketKind, number: int, body: bytes) -> None:
         if not self.is_open or self._queued > MAX_QUEUE:
             return
-        self._queue.append(plain := _pack(part, number, body))
+        self._queue.append(plain := _pack(kind, number, body))
         self._queued += len(plain)
         self._drain()
         if self._queued > MAX_QUEUE:
             # Later, as whoever sends does not expect to hear of the loss in the middle of it.
-            asyncio.get_running_loop().call_soon(self.on_overflow)
+            asyncio.get_running_loop().call_soon(self._on_overflow)
 
     def _drain(self) -> None:
-        while self._queue and self._under_way + len(self._queue[0]) <= PATH_WINDOW:
+        while self._queue and self._in_flight + len(self._queue[0]) <= CHANNEL_WINDOW:
             plain = self._queue.popleft()
             self._queued -= len(plain)
-            self._under_way += len(plain)
-            self._transmit(self._seal.wrap(plain))
+            self._in_flight += len(plain)
+            self._transmit(self._cipher.encrypt(plain))
 
-    def _widen(self, received: int) -> None:
-        if received > self._under_way:
+    def _on_acknowledged(self, received: int) -> None:
+        if received > self._in_flight:
             raise BadFrame("beyond_window")
-        self._under_way -= received
+        self._in_flight -= received
         if self._queued <= MAX_QUEUE:  # past it something has been dropped, and nothing may follow
             self._drain()
 
-    def _report(self, received: int) -> None:
+    def _acknowledge(self, received: int) -> None:
         """Outside the window, or two full windows would wait for each other."""
-        self._unreported += received
-        if self._unreported >= PATH_WINDOW // 4:
-            self._transmit(self._seal.wrap(_pack(Part.RECEIVED, 0, self._unreported.to_bytes(4))))
-            self._unreported = 0
+        self._unacknowledged += received
+        if self._unacknowledged >= CHANNEL_WINDOW // 4:
+            self._transmit(
+                self._cipher.encrypt(_pack(PacketKind.RECEIVED, 0, self._unacknowledged.to_bytes(4)))
+            )
+            self._unacknowledged = 0
 
-    def _lost(self) -> Lost:
-        return Lost("path_lost", f"The connection to {self.peer} is lost.")
+    def _lost(self) -> ConnectionLost:
+        return ConnectionLost("path_lost", f"The connection to {self.peer} is lost.")
 
 
-def _pack(part: Part, number: int, body: bytes) -> bytes:
-    return part.to_bytes() + number.to_bytes(8) + body
+def _pack(kind: PacketKind, number: int, body: bytes) -> bytes:
+    return kind.to_bytes() + number.to_bytes(8) + body

@@ -10,19 +10,19 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import ValidationError
 
 from tilldawn.core.fields import Name
-from tilldawn.relay.frames import BadFrame, FrameBody, Word
-from tilldawn.relay.identity import Key, Purpose, from_text, is_signed, to_text
+from tilldawn.relay.frames import BadFrame, FrameBody, UrlSafeText
+from tilldawn.relay.identity import Key, Purpose, from_text, to_text, verify_signature
 
 
-class Greeting(FrameBody):
+class HandshakeMessage(FrameBody):
     """A runner's offer or a server's answer: a fresh key, signed with the lasting one."""
 
     name: Name
-    fresh: Word
-    signature: Word
+    fresh: UrlSafeText
+    signature: UrlSafeText
 
     @classmethod
-    def read(cls, payload: bytes) -> "Greeting":
+    def read(cls, payload: bytes) -> "HandshakeMessage":
         try:
             return cls.model_validate_json(payload)
         except ValidationError:
@@ -34,12 +34,12 @@ class Cipher:
         self._sending, self._receiving = ChaCha20Poly1305(sending), ChaCha20Poly1305(receiving)
         self._sent, self._received = itertools.count(), itertools.count()
 
-    def wrap(self, plain: bytes) -> bytes:
+    def encrypt(self, plain: bytes) -> bytes:
         return self._sending.encrypt(next(self._sent).to_bytes(12), plain, None)
 
-    def unwrap(self, sealed: bytes) -> bytes:
+    def decrypt(self, ciphertext: bytes) -> bytes:
         try:
-            return self._receiving.decrypt(next(self._received).to_bytes(12), sealed, None)
+            return self._receiving.decrypt(next(self._received).to_bytes(12), ciphertext, None)
         except InvalidTag:
             raise BadFrame("broken_seal") from None
 
@@ -51,21 +51,29 @@ class Handshake:
         self._fresh = to_text(self._private.public_key().public_bytes_raw())
 
     def offer(self) -> bytes:
-        return self._greeting("offer", "")
+        return self._signed_message("offer", "")
 
-    def answer(self, offer: Greeting, runner_key: str) -> tuple[bytes, Cipher]:
-        up, down = self._agree(offer, runner_key, "offer", "")
-        return self._greeting("answer", offer.fresh), Cipher(down, up)
+    def answer(self, offer: HandshakeMessage, runner_key: str) -> tuple[bytes, Cipher]:
+        up, down = self._derive_keys(offer, runner_key, "offer", "")
+        return self._signed_message("answer", offer.fresh), Cipher(down, up)
 
-    def finish(self, answer: Greeting, network_key: str) -> Cipher:
-        return Cipher(*self._agree(answer, network_key, "answer", self._fresh))
+    def finish(self, answer: HandshakeMessage, network_key: str) -> Cipher:
+        return Cipher(*self._derive_keys(answer, network_key, "answer", self._fresh))
 
-    def _greeting(self, purpose: Purpose, reply_to: str) -> bytes:
+    def _signed_message(self, purpose: Purpose, reply_to: str) -> bytes:
         signature = self._key.sign(purpose, f"{reply_to} {self._fresh} {self._name}")
-        return Greeting(name=self._name, fresh=self._fresh, signature=signature).model_dump_json().encode()
+        return (
+            HandshakeMessage(name=self._name, fresh=self._fresh, signature=signature)
+            .model_dump_json()
+            .encode()
+        )
 
-    def _agree(self, theirs: Greeting, public: str, purpose: Purpose, reply_to: str) -> tuple[bytes, bytes]:
-        if not is_signed(public, purpose, f"{reply_to} {theirs.fresh} {theirs.name}", theirs.signature):
+    def _derive_keys(
+        self, theirs: HandshakeMessage, public: str, purpose: Purpose, reply_to: str
+    ) -> tuple[bytes, bytes]:
+        if not verify_signature(
+            public, purpose, f"{reply_to} {theirs.fresh} {theirs.name}", theirs.signature
+        ):
             raise BadFrame("bad_signature")
         try:
             shared = self._private.exchange(X25519PublicKey.from_public_bytes(from_text(theirs.fresh)))

@@ -1,19 +1,19 @@
-"""Bytes both ways along a path. A writer may be only one window ahead of its reader."""
+"""Bytes both ways along a channel. A writer may be only one window ahead of its reader."""
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from enum import IntEnum
 
-from tilldawn.relay.client.dial import Lost
+from tilldawn.relay.errors import ConnectionLost
 from tilldawn.relay.frames import BadFrame
 
 CHUNK = 64 << 10
 WINDOW = 512 << 10
 
 
-class Part(IntEnum):
-    """The kinds of thing inside a path. A number is never given to another kind."""
+class PacketKind(IntEnum):
+    """The kinds of thing inside a channel. A number is never given to another kind."""
 
     MESSAGE = 1
     MORE = 2
@@ -27,18 +27,18 @@ class Part(IntEnum):
 
 
 class Stream:
-    """Use it in `with`. Reads and writes raise `Lost` when it breaks, so a cut never looks like an end."""
+    """A two-way byte stream, used in `with`. If it breaks, reads and writes raise `ConnectionLost`."""
 
     def __init__(
-        self, argument: str, send: Callable[[Part, bytes], None], forget: Callable[[], None]
+        self, argument: str, send: Callable[[PacketKind, bytes], None], forget: Callable[[], None]
     ) -> None:
         self.argument = argument
         self._send, self._forget = send, forget
         self._chunks = deque[bytes]()
-        self._credit = self._room = WINDOW
+        self._credit = self._receive_window = WINDOW
         self._has_ended = self._peer_has_ended = False
-        self._broken: Lost | None = None
-        self._news = asyncio.Event()
+        self._error: ConnectionLost | None = None
+        self._changed = asyncio.Event()
 
     def __enter__(self) -> "Stream":
         return self
@@ -59,58 +59,58 @@ class Stream:
                 return b""
             await self._wait()
         chunk = self._chunks.popleft()
-        if not self._broken:
-            self._room += len(chunk)
-            self._send(Part.CREDIT, len(chunk).to_bytes(4))
+        if not self._error:
+            self._receive_window += len(chunk)
+            self._send(PacketKind.CREDIT, len(chunk).to_bytes(4))
         return chunk
 
     async def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            while self._broken or not self._credit:
+            while self._error or not self._credit:
                 await self._wait()
             size = min(len(rest), self._credit, CHUNK)
             self._credit -= size
-            self._send(Part.BYTES, bytes(rest[:size]))
+            self._send(PacketKind.BYTES, bytes(rest[:size]))
             rest = rest[size:]
 
     def end(self) -> None:
         """Nothing more will be written; reading goes on."""
-        if not self._has_ended and not self._broken:
+        if not self._has_ended and not self._error:
             self._has_ended = True
-            self._send(Part.END, b"")
+            self._send(PacketKind.END, b"")
 
     def reset(self, code: str, detail: str) -> None:
-        if not self._broken:
-            self._send(Part.RESET, f"{code} {detail[:2000]}".encode(errors="replace"))
-            self.fail(Lost(code, detail))
+        if not self._error:
+            self._send(PacketKind.RESET, f"{code} {detail[:2000]}".encode(errors="replace"))
+            self.fail(ConnectionLost(code, detail))
 
-    def fail(self, why: Lost) -> None:
-        self._broken = why
-        self._news.set()
+    def fail(self, why: ConnectionLost) -> None:
+        self._error = why
+        self._changed.set()
         self._forget()
 
-    def receive(self, part: Part, body: bytes) -> None:
-        match part:
-            case Part.BYTES if 0 < len(body) <= self._room:
-                self._room -= len(body)
+    def receive(self, kind: PacketKind, body: bytes) -> None:
+        match kind:
+            case PacketKind.BYTES if 0 < len(body) <= self._receive_window:
+                self._receive_window -= len(body)
                 self._chunks.append(body)
-            case Part.CREDIT if self._credit + int.from_bytes(body) <= WINDOW:
+            case PacketKind.CREDIT if self._credit + int.from_bytes(body) <= WINDOW:
                 self._credit += int.from_bytes(body)
-            case Part.END:
+            case PacketKind.END:
                 self._peer_has_ended = True
-            case Part.RESET:
+            case PacketKind.RESET:
                 code, _, detail = body.decode(errors="replace").partition(" ")
-                self.fail(Lost(code, detail))
+                self.fail(ConnectionLost(code, detail))
             case _:
                 raise BadFrame("beyond_window")
-        self._news.set()
+        self._changed.set()
 
     async def _wait(self) -> None:
-        if self._broken:
-            raise Lost(self._broken.code, self._broken.detail)
-        self._news.clear()
-        await self._news.wait()
+        if self._error:
+            raise ConnectionLost(self._error.code, self._error.detail)
+        self._changed.clear()
+        await self._changed.wait()
 
 
 async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -132,7 +132,7 @@ async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.S
             async with asyncio.TaskGroup() as directions:
                 directions.create_task(inward())
                 directions.create_task(outward())
-    except* (Lost, OSError):
+    except* (ConnectionLost, OSError):
         writer.transport.abort()
     finally:
         writer.close()

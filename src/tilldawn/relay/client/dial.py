@@ -9,75 +9,71 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.protocol import State
 
-from tilldawn.core.errors import Unavailable
 from tilldawn.relay import frames as f
 from tilldawn.relay import tls
 from tilldawn.relay.address import Address
-from tilldawn.relay.hub.websocket import CLOSE_TIMEOUT, SocketWire
+from tilldawn.relay.errors import ConnectionLost, ConnectionRejected, RelayRestarting
 
-SILENT_BEATS = 2.5
-HEAD_START = 0.1
+MAX_SILENT_BEATS = 2.5
+STAGGER = 0.1
 """Of each of a relay's URLs over the next."""
-
-
-class Lost(Unavailable):
-    """A connection, path or stream could not be had or has ended. `code` says why."""
-
-
-class Restarting(Lost):
-    def __init__(self, url: str, milliseconds: str) -> None:
-        super().__init__("restarting", f"The relay at {url} is shutting down.")
-        self.spread = int(milliseconds) / 1000 if milliseconds.isdecimal() else 0.0
-
-
-class TurnedAway(Lost):
-    def __init__(self, refusal: f.Refused) -> None:
-        super().__init__(refusal.code, refusal.detail)
-        self.signature = refusal.signature
 
 
 class Connection:
     def __init__(self, socket: ClientConnection, url: str, names: list[str]) -> None:
         self.names = names
         """What is proven of the relay at the other end."""
-        self._socket, self._wire, self.url = socket, SocketWire(socket), url
+        self._socket, self.url = socket, url
         self.heartbeat = 0.0
 
     def send(self, frame: f.Frame) -> None:
-        self._wire.send(f.encode(frame))
+        """Never waits. The windows of the channels bound what is queued."""
+        if not self._socket.transport.is_closing():
+            broadcast((self._socket,), f.encode(frame))
 
-    def close(self) -> None:
-        self._wire.close(1000, "")
+    def close(self, code: int = 1000, reason: str = "") -> None:
+        if self._socket.state is State.OPEN and not self._socket.transport.is_closing():
+            self._socket.protocol.send_close(code, reason)
+            self._socket.send_data()
+            asyncio.get_running_loop().call_later(f.CLOSE_TIMEOUT, self._abort)
+
+    def _abort(self) -> None:
+        if not self._socket.connection_lost_waiter.done():
+            self._socket.transport.abort()
 
     async def receive(self) -> f.Frame:
         try:
             return f.decode(await self._socket.recv())
         except ConnectionClosed as closed:
             if closed.rcvd and closed.rcvd.code == f.RESTARTING:
-                raise Restarting(self.url, closed.rcvd.reason) from None
-            raise Lost("closed", f"The connection to {self.url} has ended: {closed}.") from None
+                raise RelayRestarting(self.url, closed.rcvd.reason) from None
+            raise ConnectionLost("closed", f"The connection to {self.url} has ended: {closed}.") from None
         except f.BadFrame as error:
-            self._wire.close(f.POLICY_VIOLATION, error.reason)
-            raise Lost(error.reason, f"{self.url} sent a frame that this version cannot read.") from None
+            self.close(f.POLICY_VIOLATION, error.reason)
+            raise ConnectionLost(
+                error.reason, f"{self.url} sent a frame that this version cannot read."
+            ) from None
 
-    async def attend(self, handle: Callable[[f.Frame], None]) -> Lost:
+    async def run(self, handle: Callable[[f.Frame], None]) -> ConnectionLost:
         """Hands over frames and sends heartbeats. Returns why that ended, and does not close."""
-        beating = asyncio.create_task(self._beat())
+        heartbeats = asyncio.create_task(self._send_heartbeats())
         try:
             while True:
-                async with asyncio.timeout(SILENT_BEATS * self.heartbeat):
+                async with asyncio.timeout(MAX_SILENT_BEATS * self.heartbeat):
                     frame = await self.receive()
                 handle(frame)
         except TimeoutError:
-            return Lost("silent", f"{self.url} has fallen silent.")
-        except Lost as lost:
+            return ConnectionLost("silent", f"{self.url} has fallen silent.")
+        except ConnectionLost as lost:
             return lost
         finally:
-            beating.cancel()
+            heartbeats.cancel()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             await asyncio.sleep(self.heartbeat)
             self.send(f.Ping())
@@ -93,13 +89,13 @@ async def dial(relay: Address, hello: Callable[[str, list[str]], f.RelayHello], 
                 connection.send(hello(frame.nonce, connection.names))
                 frame = await connection.receive()
         if isinstance(frame, f.Refused):
-            raise TurnedAway(frame)
+            raise ConnectionRejected(frame)
         if not isinstance(frame, f.Welcome):
-            raise Lost("unexpected_frame", f"{connection.url} does not speak as a relay does.")
+            raise ConnectionLost("unexpected_frame", f"{connection.url} does not speak as a relay does.")
         connection.heartbeat = frame.heartbeat
         return connection
     except TimeoutError:
-        raise Lost("timeout", f"No answer from {', '.join(relay.urls)}.") from None
+        raise ConnectionLost("timeout", f"No answer from {', '.join(relay.urls)}.") from None
     finally:
         if connection and not connection.heartbeat:
             connection.close()
@@ -107,14 +103,14 @@ async def dial(relay: Address, hello: Callable[[str, list[str]], f.RelayHello], 
 
 async def _first_to_answer(relay: Address) -> Connection:
     """A machine has many addresses, and only the one who dials can find out which of them works."""
-    tries = [asyncio.create_task(_open(url, relay.pin, n * HEAD_START)) for n, url in enumerate(relay.urls)]
+    tries = [asyncio.create_task(_open(url, relay.pin, n * STAGGER)) for n, url in enumerate(relay.urls)]
     chosen, problems = None, []
     try:
         for done in asyncio.as_completed(tries):
             if isinstance(result := await done, Connection):
                 return (chosen := result)
             problems.append(result)
-        raise Lost("unreachable", f"The relay cannot be reached. {' '.join(problems)}")
+        raise ConnectionLost("unreachable", f"The relay cannot be reached. {' '.join(problems)}")
     finally:
         for task in tries:
             if task.cancel() or task.cancelled():
@@ -134,12 +130,12 @@ async def _open(url: str, pin: str, delay: float) -> Connection | str:
             user_agent_header=None,
             open_timeout=None,
             ping_interval=None,
-            close_timeout=CLOSE_TIMEOUT,
+            close_timeout=f.CLOSE_TIMEOUT,
             max_size=f.LARGE_FRAME,
         )
     except (OSError, WebSocketException, UnicodeError) as error:
         return f"{url}: {error}."
-    seen = _pin_seen(socket.transport.get_extra_info("ssl_object"))
+    seen = _peer_pin(socket.transport.get_extra_info("ssl_object"))
     if pin and seen != pin:
         socket.transport.abort()
         return f"{url}: its certificate is not the pinned one."
@@ -159,7 +155,7 @@ def fetch_status(relay: Address, proof: str, timeout: float) -> f.RelayStatus | 
         try:
             with closing(connection):
                 connection.connect()
-                if not relay.pin or _pin_seen(connection.sock) == relay.pin:
+                if not relay.pin or _peer_pin(connection.sock) == relay.pin:
                     path = f"{parts.path.rstrip('/')}/status"
                     connection.request("GET", path, headers={"Authorization": f"Bearer {proof}"})
                     return f.RelayStatus.model_validate_json(connection.getresponse().read(f.LARGE_FRAME))
@@ -171,10 +167,10 @@ def fetch_status(relay: Address, proof: str, timeout: float) -> f.RelayStatus | 
 def _context(url: str, pin: str) -> ssl.SSLContext | None:
     if urlsplit(url).scheme == "ws":
         return None
-    return tls.trusting_a_pin() if pin else tls.trusting_authorities()
+    return tls.pinned_context() if pin else tls.default_context()
 
 
-def _pin_seen(secured: object) -> str:
+def _peer_pin(secured: object) -> str:
     if isinstance(secured, ssl.SSLObject | ssl.SSLSocket):
-        return tls.pin_of(secured.getpeercert(binary_form=True) or b"")
+        return tls.certificate_pin(secured.getpeercert(binary_form=True) or b"")
     return ""

@@ -10,7 +10,7 @@ from tilldawn.core.clock import backoff
 from tilldawn.relay.address import Address
 
 FIRST_WAIT, QUICK_WAIT, MAX_WAIT = 0.25, 1.0, 10.0
-STEADY = 2.0
+MIN_UPTIME = 2.0
 """A connection that ends sooner counts as a failed attempt."""
 
 
@@ -29,28 +29,28 @@ class Failover:
         self._quick_until = -math.inf
         self._spread = 0.0
         self._connected_at = -math.inf
-        self._start_afresh(now)
+        self._reset(now)
 
-    def _start_afresh(self, now: float) -> None:
+    def _reset(self, now: float) -> None:
         self._since, self._failures, self._waits = now, 0, 0
         self._switch_ends: float | None = None
 
     def lost(self, now: float) -> None:
-        if now - self._connected_at < STEADY:
+        if now - self._connected_at < MIN_UPTIME:
             self.failed(now)
         else:
-            self._start_afresh(now)
+            self._reset(now)
 
     def abandon(self, now: float) -> None:
         """The relay works, but is of no use."""
-        self._start_afresh(now)
+        self._reset(now)
         self._switch(now)
 
     def restarting(self, now: float, spread: float) -> None:
-        """The relay said that it will be back, so for a while its failures do not count."""
+        """The relay message that it will be back, so for a while its failures do not count."""
         self._quick_until = now + self._settings.restart_window
         self._spread = min(spread, self._settings.restart_window)
-        self._start_afresh(self._quick_until)
+        self._reset(self._quick_until)
 
     def connected(self, now: float) -> None:
         self._connected_at = now
@@ -62,8 +62,8 @@ class Failover:
             return
         settings = self._settings
         self._failures += 1
-        is_spent = self._failures >= settings.attempts or now - self._since >= settings.after
-        if is_spent or self._switch_ends is not None:
+        should_switch = self._failures >= settings.attempts or now - self._since >= settings.after
+        if should_switch or self._switch_ends is not None:
             self._switch(now)
 
     def _switch(self, now: float) -> None:
@@ -71,11 +71,11 @@ class Failover:
         self._failed_at[self._current] = now
         if self._switch_ends is None or now >= self._switch_ends:
             self._switch_ends = now + settings.switch_timeout
-        rested = [r for r in self.relays if now - self._failed_at.get(r, -math.inf) >= settings.cooldown]
-        if rested:
-            self._current, self._waits = rested[0], 0
+        cooled_down = [r for r in self.relays if now - self._failed_at.get(r, -math.inf) >= settings.cooldown]
+        if cooled_down:
+            self._current, self._waits = cooled_down[0], 0
         else:
-            # The one exemption: with none left, the relay that has rested longest.
+            # The one exemption: with none left, the relay that has cooled_down longest.
             self._current = min(self.relays, key=self._failed_at.__getitem__)
 
     def next(self, now: float) -> Attempt:

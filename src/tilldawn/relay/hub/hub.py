@@ -9,14 +9,14 @@ from collections.abc import Callable
 from tilldawn.config.fleet import PresenceSettings, RelaySettings
 from tilldawn.core.clock import Clock
 from tilldawn.relay import frames as f
-from tilldawn.relay.hub.presence import Hosts
-from tilldawn.relay.hub.sessions import RelayNetwork, Session, Shares, Wire
-from tilldawn.relay.identity import hello_text, is_signed, network_name
+from tilldawn.relay.hub.clients import BacklogShares, ClientSocket, HubClient, RelayNetwork
+from tilldawn.relay.hub.presence import PresenceTable
+from tilldawn.relay.identity import hello_text, network_name, verify_signature
 
 MAX_BACKLOG = 128 << 20
-CROWDED = MAX_BACKLOG // 2
+SERVER_BACKLOG_LIMIT = MAX_BACKLOG // 2
 """Past it a server's queue takes nothing from runners, so they cannot get the server cut."""
-MAX_SHARE = 4 * f.PATH_WINDOW
+MAX_SHARE = 4 * f.CHANNEL_WINDOW
 OVERDUE_BEATS = 1.5
 STATUS_SKEW = 300
 _PING, _PONG = f.encode(f.Ping()), f.encode(f.Pong())
@@ -25,21 +25,27 @@ _NO_ROOM = "The relay has no room for this runner's labels and ports. Give it fe
 
 
 class Hub:
-    def __init__(self, settings: RelaySettings, presence: PresenceSettings, token: str, clock: Clock) -> None:
+    def __init__(
+        self,
+        settings: RelaySettings,
+        presence: PresenceSettings,
+        token: str,
+        names: set[str],
+        clock: Clock,
+        wake: Callable[[], None],
+    ) -> None:
+        """`names` are its URLs and its certificate's pin. `wake` asks for an early call of `tick`."""
+        self._names, self._wake = names, wake
         self._settings, self._presence, self._token, self._clock = settings, presence, token, clock
         self._incarnation = secrets.token_urlsafe(9)
         self._ids = itertools.count(1)
         self._networks: dict[str, RelayNetwork] = {}
         # Both are in the order in which they would expire.
-        self._strangers = OrderedDict[Session, None]()
-        self._admitted = OrderedDict[Session, None]()
-        self._by_id: dict[int, Session] = {}
+        self._unauthenticated = OrderedDict[HubClient, None]()
+        self._admitted = OrderedDict[HubClient, None]()
+        self._by_id: dict[int, HubClient] = {}
         self._counts, self._rejected = Counter[str](), Counter[str]()
         self._due = math.inf
-        self.names: set[str] = set()
-        """Its URLs and the digest of its certificate."""
-        self.wake: Callable[[], None] = lambda: None
-        """Asks for `tick` sooner than it last said."""
 
     @property
     def counters(self) -> f.Counters:
@@ -51,56 +57,58 @@ class Hub:
         """The seconds over which clients should spread their return, so that they do not swamp a restart."""
         return min(len(self._admitted) / 1000, 10)
 
-    def connect(self, wire: Wire) -> Session:
+    def connect(self, socket: ClientSocket) -> HubClient:
         """As soon as a socket is accepted."""
-        session = Session(next(self._ids), wire, self._clock.awake(), secrets.token_urlsafe(24))
-        self._strangers[session], self._by_id[session.id] = None, session
-        if len(self._strangers) + len(self._admitted) > self._settings.max_connections:
-            # The oldest stranger goes, so idle sockets cannot keep members out.
-            self._expel(next(iter(self._strangers)), "full", "The relay has all the connections it allows.")
-        self._look_at(session.heard_at + self._settings.auth_timeout)
-        return session
+        client = HubClient(next(self._ids), socket, self._clock.awake(), secrets.token_urlsafe(24))
+        self._unauthenticated[client], self._by_id[client.id] = None, client
+        if len(self._unauthenticated) + len(self._admitted) > self._settings.max_connections:
+            # The oldest waiting goes, so idle sockets cannot keep members out.
+            self._kick(
+                next(iter(self._unauthenticated)), "full", "The relay has all the connections it allows."
+            )
+        self._schedule_tick(client.heard_at + self._settings.auth_timeout)
+        return client
 
-    def challenge(self, session: Session) -> None:
+    def challenge(self, client: HubClient) -> None:
         """As soon as it can carry frames."""
-        self._send(session, f.Challenge(nonce=session.nonce))
+        self._send(client, f.Challenge(nonce=client.nonce))
 
-    def receive(self, session: Session, data: bytes | str) -> None:
+    def receive(self, client: HubClient, data: bytes | str) -> None:
         try:
-            if network := session.network:
-                session.heard_at = self._clock.awake()
-                self._admitted.move_to_end(session)
+            if network := client.network:
+                client.heard_at = self._clock.awake()
+                self._admitted.move_to_end(client)
                 # A PING may be queued behind much else on a slow uplink, and is then answered ahead.
-                is_overdue = session.heard_at - session.answered_at > OVERDUE_BEATS * self._presence.heartbeat
+                is_overdue = client.heard_at - client.answered_at > OVERDUE_BEATS * self._presence.heartbeat
                 if data == _PING or is_overdue:
-                    self._answer_ping(session)
-                if data != _PING and session.network:
-                    self._serve(session, network, f.decode(data))
-            elif session in self._strangers:
-                self._greet(session, f.decode(data))
+                    self._answer_ping(client)
+                if data != _PING and client.network:
+                    self._serve(client, network, f.decode(data))
+            elif client in self._unauthenticated:
+                self._authenticate(client, f.decode(data))
         except f.BadFrame as error:
-            self._expel(session, error.reason, "The relay does not take that frame. Do the versions match?")
+            self._kick(client, error.reason, "The relay does not take that frame. Do the versions match?")
 
-    def disconnect(self, session: Session) -> None:
-        self._strangers.pop(session, None)
-        self._by_id.pop(session.id, None)
-        if (network := session.network) is None:
+    def disconnect(self, client: HubClient) -> None:
+        self._unauthenticated.pop(client, None)
+        self._by_id.pop(client.id, None)
+        if (network := client.network) is None:
             return
-        session.network = None
-        del self._admitted[session]
-        network.subscribers.discard(session)
-        if network.servers.pop(session.id, None):
+        client.network = None
+        del self._admitted[client]
+        network.subscribers.discard(client)
+        if network.servers.pop(client.id, None):
             others = network.runners
-            self._look_at(self._clock.awake())
+            self._schedule_tick(self._clock.awake())
         else:
             others = network.servers
-            del network.runners[session.id]
+            del network.runners[client.id]
             # A connection that fell silent has been gone since it missed its heartbeat.
-            since = min(self._clock.awake(), session.heard_at + self._presence.heartbeat)
-            network.hosts.disconnect(f"{network.name}/{session.name}", since)
-            self._look_at(network.hosts.due)
+            since = min(self._clock.awake(), client.heard_at + self._presence.heartbeat)
+            network.hosts.disconnect(f"{network.name}/{client.name}", since)
+            self._schedule_tick(network.hosts.due)
         for other in list(others.values()):
-            self._send(other, f.Gone(connection=session.id))
+            self._send(other, f.Gone(connection=client.id))
 
     def count_rejection(self, reason: str) -> None:
         self._rejected[reason] += 1
@@ -109,7 +117,7 @@ class Hub:
         """Does what is due, and returns the seconds until more is."""
         now = self._clock.awake()
         due = min(
-            self._expire(self._strangers, self._settings.auth_timeout, "auth_timeout", now),
+            self._expire(self._unauthenticated, self._settings.auth_timeout, "auth_timeout", now),
             self._expire(self._admitted, self._presence.longest_silence, "silent", now),
         )
         for network in list(self._networks.values()):
@@ -117,7 +125,7 @@ class Hub:
                 network.number += 1
                 frame = f.Presence(incarnation=self._incarnation, number=network.number, hosts=changes)
                 for subscriber in list(network.subscribers):
-                    self._tell(subscriber, frame, "pushed")
+                    self._push(subscriber, frame, "pushed")
             due = min(due, network.hosts.due)
             if not (network.servers or network.runners or network.hosts.online):
                 del self._networks[network.name]
@@ -129,7 +137,7 @@ class Hub:
         match proof.split("."):
             case [token, key, at, signature] if (
                 self._is_token(token)
-                and is_signed(key, "status", at, signature)
+                and verify_signature(key, "status", at, signature)
                 and at.isdecimal()
                 and abs(float(at) - self._clock.now()) < STATUS_SKEW
             ):
@@ -139,163 +147,163 @@ class Hub:
         self.count_rejection("bad_status_proof")
         return None
 
-    def _greet(self, session: Session, hello: f.Frame) -> None:
-        if not isinstance(hello, f.RelayHello) or session.key:
+    def _authenticate(self, client: HubClient, hello: f.Frame) -> None:
+        if not isinstance(hello, f.RelayHello) or client.key:
             raise f.BadFrame("unexpected_frame")
-        session.name, session.key = hello.name, hello.key
-        if not is_signed(hello.key, "hello", hello_text(session.nonce, hello.relay), hello.signature):
-            self._expel(session, "bad_signature", "The answer to the challenge is wrong.")
-        elif self.names.isdisjoint(hello.relay):
-            said = "The relay does not know itself by that URL. Add it to `advertise` under [relay]."
-            self._expel(session, "wrong_relay", said)
+        client.name, client.key = hello.name, hello.key
+        if not verify_signature(hello.key, "hello", hello_text(client.nonce, hello.relay), hello.signature):
+            self._kick(client, "bad_signature", "The answer to the challenge is wrong.")
+        elif self._names.isdisjoint(hello.relay):
+            message = "The relay does not know itself by that URL. Add it to `advertise` under [relay]."
+            self._kick(client, "wrong_relay", message)
         elif hello.role == "runner":
-            self._consider(session, hello)
+            self._check_runner(client, hello)
         elif not self._is_token(hello.token):
-            self._expel(session, "bad_token", "Use the whole URL that `tilldawn relay up` prints.")
+            self._kick(client, "bad_token", "Use the whole URL that `tilldawn relay up` prints.")
         else:
             name = network_name(hello.key)
-            network = self._networks.setdefault(name, RelayNetwork(name, Hosts(self._presence)))
-            session.wire.allow_large_frames()
-            session.shares = Shares()
-            self._admit(session, network, network.servers)
+            network = self._networks.setdefault(name, RelayNetwork(name, PresenceTable(self._presence)))
+            client.socket.allow_large_frames()
+            client.shares = BacklogShares()
+            self._admit(client, network, network.servers)
             for runner in list(network.runners.values()):
-                self._send(runner, f.Peer(connection=session.id))
+                self._send(runner, f.Peer(connection=client.id))
 
-    def _consider(self, session: Session, hello: f.RelayHello) -> None:
+    def _check_runner(self, client: HubClient, hello: f.RelayHello) -> None:
         network = self._networks.get(hello.network)
         if not network or not network.roster:
-            session.waiting = hello
+            client.waiting = hello
         elif network.roster.members.get(hello.name) != hello.key:
             # The roster may be out of date, so only a server can turn it away.
-            session.waiting = hello
-            request = f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher, connection=session.id)
+            client.waiting = hello
+            request = f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher, connection=client.id)
             for server in list(network.servers.values()):
                 self._send(server, request)
         elif network.hosts.has_room(host := f"{network.name}/{hello.name}", hello.entry):
             network.hosts.connect(host, hello.entry, self._clock.awake())
-            self._admit(session, network, network.runners)
+            self._admit(client, network, network.runners)
             for number in list(network.servers):
-                self._send(session, f.Peer(connection=number))
+                self._send(client, f.Peer(connection=number))
         else:
-            self._expel(session, "no_room", _NO_ROOM)
+            self._kick(client, "no_room", _NO_ROOM)
 
-    def _admit(self, session: Session, network: RelayNetwork, among: dict[int, Session]) -> None:
-        del self._strangers[session]
-        session.network, session.waiting = network, None
-        session.heard_at = session.answered_at = self._clock.awake()
-        among[session.id], self._admitted[session] = session, None
-        self._send(session, f.Welcome(heartbeat=self._presence.heartbeat))
-        self._look_at(min(network.hosts.due, session.heard_at + self._presence.longest_silence))
+    def _admit(self, client: HubClient, network: RelayNetwork, among: dict[int, HubClient]) -> None:
+        del self._unauthenticated[client]
+        client.network, client.waiting = network, None
+        client.heard_at = client.answered_at = self._clock.awake()
+        among[client.id], self._admitted[client] = client, None
+        self._send(client, f.Welcome(heartbeat=self._presence.heartbeat))
+        self._schedule_tick(min(network.hosts.due, client.heard_at + self._presence.longest_silence))
 
-    def _serve(self, session: Session, network: RelayNetwork, frame: f.Frame) -> None:
-        is_server = session.id in network.servers
+    def _serve(self, client: HubClient, network: RelayNetwork, frame: f.Frame) -> None:
+        is_server = client.id in network.servers
         match frame:
             case f.Data():
                 # A peer that has just gone is no fault of the sender, who is being told of it.
                 if peer := (network.runners if is_server else network.servers).get(frame.connection):
-                    self._pass_on(session, peer, f.encode(f.Data(session.id, frame.payload)))
+                    self._forward(client, peer, f.encode(f.Data(client.id, frame.payload)))
             case f.Ping():
-                self._answer_ping(session)
+                self._answer_ping(client)
             case f.Announce() if not is_server:
-                if network.hosts.has_room(host := f"{network.name}/{session.name}", frame.entry):
-                    network.hosts.announce(host, frame.entry, session.heard_at)
-                    self._look_at(network.hosts.due)
+                if network.hosts.has_room(host := f"{network.name}/{client.name}", frame.entry):
+                    network.hosts.announce(host, frame.entry, client.heard_at)
+                    self._schedule_tick(network.hosts.due)
                 else:
-                    self._expel(session, "no_room", _NO_ROOM)
+                    self._kick(client, "no_room", _NO_ROOM)
             case f.Sub():
-                self._subscribe(session, network, frame)
+                self._subscribe(client, network, frame)
             case f.Unsub():
-                network.subscribers.discard(session)
+                network.subscribers.discard(client)
             case f.Roster() if is_server:
-                self._take_roster(network, frame)
+                self._update_roster(network, frame)
             case f.Dismiss() if is_server:
-                stranger = self._by_id.get(frame.connection)
-                if stranger and stranger.waiting and stranger.waiting.network == network.name:
-                    self._expel(stranger, "not_a_member", _NOT_A_MEMBER, frame.signature)
+                waiting = self._by_id.get(frame.connection)
+                if waiting and waiting.waiting and waiting.waiting.network == network.name:
+                    self._kick(waiting, "not_a_member", _NOT_A_MEMBER, frame.signature)
             case f.Gone() if is_server:
                 if runner := network.runners.get(frame.connection):
-                    self._expel(runner, "path_broken", "A server has given up this connection.")
+                    self._kick(runner, "path_broken", "A server has given up this connection.")
             case _:
                 raise f.BadFrame("unexpected_frame")
 
-    def _answer_ping(self, session: Session) -> None:
-        session.answered_at = session.heard_at
-        self._write(session, f.encode(self.counters) if session.shares else _PONG)
+    def _answer_ping(self, client: HubClient) -> None:
+        client.answered_at = client.heard_at
+        self._write(client, f.encode(self.counters) if client.shares else _PONG)
 
-    def _pass_on(self, sender: Session, receiver: Session, data: bytes) -> None:
-        if receiver.shares and receiver.wire.backlog > CROWDED:
-            self._expel(sender, "slow_server", "A server has fallen too far behind its runners.")
+    def _forward(self, sender: HubClient, receiver: HubClient, data: bytes) -> None:
+        if receiver.shares and receiver.socket.backlog > SERVER_BACKLOG_LIMIT:
+            self._kick(sender, "slow_server", "A server has fallen too far behind its runners.")
         elif receiver.shares and receiver.shares.add(sender.id, len(data), receiver) > MAX_SHARE:
-            self._expel(sender, "beyond_window", "This connection is too far ahead of a server.")
+            self._kick(sender, "beyond_window", "This connection is too far ahead of a server.")
         else:
             self._write(receiver, data)
 
-    def _subscribe(self, session: Session, network: RelayNetwork, sub: f.Sub) -> None:
-        if sub.network != network.name or session.id not in network.servers:
-            self._refuse(session, "forbidden_subscription", "Only a network's servers may subscribe to it.")
-        elif len(network.subscribers - {session}) >= self._settings.max_subscriptions:
-            self._refuse(session, "too_many_subscriptions", "The relay's max_subscriptions is reached.")
+    def _subscribe(self, client: HubClient, network: RelayNetwork, sub: f.Sub) -> None:
+        if sub.network != network.name or client.id not in network.servers:
+            self._refuse(client, "forbidden_subscription", "Only a network's servers may subscribe to it.")
+        elif len(network.subscribers - {client}) >= self._settings.max_subscriptions:
+            self._refuse(client, "too_many_subscriptions", "The relay's max_subscriptions is reached.")
         else:
-            network.subscribers.add(session)
+            network.subscribers.add(client)
             self._counts["subs"] += 1
             snap = f.Snap(incarnation=self._incarnation, number=network.number, hosts=network.hosts.online)
-            self._tell(session, snap, "snaps")
+            self._push(client, snap, "snaps")
 
-    def _take_roster(self, network: RelayNetwork, roster: f.Roster) -> None:
+    def _update_roster(self, network: RelayNetwork, roster: f.Roster) -> None:
         # A lone server is believed even if it has gone back in time, as after a restored backup.
         if network.roster and roster.version < network.roster.version and len(network.servers) > 1:
             return
         before, network.roster = network.roster, roster
         for runner in [r for r in network.runners.values() if roster.members.get(r.name) != r.key]:
-            self._expel(runner, "not_a_member", _NOT_A_MEMBER)
+            self._kick(runner, "not_a_member", _NOT_A_MEMBER)
         for name, key in before.members.items() if before else ():
             if roster.members.get(name) != key:
                 network.hosts.remove(f"{network.name}/{name}", self._clock.awake())
-        for session in list(self._strangers):
-            if session.waiting and session.waiting.network == network.name:
-                self._consider(session, session.waiting)
-        self._look_at(network.hosts.due)
+        for client in list(self._unauthenticated):
+            if client.waiting and client.waiting.network == network.name:
+                self._check_runner(client, client.waiting)
+        self._schedule_tick(network.hosts.due)
 
-    def _expire(self, sessions: OrderedDict[Session, None], limit: float, reason: str, now: float) -> float:
-        while oldest := next(iter(sessions), None):
+    def _expire(self, clients: OrderedDict[HubClient, None], limit: float, reason: str, now: float) -> float:
+        while oldest := next(iter(clients), None):
             if oldest.heard_at + limit > now:
                 return oldest.heard_at + limit
             if oldest.waiting:
-                self._expel(oldest, "no_server", "No server of this network answers at the relay.")
+                self._kick(oldest, "no_server", "No server of this network answers at the relay.")
             else:
-                self._expel(oldest, reason, "The relay has waited too long.")
+                self._kick(oldest, reason, "The relay has waited too long.")
         return math.inf
 
     def _is_token(self, token: str) -> bool:
         return secrets.compare_digest(token.encode(errors="replace"), self._token.encode())
 
-    def _look_at(self, at: float) -> None:
+    def _schedule_tick(self, at: float) -> None:
         if at < self._due:
             self._due = at
-            self.wake()
+            self._wake()
 
-    def _tell(self, subscriber: Session, frame: f.Frame, counter: str) -> None:
+    def _push(self, subscriber: HubClient, frame: f.Frame, counter: str) -> None:
         self._counts[counter] += 1
         self._send(subscriber, frame)
         self._send(subscriber, self.counters)
 
-    def _refuse(self, session: Session, code: str, detail: str) -> None:
+    def _refuse(self, client: HubClient, code: str, detail: str) -> None:
         self.count_rejection(code)
-        self._send(session, f.Refused(code=code, detail=detail))
+        self._send(client, f.Refused(code=code, detail=detail))
 
-    def _expel(self, session: Session, code: str, detail: str, signature: str = "") -> None:
+    def _kick(self, client: HubClient, code: str, detail: str, signature: str = "") -> None:
         self.count_rejection(code)
-        session.wire.send(f.encode(f.Refused(code=code, detail=detail, signature=signature)))
-        session.wire.close(f.POLICY_VIOLATION, code)
-        self.disconnect(session)
+        client.socket.send(f.encode(f.Refused(code=code, detail=detail, signature=signature)))
+        client.socket.close(f.POLICY_VIOLATION, code)
+        self.disconnect(client)
 
-    def _send(self, session: Session, frame: f.Frame) -> None:
-        self._write(session, f.encode(frame))
+    def _send(self, client: HubClient, frame: f.Frame) -> None:
+        self._write(client, f.encode(frame))
 
-    def _write(self, session: Session, data: bytes) -> None:
-        if session.wire.backlog <= MAX_BACKLOG:
-            session.written += len(data)
-            session.wire.send(data)
-        elif session.network:
+    def _write(self, client: HubClient, data: bytes) -> None:
+        if client.socket.backlog <= MAX_BACKLOG:
+            client.written += len(data)
+            client.socket.send(data)
+        elif client.network:
             # Dropping one frame would leave a gap that neither end could see.
-            self._expel(session, "slow_reader", "This connection has fallen too far behind.")
+            self._kick(client, "slow_reader", "This connection has fallen too far behind.")

@@ -3,19 +3,20 @@
 import asyncio
 import resource
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilldawn.config.fleet import RelaySettings
+from tilldawn.config.fleet import PresenceSettings, RelaySettings
+from tilldawn.core.clock import Clock
 from tilldawn.core.errors import Conflict
 from tilldawn.core.sockets import listening_socket
 from tilldawn.relay import tls
-from tilldawn.relay.accepted import Accepted
-from tilldawn.relay.address import Address, is_loopback, own_hosts
+from tilldawn.relay.address import Address, is_loopback, reachable_hosts
+from tilldawn.relay.frames import CLOSE_TIMEOUT
+from tilldawn.relay.hub.accepted_socket import AcceptedSocket
 from tilldawn.relay.hub.hub import Hub
-from tilldawn.relay.hub.websocket import CLOSE_TIMEOUT
 
 DEFAULT_PORT = 7374
 ACCEPTED_AT_ONCE, QUEUED = 16, 512
@@ -25,54 +26,61 @@ OTHER_FILES = 1024
 
 
 @dataclass(frozen=True)
-class Listening:
+class RunningRelay:
+    hub: Hub
     port: int
     public: Address
-    inner: Address
+    local: Address
     """For a client on this machine."""
 
 
 @asynccontextmanager
 async def listen(
-    hub: Hub, settings: RelaySettings, host: str, port: int, state: Path, token: str
-) -> AsyncIterator[Listening]:
-    """Leaving tells the clients of a planned restart."""
+    settings: RelaySettings,
+    presence: PresenceSettings,
+    state: Path,
+    token: str,
+    clock: Clock,
+    wake: Callable[[], None],
+) -> AsyncIterator[RunningRelay]:
+    """Serves a relay. `wake` asks for an early `Hub.tick`. On exit, clients are told of a planned restart."""
+    host, port = settings.host or "0.0.0.0", DEFAULT_PORT if settings.port is None else settings.port
     context, pin = None, ""
     if settings.certificate:
-        context, pin = tls.serving(settings.certificate, settings.key)
+        context, pin = tls.server_context(settings.certificate, settings.key)
     elif not is_loopback(host):
-        context, pin = tls.serving(tls.generated(state / "relay.pem"), None)
-    _allow_files(settings.max_connections + OTHER_FILES)
-    bound = _bind(host, port)
-    port, scheme = bound.getsockname()[1], "wss" if context else "ws"
-    everyone = set[Accepted]()
-    server = await asyncio.get_running_loop().create_server(
-        lambda: Accepted(hub, context, everyone), sock=bound, backlog=ACCEPTED_AT_ONCE
-    )
-    bound.listen(QUEUED)  # asyncio takes `backlog` for both numbers
-    try:
-        urls = [f"{scheme}://{name}:{port}" for name in own_hosts(host)]
-        # The user's certificate will be renewed, so it is left to its authority and not pinned.
+        context, pin = tls.server_context(tls.ensure_certificate(state / "relay.pem"), None)
+    _raise_file_limit(settings.max_connections + OTHER_FILES)
+    with _bind(host, port) as bound:
+        port, scheme = bound.getsockname()[1], "wss" if context else "ws"
+        urls = [f"{scheme}://{name}:{port}" for name in reachable_hosts(host)]
+        # The user's own certificate gets renewed, so clients verify it by its authority and not by a pin.
         public = Address.of(settings.advertise or urls, "" if settings.certificate else pin, token)
-        hub.names = {pin, *urls, *public.urls, f"{scheme}://localhost:{port}"} - {""}
-        yield Listening(port, public, Address.of(urls[-1:], pin, token))
-    finally:
-        server.close()
-        await _send_away(everyone, hub.spread)
+        names = {pin, *urls, *public.urls, f"{scheme}://localhost:{port}"} - {""}
+        hub, sockets = Hub(settings, presence, token, names, clock, wake), set[AcceptedSocket]()
+        server = await asyncio.get_running_loop().create_server(
+            lambda: AcceptedSocket(hub, context, sockets), sock=bound, backlog=ACCEPTED_AT_ONCE
+        )
+        bound.listen(QUEUED)  # asyncio uses `backlog` for both numbers
+        try:
+            yield RunningRelay(hub, port, public, Address.of(urls[-1:], pin, token))
+        finally:
+            server.close()
+            await _announce_restart(sockets, hub.spread)
 
 
-async def _send_away(everyone: set[Accepted], spread: float) -> None:
-    for accepted in everyone:
+async def _announce_restart(sockets: set[AcceptedSocket], spread: float) -> None:
+    for accepted in sockets:
         accepted.announce_restart(f"{spread * 1000:.0f}")
     with suppress(TimeoutError):
         async with asyncio.timeout(CLOSE_TIMEOUT):
-            while everyone:
+            while sockets:
                 await asyncio.sleep(0.01)
-    for accepted in everyone:
+    for accepted in sockets:
         accepted.abort()
 
 
-def _allow_files(wanted: int) -> None:
+def _raise_file_limit(wanted: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS has a lower limit than it states
         allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
@@ -83,5 +91,5 @@ def _bind(host: str, port: int) -> socket.socket:
     try:
         return listening_socket(host, port, QUEUED)
     except OSError as error:
-        said = f"The relay cannot listen on {host}:{port}: {error.strerror}."
-        raise Conflict("cannot_listen", f"{said} Free the port, or set `port` under [relay].") from None
+        message = f"The relay cannot listen on {host}:{port}: {error.strerror}."
+        raise Conflict("cannot_listen", f"{message} Free the port, or set `port` under [relay].") from None

@@ -7,13 +7,13 @@ from collections import Counter
 from tilldawn.config.fleet import PresenceSettings
 from tilldawn.relay.frames import LARGE_FRAME, HostEntry
 
-ROOM = LARGE_FRAME - (4 << 20)
+MAX_TABLE_SIZE = LARGE_FRAME - (4 << 20)
 """For the entries of one network. The rest of a frame is for the names of those that have left."""
-ORDINARY_ENTRY = 1 << 10
+MAX_ORDINARY_ENTRY = 1 << 10
 """Larger ones are taken only while half of the room is free, so they cannot keep ordinary ones out."""
 
 
-class Hosts:
+class PresenceTable:
     def __init__(self, settings: PresenceSettings) -> None:
         self._settings = settings
         self.online: dict[str, HostEntry] = {}
@@ -26,7 +26,7 @@ class Hosts:
 
     def has_room(self, host: str, entry: HostEntry) -> bool:
         size, before = _size(host, entry), _size(host, self.online.get(host))
-        room = ROOM if size <= ORDINARY_ENTRY else ROOM // 2
+        room = MAX_TABLE_SIZE if size <= MAX_ORDINARY_ENTRY else MAX_TABLE_SIZE // 2
         return size <= before or self._size - before + size <= room
 
     def connect(self, host: str, entry: HostEntry, now: float) -> None:
@@ -38,7 +38,7 @@ class Hosts:
         if self.online.get(host) != entry:
             self._size += _size(host, entry) - _size(host, self.online.get(host))
             self.online[host] = entry
-            self._note(host, now)
+            self._mark_changed(host, now)
 
     def disconnect(self, host: str, since: float) -> None:
         self._connections[host] -= 1
@@ -52,7 +52,7 @@ class Hosts:
         self._leaves_at.pop(host, None)
         if entry := self.online.pop(host, None):
             self._size -= _size(host, entry)
-            self._note(host, now)
+            self._mark_changed(host, now)
 
     def advance(self, now: float) -> dict[str, HostEntry | None]:
         """The changes that are due to be pushed, merged."""
@@ -70,7 +70,7 @@ class Hosts:
         """When `advance` may next have something to do."""
         return min(self._flush_at, self._departures[0][0] if self._departures else math.inf)
 
-    def _note(self, host: str, now: float) -> None:
+    def _mark_changed(self, host: str, now: float) -> None:
         self._changed.add(host)
         self._flush_at = min(self._flush_at, now + self._settings.batch)
 

@@ -16,18 +16,21 @@ from tilldawn.core.home import Home
 from tilldawn.git.process import Git
 from tilldawn.protocol.jobs import Job
 from tilldawn.protocol.messages import Ack
-from tilldawn.relay.channel.channel import Channel
+from tilldawn.relay.channel.channel import Channel, ChannelHandlers
 from tilldawn.relay.channel.stream import Stream
-from tilldawn.relay.client.runner_end import RunnerEnd
+from tilldawn.relay.client.runner_endpoint import RunnerEndpoint
+from tilldawn.relay.frames import HostEntry
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.remote import ports, wire
+from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.cleanup import CleanupService
 from tilldawn.runner.remote.lease import Lease
+from tilldawn.runner.remote.membership import Membership
 from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.remote.remote_job import RemoteTransport
 from tilldawn.runner.remote.server_connection import ServerConnection
 from tilldawn.runner.remote.snapshots import SnapshotService
-from tilldawn.runner.remote.tools import serving_tools
+from tilldawn.runner.remote.tools import serve_tools
 from tilldawn.runner.runner import Runner
 from tilldawn.runner.versions import require_git
 
@@ -40,30 +43,39 @@ MAX_PORTS = 1000
 
 
 class RunnerApp:
-    def __init__(self, home: Home, settings: Settings, clock: Clock, end: RunnerEnd) -> None:
-        self._home, self._end, git = home, end, Git()
-        invited_as = [label for label in end.entry.labels if label not in settings.labels]
-        self._loops = Loops(clock)
+    def __init__(self, home: Home, settings: Settings, clock: Clock, membership: Membership) -> None:
+        git, invite, bundles = Git(), membership.invite, Bundles(home)
+        self._home, self._loops = home, Loops(clock)
         self._reloader = Reloader(home, settings)
         self._lease = Lease(home)
-        self._connection = ServerConnection(self._lease, lambda: end.paths)
-        self._mirrors = Mirrors(home, git, self._connection)
-        self._survey = SnapshotService(git, clock, settings.workspaces, self._loops.waker("snapshots"))
-        machine = Machine(home, settings, git, end.credentials)
+        self._connection = ServerConnection(self._lease, self._on_server_lost)
+        self._mirrors = Mirrors(home, git, self._connection, bundles)
+        self._snapshots = SnapshotService(git, clock, settings.workspaces, self._loops.waker("snapshots"))
+        # The invite may have come through the environment, and no run must inherit it.
+        machine = Machine(home, settings, git, [invite.secret, invite.text()])
         transport = RemoteTransport(self._connection, self._mirrors, self._lease)
-        self._runner = Runner(machine, clock, transport, self._loops.waker("runner"), invited_as)
-        self._connection.on_leaving = self._runner.disconnect
+        invite_labels = [label for label in invite.labels if label not in settings.labels]
+        self._runner = Runner(machine, clock, transport, self._loops.waker("runner"), invite_labels)
 
-        end.handlers.on_path = end.handlers.on_lost = self._connection.notice
-        end.handlers.on_message = self._receive
-        end.handlers.services |= {"refresh": self._survey.refresh, "ports": self._serve_ports}
-        tidying = CleanupService(self._runner, self._mirrors)
-        end.handlers.services |= {"save": tidying.save, "erase": tidying.erase}
+        cleanup = CleanupService(self._runner, self._mirrors, bundles)
+        services = {
+            "refresh": self._snapshots.refresh,
+            "ports": self._serve_ports,
+            "save": cleanup.save,
+            "erase": cleanup.erase,
+        }
+        handlers = ChannelHandlers(
+            self._connection.on_open, self._connection.on_lost, self._receive, services
+        )
+        entry = HostEntry(labels=list(dict.fromkeys(invite.labels + settings.labels)), slots=settings.slots)
+        self._endpoint = RunnerEndpoint(
+            invite, membership.key, entry, handlers, membership, settings.fleet.failover, clock
+        )
 
         self._loops.add("runner", self._runner.report, every=15)
-        self._loops.add("snapshots", self._survey.engine.step, every=60)
-        self._loops.add("look", self._look, every=POLL_EVERY)
-        self._loops.add("logs", tidying.drop_old_logs, every=HOUR)
+        self._loops.add("snapshots", self._snapshots.engine.step, every=60)
+        self._loops.add("look", self._poll, every=POLL_EVERY)
+        self._loops.add("logs", cleanup.drop_old_logs, every=HOUR)
         self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
     async def run(self) -> None:
@@ -71,13 +83,13 @@ class RunnerApp:
         await require_git(self._home.root)
         async with AsyncExitStack() as stack:
             stack.enter_context(self._lease.with_watchdog())
-            await stack.enter_async_context(serving_tools(self._home, self._connection))
-            stack.push_async_callback(self._survey.engine.close)
+            await stack.enter_async_context(serve_tools(self._home, self._connection))
+            stack.push_async_callback(self._snapshots.engine.close)
             self._runner.open()
             stack.push_async_callback(self._runner.close)
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    for work in (self._loops.run(), self._connection.run(), self._end.run()):
+                    for work in (self._loops.run(), self._connection.run(), self._endpoint.run()):
                         tasks.create_task(work)
             except* Forbidden as refused:
                 dismissal = refused.exceptions[0]
@@ -94,7 +106,10 @@ class RunnerApp:
         if held:
             await asyncio.wait([each.task for each in held], timeout=SAVE_TIMEOUT)
 
-    def _receive(self, path: Channel, data: bytes) -> None:
+    def _on_server_lost(self) -> None:
+        self._runner.disconnect()
+
+    def _receive(self, channel: Channel, data: bytes) -> None:
         try:
             message = wire.FOR_RUNNER.validate_json(data)
         except ValidationError:
@@ -103,15 +118,15 @@ class RunnerApp:
             return
         match message:
             case wire.Follow():
-                self._survey.follow(path, message.workspaces)
+                self._snapshots.follow(channel, message.workspaces)
             case wire.View():
-                self._survey.engine.view(message.workspaces)
-            case _ if path is not self._connection.path:
+                self._snapshots.engine.view(message.workspaces)
+            case _ if channel is not self._connection.channel:
                 pass  # from a server that it has left; the one that it works for says it again
             case wire.Greet():
-                self._runner.connect(lambda report: path.send(report.model_dump_json().encode()))
+                self._runner.connect(lambda report: wire.send(channel, report))
             case Job():
-                self._runner.receive(self._mirrors.localise(message))
+                self._runner.receive(self._mirrors.localize_job(message))
             case _:
                 self._runner.receive(message)
 
@@ -119,18 +134,20 @@ class RunnerApp:
         self._reloader.check()
         self._runner.refresh()
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         live = [held.executor.job.workspace.folder for held in self._runner.held.values() if not held.ended]
-        self._survey.set_running({str(self._home.work / folder) for folder in live})
-        if live or self._end.entry.ports:
-            await self._publish()
+        self._snapshots.set_running({str(self._home.work / folder) for folder in live})
+        if live or self._endpoint.entry.ports:
+            await self._publish_ports()
 
-    async def _serve_ports(self, path: Channel, stream: Stream) -> None:
+    async def _serve_ports(self, channel: Channel, stream: Stream) -> None:
         """Those of one folder, as they are now."""
-        await stream.write(json.dumps(sorted((await self._publish()).get(stream.argument, ()))).encode())
+        await stream.write(
+            json.dumps(sorted((await self._publish_ports()).get(stream.argument, ()))).encode()
+        )
 
-    async def _publish(self) -> dict[str, set[int]]:
+    async def _publish_ports(self) -> dict[str, set[int]]:
         found = await asyncio.to_thread(ports.listening, self._home.work)
         every = sorted({port for each in found.values() for port in each})
-        self._end.announce(self._end.entry.model_copy(update={"ports": every[:MAX_PORTS]}))
+        self._endpoint.announce(self._endpoint.entry.model_copy(update={"ports": every[:MAX_PORTS]}))
         return found

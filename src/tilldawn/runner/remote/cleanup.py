@@ -3,49 +3,40 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from tilldawn.core.errors import Conflict
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.remote import wire
-from tilldawn.runner.remote.mirror import Mirrors, base_ref, given_ref
+from tilldawn.runner.remote.bundles import Bundles
+from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.runner import Runner
 from tilldawn.runner.workspace.cleanup import KEEP_ERRORS, FinishedFolder, LocalRemover
 
 
 class CleanupService:
-    def __init__(self, runner: Runner, mirrors: Mirrors) -> None:
-        self._runner, self._machine, self._mirrors = runner, runner.machine, mirrors
+    def __init__(self, runner: Runner, mirrors: Mirrors, bundles: Bundles) -> None:
+        self._runner, self._machine, self._mirrors, self._bundles = runner, runner.machine, mirrors, bundles
 
-    async def save(self, path: Channel, stream: Stream) -> None:
+    async def save(self, channel: Channel, stream: Stream) -> None:
         """Answers with nothing, or with the commit that holds the folder's work and then its bundle."""
-        asked = wire.SaveRequest.model_validate_json(stream.argument)
-        spent = self._here(asked.spent)
-        with _doubts_as_refusals():
-            ref = await (await asyncio.to_thread(LocalRemover, self._machine)).save(spent)
-            if (
-                ref
-                and spent.repo
-                and (head := await (mirror := self._mirrors.repository(spent.repo)).resolve(ref))
-            ):
-                await stream.write(head.encode())
-                async with self._mirrors.packed(mirror, head, asked.had) as file:
-                    await wire.write_file(stream, file)
+        request = wire.SaveRequest.model_validate_json(stream.argument)
+        finished = self._localize(request.spent)
+        with wire.reported_as("kept", *KEEP_ERRORS):
+            ref = await (await asyncio.to_thread(LocalRemover, self._machine)).save(finished)
+            if ref and finished.repo:
+                mirror = self._mirrors.repository(finished.repo)
+                if head := await mirror.resolve(ref):
+                    await stream.write(head.encode())
+                    await self._bundles.send(stream, mirror, [head], request.had)
 
-    async def erase(self, path: Channel, stream: Stream) -> None:
-        spent = self._here(FinishedFolder.model_validate_json(stream.argument))
-        with _doubts_as_refusals():
-            await (await asyncio.to_thread(LocalRemover, self._machine)).erase(spent)
-            if spent.repo and spent.saved_as:
-                refs = [
-                    f"refs/heads/{spent.branch}",
-                    given_ref(spent.folder),
-                    base_ref(spent.folder),
-                    spent.ref,
-                ]
-                await self._mirrors.repository(spent.repo).delete_refs(refs)
+    async def erase(self, channel: Channel, stream: Stream) -> None:
+        finished = self._localize(FinishedFolder.model_validate_json(stream.argument))
+        with wire.reported_as("kept", *KEEP_ERRORS):
+            await (await asyncio.to_thread(LocalRemover, self._machine)).erase(finished)
+            if finished.repo and finished.saved_as:
+                branch = f"refs/heads/{finished.branch}"
+                await self._mirrors.delete_refs(finished.repo, finished.folder, branch, finished.ref)
 
     async def drop_old_logs(self) -> None:
         before = time.time() - self._machine.settings.oversight.log_retention
@@ -54,18 +45,11 @@ class CleanupService:
             if log.stat().st_mtime < before:
                 await asyncio.to_thread(shutil.rmtree, log)
 
-    def _here(self, spent: FinishedFolder) -> FinishedFolder:
-        if any(
-            held.executor.job.workspace.folder == spent.folder and not held.ended
-            for held in self._runner.held.values()
-        ):
+    def _localize(self, finished: FinishedFolder) -> FinishedFolder:
+        """Replaces the server's repository by this runner's mirror. Refuses a folder that is in use."""
+        in_use = {held.executor.job.workspace.folder for held in self._runner.held.values() if not held.ended}
+        if finished.folder in in_use:
             raise Conflict("kept", "a run is still ending in it")
-        return spent.model_copy(update={"repo": spent.repo and str(self._mirrors.place_of(spent.repo))})
-
-
-@contextmanager
-def _doubts_as_refusals() -> Iterator[None]:
-    try:
-        yield
-    except KEEP_ERRORS as doubt:
-        raise Conflict("kept", str(doubt)) from None
+        return finished.model_copy(
+            update={"repo": finished.repo and str(self._mirrors.path_of(finished.repo))}
+        )

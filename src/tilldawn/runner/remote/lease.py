@@ -21,19 +21,19 @@ from tilldawn.runner.supervisor import STOP
 from tilldawn.runner.supervisor.control import signal_supervisors
 
 POLL_EVERY = 0.5
-LAPSED = "lapsed"
+EXPIRED_MARKER = "lapsed"
 """A file in a run's folder. A later renewal does not bring back a run that has it."""
 _COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
-class Moment(NamedTuple):
+class Timestamp(NamedTuple):
     """By two clocks: one cannot be set back, and the other goes on through a reboot."""
 
     since_boot: float
-    of_day: float
+    wall_clock: float
 
     @classmethod
-    def now(cls) -> "Moment":
+    def now(cls) -> "Timestamp":
         return cls(time.clock_gettime(_COUNTS_SLEEP), time.time())
 
 
@@ -41,22 +41,22 @@ class Lease:
     def __init__(self, home: Home) -> None:
         self._home, self._file = home, home.state / "lease.json"
 
-    def has_lapsed(self) -> bool:
+    def has_expired(self) -> bool:
         try:
-            until = Moment(*json.loads(self._file.read_bytes()))
+            until = Timestamp(*json.loads(self._file.read_bytes()))
         except FileNotFoundError:
             return True
-        return any(now >= end for now, end in zip(Moment.now(), until, strict=True))
+        return any(now >= end for now, end in zip(Timestamp.now(), until, strict=True))
 
-    def extend(self, asked_at: Moment, seconds: float) -> None:
+    def extend(self, asked_at: Timestamp, seconds: float) -> None:
         """From when it was asked for, which is before the server began to count."""
         self.enforce()
         write_json(self._file, [at + seconds for at in asked_at])
 
     def enforce(self) -> None:
-        for run in self._home.runs.glob("*") if self.has_lapsed() else ():
+        for run in self._home.runs.glob("*") if self.has_expired() else ():
             with suppress(OSError):
-                (run / LAPSED).touch()
+                (run / EXPIRED_MARKER).touch()
             signal_supervisors(run, STOP)
 
     @contextmanager

@@ -5,8 +5,6 @@ import hashlib
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tilldawn.core.home import Home
@@ -16,6 +14,7 @@ from tilldawn.git.repository import Repository
 from tilldawn.protocol.jobs import Job, Source
 from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.remote import wire
+from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.server_connection import ServerConnection
 
 NEWEST_REFS = 200
@@ -23,7 +22,7 @@ NEWEST_REFS = 200
 _MARKERS = {".gitignore": b"*\n", ".worktreeinclude": b"*\n!/.gitignore\n!/.worktreeinclude\n"}
 
 
-def given_ref(folder: str) -> str:
+def server_branch_ref(folder: str) -> str:
     """Where the card's branch stands on the server, as far as this runner knows."""
     return f"refs/tilldawn/given/{folder}"
 
@@ -34,22 +33,21 @@ def base_ref(folder: str) -> str:
 
 
 class Mirrors:
-    def __init__(self, home: Home, git: Git, connection: ServerConnection) -> None:
-        self._home, self._git, self._connection = home, git, connection
-        self._transit = wire.transit(home)
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    def __init__(self, home: Home, git: Git, connection: ServerConnection, bundles: Bundles) -> None:
+        self._home, self._git, self._connection, self._bundles = home, git, connection, bundles
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def place_of(self, repo: str) -> Path:
+    def path_of(self, repo: str) -> Path:
         name = f"{Path(repo).name[:40]}-{hashlib.sha256(repo.encode()).hexdigest()[:12]}"
         return self._home.work / "repos" / name
 
-    def localise(self, job: Job) -> Job:
+    def localize_job(self, job: Job) -> Job:
         """What was committed to the branch elsewhere is merged in, as a parent's work is."""
         if (source := job.workspace.source) is None:
             return job
         here = {
-            "repo": str(self.place_of(source.repo)),
-            "merges": [given_ref(job.workspace.folder), *source.merges],
+            "repo": str(self.path_of(source.repo)),
+            "merges": [server_branch_ref(job.workspace.folder), *source.merges],
         }
         workspace = job.workspace.model_copy(update={"source": source.model_copy(update=here)})
         return job.model_copy(update={"workspace": workspace})
@@ -60,51 +58,41 @@ class Mirrors:
     async def fetch(self, job: Job, source: Source) -> None:
         """Brings all that the run starts from."""
         mirror, branch = self.repository(source.repo), f"refs/heads/{source.branch}"
-        async with self._turns[source.repo]:
+        tip_ref = server_branch_ref(job.workspace.folder)
+        async with self._locks[source.repo]:
             answer = await self._connection.ask("manifest", wire.JobRef(run=job.run))
             manifest = wire.Manifest.model_validate_json(answer)
-            await self._furnish(mirror, manifest)
-            wanted = list(
-                {source.base_commit, manifest.tip, manifest.base, *source.merges}
-                - {given_ref(job.workspace.folder)}
-            )
+            await self._prepare(mirror, manifest)
+            wanted = list({source.base_commit, manifest.tip, manifest.base, *source.merges} - {tip_ref})
             if len(await bundle.present(mirror, wanted)) < len(wanted):
                 await self._download(mirror, job.run, wanted)
-            refs = {
-                given_ref(job.workspace.folder): manifest.tip,
-                base_ref(job.workspace.folder): manifest.base,
-            }
+            refs = {tip_ref: manifest.tip, base_ref(job.workspace.folder): manifest.base}
             refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
             await mirror.set_refs(refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip}))
 
-    async def hand_in(self, job: Job, source: Source, head: str) -> None:
+    async def upload_commits(self, job: Job, source: Source, head: str) -> None:
         had = [source.base_commit, *source.merges]
-        async with self.packed(self.repository(source.repo), head, had) as file:
 
-            async def talk(stream: Stream) -> None:
-                await wire.write_file(stream, file)
-                stream.end()
-                await wire.read_all(stream)
+        async def exchange(stream: Stream) -> None:
+            await self._bundles.send(stream, self.repository(source.repo), [head], had)
+            stream.end()
+            await wire.read_all(stream)
 
-            await self._connection.call("commits", wire.HandIn(run=job.run, head=head), talk)
+        await self._connection.call("commits", wire.CommitUpload(run=job.run, head=head), exchange)
 
-    @asynccontextmanager
-    async def packed(self, mirror: Repository, head: str, had: list[str]) -> AsyncIterator[Path]:
-        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
-            await bundle.pack(mirror, Path(file.name), [head], had)
-            yield Path(file.name)
+    async def delete_refs(self, repo: str, folder: str, *others: str) -> None:
+        """Deletes the refs that `fetch` made for a folder, and `others`."""
+        await self.repository(repo).delete_refs([server_branch_ref(folder), base_ref(folder), *others])
 
     async def _download(self, mirror: Repository, run: int, wanted: list[str]) -> None:
         newest = (f"--count={NEWEST_REFS}", "--sort=-committerdate", "--format=%(objectname)")
         had = (await self._git.run(mirror.root, "for-each-ref", *newest)).text.split()
-        with tempfile.NamedTemporaryFile(dir=self._transit) as file:
-            path = Path(file.name)
-            await self._connection.call(
-                "bundle", wire.BundleRequest(run=run, had=had), lambda s: wire.read_file(s, path)
-            )
-            await bundle.unpack(mirror, path, wanted)
+        request = wire.BundleRequest(run=run, had=had)
+        await self._connection.call(
+            "bundle", request, lambda stream: self._bundles.receive(stream, mirror, wanted)
+        )
 
-    async def _furnish(self, mirror: Repository, manifest: wire.Manifest) -> None:
+    async def _prepare(self, mirror: Repository, manifest: wire.Manifest) -> None:
         root = mirror.root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         async with self._git.repository_lock(mirror.common_dir):
@@ -116,15 +104,15 @@ class Mirrors:
             for key in [key for key, value in manifest.identity.items() if known[key] != value]:
                 await self._git.run(root, "config", "--", key, manifest.identity[key])
         for name, data in manifest.git_files.items():
-            self._put(mirror.common_dir / name, data, 0o600)
+            self._write_atomically(mirror.common_dir / name, data, 0o600)
         for name in set(await mirror.included_files()) - manifest.private.keys():
             (root / name).unlink()
         for name, file in manifest.private.items():
-            self._put(root / name, file.data, file.mode)
+            self._write_atomically(root / name, file.data, file.mode)
         for name, data in _MARKERS.items():
-            self._put(root / name, data, 0o600)
+            self._write_atomically(root / name, data, 0o600)
 
-    def _put(self, path: Path, data: bytes, mode: int) -> None:
+    def _write_atomically(self, path: Path, data: bytes, mode: int) -> None:
         """In one step, since other runs may be reading it."""
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=self._home.work / "repos")

@@ -12,8 +12,8 @@ from tilldawn.protocol.jobs import Source
 from tilldawn.protocol.messages import Ended, Outcome, Stop
 from tilldawn.runner.executor import Executor
 from tilldawn.runner.remote import wire
-from tilldawn.runner.remote.lease import LAPSED, Lease
-from tilldawn.runner.remote.mirror import Mirrors, base_ref, given_ref
+from tilldawn.runner.remote.lease import EXPIRED_MARKER, Lease
+from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.remote.server_connection import ServerConnection
 from tilldawn.runner.steps.commit import BEFORE, CommitResult
 from tilldawn.runner.steps.score import ScoreResult
@@ -46,15 +46,15 @@ class RemoteTransport(Transport):
     async def _under_lease(self, executor: Executor) -> Ended:
         job = executor.job
         if not (executor.context.is_sandboxed or job.sandbox.may_be_off):
-            said = (
+            message = (
                 f"The agent {job.options.agent} has `sandbox = false` on this runner but not on the server, "
                 f"which shows the card as confined. Set the same under [agents.{job.options.agent}] on both."
             )
-            return Ended(run=job.run, at=time.time(), outcome=Outcome.FATAL, error=said)
-        mark = executor.context.files / LAPSED
+            return Ended(run=job.run, at=time.time(), outcome=Outcome.FATAL, error=message)
+        mark = executor.context.files / EXPIRED_MARKER
 
         async def fence() -> None:
-            while not mark.exists() and not self._lease.has_lapsed():
+            while not mark.exists() and not self._lease.has_expired():
                 await asyncio.sleep(POLL_EVERY)
             executor.stop(Stop(run=job.run))
             mark.touch()
@@ -67,30 +67,37 @@ class RemoteTransport(Transport):
             fencing.cancel()
         if ended.outcome is Outcome.STOPPED and mark.exists():
             # Told sooner, the server would fill the slot again, and each new run would be lost at once.
-            await self._connection.renewed()
+            await self._connection.wait_until_renewed()
             how = "its runner heard from no server until its lease ended, and stopped it"
             return ended.model_copy(update={"outcome": Outcome.LOST, "ending": how})
         return ended
 
     async def _with_commits(self, executor: Executor, source: Source) -> Ended:
-        job, context = executor.job, executor.context
-        if not context.recall("fetched") and (early := await self._fetch(executor, source)):
-            return early
+        job = executor.job
+        early = None if executor.context.recall("fetched") else await self._fetch(executor, source)
         if job.workspace.is_disposable:
-            ended, folder = await executor.run(), job.workspace.folder
-            await self._mirrors.repository(source.repo).delete_refs([given_ref(folder), base_ref(folder)])
+            ended = early or await executor.run()
+            # A ref that stays behind must not change the job's result.
+            with suppress(*_FAILURES):
+                await self._mirrors.delete_refs(
+                    source.repo, job.workspace.folder, f"refs/heads/{source.branch}"
+                )
             return ended
+        if early:
+            return early
         async with asyncio.TaskGroup() as tasks:
             checkpoints = tasks.create_task(self._checkpoints(executor, source))
             ended = await executor.run()
             checkpoints.cancel()
         try:
             if ended.last(CommitResult).head:
-                await self._hand_in(executor, source)
+                await self._upload_commits(executor, source)
         except _FAILURES as error:
-            said = tail(f"The commits of run {job.run} stay in {ended.worktree} on its runner: {error}")
+            message = tail(f"The commits of run {job.run} stay in {ended.worktree} on its runner: {error}")
             unscored = [result for result in ended.results if not isinstance(result, ScoreResult)]
-            return ended.model_copy(update={"outcome": _outcome(error), "error": said, "results": unscored})
+            return ended.model_copy(
+                update={"outcome": _outcome(error), "error": message, "results": unscored}
+            )
         return ended
 
     async def _fetch(self, executor: Executor, source: Source) -> Ended | None:
@@ -105,8 +112,8 @@ class RemoteTransport(Transport):
             fetching.result()
             context.note("fetched", True)
         except _FAILURES as error:
-            said = tail(f"The repository could not be brought to the runner: {error}")
-            return Ended(run=job.run, at=time.time(), outcome=_outcome(error), error=said)
+            message = tail(f"The repository could not be brought to the runner: {error}")
+            return Ended(run=job.run, at=time.time(), outcome=_outcome(error), error=message)
         finally:
             fetching.cancel()
         return None
@@ -121,21 +128,19 @@ class RemoteTransport(Transport):
                 before = executor.context.recall(BEFORE)
                 if before and (tip := await self._tip(source)) not in (before[0], sent):
                     sent = tip
-                    await self._mirrors.hand_in(executor.job, source, tip)
+                    await self._mirrors.upload_commits(executor.job, source, tip)
 
-    async def _hand_in(self, executor: Executor, source: Source) -> None:
+    async def _upload_commits(self, executor: Executor, source: Source) -> None:
         """Waits for a person who is in the way, or for room on the server, so that no work is redone."""
         told = None
         while True:
             try:
-                return await self._mirrors.hand_in(executor.job, source, await self._tip(source))
-            except UserError as refusal:
-                if executor.context.is_stopping or not (
-                    refusal.code == "branch_in_use" or is_disk_full(refusal)
-                ):
+                return await self._mirrors.upload_commits(executor.job, source, await self._tip(source))
+            except UserError as error:
+                if executor.context.is_stopping or not (error.code == "branch_in_use" or is_disk_full(error)):
                     raise
-                if refusal.detail != told:
-                    told = refusal.detail
+                if error.detail != told:
+                    told = error.detail
                     executor.context.say(f"waiting to hand in the commits: {told}")
             await asyncio.sleep(CHECKPOINT_EVERY)
 
@@ -146,5 +151,5 @@ class RemoteTransport(Transport):
 
 
 def _outcome(error: Exception) -> Outcome:
-    may_pass = is_disk_full(error) or (isinstance(error, UserError) and error.code == "fetch_failed")
-    return Outcome.TRANSIENT if may_pass else Outcome.ERROR
+    is_transient = is_disk_full(error) or (isinstance(error, UserError) and error.code == "fetch_failed")
+    return Outcome.TRANSIENT if is_transient else Outcome.ERROR

@@ -11,8 +11,8 @@ from tilldawn.core.errors import UserError
 from tilldawn.core.fields import Model
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
-from tilldawn.relay.client.dial import Lost
-from tilldawn.runner.remote.lease import Lease, Moment
+from tilldawn.relay.errors import ConnectionLost
+from tilldawn.runner.remote.lease import Lease, Timestamp
 from tilldawn.runner.remote.wire import read_all
 
 T = TypeVar("T")
@@ -20,53 +20,61 @@ log = logging.getLogger(__name__)
 
 RENEWALS = 10
 """Within one lease."""
-MAX_REST = 30.0
-_PASSING = frozenset({"path_lost", "database_unavailable", "too_many_streams"})
+MAX_TIMEOUT = 30.0
+_TRANSIENT_CODES = frozenset({"path_lost", "database_unavailable", "too_many_streams"})
 
 
 class ServerConnection:
-    def __init__(self, lease: Lease, paths: Callable[[], list[Channel]]) -> None:
-        self._lease, self._paths = lease, paths
-        self.path: Channel | None = None
-        self.on_leaving: Callable[[], None] = lambda: None
+    def __init__(self, lease: Lease, on_server_lost: Callable[[], None]) -> None:
+        self._lease, self._on_server_lost = lease, on_server_lost
+        self._channels: list[Channel] = []
+        """One for each reachable server, oldest first."""
+        self.channel: Channel | None = None
         self._has_lease = asyncio.Event()
-        self._news = asyncio.Event()
-        self._timeout = MAX_REST
+        self._changed = asyncio.Event()
+        self._timeout = MAX_TIMEOUT
         self._is_closed = False
 
-    def notice(self, path: Channel) -> None:
-        """That a path has come or gone."""
-        if self.path in (None, path):
-            self._news.set()
+    def on_open(self, channel: Channel) -> None:
+        self._channels.append(channel)
+        if self.channel is None:
+            self._changed.set()
+
+    def on_lost(self, channel: Channel) -> None:
+        self._channels.remove(channel)
+        if self.channel in (None, channel):
+            self._changed.set()
 
     async def run(self) -> None:
         failures = 0
         while True:
-            self._news.clear()
-            if not (paths := self._paths()):
-                await self._news.wait()
+            self._changed.clear()
+            if not self._channels:
+                await self._changed.wait()
                 continue
-            self.path = paths[failures % len(paths)]
+            self.channel = self._channels[failures % len(self._channels)]
             try:
-                await self._renew(self.path, "take")
+                await self._renew(self.channel, "take")
                 self._has_lease.set()
                 failures = 0
                 while True:
-                    await self._rest(self._timeout / 3)
-                    await self._renew(self.path, "renew")
-            except (Lost, OSError) as error:
-                if not (isinstance(error, Lost) and error.code == "path_lost"):
-                    log.warning("The lease was not renewed: %s", str(error) or "the server did not answer")
-            self.path, failures = None, failures + 1
+                    await self._sleep(self._timeout / 3)
+                    await self._renew(self.channel, "renew")
+            except (ConnectionLost, OSError) as error:
+                if not (isinstance(error, ConnectionLost) and error.code == "path_lost"):
+                    log.warning(
+                        "The lease was not wait_until_renewed: %s", str(error) or "the server did not answer"
+                    )
+            self.channel, failures = None, failures + 1
             self._has_lease.clear()
-            self.on_leaving()
-            await self._rest(backoff(failures, 0.05, min(5, self._timeout / 3)))
+            self._on_server_lost()
+            await self._sleep(backoff(failures, 0.05, min(5, self._timeout / 3)))
 
-    async def renewed(self) -> None:
+    async def wait_until_renewed(self) -> None:
         """Asks at once, since after a sleep the next renewal may still be seconds away."""
-        while self._lease.has_lapsed() and not self._is_closed:
+        while self._lease.has_expired() and not self._is_closed:
             if self._has_lease.is_set():
-                self._news.set()
+                self._changed.set()
             await asyncio.sleep(0.1)
 
     def close(self) -> None:
@@ -74,39 +82,39 @@ class ServerConnection:
         self._is_closed = True
         self._has_lease.set()
 
-    async def call(self, service: str, argument: Model, talk: Callable[[Stream], Awaitable[T]]) -> T:
-        """Waits out any disconnection, so `talk` may be called again. Raises what the server refuses."""
+    async def call(self, service: str, argument: Model, exchange: Callable[[Stream], Awaitable[T]]) -> T:
+        """Waits out any disconnection, so `exchange` may be called again. Raises what the server refuses."""
         while True:
             await self._has_lease.wait()
             if self._is_closed:
                 raise UserError("not_a_member", "This runner is no longer part of the network.")
             try:
-                if self.path:
-                    with self.path.open(service, argument.model_dump_json()) as stream:
-                        return await talk(stream)
-            except Lost as why:
-                if why.code not in _PASSING:
+                if self.channel:
+                    with self.channel.open(service, argument.model_dump_json()) as stream:
+                        return await exchange(stream)
+            except ConnectionLost as why:
+                if why.code not in _TRANSIENT_CODES:
                     raise UserError(why.code, why.detail) from None
             await asyncio.sleep(0.5)
 
     async def ask(self, service: str, argument: Model, body: bytes = b"") -> bytes:
-        async def talk(stream: Stream) -> bytes:
+        async def exchange(stream: Stream) -> bytes:
             await stream.write(body)
             stream.end()
             return await read_all(stream)
 
-        return await self.call(service, argument, talk)
+        return await self.call(service, argument, exchange)
 
-    async def _renew(self, path: Channel, how: str) -> None:
-        asked_at = Moment.now()
+    async def _renew(self, channel: Channel, how: str) -> None:
+        asked_at = Timestamp.now()
         async with asyncio.timeout(self._timeout):
-            with path.open("lease", how) as stream:
+            with channel.open("lease", how) as stream:
                 seconds = float(await stream.read())
         self._lease.extend(asked_at, seconds)
-        self._timeout = min(MAX_REST, 3 * seconds / RENEWALS)
+        self._timeout = min(MAX_TIMEOUT, 3 * seconds / RENEWALS)
 
-    async def _rest(self, seconds: float) -> None:
+    async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._news.wait()
-        self._news.clear()
+                await self._changed.wait()
+        self._changed.clear()

@@ -20,17 +20,17 @@ from tilldawn.workspaces.snapshot import Snapshot
 class SnapshotService:
     def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings, wake: Wake) -> None:
         self.engine = Engine(git, clock, settings, self._deliver, wake)
-        self._asked: dict[Channel, dict[int, wire.Followed]] = {}
+        self._requests: dict[Channel, dict[int, wire.Followed]] = {}
         self._followed: dict[int, wire.Followed] = {}
         self._latest: dict[int, Snapshot] = {}
 
-    def follow(self, path: Channel, workspaces: dict[int, wire.Followed]) -> None:
-        is_new = workspaces.keys() - self._asked.get(path, {}).keys()
-        self._asked = {other: asked for other, asked in self._asked.items() if other.is_open} | {
-            path: workspaces
+    def follow(self, channel: Channel, workspaces: dict[int, wire.Followed]) -> None:
+        added = workspaces.keys() - self._requests.get(channel, {}).keys()
+        self._requests = {other: asked for other, asked in self._requests.items() if other.is_open} | {
+            channel: workspaces
         }
         before = self._followed
-        self._followed = {key: each for asked in self._asked.values() for key, each in asked.items()}
+        self._followed = {key: each for asked in self._requests.values() for key, each in asked.items()}
         for key in [key for key, each in before.items() if each != self._followed.get(key)]:
             self.engine.forget(key)
             self._latest.pop(key, None)
@@ -40,22 +40,22 @@ class SnapshotService:
                 self.engine.follow(
                     key, SnapshotTarget(folder, pathlib.Path(each.git_dir), short_name(base_ref(folder.name)))
                 )
-        for key in is_new & self._latest.keys():
-            _tell(path, key, self._latest[key])
+        for key in added & self._latest.keys():
+            _send(channel, key, self._latest[key])
 
     def set_running(self, folders: set[str]) -> None:
         self.engine.set_running({key for key, each in self._followed.items() if each.path in folders})
 
-    async def refresh(self, path: Channel, stream: Stream) -> None:
+    async def refresh(self, channel: Channel, stream: Stream) -> None:
         """The snapshots are on their way before the stream ends."""
         await self.engine.refresh(json.loads(await wire.read_all(stream)))
 
     def _deliver(self, key: int, snapshot: Snapshot) -> None:
         self._latest[key] = snapshot
-        for path in [path for path, asked in self._asked.items() if key in asked]:
-            _tell(path, key, snapshot)
+        for channel in [channel for channel, asked in self._requests.items() if key in asked]:
+            _send(channel, key, snapshot)
 
 
-def _tell(path: Channel, key: int, snapshot: Snapshot) -> None:
+def _send(channel: Channel, key: int, snapshot: Snapshot) -> None:
     # Not as the API writes it: the time stays a number.
-    path.send(json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode())
+    channel.send(json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode())

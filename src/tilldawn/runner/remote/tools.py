@@ -18,7 +18,7 @@ MAX_CALL = 8 << 20
 
 
 @asynccontextmanager
-async def serving_tools(home: Home, connection: ServerConnection) -> AsyncIterator[None]:
+async def serve_tools(home: Home, connection: ServerConnection) -> AsyncIterator[None]:
     async def handle(request: web.Request) -> web.Response:
         if request.path == "/healthz":
             return web.json_response({})
@@ -27,12 +27,12 @@ async def serving_tools(home: Home, connection: ServerConnection) -> AsyncIterat
             call = ToolCall(tool=request.path.removeprefix("/api/run/"), token=token)
             status, _, body = (await connection.ask("tool", call, await request.read())).partition(b" ")
         except ValidationError:
-            said = (
+            message = (
                 f"{home.root} is a runner's home. Give the command where the server is, or set TILLDAWN_URL."
             )
-            return web.json_response({"code": "not_a_server", "detail": said}, status=404)
-        except UserError as refusal:
-            return web.json_response({"code": refusal.code, "detail": refusal.detail}, status=409)
+            return web.json_response({"code": "not_a_server", "detail": message}, status=404)
+        except UserError as error:
+            return web.json_response({"code": error.code, "detail": error.detail}, status=409)
         return web.Response(status=int(status), body=body, content_type="application/json")
 
     app = web.Application(client_max_size=MAX_CALL)

@@ -1,20 +1,19 @@
 """What travels along a path, besides the messages that every runner speaks. docs/protocol.md lists it."""
 
-import shutil
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter
 
-from tilldawn.core.errors import TooLarge
+from tilldawn.core.errors import Conflict, TooLarge
 from tilldawn.core.fields import COMMIT, MAX_ID, Id, Line, Model
-from tilldawn.core.home import Home
 from tilldawn.protocol.messages import ToRunner, ToServer
-from tilldawn.relay.channel.stream import CHUNK, Stream
+from tilldawn.relay.channel.channel import Channel
+from tilldawn.relay.channel.stream import Stream
 from tilldawn.runner.workspace.cleanup import FinishedFolder
 from tilldawn.workspaces.snapshot import Snapshot
 
-MAX_BUNDLE = 16 << 30
 MAX_BODY = 128 << 20
 
 Commit = Annotated[str, StringConstraints(pattern=f"^({COMMIT.pattern})$")]
@@ -80,7 +79,7 @@ class BundleRequest(JobRef):
     had: list[Commit] = Field(max_length=500)
 
 
-class HandIn(JobRef):
+class CommitUpload(JobRef):
     head: Commit
 
 
@@ -115,35 +114,27 @@ class Manifest(Model):
     private: dict[str, PrivateFile]
 
 
-def transit(home: Home) -> Path:
-    """Empties and returns the folder for bundles on their way."""
-    folder = home.state / "transit"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    return folder
+def send(channel: Channel, message: Model) -> None:
+    channel.send(message.model_dump_json().encode())
+
+
+@contextmanager
+def reported_as(code: str, *errors: type[Exception]) -> Iterator[None]:
+    """Passes these errors on to the peer that opened the stream, with their text."""
+    try:
+        yield
+    except errors as error:
+        raise Conflict(code, str(error)) from None
 
 
 async def read_all(stream: Stream, limit: int = MAX_BODY) -> bytes:
     data = bytearray()
     async for chunk in stream:
         data += chunk
-        _require_within(len(data), limit)
+        require_size(len(data), limit)
     return bytes(data)
 
 
-async def read_file(stream: Stream, path: Path) -> None:
-    with path.open("wb") as file:
-        async for chunk in stream:
-            file.write(chunk)
-            _require_within(file.tell(), MAX_BUNDLE)
-
-
-async def write_file(stream: Stream, path: Path) -> None:
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK):
-            await stream.write(chunk)
-
-
-def _require_within(size: int, limit: int) -> None:
+def require_size(size: int, limit: int) -> None:
     if size > limit:
         raise TooLarge("too_large", f"More than the limit of {limit >> 20:,} MiB was sent.")

@@ -38,15 +38,15 @@ async def _show_life(server: Assembly) -> None:
     await journal.write(enter)
     grace_period = GracePeriod(journal, presence.longest_silence, presence.heartbeat)
     loops.add("presence", lambda: journal.write(beat), every=presence.heartbeat)
-    loops.add("siblings", lambda: grace_period.keep(judge), every=grace_period.every)
+    loops.add("siblings", lambda: grace_period.run(judge), every=grace_period.every)
 
 
 async def _exchange_hints(server: Assembly) -> None:
     from tilldawn.journal.hints import Hints  # a server on SQLite need not load psycopg
 
     core = server.core
-    hints = Hints(core.journal, await core.journal.read(last_event_id))
-    hints.wake = core.loops.add("hints", hints.exchange, every=60).wake
+    hints = Hints(core.journal, await core.journal.read(last_event_id), core.loops.waker("hints"))
+    core.loops.add("hints", hints.exchange, every=60)
     core.loops.add("hints_poll", hints.poll, every=FALLBACK_POLL)
     server.stack.push_async_callback(hints.close)
     server.on_commit(hints.on_commit)

@@ -1,48 +1,24 @@
 """A card's ports on its remote runner, and tunnels to them."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from fastapi import APIRouter, Path, WebSocket, WebSocketDisconnect
 
 from tilldawn.api.common import Caller, Core, PathId
-from tilldawn.board.records import REMOTE, Card, KnownRunner
-from tilldawn.core.errors import Conflict, UserError
-from tilldawn.core.fields import Model
-from tilldawn.core.principal import Principal
+from tilldawn.core.errors import UserError
 from tilldawn.fleet.fleet import Fleet
-
-if TYPE_CHECKING:
-    from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
-    from tilldawn.relay.channel.stream import Stream
-
-
-class Ports(Model):
-    runner: str
-    ports: list[int]
+from tilldawn.fleet.remote_workspaces import Ports
+from tilldawn.relay.channel.stream import Stream
 
 
 def routes(core: Core, fleet: Fleet) -> APIRouter:
     router = APIRouter(prefix="/api/cards", tags=["runners"])
 
-    async def locate(principal: Principal, card_id: int) -> tuple[Card, "RemoteWorkspaces"]:
-        principal.require_owner("reach a runner's ports")
-        card = await core.journal.read(lambda db: Card.find(db, principal, card_id))
-        runner = await core.journal.read(lambda db: KnownRunner.get(db, card.runner or ""))
-        if runner is None or card.worktree is None:
-            raise Conflict("no_folder", f"Card {card.id} has no folder on any runner. Has it started?")
-        if runner.kind != REMOTE or fleet.remote_workspaces is None:
-            said = (
-                f"Card {card.id} is on {runner.name}, a server's own machine. Open its port there directly."
-            )
-            raise Conflict("not_remote", said)
-        return card, fleet.remote_workspaces
-
     @router.get("/{card_id}/ports")
     async def list_ports(principal: Caller, card_id: PathId) -> Ports:
-        """Those on which a process in the card's folder listens."""
-        card, remote_workspaces = await locate(principal, card_id)
-        return Ports(runner=str(card.runner), ports=await remote_workspaces.ports(card))
+        """The ports on which a process in the card's folder listens."""
+        return await fleet.workspaces.ports(principal, card_id)
 
     @router.websocket("/{card_id}/ports/{port}")
     async def tunnel(socket: WebSocket, card_id: PathId, port: Annotated[int, Path(ge=1, le=65535)]) -> None:
@@ -51,8 +27,8 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
         try:
             try:
                 token = socket.headers.get("authorization", "").removeprefix("Bearer ")
-                card, remote_workspaces = await locate(await core.access.scope_of(token), card_id)
-                with await remote_workspaces.open_port(card, port) as stream:
+                principal = await core.access.scope_of(token)
+                with await fleet.workspaces.open_port(principal, card_id, port) as stream:
                     await _join(socket, stream)
             except* UserError as refused:
                 await socket.send_text(str(refused.exceptions[0]))
@@ -63,7 +39,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
     return router
 
 
-async def _join(socket: WebSocket, stream: "Stream") -> None:
+async def _join(socket: WebSocket, stream: Stream) -> None:
     async def outward() -> None:
         async for chunk in stream:
             await socket.send_bytes(chunk)

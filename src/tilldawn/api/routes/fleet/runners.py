@@ -1,3 +1,5 @@
+"""Lists, invites, drains and revokes runners."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -5,17 +7,12 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, Caller, Core, Empty, Limit
-from tilldawn.board.cards.commands import open_jobs
 from tilldawn.board.records import KnownRunner
 from tilldawn.board.runners.presence import set_draining
-from tilldawn.board.runners.revocation import recall
 from tilldawn.core.fields import Model, Name, Time
 from tilldawn.fleet import members
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.relay.frames import HostName
-
-RECALL_TIMEOUT = 15.0
-"""For the runs of a runner that is being revoked to stop and hand in their work."""
 
 
 class RunnerView(Model):
@@ -59,7 +56,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
     def read(db: Connection) -> dict[str, RunnerView]:
         views = {
             m.name: RunnerView(name=m.name, labels=m.labels, invited_until=None if m.key else m.expires_at)
-            for m in members.everyone(db, core.clock.now())
+            for m in members.current(db, core.clock.now())
         }
         known = KnownRunner.fetch(db, select(KnownRunner.table))
         return views | {row.name: RunnerView.model_validate(row, from_attributes=True) for row in known}
@@ -70,18 +67,13 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
     ) -> RunnerPage:
         views = await core.journal.read(read)
         names = sorted(name for name in views if name > after)
-        # Ports tell of the work of every project.
-        online = fleet.network.online if fleet.network and principal.sees(None) else {}
-        items = [
-            views[name].model_copy(update={"ports": online[name].ports if name in online else []})
-            for name in names[:limit]
-        ]
+        ports = fleet.published_ports(principal)
+        items = [views[name].model_copy(update={"ports": ports.get(name, [])}) for name in names[:limit]]
         return RunnerPage(items=items, next=names[limit - 1] if len(names) > limit else None)
 
     @router.post("/invites")
     async def invite_runner(principal: Caller, body: NewInvite) -> CreatedInvite:
-        principal.require_owner("invite runners")
-        invite, expires_at = await (await fleet.started()).invite(principal, body.name, body.labels)
+        invite, expires_at = await fleet.invite(principal, body.name, body.labels)
         urls = [url for relay in invite.relays for url in relay.urls]
         return CreatedInvite(name=body.name, invite=invite.text(), expires_at=expires_at, relays=urls)
 
@@ -98,11 +90,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
 
     @router.post("/{name}/revoke")
     async def revoke_runner(principal: Caller, name: HostName, body: Empty | None = None) -> Revoked:
-        if await core.journal.write(lambda tx: recall(tx, name), principal):
-            await core.journal.until(lambda db: not open_jobs(db, name), RECALL_TIMEOUT)
-        await core.journal.write(lambda tx: members.revoke(tx, name, core.settings), principal)
-        if fleet.network:
-            await fleet.network.refresh()
+        await fleet.revoke(principal, name)
         return Revoked(name=name)
 
     return router

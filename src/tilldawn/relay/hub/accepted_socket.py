@@ -13,18 +13,17 @@ from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-from tilldawn.relay.frames import LARGE_FRAME, RESTARTING, SMALL_FRAME
+from tilldawn.relay.frames import CLOSE_TIMEOUT, LARGE_FRAME, RESTARTING, SMALL_FRAME
 from tilldawn.relay.hub.hub import Hub
-from tilldawn.relay.hub.websocket import CLOSE_TIMEOUT
-from tilldawn.relay.tls import Tunnel
+from tilldawn.relay.tls import TlsLayer
 
 MAX_REQUEST = 16 << 10
 
 
-class Accepted(asyncio.Protocol):
-    def __init__(self, hub: Hub, context: ssl.SSLContext | None, everyone: set["Accepted"]) -> None:
-        self._hub, self._everyone = hub, everyone
-        self._tunnel = Tunnel(context) if context else None
+class AcceptedSocket(asyncio.Protocol):
+    def __init__(self, hub: Hub, context: ssl.SSLContext | None, sockets: set["AcceptedSocket"]) -> None:
+        self._hub, self._sockets = hub, sockets
+        self._tls = TlsLayer(context) if context else None
         # No web page has any business here.
         self._protocol = ServerProtocol(origins=[None], max_size=SMALL_FRAME)
         self._request_size = 0
@@ -33,18 +32,18 @@ class Accepted(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._everyone.add(self)
-        self._session = self._hub.connect(self)
+        self._sockets.add(self)
+        self._client = self._hub.connect(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._everyone.discard(self)
-        self._hub.disconnect(self._session)
+        self._sockets.discard(self)
+        self._hub.disconnect(self._client)
 
     def data_received(self, data: bytes) -> None:
         if self._has_ended:
             return
         try:
-            plain = self._tunnel.unwrap(data) if self._tunnel else data
+            plain = self._tls.unwrap(data) if self._tls else data
         except ssl.SSLError:
             self.abort()
             return
@@ -57,9 +56,9 @@ class Accepted(asyncio.Protocol):
         self._protocol.receive_data(plain)
         for event in self._protocol.events_received():
             if isinstance(event, Request):
-                self._answer(event)
+                self._on_request(event)
             elif isinstance(event, Frame):
-                self._gather(event)
+                self._on_frame(event)
         if (sent := self._protocol.close_sent) and sent.code == CloseCode.MESSAGE_TOO_BIG:
             self._hub.count_rejection("frame_too_large")
         self._flush()
@@ -92,10 +91,10 @@ class Accepted(asyncio.Protocol):
         self._transport.close()
 
     def abort(self) -> None:
-        if self in self._everyone:
+        if self in self._sockets:
             self._transport.abort()
 
-    def _answer(self, request: Request) -> None:
+    def _on_request(self, request: Request) -> None:
         protocol = self._protocol
         if request.path.endswith("/status"):
             proof = "".join(request.headers.get_all("Authorization")).removeprefix("Bearer ")
@@ -105,27 +104,27 @@ class Accepted(asyncio.Protocol):
                 protocol.send_response(protocol.reject(401, "Only a network's servers may ask.\n"))
         else:
             protocol.send_response(protocol.accept(request))
-            self._hub.challenge(self._session)
+            self._hub.challenge(self._client)
 
-    def _gather(self, frame: Frame) -> None:
+    def _on_frame(self, frame: Frame) -> None:
         if frame.opcode is Opcode.TEXT:
-            self._hub.receive(self._session, "")
+            self._hub.receive(self._client, "")
         elif frame.opcode in (Opcode.BINARY, Opcode.CONT):
             self._message += frame.data
             if frame.fin:
                 message, self._message = bytes(self._message), bytearray()
-                self._hub.receive(self._session, message)
+                self._hub.receive(self._client, message)
 
     def _flush(self) -> None:
         pieces = self._protocol.data_to_send()
         if self._has_ended or self._transport.is_closing():
             return
         data = b"".join(pieces)
-        self._transport.write(self._tunnel.wrap(data) if self._tunnel else data)
+        self._transport.write(self._tls.wrap(data) if self._tls else data)
         if b"" in pieces:  # the library's word for the end
             self._has_ended = True
             # Only this direction, as a full close could wipe out the last words before they are read.
             with suppress(OSError):
                 self._transport.write_eof()
-            if self._session.network:  # a stranger has its time limit already
+            if self._client.network:  # a waiting has its time limit already
                 asyncio.get_running_loop().call_later(CLOSE_TIMEOUT, self.abort)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tilldawn.relay import frames as f
-from tilldawn.relay.hub.presence import Hosts
+from tilldawn.relay.hub.presence import PresenceTable
 
 
-class Wire(Protocol):
+class ClientSocket(Protocol):
     def send(self, data: bytes) -> None: ...
     def close(self, code: int, reason: str) -> None: ...
     def allow_large_frames(self) -> None: ...
@@ -16,16 +16,16 @@ class Wire(Protocol):
     def backlog(self) -> int: ...
 
 
-class Shares:
+class BacklogShares:
     """Whose bytes wait in the queue of a server, which all its runners share."""
 
     def __init__(self) -> None:
         self._waiting = deque[tuple[int, int, int]]()
         self._sizes = Counter[int]()
 
-    def add(self, sender: int, size: int, server: "Session") -> int:
+    def add(self, sender: int, size: int, server: "HubClient") -> int:
         """Returns how much of the sender's will then be waiting."""
-        drained = server.written - server.wire.backlog
+        drained = server.written - server.socket.backlog
         while self._waiting and self._waiting[0][0] <= drained:
             _, earlier, gone = self._waiting.popleft()
             self._sizes[earlier] -= gone
@@ -37,9 +37,9 @@ class Shares:
 
 
 @dataclass(eq=False, slots=True)
-class Session:
+class HubClient:
     id: int
-    wire: Wire
+    socket: ClientSocket
     heard_at: float
     nonce: str
     network: "RelayNetwork | None" = None
@@ -50,16 +50,16 @@ class Session:
     """Of a runner that waits for a server's word."""
     answered_at: float = 0.0
     written: int = 0
-    shares: Shares | None = None
+    shares: BacklogShares | None = None
     """Of a server."""
 
 
 @dataclass(eq=False)
 class RelayNetwork:
     name: str
-    hosts: Hosts
+    hosts: PresenceTable
     roster: f.Roster | None = None
-    servers: dict[int, Session] = field(default_factory=dict)
-    runners: dict[int, Session] = field(default_factory=dict)
-    subscribers: set[Session] = field(default_factory=set)
+    servers: dict[int, HubClient] = field(default_factory=dict)
+    runners: dict[int, HubClient] = field(default_factory=dict)
+    subscribers: set[HubClient] = field(default_factory=set)
     number: int = 0

@@ -1,49 +1,61 @@
-"""A runner's end: one connection, to whichever relay works, and a path to each server that is there."""
+"""A runner's end: one connection, to whichever relay works, and a channel to each server that is there."""
 
 import asyncio
-from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
 
 from tilldawn.config.fleet import FailoverSettings
 from tilldawn.core.clock import Clock
 from tilldawn.core.errors import Forbidden, Unavailable
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite
-from tilldawn.relay.channel.channel import RUNNER_STREAMS, Channel, Handlers
-from tilldawn.relay.channel.encryption import Greeting, Handshake
+from tilldawn.relay.channel.channel import RUNNER_STREAMS, Channel, ChannelHandlers
+from tilldawn.relay.channel.encryption import Handshake, HandshakeMessage
 from tilldawn.relay.channel.stream import Stream, splice
-from tilldawn.relay.client.dial import Connection, Lost, Restarting, TurnedAway, dial
+from tilldawn.relay.client.dial import Connection, dial
 from tilldawn.relay.client.failover import Failover
-from tilldawn.relay.identity import Key, dismissal_text, hello_text, is_signed, network_name
+from tilldawn.relay.errors import ConnectionLost, ConnectionRejected, RelayRestarting
+from tilldawn.relay.identity import Key, dismissal_text, hello_text, network_name, verify_signature
 
-LONELY_BEATS = 3
+MAX_BEATS_WITHOUT_SERVER = 3
 """After so many heartbeats with no server at its relay, a runner tries another."""
 _DISMISSED = "This runner is revoked, or its invite is used up or has expired. Ask for a new invite."
 
 
-class RunnerEnd:
+class RunnerObserver(Protocol):
+    """What a `RunnerEndpoint` reports to its owner. The methods must not block."""
+
+    def on_connected(self, url: str) -> None: ...
+    def on_error(self, error: ConnectionLost) -> None: ...
+    def on_relays(self, relays: list[Address]) -> None: ...
+
+
+class RunnerEndpoint:
     def __init__(
-        self, invite: Invite, key: Key, entry: f.HostEntry, settings: FailoverSettings, clock: Clock
+        self,
+        invite: Invite,
+        key: Key,
+        entry: f.HostEntry,
+        handlers: ChannelHandlers,
+        observer: RunnerObserver,
+        settings: FailoverSettings,
+        clock: Clock,
     ) -> None:
-        self.name, self.entry = invite.name, entry
-        self.credentials = [invite.secret, invite.text()]
-        """What a run must not inherit, should the invite have come through the environment."""
-        self.handlers = Handlers(services={"port": self._serve_port})
-        self.on_connected: Callable[[str], None] = lambda url: None
-        self.on_trouble: Callable[[Lost], None] = lambda why: None
-        self.on_relays: Callable[[list[Address]], None] = lambda relays: None
+        self.name, self.entry, self._observer = invite.name, entry, observer
+        self.handlers = replace(handlers, services={**handlers.services, "port": self._serve_port})
         self._network, self._key, self._clock = invite.network, key, clock
         self._voucher = Key(invite.secret).sign("voucher", key.public)
         self._failover = Failover(invite.relays, settings, clock.awake())
         self._connection: Connection | None = None
         self._offers: dict[int, Handshake] = {}
-        self._paths: dict[int, Channel] = {}
-        self._lonely_beats = 0
+        self._channels: dict[int, Channel] = {}
+        self._beats_without_server = 0
         self._entry_in_hello = entry
 
     @property
-    def paths(self) -> list[Channel]:
+    def channels(self) -> list[Channel]:
         """Oldest first."""
-        return list(self._paths.values())
+        return list(self._channels.values())
 
     def announce(self, entry: f.HostEntry) -> None:
         if entry != self.entry:
@@ -60,18 +72,18 @@ class RunnerEnd:
                     old.close()
                 if self.entry != self._entry_in_hello:
                     self._connection.send(f.Announce(entry=self.entry))
-                self.on_connected(self._connection.url)
-                why = await self._connection.attend(self._handle)
-                self._lose_paths()
-                self.on_trouble(why)
-                if isinstance(why, Restarting):
+                self._observer.on_connected(self._connection.url)
+                why = await self._connection.run(self._handle)
+                self._close_channels()
+                self._observer.on_error(why)
+                if isinstance(why, RelayRestarting):
                     self._failover.restarting(self._clock.awake(), why.spread)
                 elif why.code == "no_server":
                     self._failover.abandon(self._clock.awake())
                 else:
                     self._failover.lost(self._clock.awake())
         finally:
-            self._lose_paths()
+            self._close_channels()
             if self._connection:
                 self._connection.close()
 
@@ -81,18 +93,20 @@ class RunnerEnd:
             await asyncio.sleep(attempt.wait)
             try:
                 connection = await dial(attempt.relay, self._hello, attempt.timeout)
-            except Lost as why:
+            except ConnectionLost as why:
                 if self._is_dismissal(why):
                     raise Forbidden("not_a_member", _DISMISSED) from None
-                self.on_trouble(why)
+                self._observer.on_error(why)
                 self._failover.failed(self._clock.awake())
             else:
                 self._failover.connected(self._clock.awake())
                 return connection
 
-    def _is_dismissal(self, why: Lost) -> bool:
+    def _is_dismissal(self, why: ConnectionLost) -> bool:
         text = dismissal_text(self.name, self._key.public, self._voucher)
-        return isinstance(why, TurnedAway) and is_signed(self._network, "dismissal", text, why.signature)
+        return isinstance(why, ConnectionRejected) and verify_signature(
+            self._network, "dismissal", text, why.signature
+        )
 
     def _hello(self, nonce: str, relay: list[str]) -> f.RelayHello:
         self._entry_in_hello = self.entry
@@ -110,60 +124,65 @@ class RunnerEnd:
     def _handle(self, frame: f.Frame) -> None:
         assert self._connection
         match frame:
-            case f.Peer() if frame.connection not in self._paths:
+            case f.Peer() if frame.connection not in self._channels:
                 handshake = self._offers[frame.connection] = Handshake(self.name, self._key)
                 self._connection.send(f.Data(frame.connection, handshake.offer()))
             case f.Gone():
                 self._offers.pop(frame.connection, None)
-                if path := self._paths.pop(frame.connection, None):
-                    path.lose()
+                if channel := self._channels.pop(frame.connection, None):
+                    channel.close()
             case f.Data():
                 try:
                     self._receive(self._connection, frame)
                 except f.BadFrame as error:
-                    raise Lost(error.reason, f"What came from a server is refused: {error}.") from None
+                    raise ConnectionLost(
+                        error.reason, f"What came from a server is refused: {error}."
+                    ) from None
             case f.Pong():
-                self._lonely_beats = 0 if self._paths else self._lonely_beats + 1
-                if self._lonely_beats >= LONELY_BEATS and len(self._failover.relays) > 1:
-                    raise Lost("no_server", f"No server of this network is at {self._connection.url}.")
+                self._beats_without_server = 0 if self._channels else self._beats_without_server + 1
+                if self._beats_without_server >= MAX_BEATS_WITHOUT_SERVER and len(self._failover.relays) > 1:
+                    raise ConnectionLost(
+                        "no_server", f"No server of this network is at {self._connection.url}."
+                    )
             case f.Refused():
-                raise Lost(frame.code, frame.detail)
+                raise ConnectionLost(frame.code, frame.detail)
 
     def _receive(self, connection: Connection, data: f.Data) -> None:
         server = data.connection
-        if path := self._paths.get(server):
-            path.receive(data.payload)
+        if channel := self._channels.get(server):
+            channel.receive(data.payload)
         elif handshake := self._offers.pop(server, None):
-            answer = Greeting.read(data.payload)
-            seal = handshake.finish(answer, self._network)
-            connection.send(f.Data(server, seal.wrap(b"")))  # shows that the offer was no recording
-            path = self._paths[server] = Channel(
+            answer = HandshakeMessage.read(data.payload)
+            cipher = handshake.finish(answer, self._network)
+            connection.send(f.Data(server, cipher.encrypt(b"")))  # shows that the offer was no recording
+            channel = self._channels[server] = Channel(
                 answer.name,
-                seal,
+                cipher,
                 lambda payload: connection.send(f.Data(server, payload)),
                 self.handlers,
                 RUNNER_STREAMS,
+                on_overflow=connection.close,
+                on_relays=self._update_relays,
             )
-            path.on_relays, path.on_overflow = self._learn, connection.close
-            self.handlers.on_path(path)
+            self.handlers.on_open(channel)
 
-    def _learn(self, relays: list[Address]) -> None:
+    def _update_relays(self, relays: list[Address]) -> None:
         if relays != self._failover.relays:
             self._failover.relays = relays
-            self.on_relays(relays)
+            self._observer.on_relays(relays)
 
-    def _lose_paths(self) -> None:
-        paths, self._paths, self._offers = self._paths, {}, {}
-        self._lonely_beats = 0
-        for path in paths.values():
-            path.lose()
+    def _close_channels(self) -> None:
+        channels, self._channels, self._offers = self._channels, {}, {}
+        self._beats_without_server = 0
+        for channel in channels.values():
+            channel.close()
 
-    async def _serve_port(self, path: Channel, stream: Stream) -> None:
+    async def _serve_port(self, channel: Channel, stream: Stream) -> None:
         if stream.argument not in map(str, self.entry.ports):
             raise Forbidden("port_not_published", f"{self.name} has not published that port.")
         try:
             reader, writer = await asyncio.open_connection("localhost", int(stream.argument))
         except OSError:
-            said = f"Nothing answers on port {stream.argument} of {self.name}."
-            raise Unavailable("port_closed", said) from None
+            message = f"Nothing answers on port {stream.argument} of {self.name}."
+            raise Unavailable("port_closed", message) from None
         await splice(stream, reader, writer)

@@ -1,38 +1,50 @@
-"""A server's end: a connection to every relay, since a runner may sit on any, and a path to each runner."""
+"""A server's side of the network. It connects to every relay, since a runner may use any of them."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Protocol
 
 from tilldawn.config.fleet import FleetSettings
 from tilldawn.core.clock import Clock
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address
-from tilldawn.relay.channel.channel import Channel, Handlers
+from tilldawn.relay.channel.channel import Channel, ChannelHandlers
 from tilldawn.relay.client.link import RelayLink
 from tilldawn.relay.identity import Key, network_name
 
 
-class ServerEnd:
+class ServerObserver(Protocol):
+    """What a `ServerEndpoint` reports to its owner. The methods must not block."""
+
+    def on_change(self) -> None:
+        """Presence changed, or an unknown runner connected. Call `update` with a newly read roster."""
+
+    def on_enrol(self, request: f.Enrol) -> None:
+        """A runner that is not in the roster asks to join."""
+
+
+class ServerEndpoint:
     def __init__(
-        self, name: str, key: Key, handlers: Handlers, settings: FleetSettings, clock: Clock
+        self,
+        name: str,
+        key: Key,
+        handlers: ChannelHandlers,
+        observer: ServerObserver,
+        settings: FleetSettings,
+        clock: Clock,
     ) -> None:
         self.name, self.key, self.handlers = name, key, handlers
-        self.settings, self.clock = settings, clock
+        self.observer, self.settings, self.clock = observer, settings, clock
         self.network = network_name(key.public)
         self.roster = f.Roster(version=0, members={}, invites={})
         self.for_runners: list[Address] = []
         self.links: dict[Address, RelayLink] = {}
-        self.paths: dict[str, Channel] = {}
-        """By runner. An older path is lost before the newer one is reported."""
+        self.channels: dict[str, Channel] = {}
+        """By runner. An older channel is lost before the newer one is reported."""
         self.superseded: dict[str, set[tuple[RelayLink, int]]] = {}
-        """Connections that live on although a newer one of the same runner has the path."""
-        self.carriers: dict[str, tuple[RelayLink, int]] = {}
-        self.on_change: Callable[[], None] = lambda: None
-        """What a link knows has changed, or a runner has come that the roster does not name.
-
-        It should lead to an `update` with a roster that is read afresh.
-        """
-        self.on_enrol: Callable[[f.Enrol], None] = lambda request: None
+        """Connections that live on although a newer one of the same runner has the channel."""
+        self.routes: dict[str, tuple[RelayLink, int]] = {}
+        """The link and connection number that each runner's channel uses."""
 
     def update(self, roster: f.Roster, relays: Iterable[Address], for_runners: list[Address]) -> None:
         """Connects to just these relays, and tells them and the runners what has changed."""
@@ -42,18 +54,18 @@ class ServerEnd:
         self.links = {address: self.links.get(address) or RelayLink(self, address) for address in relays}
         if (old.members, old.invites) != (roster.members, roster.invites):
             # Cut here too, since a revocation must not depend on the relay's good will.
-            for name in [name for name in self.paths if roster.members.get(name) != old.members.get(name)]:
-                del self.carriers[name]
+            for name in [name for name in self.channels if roster.members.get(name) != old.members.get(name)]:
+                del self.routes[name]
                 self.superseded.pop(name, None)
-                self.paths.pop(name).lose()
+                self.channels.pop(name).close()
             for link in self.links.values():
                 link.push_roster()
         for link in self.links.values():
-            link.judge()
+            link.dismiss_unknown()
         if for_runners != self.for_runners:
             self.for_runners = for_runners
-            for path in self.paths.values():
-                path.tell_relays(for_runners)
+            for channel in self.channels.values():
+                channel.send_relays(for_runners)
 
     async def close(self) -> None:
         tasks = [link.task for link in self.links.values()]
