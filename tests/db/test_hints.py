@@ -77,7 +77,7 @@ async def test_a_hint_carries_the_kinds_and_is_not_echoed(sides):
 
 
 @pytest.mark.contract
-async def test_the_poll_finds_what_no_hint_told_of(sides):
+async def test_the_poll_finds_commits_without_a_hint(sides):
     a, b = sides
     await a.emit("unsent")
     await b.hints.poll()

@@ -5,7 +5,7 @@ from tests.support import eventually
 from tests.support.clocks import JumpingClock
 
 
-def test_a_jump_costs_the_live_run_and_none_that_follows(new_server, start_runner, tmp_path):
+def test_a_clock_jump_loses_only_the_live_run(new_server, start_runner, tmp_path):
     server, clock = new_server(config(lease=600)).start("--slots", 0), JumpingClock(tmp_path / "clock")
     box = start_runner("--invite", invite(server, "box"), "--slots", 1, env=clock.env)
     began = tmp_path / "began"

@@ -110,7 +110,7 @@ def test_an_invite_expires(new_server, start_runner):
     assert events(server, "runner.joined") == []
 
 
-def test_a_killed_relay_heals_and_a_frozen_one_is_left(new_server, start_relay, start_runner):
+def test_runners_reconnect_to_a_restarted_relay_and_leave_a_frozen_one(new_server, start_relay, start_runner):
     first, second = start_relay(QUICK), start_relay(QUICK)
     server = new_server(QUICK).start("--relay", first.url, "--relay", second.url)
     runner = start_runner("--invite", invite(server, "box"), config="[fleet.failover]\nafter = 2")
@@ -166,7 +166,7 @@ def test_no_port_opens_before_an_invite_and_bad_input_is_explained(server, start
     assert listening(server) == ["127.0.0.1"]
     assert counters(server)["pushed"] == 0
     assert "runner drain local" in server.cli("runner", "revoke", "local", status=1).stderr
-    for flags, words in (((), "has not joined yet"), (("--invite", "tdi_abc"), "not a whole invite")):
+    for flags, words in (((), "has not joined yet"), (("--invite", "tdi_abc"), "invite is incomplete")):
         runner = start_runner(*flags)
         assert runner.process.wait(60) == 1
         assert words in runner.log

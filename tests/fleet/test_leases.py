@@ -59,7 +59,7 @@ def test_the_card_of_a_revoked_runner_that_is_out_of_reach_waits_for_its_lease(n
 
 
 @pytest.mark.contract
-def test_a_newcomer_is_not_online_before_it_has_said_what_it_offers(night):
+def test_a_new_runner_is_not_online_before_its_hello(night):
     def sight(tx):
         members.invite(tx, "box", [], "invite", 60)
         members.enrol(tx, "box", "invite", "key")
@@ -88,7 +88,7 @@ def test_a_hello_does_not_bring_back_a_runner_without_a_lease(night):
 
 @pytest.mark.contract
 @pytest.mark.parametrize("trouble", ["sleep", "outage"])
-def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
+def test_the_grace_period_restarts_after_a_sleep_or_an_outage(night, trouble):
     grace_period, judged = GracePeriod(night.journal, grace=600, every=15), []
 
     def keep(passes, judge=judged.append):
@@ -113,7 +113,7 @@ def test_a_server_that_could_not_hear_gives_a_fresh_grace(night, trouble):
 
 
 @pytest.mark.contract
-def test_a_report_is_believed_only_within_bounds(night):
+def test_a_remote_report_is_clamped_and_limited_to_its_own_run(night):
     card = night.add(run="work")
     message = ended(
         run=1,

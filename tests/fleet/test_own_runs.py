@@ -17,7 +17,7 @@ from tilldawn.runner.remote.membership import Membership
 
 
 @pytest.mark.anyio
-async def test_a_runner_reaches_nothing_of_anothers_run(new_server, repo, tmp_path):
+async def test_a_runner_cannot_access_another_runners_job(new_server, repo, tmp_path):
     server = new_server(config()).start()
     card = server.settled(server.add(run="touch work", repo=repo))
     run, head, refs = card["runs"][0]["id"], repo.git("rev-parse", "main"), repo.git("for-each-ref")

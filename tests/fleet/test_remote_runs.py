@@ -39,7 +39,7 @@ def packed(box):
     return {path: path.stat().st_size for path in box.home.glob("work/repos/*/.git/objects/pack/*.pack")}
 
 
-def test_a_card_runs_there_and_its_branch_is_here(server, box, repo):
+def test_a_card_runs_remotely_and_its_branch_reaches_the_server(server, box, repo):
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "big": os.urandom(300_000).hex()})
     repo.write({".env": "KEY=made-up-private-value\n"})
     run = "cat .env; cp .env /dev/null && echo $PWD > where"
@@ -225,23 +225,27 @@ def test_a_slow_transfer_delays_no_heartbeat(new_server, start_runner, repo, tmp
     assert "Trying again" not in box.log
 
 
-def test_a_real_agent_has_its_tools_there(new_server, start_runner, model, repo):
+def test_a_real_agent_has_its_tools_on_a_remote_runner(new_server, start_runner, model, repo):
     server = new_server(config(), prefix=model.prefix).start("--slots", 0)
     given = server.json("runner", "invite", "box")["invite"]
     start_runner("--invite", given, env=model.env, prefix=model.prefix)
     eventually(lambda: "claude" in server.cli("runner", "ls").stdout)
-    model.script([shell("echo 7 > value"), tool("score"), tool("finish", summary="Said from afar."), says()])
+    model.script(
+        [shell("echo 7 > value"), tool("score"), tool("finish", summary="Finished remotely."), says()]
+    )
 
     added = server.json("add", "Work", "--agent", "claude", "--score", "cat value", "--repo", repo)
     card = server.settled(added["id"], 120)
 
-    assert (card["state"], card["summary"], card["best"]["value"]) == ("review", "Said from afar.", 7), card
+    assert (card["state"], card["summary"], card["best"]["value"]) == ("review", "Finished remotely.", 7), (
+        card
+    )
     assert any("The score is 7" in request for request in model.requests)
     assert repo.show(card["best"]["commit"], "value") == "7"
 
 
 @pytest.mark.parametrize("agrees", [False, True])
-def test_a_runners_own_setting_frees_no_card_that_is_shown_as_confined(
+def test_a_runner_cannot_turn_off_the_sandbox_of_a_card_shown_as_sandboxed(
     new_server, start_runner, tmp_path, agrees
 ):
     free = f'[agents.free]\nkind = "command"\nprogram = "touch"\nargs = ["{tmp_path}/ran"]\nsandbox = false'

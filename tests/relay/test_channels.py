@@ -146,7 +146,7 @@ async def test_a_stalled_stream_holds_one_window_and_delays_nothing_else(net):
         await until(lambda: sum(written) > WINDOW)
 
 
-async def test_a_refusal_reaches_the_opener(net):
+async def test_an_error_reaches_the_opener_of_a_stream(net):
     async def refuse(channel, stream):
         raise NotFound("no_log", "That run has no log.")
 
@@ -197,7 +197,7 @@ async def test_a_runner_leaves_a_relay_that_no_server_reaches(tmp_path):
         await until(lambda: net.at_server == ["new", "lost", "new"])
 
 
-async def test_a_superseded_connection_gets_the_path_back(net):
+async def test_a_superseded_connection_gets_the_channel_back(net):
     _, running = net.start_runner([])
     await until(lambda: len(net.at_server) == 3)
     running.cancel()
@@ -230,7 +230,7 @@ async def test_a_bad_frame_closes_the_socket(net, data, code, reason):
     await until(lambda: net.hubs[0].counters.reasons == {reason: 1})
 
 
-async def test_a_challenge_that_is_passed_on_gets_a_useless_answer(net, tmp_path):
+async def test_a_man_in_the_middle_cannot_reuse_a_hello(net, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     context, pin = tls.server_context(tls.ensure_certificate(elsewhere / "relay.pem"), None)
 
@@ -289,7 +289,7 @@ async def test_a_server_that_is_behind_reads_again_before_it_dismisses(net):
     assert not running.done()
 
 
-async def test_a_recorded_offer_displaces_nothing(net):
+async def test_a_replayed_offer_does_not_replace_the_channel(net):
     connection = await dial(net.relays[0], net.runner._hello, 60)
     server = (await connection.receive()).connection
     connection.send(f.Data(server, Handshake("box", net.machine).offer()))
@@ -319,7 +319,7 @@ async def test_an_entry_is_announced_only_if_it_has_changed_since_the_hello(net,
     await until(lambda: f.Announce in kinds)
 
 
-async def test_a_path_stays_within_its_window_and_is_cut_when_far_behind():
+async def test_a_channel_stays_within_its_window_and_is_cut_when_far_behind():
     sent, notes = [], []
     channel = Channel(
         "box", Cipher(bytes(32), bytes(32)), sent.append, recording(notes), 1, lambda: channel.close()
@@ -368,7 +368,7 @@ async def test_a_relay_that_stops_says_that_it_will_be_back(net):
     assert (await until(lambda: errors))[0] == "restarting"
 
 
-def test_a_relay_can_neither_pose_as_a_server_nor_repeat_an_order():
+def test_a_relay_can_neither_pose_as_a_server_nor_replay_a_message():
     network, machine = Key(new_seed()), Key(new_seed())
     runner = Handshake("box", machine)
     offer = HandshakeMessage.read(runner.offer())
@@ -387,7 +387,7 @@ def test_a_relay_can_neither_pose_as_a_server_nor_repeat_an_order():
         receiving.decrypt(sealed)
 
 
-def test_a_writer_that_ignores_its_window_breaks_the_path():
+def test_a_writer_that_ignores_its_window_breaks_the_channel():
     stream = Stream("", lambda part, body: None, lambda: None)
     stream.receive(5, bytes(WINDOW))
     with pytest.raises(f.BadFrame, match="beyond_window"):

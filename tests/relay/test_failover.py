@@ -41,7 +41,7 @@ def test_a_failed_relay_cools_down(now, chosen):
     assert fail_at(rules, now, now, now) == [B, B, chosen]
 
 
-def test_a_relay_that_lets_in_and_drops_at_once_is_left():
+def test_a_relay_that_accepts_and_drops_at_once_is_abandoned():
     rules, chosen = failover(A, B), []
     for now in (1, 2, 3):
         rules.connected(now)
@@ -50,7 +50,7 @@ def test_a_relay_that_lets_in_and_drops_at_once_is_left():
     assert chosen == [A, A, B]
 
 
-def test_with_none_left_the_longest_rested_is_exempt_and_waits_grow():
+def test_when_all_relays_cool_down_the_oldest_failure_is_retried_with_backoff():
     rules = failover(A, B)
     assert fail_at(rules, *range(1, 11)) == [A, A, B, A, B, A, B, A, B, A]
     waits = {rules.next(11).wait for _ in range(20)}

@@ -74,7 +74,7 @@ def test_an_invite_survives_line_breaks_but_not_a_cut():
     text = invite.text()
     assert Invite.parse(f" {text[:50]}\n{text[50:]}\n") == invite
     for broken in (text[:-9], "", "ü"):
-        with pytest.raises(Invalid, match="not a whole invite"):
+        with pytest.raises(Invalid, match="invite is incomplete"):
             Invite.parse(broken)
 
 
@@ -85,7 +85,7 @@ def test_an_invite_survives_line_breaks_but_not_a_cut():
         ("wss://a:1#pin", "wss://a:1 lacks its token. Use the whole URL that `tilldawn relay up` prints."),
     ],
 )
-def test_the_refusal_of_a_relay_url_names_its_one_fault(url, message):
+def test_the_error_for_a_bad_relay_url_names_only_its_fault(url, message):
     with pytest.raises(Invalid) as error:
         Address.parse(url)
     assert error.value.detail == message

@@ -165,7 +165,7 @@ def test_a_bad_frame_closes_with_1008_and_is_counted(relay, data, reason):
     assert relay.hub.counters.reasons == {reason: 2}
 
 
-def test_only_those_who_prove_themselves_are_let_in(relay):
+def test_only_authenticated_clients_are_admitted(relay):
     idle, replayer = relay.client(), relay.client()
     signature = relay.keys["r0"].sign("hello", idle.heard[0].nonce)
     replayer.say(f.RelayHello(role="runner", name="r0", key=relay.keys["r0"].public, signature=signature))
@@ -202,7 +202,7 @@ def test_of_two_machines_with_one_invite_only_the_enrolled_one_gets_in(relay):
     assert (second.closed, second.heard[-1].signature) == ((1008, "not_a_member"), "signed")
 
 
-def test_a_stale_roster_turns_nobody_away(relay):
+def test_a_stale_roster_rejects_nobody(relay):
     relay.hub.disconnect(relay.server.client)
     relay.keys["new"], relay.server = Key(new_seed()), relay.new_server(relay.key)
     runner = relay.runner("new")
@@ -300,7 +300,7 @@ def test_a_network_is_forgotten_once_all_have_left(relay):
     assert not relay.hub._networks
 
 
-def test_idle_strangers_cannot_keep_a_member_out():
+def test_idle_unauthenticated_sockets_cannot_keep_a_member_out():
     relay = SimulatedRelay(max_connections=3)
     strangers = [relay.client(), relay.client()]
     assert relay.runner().got(f.Welcome)

@@ -10,6 +10,8 @@ from tilldawn.core.fields import Duration, Integer, Line, Model, Name, Period
 
 
 class PresenceSettings(Model):
+    """The times that decide when a runner or a server counts as offline."""
+
     heartbeat: Period = 15
     grace: Duration = 10
     debounce: Duration = 30
@@ -33,7 +35,7 @@ class PresenceSettings(Model):
 
 
 class RelaySettings(Model):
-    """For the relay that this process is, built in or alone."""
+    """The relay that this process runs, built in or standalone."""
 
     host: Name | None = None
     port: Integer | None = Field(default=None, ge=0, le=65535)
@@ -48,6 +50,8 @@ class RelaySettings(Model):
 
 
 class FailoverSettings(Model):
+    """When a runner gives up on a relay and tries another."""
+
     attempts: Integer = Field(default=3, ge=1)
     after: Period = 15
     attempt_timeout: Period = 12
@@ -57,13 +61,15 @@ class FailoverSettings(Model):
 
 
 class FleetSettings(Model):
+    """A server's relays, invites and leases."""
+
     relays: list[Line] = Field(default=[], max_length=16)
-    """Relays that stand alone, in place of the built-in one."""
+    """Standalone relays, to use in place of the built-in one."""
     invite_ttl: Period = DAY
     poll: Period = 5
-    """Between looks at a relay's /status, while there is no subscription to it."""
+    """How often a relay's /status is polled while there is no subscription to it."""
     lease: Period = 10 * MINUTE
-    """How long a runner goes on working without word from a server."""
+    """How long a runner keeps working without hearing from a server."""
     lease_margin: Period = MINUTE
-    """From then until its cards go to another: its time to stop its runs and save their work."""
+    """The time after a lease's end, for stopping runs and saving work, before the cards move."""
     failover: FailoverSettings = FailoverSettings()

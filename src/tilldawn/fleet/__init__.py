@@ -1,1 +1,1 @@
-"""The server's side of having runners on other machines."""
+"""The server's side of remote runners."""

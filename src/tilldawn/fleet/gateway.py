@@ -22,6 +22,8 @@ MAX_PART = 32 << 20
 
 
 class Gateway:
+    """Connects runners' channels to the dispatcher, and serves the streams that they open."""
+
     def __init__(
         self,
         server: str,
@@ -85,7 +87,7 @@ class Gateway:
             self._link(channel)
 
     async def log(self, channel: Channel, stream: Stream) -> None:
-        """Also of a run that is closed: what a stale run did is worth reading."""
+        """Stores part of a log, also of a run that has ended: a stale run's log is worth reading."""
         part = wire.LogChunk.model_validate_json(stream.argument)
         data = await wire.read_all(stream, MAX_PART)
 
@@ -96,7 +98,7 @@ class Gateway:
         await stream.write(b"%d" % await self._journal.write(append))
 
     async def tool(self, channel: Channel, stream: Stream) -> None:
-        """Through the API, so that a remote agent's call meets the same checks as any other."""
+        """Forwards a tool call to the API, so that it meets the same checks as a local agent's."""
         import aiohttp  # slow to load, and most servers have no remote runner
 
         call = wire.ToolCall.model_validate_json(stream.argument)

@@ -1,4 +1,4 @@
-"""Commits to and from remote runners. A runner names only its run: repository and refs follow from that."""
+"""Commits to and from remote runners. A runner names only its job; the server derives paths and refs."""
 
 import asyncio
 import pathlib
@@ -32,6 +32,8 @@ _git_errors = partial(wire.reported_as, "git_failed", GitError, OSError)
 
 
 class GitTransfer:
+    """Serves the `manifest`, `bundle` and `commits` streams from the server's repositories."""
+
     def __init__(self, home: Home, journal: Journal, git: Git) -> None:
         self._journal, self._git, self._bundles = journal, git, Bundles(home)
 
@@ -52,43 +54,45 @@ class GitTransfer:
         await stream.write(manifest.model_dump_json().encode())
 
     async def bundle(self, channel: Channel, stream: Stream) -> None:
-        asked = wire.BundleRequest.model_validate_json(stream.argument)
+        request = wire.BundleRequest.model_validate_json(stream.argument)
         with _git_errors():
-            repository, source, tip, base = await self._start_of(channel.peer, asked.run)
+            repository, source, tip, base = await self._start_of(channel.peer, request.run)
             await self._bundles.send(
-                stream, repository, [source.base_commit, tip, base, *source.merges], asked.had
+                stream, repository, [source.base_commit, tip, base, *source.merges], request.had
             )
 
     async def commits(self, channel: Channel, stream: Stream) -> None:
-        """Each run has a ref of its own. Only an open run moves the branch, so a stale one loses nothing."""
-        given = wire.CommitUpload.model_validate_json(stream.argument)
-        card, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, given.run))
+        """Stores a run's commits under its own ref. Only an open run also moves the card's branch."""
+        upload = wire.CommitUpload.model_validate_json(stream.argument)
+        card, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, upload.run))
         if run.kind != JobKind.RUN:
-            raise Forbidden("no_commits", "A merge check hands in no commits.")
-        ref = f"{_RUN_REFS}/{card.folder}/{given.run}"
+            raise Forbidden("no_commits", "A merge check cannot upload commits.")
+        ref = f"{_RUN_REFS}/{card.folder}/{upload.run}"
         with _git_errors():
-            repository = await self.receive(card, stream, given.head, ref)
-            _, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, given.run))
-            displaced = None if run.ended_at else await _move_branch(repository, card, run, given.head)
-        await self._journal.write(lambda tx: remote_commits.record(tx, given.run, given.head, ref, displaced))
+            repository = await self.receive(card, stream, upload.head, ref)
+            _, run = await self._journal.read(lambda db: require_own_run(db, channel.peer, upload.run))
+            displaced = None if run.ended_at else await _move_branch(repository, card, run, upload.head)
+        await self._journal.write(
+            lambda tx: remote_commits.record(tx, upload.run, upload.head, ref, displaced)
+        )
 
     async def receive(self, card: Card, stream: Stream, head: str, ref: str) -> Repository:
         repository = await self._repository(card)
         await self._bundles.receive(stream, repository, [head])
         if await repository.resolve(head) != head:
-            raise Invalid("not_a_commit", f"{head} is no commit.")
+            raise Invalid("not_a_commit", f"{head} is not a commit.")
         await repository.set_refs({ref: head})
         return repository
 
     async def drop_run_refs(self, card: Card, saved_as: str) -> None:
-        """Those whose commits `saved_as` holds anyway."""
+        """Deletes the refs of the card's runs whose commits are contained in `saved_as`."""
         repository = await self._repository(card)
         options = ("--format=%(refname)", f"--merged={saved_as}", f"{_RUN_REFS}/{card.folder}/")
         held = await self._git.run(repository.root, "for-each-ref", *options)
         await repository.delete_refs(held.text.split())
 
     async def _fetch_base(self, runner: str, run_id: int) -> None:
-        """A pull request starts from its base as it is now, and only the server can fetch that."""
+        """A pull request starts from the current base, which only the server can fetch."""
         card, run = await self._journal.read(lambda db: require_own_run(db, runner, run_id))
         if not card.options.pr or card.worktree or run.ended_at or run.kind != JobKind.RUN:
             return
@@ -96,15 +100,15 @@ class GitTransfer:
             await self._journal.write(lambda tx: remote_commits.start_from(tx, card.id, start))
 
     async def _start_of(self, runner: str, run_id: int) -> tuple[Repository, Source, str, str]:
-        """With the commits at which the branch and the base stand."""
+        """Returns the job's repository and source, and the tips of its branch and its base."""
 
-        def look(db: Connection) -> tuple[Card, Run, Source]:
+        def find(db: Connection) -> tuple[Card, Run, Source]:
             card, run = require_own_run(db, runner, run_id)
             if run.ended_at or (source := source_of(card, parents_of(db, card))) is None:
                 raise Conflict("run_over", f"Run {run_id} is over, or has no repository.")
             return card, run, source
 
-        card, run, source = await self._journal.read(look)
+        card, run, source = await self._journal.read(find)
         repository = await self._repository(card)
         if run.kind == JobKind.MERGE_CHECK and run.head:
             return repository, check_source(card, run.id, run.head), run.head, run.head

@@ -1,4 +1,4 @@
-"""A server judges others' silence only after it has been able to hear them for long enough itself."""
+"""Delays timeouts after an interruption, during which heartbeats could not reach this server."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ STALL = 5.0
 
 
 class GracePeriod:
-    """A restart, a failed write, a stall or a sleep begins the grace afresh."""
+    """Holds back a check until the server has run for `grace` without a restart, error, stall or sleep."""
 
     def __init__(self, journal: Journal, grace: float, every: float) -> None:
         self._journal, self._grace, self.every = journal, grace, every
@@ -18,19 +18,19 @@ class GracePeriod:
     def restart(self) -> None:
         self._since = None
 
-    async def run(self, judge: Callable[[Tx], None]) -> None:
-        """Call it once in `every`."""
+    async def run(self, check: Callable[[Tx], None]) -> None:
+        """Runs `check` in a write if the grace period is over. Call it every `every` seconds."""
 
-        def look(tx: Tx) -> None:
-            # In the write, since the wait for it may be the stall.
+        def measure(tx: Tx) -> None:
+            # Measured inside the write, since waiting for the write may be the stall.
             if self._since is None or not 0 <= tx.now - self._last <= self.every + STALL:
                 self._since = tx.now
             self._last = tx.now
             if tx.now - self._since >= self._grace:
-                judge(tx)
+                check(tx)
 
         try:
-            await self._journal.write(look)
+            await self._journal.write(measure)
         except Exception:
             self.restart()
             raise

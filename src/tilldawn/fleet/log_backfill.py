@@ -1,4 +1,4 @@
-"""Copies the logs that a server wrote while it had the board to itself, so that the others can show them."""
+"""Lets other servers show the logs that a server wrote before it shared its board."""
 
 import asyncio
 from functools import partial
@@ -16,6 +16,8 @@ BATCH = 100
 
 
 class LogBackfill:
+    """Copies the local runner's old log files to the database, in batches."""
+
     def __init__(self, journal: Journal, logs: Path, runner: str) -> None:
         self._journal, self._logs, self._runner = journal, logs, runner
         self._after = 0

@@ -17,19 +17,21 @@ from tilldawn.journal import Tx
 from tilldawn.journal.alerts import resolve_alert
 
 GONE = "runner_gone"
-"""The kind of alert."""
+"""The alert kind for a runner that is offline."""
 RELAY_MEMORY = DAY
-"""For how long the relays of a server that has gone are still dialled."""
+"""How long the relays of a server that has gone are still dialled."""
 
 
 @dataclass
 class Member(Record):
+    """A remote runner that has been invited or has joined."""
+
     table = tables.members
 
     name: str
     labels: list[str]
     invite_key: str
-    """Public. Its secret half is in the invite alone."""
+    """The invite's public key. The private key exists only in the invite."""
     expires_at: float
     key: str | None = None
     """The machine's public key, once it has joined."""
@@ -37,6 +39,8 @@ class Member(Record):
 
 @dataclass
 class ServerRelays(Record):
+    """The relays that one server uses, for the other servers to connect to."""
+
     table = tables.relays
 
     server: str
@@ -45,14 +49,14 @@ class ServerRelays(Record):
 
 
 def current(db: Connection, now: float) -> list[Member]:
-    """Those who have joined, and those who still can."""
+    """The runners that have joined, and those whose invite is still valid."""
     columns = tables.members.c
     query = select(tables.members).where(columns.key.is_not(None) | (columns.expires_at > now))
     return Member.fetch(db, query)
 
 
 def network_seed(tx: Tx) -> str:
-    """Of the key that all servers of this database share."""
+    """The seed of the key that all servers of this database share. It is created on first use."""
     if (seed := tx.db.scalar(select(tables.network.c.seed))) is None:
         seed = secrets.token_urlsafe(32)
         tx.db.execute(tables.network.insert(), {"id": 1, "seed": seed})
@@ -77,7 +81,7 @@ def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: floa
 
 
 def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
-    """Uses up the invite, if it is still good."""
+    """Records the machine's key and uses up the invite, if that is still valid."""
     member = Member.get(tx.db, name)
     if member and not member.key and member.invite_key == invite_key and tx.now < member.expires_at:
         member.key = key

@@ -1,4 +1,4 @@
-"""This server's place in its network: the built-in relay, and the links to all relays."""
+"""This server's built-in relay, and its links to all relays."""
 
 import asyncio
 import logging
@@ -26,10 +26,12 @@ from tilldawn.relay.identity import Key, new_seed, verify_signature
 log = logging.getLogger(__name__)
 
 POLL_EVERY = 15.0
-"""At the database, for what other servers have written there."""
+"""How often the database is read for other servers' changes."""
 
 
 class Network:
+    """Keeps the relays' rosters and the runners' presence in step with the database."""
+
     def __init__(
         self, home: Home, journal: Journal, loops: Loops, name: str, seed: str, handlers: ChannelHandlers
     ) -> None:
@@ -67,7 +69,7 @@ class Network:
 
     @property
     def counters(self) -> f.Counters:
-        """Of the relay in use: the built-in one, else the first that answers."""
+        """Those of the built-in relay, or else of the first relay that answers."""
         if self.built_in:
             return self.built_in.hub.counters
         links = sorted(self.endpoint.links.values(), key=lambda link: link.online is None)
@@ -76,23 +78,23 @@ class Network:
     async def step(self) -> float:
         await self.refresh()
         links = list(self.endpoint.links.values())
-        calm_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
-        left = calm_at - self._clock.awake()
+        settled_at = max(link.known_since for link in links) + self._settings.presence.longest_absence
+        left = settled_at - self._clock.awake()
         sees_no_relay = self.sees_no_relay
         seen = presence.ObservedPresence(
             {*self.online, *self.endpoint.channels}, sees_no_relay, is_settled=left <= 0
         )
-        # A server that sees nothing says so once, and then leaves the word to servers that see.
-        is_news, self._saw_no_relay = not (sees_no_relay and self._saw_no_relay), sees_no_relay
+        # A server that reaches no relay records that once, and then leaves presence to the others.
+        should_record, self._saw_no_relay = not (sees_no_relay and self._saw_no_relay), sees_no_relay
         unreachable = [
-            Alert("relay_unreachable", url, f"No word from the relay at {url}. {link.problem}")
+            Alert("relay_unreachable", url, f"The relay at {url} cannot be reached. {link.problem}")
             for link in links
             for url in link.address.urls[:1]
             if link.online is None and link.address in self._own and left <= 0
         ]
 
         def record(tx: Tx) -> None:
-            if is_news:
+            if should_record:
                 presence.record(tx, seen)
             if not self.built_in:
                 reconcile_alerts(tx, "relay_unreachable", unreachable)
@@ -115,7 +117,7 @@ class Network:
             self.endpoint.update(roster, dialled + others, list(dict.fromkeys(registered + self._own)))
 
     async def invite(self, principal: Principal, name: str, labels: list[str]) -> tuple[Invite, float]:
-        """With the time at which it expires."""
+        """Returns the invite and the time at which it expires."""
         secret, lifetime = new_seed(), self._settings.fleet.invite_ttl
         public = Key(secret).public
         member = await self._journal.write(
@@ -135,8 +137,8 @@ class Network:
         self._wake()
 
     def on_enrol(self, request: f.Enrol) -> None:
-        def settled(write: asyncio.Future[None]) -> None:
-            # The runner asks again if the database was away.
+        def on_written(write: asyncio.Future[None]) -> None:
+            # If the database was unavailable, the runner asks again.
             if (error := write.exception()) and not isinstance(error, Unavailable):
                 log.error("%s could not be enrolled", request.name, exc_info=error)
             self._wake()
@@ -145,22 +147,22 @@ class Network:
         invite_key = self._invites.get(request.name, "")
         if verify_signature(invite_key, "voucher", request.key, request.voucher):
             write = self._journal.write(lambda tx: members.enrol(tx, request.name, invite_key, request.key))
-            write.add_done_callback(settled)
+            write.add_done_callback(on_written)
 
     async def _listen(self, stack: AsyncExitStack) -> RunningRelay:
-        """On a port of its own, so that the API stays on loopback while runners come from anywhere."""
-        settings, kept = self._settings, self._home.state / "relay-port"
+        """Starts the built-in relay on a port of its own, so that the API can stay on loopback."""
+        settings, port_file = self._settings, self._home.state / "relay-port"
         host = settings.relay.host or ("0.0.0.0" if is_loopback(settings.host) else settings.host)
         port = settings.relay.port
-        if not port and kept.exists():
-            port = int(kept.read_text())  # runners know no other
+        if not port and port_file.exists():
+            port = int(port_file.read_text())  # the port that runners already know
         elif port is None:
             port = settings.port and DEFAULT_PORT
         own = settings.relay.model_copy(update={"host": host, "port": port})
         relay = await stack.enter_async_context(
             listen(own, settings.presence, self._home.state, self._token, self._clock, self._wake_relay)
         )
-        write_json(kept, relay.port)
+        write_json(port_file, relay.port)
         return relay
 
 

@@ -1,4 +1,4 @@
-"""From what each relay says to one presence for each runner, and the alert for one that is gone."""
+"""Records each runner's presence from the relays' reports, and alerts when one is offline."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -14,12 +14,14 @@ from tilldawn.journal.alerts import Alert, open_alerts, reconcile_alerts
 
 @dataclass(frozen=True)
 class ObservedPresence:
+    """What this server's relays currently report about runners."""
+
     online: Container[str]
-    """Also those to which a path is open, which a relay says only with its next batch."""
+    """Includes runners with an open channel, which a relay reports only in its next batch."""
     sees_no_relay: bool
-    """No relay tells anything."""
+    """No relay is reachable."""
     is_settled: bool
-    """No relay has come or gone so lately that runners may still be on their way to another."""
+    """No relay has come or gone recently, so no runner is still failing over."""
 
     def presence(self, name: str, before: str) -> str:
         if name in self.online:
@@ -35,7 +37,7 @@ def record(tx: Tx, seen: ObservedPresence) -> None:
     gone = []
     for name in [member.name for member in current(tx.db, tx.now) if member.key]:
         if (runner := known.get(name)) is None:
-            continue  # it is joining this very moment
+            continue  # it is just joining
         now = seen.presence(name, runner.presence)
         # A newcomer goes online with its hello, so that it is never shown without its slots and labels.
         if now != "online" or runner.slots:

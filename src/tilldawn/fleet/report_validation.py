@@ -1,4 +1,4 @@
-"""A remote runner is believed only about its own runs, and only within bounds."""
+"""Validates what remote runners report."""
 
 from typing import TypeVar
 
@@ -25,7 +25,7 @@ MAX_RUNS = 10_000
 
 
 def require_own_run(db: Connection, runner: str, run_id: int) -> tuple[Card, Run]:
-    """Open or closed."""
+    """Returns a job, open or ended, and its card, if the job was given to this runner."""
     run = Run.get(db, run_id) if 0 < run_id <= MAX_ID else None
     if run is None or run.runner != runner or (card := Card.get(db, run.card)) is None:
         raise Forbidden("not_its_run", f"Run {run_id} was not given to {runner}.")
@@ -33,6 +33,8 @@ def require_own_run(db: Connection, runner: str, run_id: int) -> tuple[Card, Run
 
 
 class RemoteReportValidator(ReportValidator):
+    """Limits a remote runner's reports to its own jobs and to plausible values."""
+
     def __init__(self, runner: str, server: str) -> None:
         self._runner, self._server = runner, server
 
@@ -71,7 +73,7 @@ class RemoteReportValidator(ReportValidator):
 
 
 def _result(result: StepResult, run: Run) -> StepResult:
-    """Only a commit that has arrived counts. The types of the results bound everything else."""
+    """Accepts only a commit that has reached the server. The result types bound the other fields."""
     if isinstance(result, CommitResult):
         return result.model_copy(update={"head": run.head})
     if isinstance(result, ScoreResult):

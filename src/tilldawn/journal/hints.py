@@ -10,7 +10,7 @@ from tilldawn.journal.journal import Journal
 
 
 class Hints:
-    """Hints are fast and can be lost; the poll is slow and misses nothing."""
+    """Sends and receives PostgreSQL notifications. They can be lost, so a slow poll backs them up."""
 
     def __init__(self, journal: Journal, cursor: int, wake: Callable[[], None]) -> None:
         """`wake` wakes the loop that calls `exchange`."""
@@ -31,7 +31,7 @@ class Hints:
         hints = await self._channel.exchange(" ".join(sending), self._wake)
         self._announce(frozenset(kind for hint in hints for kind in hint.split()))
         if not was_open:
-            await self.poll()  # only now that it listens, so that nothing falls between the two
+            await self.poll()  # after LISTEN, so that no commit is missed
 
     async def poll(self) -> None:
         def newest_by_kind(db: Connection) -> dict[str, int]:

@@ -1,1 +1,1 @@
-"""What runners and servers dial: presence, and sealed paths between them. See docs/protocol.md."""
+"""The relay that runners and servers connect to, and their encrypted channels. See docs/protocol.md."""

@@ -1,4 +1,4 @@
-"""Where a relay is and how to know it; and the invite, which tells a new runner that."""
+"""Relay addresses, and the invite that gives them to a new runner."""
 
 import base64
 import ipaddress
@@ -37,13 +37,13 @@ def _validate_url(url: str) -> str:
 
 
 class Address(FrameBody):
-    """One relay."""
+    """The URLs of one relay, and how to authenticate it."""
 
     urls: tuple[Annotated[str, AfterValidator(_validate_url)], ...] = Field(min_length=1, max_length=MAX_URLS)
     pin: UrlSafeText = ""
-    """The digest of its certificate. Without one, the system's authorities must vouch for it."""
+    """The digest of its certificate. Without one, the certificate is verified by the system's CAs."""
     token: UrlSafeText = Field(default="", repr=False)
-    """What lets a server bring its network there. Runners are not told it."""
+    """Lets a server use the relay. Runners never get it."""
 
     @classmethod
     def of(cls, urls: list[str], pin: str, token: str) -> Self:
@@ -68,7 +68,7 @@ class Address(FrameBody):
         return address
 
     def connection_urls(self) -> list[str]:
-        """What `parse` takes, for each of the URLs."""
+        """Each URL in the form that `parse` takes."""
         pin = f"#{self.pin}" if self.pin else ""
         return [url.replace("://", f"://{self.token}@", 1) + pin for url in self.urls]
 
@@ -77,12 +77,14 @@ class Address(FrameBody):
 
 
 class Invite(FrameBody):
+    """All that a new runner needs to join a network."""
+
     name: HostName
     labels: list[Name] = []
     network: _Key
     """The public key of the servers."""
     secret: _Key = Field(repr=False)
-    """The seed of a key that can vouch for one machine."""
+    """The seed of a key that signs one machine's key."""
     relays: list[Address] = Field(min_length=1)
 
     def text(self) -> str:
@@ -95,18 +97,18 @@ class Invite(FrameBody):
             packed = "".join(text.split()).removeprefix(_INVITE)
             return cls.model_validate_json(base64.urlsafe_b64decode(packed + "=="))
         except ValueError:
-            message = "That is not a whole invite. Copy all that `tilldawn runner invite` printed."
+            message = "The invite is incomplete. Copy all that `tilldawn runner invite` printed."
             raise Invalid("bad_invite", message) from None
 
 
 def reachable_hosts(host: str) -> list[str]:
-    """The names by which a socket bound to `host` can be dialled, as they are written in a URL."""
+    """The host names, in URL form, under which a socket bound to `host` can be reached."""
     hosts = [host]
     if host in EVERY_ADDRESS:
         families = (socket.AF_INET, socket.AF_INET6) if host == "::" else (socket.AF_INET,)
         interfaces = psutil.net_if_addrs().values()
         found = [ipaddress.ip_address(a.address) for card in interfaces for a in card if a.family in families]
         outer = [str(ip) for ip in found if not ip.is_loopback and not ip.is_link_local]
-        # The name still holds when the machine is given another address.
+        # The host name still works if the machine's address changes.
         hosts = [*outer[: MAX_URLS - 2], socket.gethostname(), "127.0.0.1"]
     return [f"[{host}]" if ":" in host else host for host in dict.fromkeys(hosts)]

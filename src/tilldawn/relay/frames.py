@@ -1,4 +1,4 @@
-"""What travels between a relay and its clients: a version byte, a kind byte and a body."""
+"""The frames between a relay and its clients: a version byte, a kind byte and a body."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -9,11 +9,11 @@ from tilldawn.core.fields import Model, Name, Shape
 
 VERSION = 1
 SMALL_FRAME = 128 << 10
-"""The limit on what a runner, or a client that has not proved who it is, may send."""
+"""The size limit for runners, and for clients that have not authenticated."""
 LARGE_FRAME = 32 << 20
-"""The limit on frames that list a whole network."""
+"""The size limit for frames that list a whole network."""
 CHANNEL_WINDOW = 1 << 20
-"""How far one end of a path may be ahead of what the other has received."""
+"""How many unacknowledged bytes one side of a channel may have in flight."""
 POLICY_VIOLATION, RESTARTING = 1008, 1012
 """WebSocket close codes."""
 CLOSE_TIMEOUT = 2.0
@@ -33,19 +33,21 @@ ConnectionId = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class BadFrame(Exception):
+    """A peer broke the protocol. `reason` is the code that is sent back and counted."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
 
 
 class FrameBody(Model):
-    """A later release may add fields without a new version."""
+    """The base of JSON frames. Unknown fields are ignored, so a release can add some."""
 
     model_config = ConfigDict(extra="ignore")
 
 
 class HostEntry(FrameBody):
-    """What a runner says of itself."""
+    """A runner's labels, slots and published ports."""
 
     labels: list[Name] = Field(default=[], max_length=100)
     slots: int = Field(default=0, ge=0, le=1000)
@@ -53,15 +55,19 @@ class HostEntry(FrameBody):
 
 
 class Challenge(FrameBody):
+    """The relay's first frame: a nonce for the client to sign."""
+
     nonce: UrlSafeText
 
 
 class RelayHello(FrameBody):
+    """A client's answer to the challenge, which says who it is."""
+
     role: Literal["runner", "server"]
     key: UrlSafeText
     signature: UrlSafeText
     relay: list[Annotated[str, StringConstraints(pattern=r"^\S+$")]] = Field(default=[], max_length=2)
-    """Whom the client has dialled. It is signed, so that one relay cannot pass a hello on to another."""
+    """The relay that the client dialled. It is signed, so a hello cannot be replayed at another."""
     network: UrlSafeText = ""
     name: HostName = "server"
     voucher: UrlSafeText = ""
@@ -70,10 +76,14 @@ class RelayHello(FrameBody):
 
 
 class Welcome(FrameBody):
+    """The relay has admitted the client."""
+
     heartbeat: float = Field(gt=0)
 
 
 class Refused(FrameBody):
+    """The relay rejects a client or one of its requests."""
+
     code: UrlSafeText
     detail: str = Field(max_length=1000)
     signature: UrlSafeText = ""
@@ -81,22 +91,26 @@ class Refused(FrameBody):
 
 
 class Ping(FrameBody):
-    pass
+    """A client's heartbeat."""
 
 
 class Pong(FrameBody):
-    pass
+    """The relay's answer to a runner's heartbeat."""
 
 
 class Sub(FrameBody):
+    """A server subscribes to its network's presence."""
+
     network: UrlSafeText
 
 
 class Unsub(FrameBody):
-    pass
+    """A server ends its subscription."""
 
 
 class Snap(FrameBody):
+    """The full presence of a network, in answer to `Sub`."""
+
     incarnation: UrlSafeText
     number: int
     hosts: dict[str, HostEntry]
@@ -104,6 +118,8 @@ class Snap(FrameBody):
 
 
 class Presence(FrameBody):
+    """The changes in presence since the previous frame."""
+
     incarnation: UrlSafeText
     number: int
     hosts: dict[str, HostEntry | None]
@@ -111,11 +127,13 @@ class Presence(FrameBody):
 
 
 class Announce(FrameBody):
+    """A runner's entry has changed."""
+
     entry: HostEntry
 
 
 class Roster(FrameBody):
-    """Who may connect: public keys by name. Whoever is not named is revoked."""
+    """Who may connect: public keys by name. A runner that is not listed is revoked."""
 
     version: int
     members: dict[HostName, UrlSafeText]
@@ -123,6 +141,8 @@ class Roster(FrameBody):
 
 
 class Enrol(FrameBody):
+    """The relay asks the servers about a runner that is not in the roster."""
+
     name: HostName
     key: UrlSafeText
     voucher: UrlSafeText
@@ -130,21 +150,27 @@ class Enrol(FrameBody):
 
 
 class Dismiss(FrameBody):
-    """The network's word that it does not want a runner."""
+    """A server's signed statement that a runner is not a member."""
 
     connection: ConnectionId
     signature: UrlSafeText
 
 
 class Peer(FrameBody):
+    """Tells a runner of a server's connection."""
+
     connection: ConnectionId
 
 
 class Gone(FrameBody):
+    """A peer's connection has ended. From a server, it asks the relay to end one."""
+
     connection: ConnectionId
 
 
 class Counters(FrameBody):
+    """The relay's statistics."""
+
     subs: int = 0
     snaps: int = 0
     pushed: int = 0
@@ -163,6 +189,8 @@ class RelayStatus(FrameBody):
 
 @dataclass(frozen=True, slots=True)
 class Data:
+    """A payload that the relay forwards between a server and a runner."""
+
     connection: int
     """To the relay: whom it is for. From the relay: who sent it."""
     payload: bytes
@@ -170,7 +198,7 @@ class Data:
 
 Frame = FrameBody | Data
 
-# A number is never given to another kind.
+# A number is never reused.
 KINDS: dict[int, type[FrameBody]] = {
     1: Challenge,
     2: RelayHello,

@@ -24,6 +24,8 @@ def new_seed() -> str:
 
 
 class Key:
+    """An Ed25519 signing key, derived from a seed."""
+
     def __init__(self, seed: str) -> None:
         self._private = Ed25519PrivateKey.from_private_bytes(from_text(seed))
         self.public = to_text(self._private.public_key().public_bytes_raw())
@@ -51,7 +53,7 @@ def hello_text(nonce: str, relay: list[str]) -> str:
 
 
 def dismissal_text(name: str, key: str, voucher: str) -> str:
-    """With the voucher, so that it does not hold against the same machine with a new invite."""
+    """Includes the voucher, so that a dismissal does not apply to the same machine with a new invite."""
     return f"{name} {key} {voucher}"
 
 

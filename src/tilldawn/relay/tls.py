@@ -24,7 +24,7 @@ def certificate_pin(certificate: bytes) -> str:
 
 
 class TlsLayer:
-    """A relay's side of one connection. asyncio's own hides a socket until its handshake is over."""
+    """Server-side TLS for one connection. asyncio's own hides a socket until its handshake is over."""
 
     __slots__ = ("_incoming", "_outgoing", "_tls")
 
@@ -33,7 +33,7 @@ class TlsLayer:
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
 
     def unwrap(self, data: bytes) -> bytes:
-        """Also moves the handshake on, whose replies come out of the next `wrap`."""
+        """Decrypts, and advances the handshake, whose replies come out of the next `wrap`."""
         self._incoming.write(data)
         pieces = []
         with suppress(ssl.SSLWantReadError):
@@ -48,7 +48,7 @@ class TlsLayer:
 
 
 def ensure_certificate(path: Path) -> Path:
-    """Made once. It never expires, as its pin is all that is trusted."""
+    """Generates a self-signed certificate if there is none. It never expires, as clients pin it."""
     if path.exists():
         return path
     key = ec.generate_private_key(ec.SECP256R1())
@@ -61,7 +61,7 @@ def ensure_certificate(path: Path) -> Path:
 
 
 def server_context(certificate: Path, key: Path | None) -> tuple[ssl.SSLContext, str]:
-    """The context and its pin."""
+    """Returns the TLS context and the certificate's pin."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.num_tickets = 0  # no client resumes a session
     try:
@@ -79,7 +79,7 @@ def default_context() -> ssl.SSLContext:
 
 @cache
 def pinned_context() -> ssl.SSLContext:
-    """Whoever uses it must compare the pin before saying anything."""
+    """Verifies nothing: the caller must compare the pin before it sends anything."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     # As strong as the default, X25519, which in some builds of OpenSSL costs a relay several times as much.

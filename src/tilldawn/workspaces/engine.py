@@ -23,11 +23,11 @@ from tilldawn.workspaces.snapshot import Snapshot
 from tilldawn.workspaces.tracking import Origin, Tracked
 
 READINGS_AT_ONCE = 5
-"""With two fetches beside them, they leave the lane a slot."""
+"""With two fetches beside them, this leaves one slot of the git process pool free."""
 SWEEP_GAP = 15.0
 SWEEP_AGE = 5 * MINUTE
 HEAD_START = 30.0
-"""Of a change that was seen, over a first reading or a poll."""
+"""The priority, in seconds, of an observed change over a first reading or a poll."""
 
 
 Deliver = Callable[[int, Snapshot], None]
@@ -35,6 +35,8 @@ Deliver = Callable[[int, Snapshot], None]
 
 
 class EngineStats(Model):
+    """How much the engine watches and how much work it has done, for `status`."""
+
     followed: int
     polled: int
     inotify_watches: int
@@ -44,6 +46,8 @@ class EngineStats(Model):
 
 
 class Engine:
+    """Decides when to read each checkout, from file events, polls and requests."""
+
     def __init__(
         self, git: Git, clock: Clock, settings: WorkspacesSettings, deliver: Deliver, wake: Wake
     ) -> None:
@@ -101,7 +105,7 @@ class Engine:
                 self._wake()
 
     async def refresh(self, keys: Iterable[int]) -> None:
-        """Returns once each has had a whole reading that began after this call."""
+        """Returns once each workspace has had a full reading that began after this call."""
         turns = []
         for tracked in self._tracked_among(keys):
             turns.append(asyncio.get_running_loop().create_future())
@@ -149,7 +153,7 @@ class Engine:
             self._wake()
 
     def _turn_of(self, tracked: Tracked) -> Turn:
-        """One that is being read is planned anew when that ends."""
+        """A workspace that is being read is scheduled again when that reading ends."""
         is_free = self._tracked.get(tracked.key) is tracked and tracked not in self._readings
         due = tracked.due(self._clock.awake()) if is_free else math.inf
         return Turn(due, min(due, tracked.changes.due - HEAD_START))
@@ -160,7 +164,7 @@ class Engine:
             self._wake()
 
     def _sweep(self, now: float) -> None:
-        """Takes back the watches that nobody needs, and rereads one workspace for what events cannot show."""
+        """Releases unused inotify watches, and rereads one workspace for changes that raise no event."""
         self._next_sweep = now + SWEEP_GAP
         resting = [each for each in self._tracked.values() if each.snapshot and each not in self._readings]
         for tracked in resting:
@@ -174,7 +178,7 @@ class Engine:
             self._agenda.plan(oldest)
 
     def _start_readings(self, now: float) -> float:
-        """Returns when the next is due. One that is due already starts when another ends."""
+        """Returns when the next reading is due. One that is overdue starts when another ends."""
         while tracked := self._agenda.first(now):
             if len(self._readings) >= READINGS_AT_ONCE + bool(tracked.waiters):
                 break
@@ -183,7 +187,7 @@ class Engine:
         return self._agenda.next_due
 
     async def _read(self, tracked: Tracked) -> None:
-        # Whoever asks from here on shares the one reading that follows this.
+        # Requests that arrive from now on share the next reading.
         waiters, tracked.waiters = tracked.waiters, []
         try:
             was_watched = tracked.is_watched

@@ -1,4 +1,4 @@
-"""Keeps the list of workspaces in memory, and has the engine follow those on this machine."""
+"""The list of workspaces, kept in memory."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -29,6 +29,8 @@ _OF_WORKSPACES = frozenset({"workspace.added", "workspace.edited", "workspace.re
 
 
 class NewWorkspace(Model):
+    """A checkout on this machine to be shown as a workspace."""
+
     path: Line
     project: Name | None = None
     """By default, the repository's name."""
@@ -43,6 +45,8 @@ class RemoteSnapshots(Protocol):
 
 
 class Registry:
+    """Mirrors the table of workspaces, and has each one's snapshots taken on its own machine."""
+
     def __init__(
         self,
         journal: Journal,
@@ -71,7 +75,7 @@ class Registry:
             self.store.put(workspace.id, workspace.project, workspace.card, snapshot)
 
     async def visible(self, principal: Principal, ids: Sequence[int] | None = None) -> list[Workspace]:
-        """Those with the given ids, each of which must exist; without ids, all in the order of their ids."""
+        """The workspaces with these ids, which must exist. Without ids, all that the caller may see."""
         await self._catch_up()
         if ids is None:
             return [workspace for workspace in self._all.values() if principal.sees(workspace.project)]
@@ -113,7 +117,7 @@ class Registry:
                 self._wake()
 
     async def step(self) -> float | None:
-        """However busy the board is, this costs it two looks a second."""
+        """Catches up with the database, at most twice a second however busy the board is."""
         now = self._journal.clock.awake()
         if self._behind and now < self._resting_until:
             return self._resting_until - now

@@ -1,4 +1,4 @@
-"""Commands for runners on other machines, and for a relay that stands alone."""
+"""Commands for runners on other machines, and for a standalone relay."""
 
 import sys
 from typing import Annotated
@@ -13,7 +13,7 @@ from tilldawn.core.home import Home
 
 app = typer.Typer()
 runner = typer.Typer(no_args_is_help=True, help="Runners on other machines.")
-relay = typer.Typer(no_args_is_help=True, help="A relay of its own, for a server that runners cannot dial.")
+relay = typer.Typer(no_args_is_help=True, help="A standalone relay, for a server that runners cannot reach.")
 app.add_typer(runner, name="runner", rich_help_panel="Fleet")
 app.add_typer(relay, name="relay", rich_help_panel="Fleet")
 
@@ -155,10 +155,10 @@ def relay_up(
 
     def announce(urls: list[str]) -> None:
         lines = "".join(f"\n  tilldawn up --relay '{url}'" for url in urls)
-        words = (
+        message = (
             f"The relay is up. Give servers a URL that their runners can reach too; it is a secret.{lines}"
         )
-        tell({"urls": urls}, as_json, words)
+        tell({"urls": urls}, as_json, message)
 
     home = Home.locate()
     settings = config.load(home)

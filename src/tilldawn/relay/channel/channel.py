@@ -1,4 +1,4 @@
-"""A channel joins one server and one runner. While it lasts, all arrives once and in order."""
+"""The channel between a server and a runner. While it is open, data arrives once and in order."""
 
 import asyncio
 import itertools
@@ -23,10 +23,10 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGE = 32 << 20
 MAX_QUEUE = 128 << 20
-"""Of what waits for the window. A channel that falls further behind is cut."""
+"""Bytes waiting for the flow-control window. A channel that exceeds it is closed."""
 MAX_STREAMS = 100
 RUNNER_STREAMS, SERVER_STREAMS = 1, 2
-"""The first number of the streams that each end opens; they go up by two."""
+"""The first stream number that each side uses. Numbers go up by two."""
 _RELAYS = TypeAdapter(list[Address])
 
 Service = Callable[["Channel", Stream], Awaitable[None]]
@@ -35,7 +35,7 @@ Service = Callable[["Channel", Stream], Awaitable[None]]
 
 @dataclass(frozen=True)
 class ChannelHandlers:
-    """What one end does with its channels. The callbacks must not wait."""
+    """The callbacks and services of one side's channels. The callbacks must not block."""
 
     on_open: Callable[["Channel"], None] = lambda channel: None
     on_lost: Callable[["Channel"], None] = lambda channel: None
@@ -44,6 +44,8 @@ class ChannelHandlers:
 
 
 class Channel:
+    """Multiplexes messages and streams between one server and one runner, with flow control."""
+
     def __init__(
         self,
         peer: str,
@@ -55,7 +57,7 @@ class Channel:
         on_relays: Callable[[list[Address]], None] = lambda relays: None,
     ) -> None:
         self.peer = peer
-        """The proven name of the other end."""
+        """The authenticated name of the other side."""
         self.is_open = True
         self._on_overflow, self._on_relays = on_overflow, on_relays
         self._cipher, self._transmit, self._handlers = cipher, send, handlers
@@ -67,7 +69,7 @@ class Channel:
         self._queued = self._in_flight = self._unacknowledged = 0
 
     def send(self, message: bytes) -> None:
-        """Never waits. What is on its way when the channel is lost may or may not have arrived."""
+        """Never waits. If the channel is lost, a message in flight may or may not have arrived."""
         if len(message) > MAX_MESSAGE:
             raise TooLarge("message_too_large", f"A message can have at most {MAX_MESSAGE >> 20} MiB.")
         for start in range(0, len(message) or 1, CHUNK):
@@ -75,7 +77,7 @@ class Channel:
             self._send(kind, 0, message[start : start + CHUNK])
 
     def open(self, service: str, argument: str = "") -> Stream:
-        """If the other end refuses, the first read says why."""
+        """Opens a stream to one of the peer's services. If the peer refuses, the first read raises."""
         if not self.is_open:
             raise self._lost()
         if len(request := f"{service} {argument}".encode()) > CHUNK:
@@ -168,7 +170,7 @@ class Channel:
         self._queued += len(plain)
         self._drain()
         if self._queued > MAX_QUEUE:
-            # Later, as whoever sends does not expect to hear of the loss in the middle of it.
+            # Deferred, because a sender does not expect the channel to close during its call.
             asyncio.get_running_loop().call_soon(self._on_overflow)
 
     def _drain(self) -> None:
@@ -182,11 +184,11 @@ class Channel:
         if received > self._in_flight:
             raise BadFrame("beyond_window")
         self._in_flight -= received
-        if self._queued <= MAX_QUEUE:  # past it something has been dropped, and nothing may follow
+        if self._queued <= MAX_QUEUE:  # above the limit a packet was dropped, so none may follow
             self._drain()
 
     def _acknowledge(self, received: int) -> None:
-        """Outside the window, or two full windows would wait for each other."""
+        """Acknowledgements bypass the window; otherwise two full windows would deadlock."""
         self._unacknowledged += received
         if self._unacknowledged >= CHANNEL_WINDOW // 4:
             self._transmit(

@@ -1,4 +1,4 @@
-"""Keeps a path secret from the relay, which can neither read, forge, repeat nor reorder what it carries."""
+"""End-to-end encryption: a relay cannot read, forge, replay or reorder what it forwards."""
 
 import itertools
 
@@ -15,7 +15,7 @@ from tilldawn.relay.identity import Key, Purpose, from_text, to_text, verify_sig
 
 
 class HandshakeMessage(FrameBody):
-    """A runner's offer or a server's answer: a fresh key, signed with the lasting one."""
+    """A runner's offer or a server's answer: an ephemeral key, signed with the long-term key."""
 
     name: Name
     fresh: UrlSafeText
@@ -30,6 +30,8 @@ class HandshakeMessage(FrameBody):
 
 
 class Cipher:
+    """Encrypts one channel, with a key and a counter nonce for each direction."""
+
     def __init__(self, sending: bytes, receiving: bytes) -> None:
         self._sending, self._receiving = ChaCha20Poly1305(sending), ChaCha20Poly1305(receiving)
         self._sent, self._received = itertools.count(), itertools.count()
@@ -45,6 +47,8 @@ class Cipher:
 
 
 class Handshake:
+    """One side of the X25519 key exchange that opens a channel."""
+
     def __init__(self, name: str, key: Key) -> None:
         self._name, self._key = name, key
         self._private = X25519PrivateKey.generate()

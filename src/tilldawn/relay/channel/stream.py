@@ -1,4 +1,4 @@
-"""Bytes both ways along a channel. A writer may be only one window ahead of its reader."""
+"""Byte streams inside a channel. A writer can be at most one window ahead of its reader."""
 
 import asyncio
 from collections import deque
@@ -13,7 +13,7 @@ WINDOW = 512 << 10
 
 
 class PacketKind(IntEnum):
-    """The kinds of thing inside a channel. A number is never given to another kind."""
+    """The kinds of packet inside a channel. A number is never reused."""
 
     MESSAGE = 1
     MORE = 2
@@ -75,7 +75,7 @@ class Stream:
             rest = rest[size:]
 
     def end(self) -> None:
-        """Nothing more will be written; reading goes on."""
+        """Ends the writing direction. Reading goes on."""
         if not self._has_ended and not self._error:
             self._has_ended = True
             self._send(PacketKind.END, b"")

@@ -20,13 +20,15 @@ from tilldawn.relay.errors import ConnectionLost, ConnectionRejected, RelayResta
 
 MAX_SILENT_BEATS = 2.5
 STAGGER = 0.1
-"""Of each of a relay's URLs over the next."""
+"""The delay between attempts at one relay's URLs."""
 
 
 class Connection:
+    """A WebSocket to a relay, which sends and receives frames."""
+
     def __init__(self, socket: ClientConnection, url: str, names: list[str]) -> None:
         self.names = names
-        """What is proven of the relay at the other end."""
+        """What identifies the relay: its pin, or its URL and the certificate that was seen."""
         self._socket, self.url = socket, url
         self.heartbeat = 0.0
 
@@ -59,7 +61,7 @@ class Connection:
             ) from None
 
     async def run(self, handle: Callable[[f.Frame], None]) -> ConnectionLost:
-        """Hands over frames and sends heartbeats. Returns why that ended, and does not close."""
+        """Passes frames to `handle` and sends heartbeats. Returns why that ended, without closing."""
         heartbeats = asyncio.create_task(self._send_heartbeats())
         try:
             while True:
@@ -80,7 +82,7 @@ class Connection:
 
 
 async def dial(relay: Address, hello: Callable[[str, list[str]], f.RelayHello], timeout: float) -> Connection:
-    """`hello` answers the challenge's nonce, for the relay of those names."""
+    """Connects and authenticates. `hello` gets the challenge's nonce and the relay's names."""
     connection = None
     try:
         async with asyncio.timeout(timeout):
@@ -91,7 +93,7 @@ async def dial(relay: Address, hello: Callable[[str, list[str]], f.RelayHello], 
         if isinstance(frame, f.Refused):
             raise ConnectionRejected(frame)
         if not isinstance(frame, f.Welcome):
-            raise ConnectionLost("unexpected_frame", f"{connection.url} does not speak as a relay does.")
+            raise ConnectionLost("unexpected_frame", f"{connection.url} is not a tilldawn relay.")
         connection.heartbeat = frame.heartbeat
         return connection
     except TimeoutError:
@@ -102,7 +104,7 @@ async def dial(relay: Address, hello: Callable[[str, list[str]], f.RelayHello], 
 
 
 async def _first_to_answer(relay: Address) -> Connection:
-    """A machine has many addresses, and only the one who dials can find out which of them works."""
+    """Tries all of the relay's URLs, since only the client can find out which one works."""
     tries = [asyncio.create_task(_open(url, relay.pin, n * STAGGER)) for n, url in enumerate(relay.urls)]
     chosen, problems = None, []
     try:
@@ -139,12 +141,12 @@ async def _open(url: str, pin: str, delay: float) -> Connection | str:
     if pin and seen != pin:
         socket.transport.abort()
         return f"{url}: its certificate is not the pinned one."
-    # A pin proves nothing of the URL. Without one the certificate may be a proxy's, and the URL counts too.
+    # A pin does not prove the URL. Without one, the certificate may be a proxy's, so the URL counts too.
     return Connection(socket, url, [pin] if pin else [url, seen] if seen else [url])
 
 
 def fetch_status(relay: Address, proof: str, timeout: float) -> f.RelayStatus | None:
-    """Blocks. None if no URL of the relay answers."""
+    """A blocking request to /status. Returns None if none of the relay's URLs answers."""
     for url in relay.urls:
         parts, context = urlsplit(url), _context(url, relay.pin)
         connection = (

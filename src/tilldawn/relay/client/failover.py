@@ -16,12 +16,16 @@ MIN_UPTIME = 2.0
 
 @dataclass(frozen=True)
 class Attempt:
+    """The relay to try next, the wait before it, and its timeout."""
+
     relay: Address
     wait: float
     timeout: float
 
 
 class Failover:
+    """Chooses among a runner's relays, with backoff and a cooldown for those that failed."""
+
     def __init__(self, relays: Sequence[Address], settings: FailoverSettings, now: float) -> None:
         self.relays, self._settings = list(relays), settings
         self._current = relays[0]
@@ -42,12 +46,12 @@ class Failover:
             self._reset(now)
 
     def abandon(self, now: float) -> None:
-        """The relay works, but is of no use."""
+        """Switches away from a relay that works but has no server."""
         self._reset(now)
         self._switch(now)
 
     def restarting(self, now: float, spread: float) -> None:
-        """The relay message that it will be back, so for a while its failures do not count."""
+        """The relay announced a restart, so for a while its failures do not count."""
         self._quick_until = now + self._settings.restart_window
         self._spread = min(spread, self._settings.restart_window)
         self._reset(self._quick_until)
@@ -75,19 +79,19 @@ class Failover:
         if cooled_down:
             self._current, self._waits = cooled_down[0], 0
         else:
-            # The one exemption: with none left, the relay that has cooled_down longest.
+            # All are cooling down, so take the one that failed longest ago.
             self._current = min(self.relays, key=self._failed_at.__getitem__)
 
     def next(self, now: float) -> Attempt:
         if now < self._quick_until:
             wait = random.uniform(FIRST_WAIT, QUICK_WAIT) + random.uniform(0, self._spread)
-            self._spread = 0.0  # once spread, they stay so
+            self._spread = 0.0  # only the first attempt needs the jitter
         else:
             self._waits += 1
             wait = backoff(self._waits, FIRST_WAIT, MAX_WAIT) * random.uniform(0.5, 1)
         timeout = self._settings.attempt_timeout
         left = (self._switch_ends or self._since + self._settings.after) - now - wait
-        # Once all have failed there is nothing to hurry to, and a slow relay gets its whole time.
+        # Once all relays have failed there is no hurry to switch, so a slow one gets its full timeout.
         if self._current not in self._failed_at:
             timeout = min(timeout, max(left, QUICK_WAIT))
         return Attempt(self._current, wait, timeout)

@@ -1,4 +1,4 @@
-"""A server's connection to one relay: what that says of presence, and the channels that lead through it."""
+"""A server's connection to one relay."""
 
 import asyncio
 import logging
@@ -22,16 +22,18 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_WAIT = 3.0
-"""Shorter than a runner's, as a relay that has restarted lets no runner in before a server."""
+"""Shorter than a runner's backoff, because a restarted relay admits no runner before a server."""
 
 
 class RelayLink:
+    """Stays connected to one relay, tracks presence there, and accepts runners' channels."""
+
     def __init__(self, endpoint: "ServerEndpoint", address: Address) -> None:
         self._endpoint, self.address = endpoint, address
         self.online: dict[str, f.HostEntry] | None = None
         """By runner; None while there is neither a subscription nor an answer from /status."""
         self.known_since = endpoint.clock.awake()
-        """When `online` last began or ceased to be known, or began afresh."""
+        """When `online` last changed between known and unknown."""
         self.counters = f.Counters()
         self.problem: str | None = None
         self.first_attempt_done = asyncio.Event()
@@ -39,7 +41,7 @@ class RelayLink:
         self._subscription: tuple[str, int] | None = None
         self._offers: dict[int, HandshakeMessage] = {}
         self._answered: dict[int, tuple[str, str, Cipher]] = {}
-        """The name and key of each runner that has yet to show that its offer was no recording."""
+        """The runners that have yet to prove that their offer was not a replay."""
         self._enrol_requests: list[f.Enrol] = []
         self._to_dismiss: list[f.Enrol] = []
         self._channels: dict[int, Channel] = {}
@@ -55,7 +57,7 @@ class RelayLink:
             self._receive(f.Data(number, self._offers.pop(number).model_dump_json().encode()))
 
     def dismiss_unknown(self) -> None:
-        """Dismisses at the second update after a request: the first roster may have been read before it."""
+        """Dismisses at the second update after a request, as the first roster may predate it."""
         roster, key = self._endpoint.roster, self._endpoint.key
         for request in self._to_dismiss:
             is_invited = verify_signature(
@@ -139,7 +141,7 @@ class RelayLink:
                 self._subscription = (frame.incarnation, frame.number)
                 self._merge(frame)
             case f.Presence() if self.is_subscribed:
-                self._subscribe()  # a gap
+                self._subscribe()  # an update was missed
             case f.Counters():
                 self.counters = frame
             case f.Enrol():
@@ -180,14 +182,14 @@ class RelayLink:
             self._disconnect(data.connection, error.reason)
 
     def _disconnect(self, number: int, reason: str) -> None:
-        log.warning("A runner's connection is cut: %s", reason)
+        log.warning("Closed a runner's connection: %s", reason)
         self._drop(number)
         self._send(f.Gone(connection=number))
 
     def _answer(self, number: int, offer: HandshakeMessage) -> None:
         endpoint = self._endpoint
         if offer.name not in endpoint.roster.members:
-            self._offers[number] = offer  # another server has enrolled it a moment ago
+            self._offers[number] = offer  # another server may have just enrolled it
             endpoint.observer.on_change()
             return
         key = endpoint.roster.members[offer.name]
@@ -225,7 +227,7 @@ class RelayLink:
         if channel.is_open:
             del self._endpoint.channels[channel.peer], self._endpoint.routes[channel.peer]
             channel.close()
-            # Once cut, a runner that is still there dials again and gets a channel.
+            # If the runner is still there, it reconnects and gets a new channel.
             for link, older in self._endpoint.superseded.pop(channel.peer, ()):
                 link._send(f.Gone(connection=older))
 

@@ -1,4 +1,4 @@
-"""A runner's end: one connection, to whichever relay works, and a channel to each server that is there."""
+"""A runner's side of the network."""
 
 import asyncio
 from dataclasses import replace
@@ -18,8 +18,8 @@ from tilldawn.relay.errors import ConnectionLost, ConnectionRejected, RelayResta
 from tilldawn.relay.identity import Key, dismissal_text, hello_text, network_name, verify_signature
 
 MAX_BEATS_WITHOUT_SERVER = 3
-"""After so many heartbeats with no server at its relay, a runner tries another."""
-_DISMISSED = "This runner is revoked, or its invite is used up or has expired. Ask for a new invite."
+"""After this many heartbeats with no server at its relay, a runner tries another relay."""
+_DISMISSED = "This runner is revoked, or its invite is already used or has expired. Ask for a new invite."
 
 
 class RunnerObserver(Protocol):
@@ -31,6 +31,8 @@ class RunnerObserver(Protocol):
 
 
 class RunnerEndpoint:
+    """Keeps a runner connected to one of its relays, with a channel to each server there."""
+
     def __init__(
         self,
         invite: Invite,
@@ -64,7 +66,7 @@ class RunnerEndpoint:
                 self._connection.send(f.Announce(entry=entry))
 
     async def run(self) -> None:
-        """Stays connected. Raises `Forbidden` once the network does not want this runner."""
+        """Connects and reconnects. Raises `Forbidden` once a server has dismissed this runner."""
         try:
             while True:
                 old, self._connection = self._connection, await self._connect()
@@ -135,9 +137,7 @@ class RunnerEndpoint:
                 try:
                     self._receive(self._connection, frame)
                 except f.BadFrame as error:
-                    raise ConnectionLost(
-                        error.reason, f"What came from a server is refused: {error}."
-                    ) from None
+                    raise ConnectionLost(error.reason, f"A server sent invalid data: {error}.") from None
             case f.Pong():
                 self._beats_without_server = 0 if self._channels else self._beats_without_server + 1
                 if self._beats_without_server >= MAX_BEATS_WITHOUT_SERVER and len(self._failover.relays) > 1:
@@ -154,7 +154,7 @@ class RunnerEndpoint:
         elif handshake := self._offers.pop(server, None):
             answer = HandshakeMessage.read(data.payload)
             cipher = handshake.finish(answer, self._network)
-            connection.send(f.Data(server, cipher.encrypt(b"")))  # shows that the offer was no recording
+            connection.send(f.Data(server, cipher.encrypt(b"")))  # proves that the offer was not a replay
             channel = self._channels[server] = Channel(
                 answer.name,
                 cipher,

@@ -24,6 +24,8 @@ class ServerObserver(Protocol):
 
 
 class ServerEndpoint:
+    """Holds a server's links to its relays, and one channel to each runner."""
+
     def __init__(
         self,
         name: str,
@@ -40,20 +42,20 @@ class ServerEndpoint:
         self.for_runners: list[Address] = []
         self.links: dict[Address, RelayLink] = {}
         self.channels: dict[str, Channel] = {}
-        """By runner. An older channel is lost before the newer one is reported."""
+        """By runner. An older channel is closed before its replacement is reported."""
         self.superseded: dict[str, set[tuple[RelayLink, int]]] = {}
-        """Connections that live on although a newer one of the same runner has the channel."""
+        """By runner, the connections that are still open although a newer one has the channel."""
         self.routes: dict[str, tuple[RelayLink, int]] = {}
         """The link and connection number that each runner's channel uses."""
 
     def update(self, roster: f.Roster, relays: Iterable[Address], for_runners: list[Address]) -> None:
-        """Connects to just these relays, and tells them and the runners what has changed."""
+        """Connects to exactly these relays, and tells them and the runners what has changed."""
         old, self.roster, relays = self.roster, roster, list(relays)
         for address in self.links.keys() - relays:
             self.links.pop(address).task.cancel()
         self.links = {address: self.links.get(address) or RelayLink(self, address) for address in relays}
         if (old.members, old.invites) != (roster.members, roster.invites):
-            # Cut here too, since a revocation must not depend on the relay's good will.
+            # Close here too, so that a revocation does not depend on the relay.
             for name in [name for name in self.channels if roster.members.get(name) != old.members.get(name)]:
                 del self.routes[name]
                 self.superseded.pop(name, None)

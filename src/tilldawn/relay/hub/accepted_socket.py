@@ -21,10 +21,12 @@ MAX_REQUEST = 16 << 10
 
 
 class AcceptedSocket(asyncio.Protocol):
+    """Connects one socket to the hub."""
+
     def __init__(self, hub: Hub, context: ssl.SSLContext | None, sockets: set["AcceptedSocket"]) -> None:
         self._hub, self._sockets = hub, sockets
         self._tls = TlsLayer(context) if context else None
-        # No web page has any business here.
+        # Browsers are refused: they always send an Origin.
         self._protocol = ServerProtocol(origins=[None], max_size=SMALL_FRAME)
         self._request_size = 0
         self._has_ended = False
@@ -121,10 +123,10 @@ class AcceptedSocket(asyncio.Protocol):
             return
         data = b"".join(pieces)
         self._transport.write(self._tls.wrap(data) if self._tls else data)
-        if b"" in pieces:  # the library's word for the end
+        if b"" in pieces:  # websockets signals the end of output this way
             self._has_ended = True
-            # Only this direction, as a full close could wipe out the last words before they are read.
+            # Half-close, because a full close could discard the last frame before it is read.
             with suppress(OSError):
                 self._transport.write_eof()
-            if self._client.network:  # a waiting has its time limit already
+            if self._client.network:  # the hub times out unauthenticated clients
                 asyncio.get_running_loop().call_later(CLOSE_TIMEOUT, self.abort)

@@ -9,6 +9,8 @@ from tilldawn.relay.hub.presence import PresenceTable
 
 
 class ClientSocket(Protocol):
+    """What the hub needs of a client's socket. No method blocks."""
+
     def send(self, data: bytes) -> None: ...
     def close(self, code: int, reason: str) -> None: ...
     def allow_large_frames(self) -> None: ...
@@ -17,14 +19,14 @@ class ClientSocket(Protocol):
 
 
 class BacklogShares:
-    """Whose bytes wait in the queue of a server, which all its runners share."""
+    """Counts each runner's share of the bytes that are queued for one server."""
 
     def __init__(self) -> None:
         self._waiting = deque[tuple[int, int, int]]()
         self._sizes = Counter[int]()
 
     def add(self, sender: int, size: int, server: "HubClient") -> int:
-        """Returns how much of the sender's will then be waiting."""
+        """Returns how many of the sender's bytes are then queued."""
         drained = server.written - server.socket.backlog
         while self._waiting and self._waiting[0][0] <= drained:
             _, earlier, gone = self._waiting.popleft()
@@ -38,24 +40,28 @@ class BacklogShares:
 
 @dataclass(eq=False, slots=True)
 class HubClient:
+    """One connection to the relay, from its acceptance to its end."""
+
     id: int
     socket: ClientSocket
     heard_at: float
     nonce: str
     network: "RelayNetwork | None" = None
-    """Set once it is let in."""
+    """Set once the client is admitted."""
     name: str = ""
     key: str = ""
     waiting: f.RelayHello | None = None
-    """Of a runner that waits for a server's word."""
+    """The hello of a runner that waits for a server to enrol or dismiss it."""
     answered_at: float = 0.0
     written: int = 0
     shares: BacklogShares | None = None
-    """Of a server."""
+    """Set only for a server."""
 
 
 @dataclass(eq=False)
 class RelayNetwork:
+    """The roster, presence and connections of one network at the relay."""
+
     name: str
     hosts: PresenceTable
     roster: f.Roster | None = None

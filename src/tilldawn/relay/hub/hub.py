@@ -1,4 +1,4 @@
-"""The relay's rules: who is let in, who hears of whom, and what is passed on. It does no I/O."""
+"""The relay's rules. This module does no I/O."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ from tilldawn.relay.identity import hello_text, network_name, verify_signature
 
 MAX_BACKLOG = 128 << 20
 SERVER_BACKLOG_LIMIT = MAX_BACKLOG // 2
-"""Past it a server's queue takes nothing from runners, so they cannot get the server cut."""
+"""Above it, runners that send to a server are disconnected, so that the server is not."""
 MAX_SHARE = 4 * f.CHANNEL_WINDOW
 OVERDUE_BEATS = 1.5
 STATUS_SKEW = 300
@@ -25,6 +25,8 @@ _NO_ROOM = "The relay has no room for this runner's labels and ports. Give it fe
 
 
 class Hub:
+    """Authenticates clients, pushes presence, and forwards data between servers and runners."""
+
     def __init__(
         self,
         settings: RelaySettings,
@@ -54,23 +56,21 @@ class Hub:
 
     @property
     def spread(self) -> float:
-        """The seconds over which clients should spread their return, so that they do not swamp a restart."""
+        """The seconds over which clients should spread their reconnections after a restart."""
         return min(len(self._admitted) / 1000, 10)
 
     def connect(self, socket: ClientSocket) -> HubClient:
-        """As soon as a socket is accepted."""
+        """Registers a socket as soon as it is accepted."""
         client = HubClient(next(self._ids), socket, self._clock.awake(), secrets.token_urlsafe(24))
         self._unauthenticated[client], self._by_id[client.id] = None, client
         if len(self._unauthenticated) + len(self._admitted) > self._settings.max_connections:
-            # The oldest waiting goes, so idle sockets cannot keep members out.
-            self._kick(
-                next(iter(self._unauthenticated)), "full", "The relay has all the connections it allows."
-            )
+            # Drop the oldest unauthenticated client, so idle sockets cannot keep members out.
+            self._kick(next(iter(self._unauthenticated)), "full", "The relay has reached max_connections.")
         self._schedule_tick(client.heard_at + self._settings.auth_timeout)
         return client
 
     def challenge(self, client: HubClient) -> None:
-        """As soon as it can carry frames."""
+        """Starts authentication, once the socket can carry frames."""
         self._send(client, f.Challenge(nonce=client.nonce))
 
     def receive(self, client: HubClient, data: bytes | str) -> None:
@@ -78,7 +78,7 @@ class Hub:
             if network := client.network:
                 client.heard_at = self._clock.awake()
                 self._admitted.move_to_end(client)
-                # A PING may be queued behind much else on a slow uplink, and is then answered ahead.
+                # On a slow uplink a PING may be stuck behind data, so an overdue one is answered in advance.
                 is_overdue = client.heard_at - client.answered_at > OVERDUE_BEATS * self._presence.heartbeat
                 if data == _PING or is_overdue:
                     self._answer_ping(client)
@@ -87,7 +87,7 @@ class Hub:
             elif client in self._unauthenticated:
                 self._authenticate(client, f.decode(data))
         except f.BadFrame as error:
-            self._kick(client, error.reason, "The relay does not take that frame. Do the versions match?")
+            self._kick(client, error.reason, "The relay cannot accept that frame. Do the versions match?")
 
     def disconnect(self, client: HubClient) -> None:
         self._unauthenticated.pop(client, None)
@@ -133,7 +133,7 @@ class Hub:
         return due - now
 
     def status(self, proof: str) -> f.RelayStatus | None:
-        """For `TOKEN.KEY.TIME.SIGNATURE`; None if that proves nothing."""
+        """Takes `TOKEN.KEY.TIME.SIGNATURE`, and returns None if that is not valid."""
         match proof.split("."):
             case [token, key, at, signature] if (
                 self._is_token(token)
@@ -174,7 +174,7 @@ class Hub:
         if not network or not network.roster:
             client.waiting = hello
         elif network.roster.members.get(hello.name) != hello.key:
-            # The roster may be out of date, so only a server can turn it away.
+            # The roster may be out of date, so only a server can reject the runner.
             client.waiting = hello
             request = f.Enrol(name=hello.name, key=hello.key, voucher=hello.voucher, connection=client.id)
             for server in list(network.servers.values()):
@@ -199,7 +199,7 @@ class Hub:
         is_server = client.id in network.servers
         match frame:
             case f.Data():
-                # A peer that has just gone is no fault of the sender, who is being told of it.
+                # The peer may have just disconnected; the sender gets a GONE for it.
                 if peer := (network.runners if is_server else network.servers).get(frame.connection):
                     self._forward(client, peer, f.encode(f.Data(client.id, frame.payload)))
             case f.Ping():
@@ -222,7 +222,7 @@ class Hub:
                     self._kick(waiting, "not_a_member", _NOT_A_MEMBER, frame.signature)
             case f.Gone() if is_server:
                 if runner := network.runners.get(frame.connection):
-                    self._kick(runner, "path_broken", "A server has given up this connection.")
+                    self._kick(runner, "path_broken", "A server closed this connection.")
             case _:
                 raise f.BadFrame("unexpected_frame")
 
@@ -250,7 +250,7 @@ class Hub:
             self._push(client, snap, "snaps")
 
     def _update_roster(self, network: RelayNetwork, roster: f.Roster) -> None:
-        # A lone server is believed even if it has gone back in time, as after a restored backup.
+        # A single server may send an older roster, as it does after a backup is restored.
         if network.roster and roster.version < network.roster.version and len(network.servers) > 1:
             return
         before, network.roster = network.roster, roster
@@ -271,7 +271,7 @@ class Hub:
             if oldest.waiting:
                 self._kick(oldest, "no_server", "No server of this network answers at the relay.")
             else:
-                self._kick(oldest, reason, "The relay has waited too long.")
+                self._kick(oldest, reason, "The connection timed out at the relay.")
         return math.inf
 
     def _is_token(self, token: str) -> bool:

@@ -1,4 +1,4 @@
-"""A hub on a port."""
+"""Serves a hub on a port."""
 
 import asyncio
 import resource
@@ -20,13 +20,15 @@ from tilldawn.relay.hub.hub import Hub
 
 DEFAULT_PORT = 7374
 ACCEPTED_AT_ONCE, QUEUED = 16, 512
-"""Few handshakes hold memory at once. In a longer queue, clients would give up before their turn came."""
+"""Accepting few at once bounds the memory of handshakes. In a longer queue, clients would time out."""
 OTHER_FILES = 1024
-"""Left for the server, when the relay is built in."""
+"""File descriptors reserved for the server, when the relay is built in."""
 
 
 @dataclass(frozen=True)
 class RunningRelay:
+    """A relay that is listening, and its addresses."""
+
     hub: Hub
     port: int
     public: Address

@@ -8,12 +8,14 @@ from tilldawn.config.fleet import PresenceSettings
 from tilldawn.relay.frames import LARGE_FRAME, HostEntry
 
 MAX_TABLE_SIZE = LARGE_FRAME - (4 << 20)
-"""For the entries of one network. The rest of a frame is for the names of those that have left."""
+"""Bytes of entries in one network. The rest of a frame is for the names of those that have left."""
 MAX_ORDINARY_ENTRY = 1 << 10
-"""Larger ones are taken only while half of the room is free, so they cannot keep ordinary ones out."""
+"""Larger entries are accepted only while the table is half empty, so they cannot fill it."""
 
 
 class PresenceTable:
+    """The online runners of one network, with delayed departures and batched changes."""
+
     def __init__(self, settings: PresenceSettings) -> None:
         self._settings = settings
         self.online: dict[str, HostEntry] = {}
@@ -48,7 +50,7 @@ class PresenceTable:
             heapq.heappush(self._departures, (self._leaves_at[host], host))
 
     def remove(self, host: str, now: float) -> None:
-        """Offline at once."""
+        """Marks a host offline without the usual delay."""
         self._leaves_at.pop(host, None)
         if entry := self.online.pop(host, None):
             self._size -= _size(host, entry)

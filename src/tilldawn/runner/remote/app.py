@@ -1,4 +1,4 @@
-"""Joins a runner to its end of the network, and runs its loops."""
+"""The process of `tilldawn runner up`."""
 
 import asyncio
 import json
@@ -37,12 +37,14 @@ from tilldawn.runner.versions import require_git
 log = logging.getLogger(__name__)
 
 POLL_EVERY = 3.0
-"""At which ports are open, and where runs work."""
+"""How often open ports and active folders are checked."""
 SAVE_TIMEOUT = 60.0
 MAX_PORTS = 1000
 
 
 class RunnerApp:
+    """Builds the parts of a remote runner, and routes the servers' messages to them."""
+
     def __init__(self, home: Home, settings: Settings, clock: Clock, membership: Membership) -> None:
         git, invite, bundles = Git(), membership.invite, Bundles(home)
         self._home, self._loops = home, Loops(clock)
@@ -79,7 +81,7 @@ class RunnerApp:
         self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
     async def run(self) -> None:
-        """Raises `Forbidden` once the network does not want this runner, after stopping its runs."""
+        """Runs until a server dismisses this runner. Then it stops its jobs and raises `Forbidden`."""
         await require_git(self._home.root)
         async with AsyncExitStack() as stack:
             stack.enter_context(self._lease.with_watchdog())
@@ -93,12 +95,12 @@ class RunnerApp:
                         tasks.create_task(work)
             except* Forbidden as refused:
                 dismissal = refused.exceptions[0]
-            # The work ends in no other way. Raised within `except*`, early Python 3.11 would wrap it again.
+            # Only a dismissal gets here. Raised inside `except*`, early Python 3.11 would wrap it again.
             await self._stop_runs()
             raise dismissal
 
     async def _stop_runs(self) -> None:
-        """With no server left to wait for, their endings are not kept; their work stays in their folders."""
+        """Stops all jobs. No server will take their results, but their work stays in their folders."""
         self._connection.close()
         held = list(self._runner.held.values())
         for run in list(self._runner.held):
@@ -113,7 +115,7 @@ class RunnerApp:
         try:
             message = wire.FOR_RUNNER.validate_json(data)
         except ValidationError:
-            # Breaking the connection would only bring the same message again.
+            # Reconnecting would only bring the same message again.
             log.warning("Ignored a message that this release cannot read. Upgrade tilldawn on this machine.")
             return
         match message:
@@ -122,7 +124,7 @@ class RunnerApp:
             case wire.View():
                 self._snapshots.engine.view(message.workspaces)
             case _ if channel is not self._connection.channel:
-                pass  # from a server that it has left; the one that it works for says it again
+                pass  # from a server that no longer holds the lease
             case wire.Greet():
                 self._runner.connect(lambda report: wire.send(channel, report))
             case Job():
@@ -141,7 +143,7 @@ class RunnerApp:
             await self._publish_ports()
 
     async def _serve_ports(self, channel: Channel, stream: Stream) -> None:
-        """Those of one folder, as they are now."""
+        """Answers with the ports that are open in one folder."""
         await stream.write(
             json.dumps(sorted((await self._publish_ports()).get(stream.argument, ()))).encode()
         )

@@ -15,6 +15,8 @@ from tilldawn.runner.workspace.cleanup import KEEP_ERRORS, FinishedFolder, Local
 
 
 class CleanupService:
+    """Serves the `save` and `erase` streams with the remover that a local runner uses."""
+
     def __init__(self, runner: Runner, mirrors: Mirrors, bundles: Bundles) -> None:
         self._runner, self._machine, self._mirrors, self._bundles = runner, runner.machine, mirrors, bundles
 

@@ -22,12 +22,12 @@ from tilldawn.runner.supervisor.control import signal_supervisors
 
 POLL_EVERY = 0.5
 EXPIRED_MARKER = "lapsed"
-"""A file in a run's folder. A later renewal does not bring back a run that has it."""
+"""A file in a run's folder. A later renewal does not revive a run that has it."""
 _COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Timestamp(NamedTuple):
-    """By two clocks: one cannot be set back, and the other goes on through a reboot."""
+    """A time on two clocks: one cannot be set back, and the other survives a reboot."""
 
     since_boot: float
     wall_clock: float
@@ -38,6 +38,8 @@ class Timestamp(NamedTuple):
 
 
 class Lease:
+    """How long this runner may work without hearing from a server. It is kept in a file."""
+
     def __init__(self, home: Home) -> None:
         self._home, self._file = home, home.state / "lease.json"
 
@@ -49,7 +51,7 @@ class Lease:
         return any(now >= end for now, end in zip(Timestamp.now(), until, strict=True))
 
     def extend(self, asked_at: Timestamp, seconds: float) -> None:
-        """From when it was asked for, which is before the server began to count."""
+        """Counts from the time of the request, so the runner's lease ends before the server's."""
         self.enforce()
         write_json(self._file, [at + seconds for at in asked_at])
 
@@ -71,11 +73,11 @@ class Lease:
             yield
 
     def watch(self) -> None:
-        # Standard input ends with the runner.
+        # Standard input closes when the runner exits.
         while not select.select([sys.stdin], [], [], POLL_EVERY)[0]:
             self.enforce()
         with (self._home.state / "watchdog.lock").open("a") as lock, suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # one left behind is enough
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # one orphaned watchdog is enough
             while any(signal_supervisors(run, b"") for run in self._home.runs.glob("*")):
                 self.enforce()
                 time.sleep(POLL_EVERY)

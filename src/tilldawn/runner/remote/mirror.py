@@ -1,4 +1,4 @@
-"""A runner's copy of a repository on the server. Its own checkout holds only the private files."""
+"""A runner's copies of repositories. A mirror's own checkout holds only the private files."""
 
 import asyncio
 import hashlib
@@ -33,6 +33,8 @@ def base_ref(folder: str) -> str:
 
 
 class Mirrors:
+    """Keeps this runner's copies of the server's repositories, and transfers commits to and fro."""
+
     def __init__(self, home: Home, git: Git, connection: ServerConnection, bundles: Bundles) -> None:
         self._home, self._git, self._connection, self._bundles = home, git, connection, bundles
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -42,7 +44,7 @@ class Mirrors:
         return self._home.work / "repos" / name
 
     def localize_job(self, job: Job) -> Job:
-        """What was committed to the branch elsewhere is merged in, as a parent's work is."""
+        """Points a job at the mirror. Commits made to its branch elsewhere are merged in, like a parent's."""
         if (source := job.workspace.source) is None:
             return job
         here = {
@@ -56,7 +58,7 @@ class Mirrors:
         return Repository(self._git, Path(root), Path(root) / ".git")
 
     async def fetch(self, job: Job, source: Source) -> None:
-        """Brings all that the run starts from."""
+        """Downloads the commits and files that a job starts from."""
         mirror, branch = self.repository(source.repo), f"refs/heads/{source.branch}"
         tip_ref = server_branch_ref(job.workspace.folder)
         async with self._locks[source.repo]:
@@ -96,7 +98,7 @@ class Mirrors:
         root = mirror.root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         async with self._git.repository_lock(mirror.common_dir):
-            # The markers come last, so a repository without them may be half made.
+            # The markers are written last, so a repository without them may be incomplete.
             if not (root / ".worktreeinclude").exists():
                 hashes = "sha1" if len(manifest.tip) == 40 else "sha256"
                 await self._git.run(root, "init", "-q", "--template=", f"--object-format={hashes}")
@@ -113,7 +115,7 @@ class Mirrors:
             self._write_atomically(root / name, data, 0o600)
 
     def _write_atomically(self, path: Path, data: bytes, mode: int) -> None:
-        """In one step, since other runs may be reading it."""
+        """Other runs may be reading the file."""
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=self._home.work / "repos")
         with open(descriptor, "wb") as file:

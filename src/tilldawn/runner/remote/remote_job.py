@@ -1,4 +1,4 @@
-"""A run far from its server: commits come before it, and its own and its log go back before its ending."""
+"""Runs a job on a remote runner. Its commits and log reach the server before its result does."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ _FAILURES = (UserError, GitError, OSError)
 
 
 class RemoteTransport(Transport):
-    """Fetches a job's commits before it, enforces its lease, and hands in its commits after it."""
+    """Fetches a job's commits before it, enforces its lease, and uploads its commits after it."""
 
     def __init__(self, connection: ServerConnection, mirrors: Mirrors, lease: Lease) -> None:
         super().__init__(self._upload)
@@ -48,25 +48,25 @@ class RemoteTransport(Transport):
         if not (executor.context.is_sandboxed or job.sandbox.may_be_off):
             message = (
                 f"The agent {job.options.agent} has `sandbox = false` on this runner but not on the server, "
-                f"which shows the card as confined. Set the same under [agents.{job.options.agent}] on both."
+                f"which shows the card as sandboxed. Set the same under [agents.{job.options.agent}] on both."
             )
             return Ended(run=job.run, at=time.time(), outcome=Outcome.FATAL, error=message)
-        mark = executor.context.files / EXPIRED_MARKER
+        marker = executor.context.files / EXPIRED_MARKER
 
-        async def fence() -> None:
-            while not mark.exists() and not self._lease.has_expired():
+        async def stop_on_expiry() -> None:
+            while not marker.exists() and not self._lease.has_expired():
                 await asyncio.sleep(POLL_EVERY)
             executor.stop(Stop(run=job.run))
-            mark.touch()
+            marker.touch()
 
         async with asyncio.TaskGroup() as tasks:
-            fencing = tasks.create_task(fence())
-            await asyncio.sleep(0)  # so that no command starts after a lapse
+            watching = tasks.create_task(stop_on_expiry())
+            await asyncio.sleep(0)  # so that no command starts on an expired lease
             source = job.workspace.source
             ended = await (self._with_commits(executor, source) if source else executor.run())
-            fencing.cancel()
-        if ended.outcome is Outcome.STOPPED and mark.exists():
-            # Told sooner, the server would fill the slot again, and each new run would be lost at once.
+            watching.cancel()
+        if ended.outcome is Outcome.STOPPED and marker.exists():
+            # Reported sooner, the server would refill the slot, and each new run would be lost at once.
             await self._connection.wait_until_renewed()
             how = "its runner heard from no server until its lease ended, and stopped it"
             return ended.model_copy(update={"outcome": Outcome.LOST, "ending": how})
@@ -101,7 +101,7 @@ class RemoteTransport(Transport):
         return ended
 
     async def _fetch(self, executor: Executor, source: Source) -> Ended | None:
-        """Returns the run's ending, if it has one already."""
+        """Returns the job's result if the fetch failed or was stopped, and None otherwise."""
         job, context = executor.job, executor.context
         fetching = asyncio.create_task(self._mirrors.fetch(job, source))
         try:
@@ -112,14 +112,14 @@ class RemoteTransport(Transport):
             fetching.result()
             context.note("fetched", True)
         except _FAILURES as error:
-            message = tail(f"The repository could not be brought to the runner: {error}")
+            message = tail(f"The repository could not be copied to the runner: {error}")
             return Ended(run=job.run, at=time.time(), outcome=_outcome(error), error=message)
         finally:
             fetching.cancel()
         return None
 
     async def _checkpoints(self, executor: Executor, source: Source) -> None:
-        """Hands in what is committed on the way, for another runner to go on from if this one is lost."""
+        """Uploads commits during the run, so that another runner can continue if this one is lost."""
         sent = None
         while True:
             await asyncio.sleep(CHECKPOINT_EVERY)
@@ -131,17 +131,17 @@ class RemoteTransport(Transport):
                     await self._mirrors.upload_commits(executor.job, source, tip)
 
     async def _upload_commits(self, executor: Executor, source: Source) -> None:
-        """Waits for a person who is in the way, or for room on the server, so that no work is redone."""
-        told = None
+        """Retries while the branch is in use or the server's disk is full, so that no work is redone."""
+        last_error = None
         while True:
             try:
                 return await self._mirrors.upload_commits(executor.job, source, await self._tip(source))
             except UserError as error:
                 if executor.context.is_stopping or not (error.code == "branch_in_use" or is_disk_full(error)):
                     raise
-                if error.detail != told:
-                    told = error.detail
-                    executor.context.say(f"waiting to hand in the commits: {told}")
+                if error.detail != last_error:
+                    last_error = error.detail
+                    executor.context.say(f"waiting to hand in the commits: {last_error}")
             await asyncio.sleep(CHECKPOINT_EVERY)
 
     async def _tip(self, source: Source) -> str:

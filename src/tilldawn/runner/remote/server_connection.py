@@ -1,4 +1,4 @@
-"""The one server that a runner works for. When that one fails to renew the lease, it asks the next."""
+"""The server that a runner works for. If it fails to renew the lease, the runner tries the next."""
 
 import asyncio
 import logging
@@ -19,12 +19,14 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 RENEWALS = 10
-"""Within one lease."""
+"""Renewals per lease period."""
 MAX_TIMEOUT = 30.0
 _TRANSIENT_CODES = frozenset({"path_lost", "database_unavailable", "too_many_streams"})
 
 
 class ServerConnection:
+    """Holds a lease from one server at a time, and makes requests to that server."""
+
     def __init__(self, lease: Lease, on_server_lost: Callable[[], None]) -> None:
         self._lease, self._on_server_lost = lease, on_server_lost
         self._channels: list[Channel] = []
@@ -71,19 +73,19 @@ class ServerConnection:
             await self._sleep(backoff(failures, 0.05, min(5, self._timeout / 3)))
 
     async def wait_until_renewed(self) -> None:
-        """Asks at once, since after a sleep the next renewal may still be seconds away."""
+        """Renews at once, since after a sleep the next regular renewal may be seconds away."""
         while self._lease.has_expired() and not self._is_closed:
             if self._has_lease.is_set():
                 self._changed.set()
             await asyncio.sleep(0.1)
 
     def close(self) -> None:
-        """Whatever waits for a server is refused."""
+        """Makes all pending and future requests fail."""
         self._is_closed = True
         self._has_lease.set()
 
     async def call(self, service: str, argument: Model, exchange: Callable[[Stream], Awaitable[T]]) -> T:
-        """Waits out any disconnection, so `exchange` may be called again. Raises what the server refuses."""
+        """Retries through disconnections, so `exchange` may run again. Raises the server's errors."""
         while True:
             await self._has_lease.wait()
             if self._is_closed:

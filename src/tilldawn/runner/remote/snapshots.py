@@ -18,6 +18,8 @@ from tilldawn.workspaces.snapshot import Snapshot
 
 
 class SnapshotService:
+    """Runs the snapshot engine for the workspaces that servers follow, and pushes the results."""
+
     def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings, wake: Wake) -> None:
         self.engine = Engine(git, clock, settings, self._deliver, wake)
         self._requests: dict[Channel, dict[int, wire.Followed]] = {}
@@ -47,7 +49,7 @@ class SnapshotService:
         self.engine.set_running({key for key, each in self._followed.items() if each.path in folders})
 
     async def refresh(self, channel: Channel, stream: Stream) -> None:
-        """The snapshots are on their way before the stream ends."""
+        """Takes new snapshots, and sends them before the stream ends."""
         await self.engine.refresh(json.loads(await wire.read_all(stream)))
 
     def _deliver(self, key: int, snapshot: Snapshot) -> None:
@@ -57,5 +59,5 @@ class SnapshotService:
 
 
 def _send(channel: Channel, key: int, snapshot: Snapshot) -> None:
-    # Not as the API writes it: the time stays a number.
+    # Not `model_dump_json`, which would write the time as text.
     channel.send(json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode())

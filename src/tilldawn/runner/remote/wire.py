@@ -1,4 +1,4 @@
-"""What travels along a path, besides the messages that every runner speaks. docs/protocol.md lists it."""
+"""The messages and stream arguments that only remote runners use. docs/protocol.md lists them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ Offset = Annotated[int, Field(ge=0, le=MAX_ID)]
 
 
 class Envelope(Model):
-    """What can be read of a message from any release."""
+    """The fields that every release can read of a message."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -36,6 +36,8 @@ class Greet(Model):
 
 
 class Followed(Model):
+    """Where a workspace is on the runner."""
+
     path: Line
     git_dir: Line
 
@@ -48,11 +50,15 @@ class Follow(Model):
 
 
 class View(Model):
+    """Someone is looking at these workspaces, so their snapshots should stay current."""
+
     kind: Literal["view"] = "view"
     workspaces: list[int]
 
 
 class SnapshotUpdate(Model):
+    """A workspace's new snapshot, from its runner."""
+
     kind: Literal["seen"] = "seen"
     workspace: Id
     snapshot: Snapshot
@@ -67,33 +73,47 @@ FOR_SERVER: TypeAdapter[ToServer | SnapshotUpdate] = TypeAdapter(
 
 
 class JobRef(Model):
+    """The argument of a stream that concerns one job."""
+
     run: Id
 
 
 class LogChunk(JobRef):
+    """The offsets of the part of a log that a `log` stream carries."""
+
     since: Offset
     until: Offset
 
 
 class BundleRequest(JobRef):
+    """Asks for a job's commits, apart from those that the runner has."""
+
     had: list[Commit] = Field(max_length=500)
 
 
 class CommitUpload(JobRef):
+    """The commit whose bundle a `commits` stream carries."""
+
     head: Commit
 
 
 class SaveRequest(Model):
+    """Asks a runner to save a folder's work, apart from the commits that the server has."""
+
     spent: FinishedFolder
     had: list[Commit]
 
 
 class ToolCall(Model):
+    """The tool that an agent calls, with its run's token."""
+
     tool: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,40}$")]
     token: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,200}$")]
 
 
 class PrivateFile(Model):
+    """An ignored file that `.worktreeinclude` lists."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     data: bytes
@@ -106,9 +126,9 @@ class Manifest(Model):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     tip: Commit
-    """Of the card's branch, or its base while it has none."""
+    """The tip of the card's branch, or of its base if it has no branch yet."""
     base: Commit
-    """Where the base stands now."""
+    """The current tip of the base."""
     identity: dict[str, str]
     git_files: dict[str, bytes]
     private: dict[str, PrivateFile]

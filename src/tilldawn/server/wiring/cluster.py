@@ -1,4 +1,4 @@
-"""Wires what lets several servers share a PostgreSQL board: names, signs of life, hints and logs."""
+"""Wires what lets several servers share a PostgreSQL board: names, heartbeats, hints and logs."""
 
 from tilldawn.board.runners import servers
 from tilldawn.core.clock import HOUR, MINUTE
@@ -16,12 +16,12 @@ async def install(server: Assembly) -> None:
     if journal.database.dialect.file:
         server.runner_name = await journal.write(lambda tx: servers.enter_alone(tx, server.name))
     else:
-        await _show_life(server)
+        await _send_heartbeats(server)
         await _exchange_hints(server)
         _share_logs(server)
 
 
-async def _show_life(server: Assembly) -> None:
+async def _send_heartbeats(server: Assembly) -> None:
     journal, loops, presence = server.core.journal, server.core.loops, server.core.settings.presence
 
     def beat(tx: Tx) -> None:
@@ -31,14 +31,14 @@ async def _show_life(server: Assembly) -> None:
         server.runner_name = servers.enter(tx, server.name)
         beat(tx)
 
-    def judge(tx: Tx) -> None:
+    def check_others(tx: Tx) -> None:
         beat(tx)
         servers.mark_the_silent(tx)
 
     await journal.write(enter)
     grace_period = GracePeriod(journal, presence.longest_silence, presence.heartbeat)
     loops.add("presence", lambda: journal.write(beat), every=presence.heartbeat)
-    loops.add("siblings", lambda: grace_period.run(judge), every=grace_period.every)
+    loops.add("siblings", lambda: grace_period.run(check_others), every=grace_period.every)
 
 
 async def _exchange_hints(server: Assembly) -> None:
@@ -55,5 +55,5 @@ async def _exchange_hints(server: Assembly) -> None:
 def _share_logs(server: Assembly) -> None:
     journal = server.core.journal
 
-    backlog = LogBackfill(journal, server.core.home.logs, server.runner_name)
-    server.core.loops.add("log_backlog", backlog.step, every=HOUR, timeout=15 * MINUTE)
+    backfill = LogBackfill(journal, server.core.home.logs, server.runner_name)
+    server.core.loops.add("log_backlog", backfill.step, every=HOUR, timeout=15 * MINUTE)

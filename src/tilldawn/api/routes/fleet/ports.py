@@ -22,14 +22,14 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
 
     @router.websocket("/{card_id}/ports/{port}")
     async def tunnel(socket: WebSocket, card_id: PathId, port: Annotated[int, Path(ge=1, le=65535)]) -> None:
-        """Binary messages carry the bytes, and an empty one ends a direction. A text says why it broke."""
+        """Binary messages carry the bytes, and an empty one ends a direction. A text is an error."""
         await socket.accept()
         try:
             try:
                 token = socket.headers.get("authorization", "").removeprefix("Bearer ")
                 principal = await core.access.scope_of(token)
                 with await fleet.workspaces.open_port(principal, card_id, port) as stream:
-                    await _join(socket, stream)
+                    await _pump(socket, stream)
             except* UserError as refused:
                 await socket.send_text(str(refused.exceptions[0]))
             await socket.close()
@@ -39,7 +39,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
     return router
 
 
-async def _join(socket: WebSocket, stream: Stream) -> None:
+async def _pump(socket: WebSocket, stream: Stream) -> None:
     async def outward() -> None:
         async for chunk in stream:
             await socket.send_bytes(chunk)

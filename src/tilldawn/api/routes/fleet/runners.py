@@ -16,6 +16,8 @@ from tilldawn.relay.frames import HostName
 
 
 class RunnerView(Model):
+    """A runner that is known or invited."""
+
     name: str
     labels: list[str]
     slots: int = 0
@@ -30,16 +32,22 @@ class RunnerView(Model):
 
 
 class RunnerPage(Model):
+    """One page of runners."""
+
     items: list[RunnerView]
     next: str | None
 
 
 class NewInvite(Model):
+    """The name and labels of a runner to invite."""
+
     name: HostName
     labels: list[Name] = Field(default=[], max_length=50)
 
 
 class CreatedInvite(Model):
+    """An invite, and the relay URLs that the invited machine must reach."""
+
     name: str
     invite: str
     expires_at: Time
@@ -47,6 +55,8 @@ class CreatedInvite(Model):
 
 
 class Revoked(Model):
+    """The runner that was revoked."""
+
     name: str
 
 
@@ -79,7 +89,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
 
     @router.post("/{name}/drain")
     async def drain_runner(principal: Caller, name: HostName, body: Empty | None = None) -> RunnerView:
-        """Its runs go on, and it gets no more."""
+        """Gives the runner no more cards. Its runs go on."""
         runner = await core.journal.write(lambda tx: set_draining(tx, name, True), principal)
         return RunnerView.model_validate(runner, from_attributes=True)
 
