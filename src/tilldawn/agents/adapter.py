@@ -27,11 +27,13 @@ _WARNING = re.compile(r"warn|deprecat|notice", re.I)
 
 @dataclass(frozen=True)
 class Invocation:
+    """Everything that an adapter needs to build an agent program's command line."""
+
     model: str | None
     settings: AgentSettings
     folder: Path
     scripts: Path
-    """A folder for this run that confined code cannot reach."""
+    """A folder for this run that sandboxed code cannot reach."""
     policy: SandboxPolicy | None
     session: str | None = None
     trust_folder: bool = True
@@ -44,6 +46,8 @@ class Invocation:
 
 @dataclass(frozen=True)
 class AgentExit:
+    """How an agent's process ended, as its adapter classifies it."""
+
     outcome: Outcome
     error: str | None = None
     resets_at: float | None = None
@@ -55,6 +59,8 @@ class AgentExit:
 
 @dataclass
 class Entry:
+    """One item of a transcript."""
+
     kind: Literal["message", "tool", "result", "error", "retry", "output", "stderr", "note"]
     text: str
 
@@ -86,7 +92,7 @@ class OutputParser:
         self.tool_calls: int | None = None
         self.summary: str | None = None
         self.concluded = False
-        """The program has said its last word, even if it lives on."""
+        """The program has printed its result, even if its process is still alive."""
         self.stdout: deque[str] = deque(maxlen=40)
         self.stderr: deque[str] = deque(maxlen=10)
 
@@ -111,7 +117,7 @@ class OutputParser:
         cost = self.meter.cost_usd
         return Usage(tokens=self.meter.tokens or None, cost_usd=cost, is_estimate=cost is not None)
 
-    def last_words(self) -> str | None:
+    def last_output(self) -> str | None:
         only_warned = all(_WARNING.search(line) for line in self.stderr)
         said = list(self.stdout)[-10:] if only_warned and self.stdout else self.stderr
         return tail("\n".join(said)) or None
@@ -120,10 +126,12 @@ class OutputParser:
         if exit_code == 0:
             return AgentExit(Outcome.FINISHED)
         outcomes = {75: Outcome.TRANSIENT, 126: Outcome.FATAL, 127: Outcome.FATAL}
-        return AgentExit(outcomes.get(exit_code, Outcome.ERROR), self.last_words())
+        return AgentExit(outcomes.get(exit_code, Outcome.ERROR), self.last_output())
 
 
 class Adapter(ABC):
+    """Knows one agent program: its arguments, environment, output and skills."""
+
     kind: str
     has_sandbox = True
     min_version: str | None = None
@@ -141,7 +149,8 @@ class Adapter(ABC):
     progress: str | None = None
     """Matches output that shows progress; None if all output does.
 
-    Its group `final` matches the last word, and `busy` and `idle` whether background tasks are running.
+    Its group `final` matches the result, `declared` a call of `finish` or `ask`, and `busy` and `idle`
+    whether background tasks are running.
     """
     stop_signal = signal.SIGTERM
 

@@ -87,6 +87,8 @@ _TOTALS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreation
 
 
 class ClaudeParser(OutputParser):
+    """Reads Claude Code's `stream-json` output."""
+
     def __init__(self) -> None:
         super().__init__(ClaudeMeter())
         self.tool_calls = 0
@@ -143,14 +145,14 @@ class ClaudeParser(OutputParser):
                 return Usage(tokens=tokens, cost_usd=max(0, cost))
         return super().usage(earlier)
 
-    def last_words(self) -> str | None:
-        return self._retry or super().last_words()
+    def last_output(self) -> str | None:
+        return self._retry or super().last_output()
 
     def classify(self, exit_code: int, now: float) -> AgentExit:
         result = self._result if self.concluded else None
         if result and (not result.get("is_error") or result.get("subtype") == "error_max_turns"):
             return AgentExit(Outcome.FINISHED)
-        text = (result and self._error_text) or self.last_words()
+        text = (result and self._error_text) or self.last_output()
         if result and result.get("subtype") == "error_max_budget_usd":
             return AgentExit(Outcome.STOPPED, used_allowance=True)
         from_api = bool(result and self._error_kind)
@@ -171,6 +173,8 @@ class ClaudeParser(OutputParser):
 
 
 class Claude(Adapter):
+    """The adapter for Claude Code."""
+
     kind = "claude"
     min_version = "2.1.358"
     limits_its_cost = True
@@ -211,7 +215,7 @@ class Claude(Adapter):
         if policy:
             args += [
                 "--settings",
-                json.dumps(_confined(policy)),
+                json.dumps(_sandbox_settings(policy)),
                 "--strict-mcp-config",
             ]
             args += ["--setting-sources", "user,project" if invocation.trust_folder else "user"]
@@ -286,7 +290,7 @@ def _fits_its_sandbox(policy: SandboxPolicy) -> bool:
     return not (policy.network or policy.devices)
 
 
-def _confined(policy: SandboxPolicy) -> Json:
+def _sandbox_settings(policy: SandboxPolicy) -> Json:
     # The file tools are outside the sandbox, and need rules of their own.
     unreadable = [f"Read(/{path}{rest})" for path in policy.hidden for rest in ("", "/**")]
     unwritable = [f"Edit(/{path}{rest})" for path in policy.hidden + policy.read_only for rest in ("", "/**")]

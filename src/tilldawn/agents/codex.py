@@ -62,6 +62,8 @@ _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 
 
 class CodexParser(OutputParser):
+    """Reads the output of `codex exec --json`."""
+
     def __init__(self) -> None:
         super().__init__(CodexMeter())
         self.tool_calls = 0
@@ -98,13 +100,13 @@ class CodexParser(OutputParser):
         before = earlier.tokens or 0
         return Usage(tokens=self._total - before if self._total >= before else self._total)
 
-    def last_words(self) -> str | None:
-        return self._retry or super().last_words()
+    def last_output(self) -> str | None:
+        return self._retry or super().last_output()
 
     def classify(self, exit_code: int, now: float) -> AgentExit:
         if self.concluded and not self._failure:
             return AgentExit(Outcome.FINISHED)
-        text = self._failure or self.last_words()
+        text = self._failure or self.last_output()
         stderr = "\n".join(self.stderr) if self.session is None else None
         if rule := first_match(ERRORS, {"message": self._failure, "stderr": stderr}):
             model = _MODEL_LIMIT.search(text or "")
@@ -118,11 +120,13 @@ class CodexParser(OutputParser):
         if self._failure:
             return AgentExit(Outcome.ERROR, text, is_unknown_api_error=True)
         if exit_code == 2 and self.session is None:
-            return AgentExit(Outcome.FATAL, self.last_words())
-        return super().classify(exit_code, now) if exit_code else AgentExit(Outcome.ERROR, self.last_words())
+            return AgentExit(Outcome.FATAL, self.last_output())
+        return super().classify(exit_code, now) if exit_code else AgentExit(Outcome.ERROR, self.last_output())
 
 
 class Codex(Adapter):
+    """The adapter for Codex."""
+
     kind = "codex"
     min_version = "0.177.4"
     sandbox_needs = ("bwrap",)

@@ -8,12 +8,16 @@ from tilldawn.core.text import tail
 
 
 class CommandParser(OutputParser):
+    """Takes a plain command's last lines as its summary."""
+
     def classify(self, exit_code: int, now: float) -> AgentExit:
         self.summary = tail("\n".join(list(self.stdout)[-10:])) or None
         return super().classify(exit_code, now)
 
 
 class Command(Adapter):
+    """The adapter for plain commands."""
+
     kind = "command"
     has_sandbox = False
 

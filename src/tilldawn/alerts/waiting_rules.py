@@ -20,7 +20,7 @@ from tilldawn.journal.alerts import Alert, open_alerts
 from tilldawn.protocol.messages import Outcome
 from tilldawn.reports.totals import KEEPS_GOING
 
-UNPLACED_AFTER = 5.0
+NO_RUNNER_AFTER = 5.0
 RUNNERS_RETURN_WITHIN = MINUTE
 IDLE_REVIVALS = 2
 
@@ -52,7 +52,7 @@ _UNANSWERED = (
         ~exists().where(
             _later.c.card == events.c.card,
             _later.c.id > events.c.id,
-            _later.c.kind.in_(["card.said", "run.asked"]),
+            _later.c.kind.in_(["card.message", "run.asked"]),
         )
     )
 )
@@ -74,85 +74,89 @@ _NOT_STARTED = (
 )
 
 
-def unplaced(look: RuleContext) -> Iterator[Alert]:
-    placement = copy(look.placement)
+def unplaced(context: RuleContext) -> Iterator[Alert]:
+    placement = copy(context.placement)
     placement.halts, placement.budgets = [], []  # a halt would hide that a card has nowhere to go
     runners = placement.runners.values()
     is_complete = all(runner.presence == "online" for runner in runners)
     if not (
-        is_complete or look.is_past(look.up_since + RUNNERS_RETURN_WITHIN) or _is_open(look, "no_runner")
+        is_complete
+        or context.is_past(context.up_since + RUNNERS_RETURN_WITHIN)
+        or _is_open(context, "no_runner")
     ):
         return
     stuck = []
-    for example in look.db.scalars(_PLACEMENTS).all():
-        card = Card.get(look.db, example)
+    for example in context.db.scalars(_PLACEMENTS).all():
+        card = Card.get(context.db, example)
         assert card
         if isinstance(place := placement.place(card, runners), Obstacle) and place.no_runner:
-            alike = look.db.execute(_PLACED_ALIKE, {"placement": card.placement})
-            stuck += [(place.why, row) for row in alike if look.is_past(row.moved_at + UNPLACED_AFTER)]
+            alike = context.db.execute(_PLACED_ALIKE, {"placement": card.placement})
+            stuck += [(place.why, row) for row in alike if context.is_past(row.moved_at + NO_RUNNER_AFTER)]
     reasons = {row.id: why for why, row in stuck}
     for (project, why), _, ids in grouped((row for _, row in stuck), lambda c: (c.project, reasons[c.id])):
-        said = f"Nothing can run {named(ids)}: {why}.\n"
-        said += "Bring such a runner online (`tilldawn runner ls`), or change what the card needs."
-        yield Alert("no_runner", f"{key_of(why)} {project}", said, project, ids)
+        message = f"Nothing can run {named(ids)}: {why}.\n"
+        message += "Bring such a runner online (`tilldawn runner ls`), or change what the card needs."
+        yield Alert("no_runner", f"{key_of(why)} {project}", message, project, ids)
 
 
-def orphans(look: RuleContext) -> Iterator[Alert]:
-    for (project, parent), _, ids in grouped(look.db.execute(_ORPHANS), lambda c: (c.project, c.parent)):
-        said = f"Card {parent} is cancelled, so {named(ids)} can never start.\n"
-        said += f"Change what is waited for with `tilldawn edit {ids[0]} --after ID`, or cancel as well."
-        yield Alert("cancelled_parent", f"{parent} {project}", said, project, ids)
+def orphans(context: RuleContext) -> Iterator[Alert]:
+    for (project, parent), _, ids in grouped(context.db.execute(_ORPHANS), lambda c: (c.project, c.parent)):
+        message = f"Card {parent} is cancelled, so {named(ids)} can never start.\n"
+        message += f"Change what is waited for with `tilldawn edit {ids[0]} --after ID`, or cancel as well."
+        yield Alert("cancelled_parent", f"{parent} {project}", message, project, ids)
 
 
-def questions(look: RuleContext) -> Iterator[Alert]:
+def questions(context: RuleContext) -> Iterator[Alert]:
     """Keep-going cards work on after they ask, so their questions are found in the journal."""
-    asked = [*look.db.execute(_ASKING)]
-    if shift := latest_shift(look.db):
-        asked += look.db.execute(_UNANSWERED, {"since": shift.started_at})
+    asked = [*context.db.execute(_ASKING)]
+    if shift := latest_shift(context.db):
+        asked += context.db.execute(_UNANSWERED, {"since": shift.started_at})
     for (project, why), _, ids in grouped(asked, lambda c: (c.project, c.why or "")):
-        said = f"A question from {named(ids)}: {why}\nAnswer with `tilldawn say {ids[0]} TEXT`."
-        yield Alert("question", f"{key_of(why)} {project}", said, project, ids)
+        message = f"A question from {named(ids)}: {why}\nAnswer with `tilldawn say {ids[0]} TEXT`."
+        yield Alert("question", f"{key_of(why)} {project}", message, project, ids)
 
 
-def kept_going(look: RuleContext) -> Iterator[Alert]:
-    if not look.in_shift:
+def kept_going(context: RuleContext) -> Iterator[Alert]:
+    if not context.in_shift:
         return
-    going = look.db.execute(_KEPT_GOING.order_by(cards.c.id)).all()
+    going = context.db.execute(_KEPT_GOING.order_by(cards.c.id)).all()
     idle = [card for card in going if card.idle_revivals >= IDLE_REVIVALS]
     for project, group, ids in grouped(idle, lambda c: c.project):
-        said = f"Revivals of {named(ids)} change nothing, and are being spaced out"
-        said += f". The agent said: {group[0].summary}" if group[0].summary else "."
-        said += f"\nGive it a new direction with `tilldawn say {ids[0]} TEXT`, or pause it."
-        yield Alert("idle_revivals", project, said, project, ids)
+        message = f"Revivals of {named(ids)} change nothing, and are being spaced out"
+        message += f". The agent message: {group[0].summary}" if group[0].summary else "."
+        message += f"\nGive it a new direction with `tilldawn say {ids[0]} TEXT`, or pause it."
+        yield Alert("idle_revivals", project, message, project, ids)
 
-    runners = look.placement.runners.values()
+    runners = context.placement.runners.values()
     slots = sum(runner.slots for runner in runners if runner.presence == "online" and not runner.draining)
     if 0 < slots < len(going):
-        said = (
+        message = (
             f"There are {len(going)} keep-going cards but only {counted(slots, 'slot')}, so some may never "
         )
-        said += "get a turn.\nPause some, or raise `slots` in the settings."
-        yield Alert("too_few_slots", "", said, cards=[card.id for card in going])
+        message += "get a turn.\nPause some, or raise `slots` in the settings."
+        yield Alert("too_few_slots", "", message, cards=[card.id for card in going])
 
 
-def idle_shift(look: RuleContext) -> Iterator[Alert]:
-    shift = look.placement.shift
-    if not (shift and look.in_shift) or look.db.scalar(_AT_WORK):
+def idle_shift(context: RuleContext) -> Iterator[Alert]:
+    shift = context.placement.shift
+    if not (shift and context.in_shift) or context.db.scalar(_AT_WORK):
         return
-    since = look.db.scalar(_LAST_WORK, {"since": shift.started_at}) or shift.started_at
-    timeout = look.settings.oversight.idle_shift
-    if not look.is_past(since + timeout):
+    since = context.db.scalar(_LAST_WORK, {"since": shift.started_at}) or shift.started_at
+    timeout = context.settings.oversight.idle_shift
+    if not context.is_past(since + timeout):
         return
     # A run that is starting is no reason to raise this, and no proof that it is over. Nor is the wait before
     # a retry or a revival: those have alerts of their own, and this one would come again with every wait.
-    is_trying = look.placement.open_runs or not look.is_past((look.db.scalar(_LAST_DELAY) or 0) + timeout)
-    if is_trying and not _is_open(look, "idle_shift"):
+    is_trying = context.placement.open_runs or not context.is_past(
+        (context.db.scalar(_LAST_DELAY) or 0) + timeout
+    )
+    if is_trying and not _is_open(context, "idle_shift"):
         return
-    left = ", ".join(f"{count} {state}" for state, count in look.db.execute(_NOT_STARTED)) or "none"
-    said = f"The shift is open until {local_time(shift.deadline)}, but no work has been done since "
-    said += f"{local_time(since)}. Cards left: {left}.\n`tilldawn ls` says what each waits for."
-    yield Alert("idle_shift", str(shift.id), said)
+    left = ", ".join(f"{count} {state}" for state, count in context.db.execute(_NOT_STARTED)) or "none"
+    message = f"The shift is open until {local_time(shift.deadline)}, but no work has been done since "
+    message += f"{local_time(since)}. Cards left: {left}.\n`tilldawn ls` says what each waits for."
+    yield Alert("idle_shift", str(shift.id), message)
 
 
-def _is_open(look: RuleContext, kind: str) -> bool:
-    return bool(open_alerts(look.db, kind))
+def _is_open(context: RuleContext, kind: str) -> bool:
+    return bool(open_alerts(context.db, kind))

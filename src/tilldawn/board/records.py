@@ -1,4 +1,4 @@
-"""What the board remembers."""
+"""The board's records: cards, runs, holds, runners and shifts."""
 
 import json
 import re
@@ -19,12 +19,12 @@ from tilldawn.protocol.jobs import VERSION, JobKind
 
 BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
-"""In place of an agent's name. They differ so that a missing sandbox holds up only what needs one."""
+"""Stored in place of an agent's name. They differ so that a missing sandbox holds only sandboxed cards."""
 
 
 @dataclass(kw_only=True)
 class ProbeLimits:
-    """The bound on probes, which a card and a cause each keep."""
+    """The backoff between circuit breaker probes, kept for each card and for each cause."""
 
     failed_probes: int = 0
     next_probe_at: float = 0
@@ -34,6 +34,8 @@ class ProbeLimits:
 
 @dataclass(kw_only=True)
 class Card(ProbeLimits, Record):
+    """One piece of work, with its options, state and circuit breaker counters."""
+
     table = tables.cards
 
     id: int = 0
@@ -81,7 +83,7 @@ class Card(ProbeLimits, Record):
 
     summary: str | None = None
     feedback: str | None = None
-    """Why the last run was not enough, for the next one."""
+    """Why the last run was not enough. The next run is told."""
     follow_ups_sent: int = 0
     follow_ups_answered: int = 0
 
@@ -90,7 +92,7 @@ class Card(ProbeLimits, Record):
     trips: int = 0
     resets: int = 0
     revivals: int = 0
-    """Since a person last spoke."""
+    """Since the last follow-up from a person."""
     idle_revivals: int = 0
     transients: int = 0
     losses: int = 0
@@ -152,9 +154,9 @@ class Card(ProbeLimits, Record):
 
     def passes_check(self, db: Connection) -> bool | None:
         """Of its work as it stands; None if that has not been checked."""
-        telling = Run.latest(db, self, tables.runs.c.changed | tables.runs.c.passed.is_not(None))
+        last = Run.latest(db, self, tables.runs.c.changed | tables.runs.c.passed.is_not(None))
         # The head also moves between runs' work: by a merge, or by what a lost run left.
-        return telling.passed if telling and telling.head == self.head else None
+        return last.passed if last and last.head == self.head else None
 
     def runs_confined(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
@@ -201,7 +203,7 @@ class Run(Record):
     seconds: float = 0
     """Time at work, without time asleep or waiting for the server."""
     working: bool = False
-    """It has earned `running`."""
+    """Its agent has completed a tool call, or its plain command has run for a while."""
     outcome: str | None = None
     exit_code: int | None = None
     error: str | None = None
@@ -234,6 +236,8 @@ class Run(Record):
 
 @dataclass(kw_only=True)
 class Cause(ProbeLimits, Record):
+    """A kind of failure that the cards of one project share, identified by its fingerprint."""
+
     table = tables.causes
 
     project: str
@@ -241,11 +245,13 @@ class Cause(ProbeLimits, Record):
     text: str
     longest_failure: float = 0
     probe: int | None = None
-    """The card whose try will decide."""
+    """The card that is retrying while the others with this cause wait."""
 
 
 @dataclass(kw_only=True)
 class Hold(Record):
+    """Keeps cards from an agent on one runner after a usage limit or an account problem."""
+
     table = tables.holds
 
     agent: str
@@ -260,7 +266,7 @@ class Hold(Record):
     reason: str = ""
     since: float
     renewed_at: float = 0
-    """Only a run that started after this says anything new."""
+    """Only a run that started after this can renew or lift the hold."""
     until: float = 0
     strikes: int = 0
 
@@ -285,6 +291,8 @@ class Halt(Record):
 
 @dataclass(kw_only=True)
 class KnownRunner(Record):
+    """What the board knows of a runner: its capacity, presence and lease."""
+
     table = tables.runners
 
     name: str
@@ -296,7 +304,7 @@ class KnownRunner(Record):
     kind: str | None = None
     """`BUILT_IN` or `REMOTE`, once it has worked for a server."""
     server: str | None = None
-    """The one server that may give it orders."""
+    """The only server that may send it jobs."""
     lease_until: float | None = None
     """By the database's clock. None once it has run out."""
     version: int = VERSION
@@ -320,6 +328,8 @@ class KnownRunner(Record):
 
 @dataclass(kw_only=True)
 class Shift(Record):
+    """A period of unattended work, with a deadline and an optional budget."""
+
     table = tables.shifts
 
     id: int = 0

@@ -8,6 +8,8 @@ from tilldawn.journal import Tx
 
 
 class State(StrEnum):
+    """The states of a card. docs/cards.md describes them."""
+
     DRAFT = "draft"
     READY = "ready"
     STARTING = "starting"
@@ -37,7 +39,7 @@ _ALLOWED = {
     "cancel": _OPEN,
 }
 _HINTS = {
-    State.TRIPPED: "Mend the cause, then `tilldawn reset {id}`.",
+    State.TRIPPED: "Fix the cause, then run `tilldawn reset {id}`.",
     State.ASKING: "Answer it with `tilldawn say {id} TEXT`.",
     State.REVIEW: "Merge it, mark it done, or send it back with `tilldawn say {id} TEXT`.",
     State.DONE: "To build on it, add a card with `--after {id}`.",

@@ -33,6 +33,8 @@ class Option:
     default: object = None
     flag: str | None = None
     """If not the option's name."""
+    label: str | None = None
+    """On the page, if not the option's name."""
     metavar: str | None = None
     max_items: int = 0
     """Set for a list."""
@@ -76,13 +78,13 @@ class RunFields:
         "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True
     )
     timeout: float = option(
-        "duration", WHAT, "The longest that a run may take; 4h by default.", default=4 * HOUR
+        "duration", WHAT, "The longest that a run may take; 4h by default.", default=4 * HOUR, label="Time limit"
     )
     stall: float = option(
         "duration", WHAT, "The longest without progress; 30m by default.", default=30 * MINUTE
     )
     on: list[str] = option(
-        "name", WHERE, "Only on a runner with this name or label.", metavar="LABEL", max_items=50
+        "name", WHERE, "Only on a runner with this name or label.", metavar="LABEL", label="Runner labels", max_items=50
     )
     keep_going: bool = option("flag", NIGHT, "Revive it until the shift ends.", is_inherited=False)
     shift_only: bool = option("flag", NIGHT, "Do not start outside a shift.")
@@ -113,6 +115,7 @@ class RunFields:
         "flag",
         GRANTS,
         "Push the branch and open a draft pull request.",
+        label="Pull request",
         is_inherited=False,
         needs_repository=True,
     )
@@ -141,7 +144,7 @@ class OwnFields:
         "path", WHERE, "By default, the current folder's repository.", is_editable=False
     )
     project: str | None = option("name", WHERE, "By default, the repository's name.", is_editable=False)
-    after: list[int] = option("card", WHEN, "Wait for that card, and build on its branch.", max_items=1000)
+    after: list[int] = option("card", WHEN, "Wait for that card, and build on its branch.", label="After cards", max_items=1000)
     key: str | None = option(
         "name",
         WHEN,

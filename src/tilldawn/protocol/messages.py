@@ -45,6 +45,8 @@ class Allow(Model):
 
 
 class Stop(Model):
+    """Tells a runner to stop a job."""
+
     kind: Literal["stop"] = "stop"
     run: int
     wrap_up: bool = False
@@ -67,6 +69,8 @@ class ScoreRequest(Model):
 
 
 class ScoreAnswer(Model):
+    """The reply to a `ScoreRequest`."""
+
     kind: Literal["score_answer"] = "score_answer"
     request: str
     text: str
@@ -85,6 +89,8 @@ class Capacity(Model):
 
 
 class Hello(Model):
+    """A runner's first message on each connection."""
+
     kind: Literal["hello"] = "hello"
     version: int = VERSION
     capacity: Capacity
@@ -93,6 +99,8 @@ class Hello(Model):
 
 
 class JobReport(Model):
+    """The fields that `Progress` and `Ended` share."""
+
     run: int
     seconds: float = 0
     """How long the run has worked; time asleep or waiting for the server is left out."""
@@ -108,6 +116,8 @@ class JobReport(Model):
 
 
 class Progress(JobReport):
+    """The state of a live job, sent every few seconds and at each change."""
+
     kind: Literal["progress"] = "progress"
 
 

@@ -165,8 +165,8 @@ class AgentSession:
             own = self.parser.classify(ended.code or 0, ended.at)
             if ended.outcome is None or own.outcome is Outcome.FINISHED:
                 return own
-        last = self.parser.last_words() if ended.reason == "stalled" and self.adapter.progress else None
-        error = last and f"{self.name} {done.how}. Its last words: {last}"
+        last = self.parser.last_output() if ended.reason == "stalled" and self.adapter.progress else None
+        error = last and f"{self.name} {done.how}. Its last output: {last}"
         return AgentExit(ended.outcome, error, used_allowance=ended.reason == "allowance")
 
     def _command(self, session: str | None, trusted: bool) -> CommandSpec:

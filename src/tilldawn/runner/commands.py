@@ -160,7 +160,7 @@ class JobCommands:
         job, cwd, floors = self.job, str(self.folder.path), self.machine.settings.oversight
         env = self.machine.env | {"TILLDAWN_CARD": str(job.card), "TILLDAWN_RUN": str(job.run), "PWD": cwd}
         if self.is_sandboxed:
-            env |= environment.confined_folders(self.temp, self.cache)
+            env |= environment.sandbox_folders(self.temp, self.cache)
         return CommandSpec(
             *(heading, sandboxed(argv, policy), cwd, env, str(self.log_folder)),
             *(job.options.timeout, job.options.stall, self._secrets),

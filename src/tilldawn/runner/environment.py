@@ -8,7 +8,7 @@ from pathlib import Path
 MIN_SECRET = 8
 MAX_SECRET_FILE = 1 << 16
 _SETTING = re.compile(r"""^\s*(export )?["']?(?P<name>[\w.-]+)["']?\s*(=|: )""")
-_EVERYDAY = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
+_NOT_SECRET = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Git's variables would turn a run's git commands on the checkout that the server was started from.
@@ -44,7 +44,7 @@ def secrets_in_file(path: Path) -> list[str]:
             line[setting.end() if setting else 0 :].strip(" \t,;\"'"),
         )
         found += secrets_in({name: value})
-        if value.isprintable() and not _EVERYDAY.fullmatch(value):
+        if value.isprintable() and not _NOT_SECRET.fullmatch(value):
             found.append(value)
     return found
 
@@ -56,7 +56,7 @@ def spellings(secrets: Iterable[str]) -> list[str]:
     return sorted(long | {json.dumps(line, ensure_ascii=False)[1:-1] for line in long})
 
 
-def confined_folders(temp: Path, cache: Path) -> dict[str, str]:
+def sandbox_folders(temp: Path, cache: Path) -> dict[str, str]:
     """Points tools that would write to the home folder at the two folders that they may write to."""
     caches = {"npm_config_cache": "npm", "GOCACHE": "go", "GOMODCACHE": "go-mod", "CARGO_HOME": "cargo"}
     return {"TMPDIR": str(temp), "XDG_CACHE_HOME": str(cache)} | {

@@ -20,6 +20,8 @@ def split_lines(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 class Log:
+    """Appends to a job's log and reads from it, in rotated files."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = os.fspath(folder)
         self._file: int | None = None

@@ -20,6 +20,8 @@ from tilldawn.sandbox import availability
 
 
 class Machine:
+    """What all jobs on one machine share: settings, agents, environment and the fork server."""
+
     def __init__(
         self,
         home: Home,
@@ -28,7 +30,7 @@ class Machine:
         credentials: Iterable[str],
         hidden: Iterable[Path] = (),
     ) -> None:
-        """`credentials` never reach a run, and confined code cannot read `hidden`."""
+        """`credentials` never reach a run, and sandboxed code cannot read `hidden`."""
         self.home, self.settings, self.git = home, settings, git
         self.versions = Versions()
         self.hidden = [home.state, home.config.resolve()]
@@ -43,7 +45,7 @@ class Machine:
         self._disposable = re.compile("|".join(map(fnmatch.translate, settings.review.disposable)) or "(?!)")
 
     def find_agents(self) -> None:
-        """Takes in changed settings, and programs that were installed meanwhile."""
+        """Applies changed settings, and finds programs that were installed meanwhile."""
         self.agents = available(self.settings.agents)
         environments = (os.environ, *(agent.env for agent in self.agents.values()))
         secrets = [secret for env in environments for secret in environment.secrets_in(env)]

@@ -1,4 +1,4 @@
-"""The runner: takes orders, carries them out, and reports until the server has the ending."""
+"""The runner: executes jobs, and reports on each until the server acknowledges its ending."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ REPORT_EVERY = 5.0
 
 
 @dataclass
-class _Held:
+class _HeldJob:
     executor: Executor
     reported_at: float
     task: asyncio.Task[None] = field(init=False)
@@ -51,7 +51,7 @@ class _Held:
 
 
 class Runner:
-    """Holds the jobs of one machine, and speaks to the server about them."""
+    """Holds the jobs of one machine, and exchanges messages about them with the server."""
 
     def __init__(
         self, machine: Machine, clock: Clock, transport: Transport, wake: Wake, labels: Sequence[str] = ()
@@ -63,12 +63,12 @@ class Runner:
         self._offered: Capacity | None = None
         self._unreadable: dict[int, asyncio.Task[Ended]] = {}
         """Runs that another release began. They are stopped, and the server starts their cards again."""
-        self.held: dict[int, _Held] = {}
+        self.held: dict[int, _HeldJob] = {}
         self._send: SendToServer | None = None
-        self._is_resting = True
+        self._is_idle = True
 
     def open(self) -> None:
-        """Takes up the runs that an earlier start left."""
+        """Resumes the jobs that an earlier start left."""
         runs = self.machine.home.runs
         runs.mkdir(exist_ok=True)
         if self.machine.settings.slots:
@@ -85,7 +85,7 @@ class Runner:
     async def _end_unreadable(self, run: int, files: Path) -> Ended:
         await stop_all(self.machine.fork_server, files)
         ended = Ended(run=run, at=self._clock.now(), outcome=Outcome.STOPPED, stopped_by="upgrade")
-        self._tell(ended)
+        self._send_if_connected(ended)
         return ended
 
     async def close(self) -> None:
@@ -130,7 +130,7 @@ class Runner:
         self.machine.find_agents()
         if (capacity := self._capacity()) != self._offered:
             self._offered = capacity
-            self._tell(capacity)
+            self._send_if_connected(capacity)
 
     def _capacity(self) -> Capacity:
         settings = self.machine.settings
@@ -154,10 +154,10 @@ class Runner:
                 held.executor.stop(message)
             case ScoreRequest() if held:
                 held.executor.score_for_agent(
-                    lambda text: self._tell(ScoreAnswer(request=message.request, text=text))
+                    lambda text: self._send_if_connected(ScoreAnswer(request=message.request, text=text))
                 )
             case ScoreRequest():
-                self._tell(ScoreAnswer(request=message.request, text="The run is over."))
+                self._send_if_connected(ScoreAnswer(request=message.request, text="The run is over."))
             case Ack() if held and held.ended:
                 self._forget(held)
             case Ack() if held:
@@ -165,23 +165,23 @@ class Runner:
                 held.executor.stop(Stop(run=message.run))
 
     async def report(self) -> float | None:
-        """One pass of the runner's loop: says at once what has changed, and the rest now and then."""
+        """One pass of the runner's loop: reports changes at once, and everything else every few seconds."""
         now = self._clock.awake()
         for held in self.held.values():
             is_due = now - held.reported_at >= REPORT_EVERY
             if held.ended:
                 if is_due:
                     held.reported_at = now
-                    self._tell(held.ended)
+                    self._send_if_connected(held.ended)
                 continue
             progress = held.executor.progress()
             news = (progress.worktree, progress.agent_started_at, bool(progress.tool_calls))
             # A run that is over in a moment needs no report but its ending.
             if is_due or (news != held.reported and now - held.reported_at >= POLL_EVERY):
                 held.reported, held.reported_at = news, now
-                self._tell(progress)
-        self._is_resting = not self.held
-        return None if self._is_resting else POLL_EVERY
+                self._send_if_connected(progress)
+        self._is_idle = not self.held
+        return None if self._is_idle else POLL_EVERY
 
     def _drop(self, run: int, files: Path) -> None:
         if (ending := self._unreadable.pop(run, None)) and not ending.cancelled():
@@ -199,7 +199,9 @@ class Runner:
         except OSError as error:
             shutil.rmtree(self.machine.home.runs / str(job.run), ignore_errors=True)
             said = tail(f"The runner cannot write to its disk: {error}")
-            self._tell(Ended(run=job.run, at=self._clock.now(), outcome=Outcome.TRANSIENT, error=said))
+            self._send_if_connected(
+                Ended(run=job.run, at=self._clock.now(), outcome=Outcome.TRANSIENT, error=said)
+            )
             return
         self._take(job)
 
@@ -209,13 +211,15 @@ class Runner:
             for each in self.held.values()
             if each.executor.job.workspace.folder == job.workspace.folder
         ]
-        held = _Held(Executor(self.machine, job, self.machine.home.runs / str(job.run)), self._clock.awake())
-        held.task = asyncio.create_task(self._carry_out(held, [*earlier, *self._unreadable.values()]))
+        held = _HeldJob(
+            Executor(self.machine, job, self.machine.home.runs / str(job.run)), self._clock.awake()
+        )
+        held.task = asyncio.create_task(self._execute(held, [*earlier, *self._unreadable.values()]))
         self.held[job.run] = held
-        if self._is_resting:
+        if self._is_idle:
             self._wake()
 
-    async def _carry_out(self, held: _Held, earlier: list[asyncio.Task[object]]) -> None:
+    async def _execute(self, held: _HeldJob, earlier: list[asyncio.Task[object]]) -> None:
         if earlier:
             # Whatever the server believes, a card has one live tree here.
             await asyncio.wait(earlier)
@@ -228,15 +232,17 @@ class Runner:
             await held.executor.context.kill_all()
             held.ended = Ended(run=run, at=self._clock.now(), outcome=Outcome.ERROR, error=tail(repr(error)))
         held.reported_at = self._clock.awake()
-        self._tell(held.ended)  # also if the server has closed the run, since what it spent still counts
+        self._send_if_connected(
+            held.ended
+        )  # also if the server has closed the run, since what it spent still counts
         if held.received:
             self._forget(held)
 
-    def _forget(self, held: _Held) -> None:
+    def _forget(self, held: _HeldJob) -> None:
         del self.held[held.executor.job.run]
         held.executor.context.clear()
 
-    def _tell(self, message: ToServer) -> None:
+    def _send_if_connected(self, message: ToServer) -> None:
         if self._send:
             self._send(message)
 

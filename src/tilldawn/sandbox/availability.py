@@ -1,4 +1,4 @@
-"""Whether confinement works on this machine."""
+"""Whether the sandbox works on this machine."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from tilldawn.core.text import tail
 from tilldawn.sandbox import SANDBOX, sandboxed
 from tilldawn.sandbox.policy import SandboxPolicy
 
-_HINT = "or set `sandbox = false` under [agents.NAME] to run this agent's cards unconfined"
+_HINT = "or set `sandbox = false` under [agents.NAME] to run this agent's cards without one"
 _PACKAGES = {"bwrap": "bubblewrap", "socat": "socat"}
 
 

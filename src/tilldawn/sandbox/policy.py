@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class SandboxPolicy:
-    """What confined code may reach. All else on the machine is read-only."""
+    """What sandboxed code may reach. All else on the machine is read-only."""
 
     writable: list[Path]
     hidden: list[Path]

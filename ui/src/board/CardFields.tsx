@@ -9,19 +9,31 @@ import type { Typed } from "../parts/Form";
 
 const COMMAND = "(command)";
 
+/** The form has its own fields for these, or none. All others come from the server's declaration. */
+const NOT_GENERATED = ["agent", "run", "model", "repo", "key"];
+
+type OptionField = Schemas["OptionField"];
+
+/** It carries the option's type, so that the form can be read without the declaration. */
+const inputName = ({ name, input, is_list }: OptionField) => `option:${name}:${input}:${is_list ? "list" : ""}`;
+
+function readOption(form: Typed, field: string) {
+  const [, name, input, isList] = field.split(":");
+  if (input === "checkbox") return [name, form.ticked(field) || null];
+  if (form.text(field) === null) return [name, null];
+  const parse = (text: string) => (input === "number" ? Number(text.replace("#", "")) : text);
+  return [name, isList ? form.list(field).map(parse) : parse(form.text(field) ?? "")];
+}
+
 /** Leaves out what was left blank, so that the project's defaults apply. */
 export function cardOf(form: Typed): Schemas["NewCard"] {
   const prompt = form.text("prompt") ?? "";
   const agent = form.text("agent");
-  const texts = ["repo", "project", "base", "model", "setup", "check", "score", "timeout"];
-  const ticks = ["keep_going", "shift_only", "network", "pr", "lower_is_better", "draft"];
+  const options = form.names.filter((name) => name.startsWith("option:"));
   const fields = {
-    ...Object.fromEntries(texts.map((name) => [name, form.text(name)])),
-    ...Object.fromEntries(ticks.map((name) => [name, form.ticked(name) || null])),
-    ...(agent === COMMAND ? { run: form.text("run") ?? prompt } : { agent }),
-    after: form.text("after") && form.list("after").map((id) => Number(id.replace("#", ""))),
-    priority: form.number("priority"),
-    on: form.text("on") && form.list("on"),
+    ...Object.fromEntries(options.map((name) => readOption(form, name))),
+    ...(agent === COMMAND ? { run: form.text("run") ?? prompt } : { agent, model: form.text("model") }),
+    repo: form.text("repo"),
   };
   return { prompt, ...Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null)) };
 }
@@ -31,7 +43,9 @@ type Props = { placeholder: string; prompt?: string; onPrompt?: (text: string) =
 export function CardFields({ placeholder, prompt, onPrompt }: Props) {
   // A name in brackets is that of plain commands, which are listed while they are held.
   const agents = useAgents().data?.filter(({ name }) => !name.startsWith("("));
-  const repos = useChoices().data?.repos;
+  const choices = useChoices().data;
+  const repos = choices?.repos;
+  const options = choices?.options.filter(({ name }) => !NOT_GENERATED.includes(name)) ?? [];
   const [chosenAgent, setAgent] = useState<string>();
   const [chosenRepo, setRepo] = useState<string>();
   // Never the shell by default: what is typed here is mostly prose.
@@ -82,23 +96,25 @@ export function CardFields({ placeholder, prompt, onPrompt }: Props) {
           ) : (
             <Field label="Model" name="model" />
           )}
-          <Field label="Base" name="base" placeholder="A branch or a commit" />
-          <Field label="Check" name="check" placeholder="A command that must pass" />
-          <Field label="Setup" name="setup" placeholder="A command to run first" />
-          <Field label="Score" name="score" placeholder="A command that prints a number" />
-          <Field label="Time limit" name="timeout" placeholder="Such as 90m" />
-          <Field label="Project" name="project" placeholder="Named for the repository" />
-          <Field label="After cards" name="after" placeholder="Such as: 12, 14" />
-          <Field label="Runner labels" name="on" />
-          <Field label="Priority" name="priority" type="number" />
+          {options
+            .filter(({ input }) => input !== "checkbox")
+            .map((option) => (
+              <Field
+                key={option.name}
+                label={option.label}
+                name={inputName(option)}
+                type={option.is_list ? "text" : option.input}
+                placeholder={option.help}
+                title={option.help}
+              />
+            ))}
         </div>
         <div className="ticks">
-          <Tick label="Keep going all shift" name="keep_going" />
-          <Tick label="Only in a shift" name="shift_only" />
-          <Tick label="Network" name="network" />
-          <Tick label="Pull request" name="pr" />
-          <Tick label="A lower score is better" name="lower_is_better" />
-          <Tick label="Draft" name="draft" />
+          {options
+            .filter(({ input }) => input === "checkbox")
+            .map((option) => (
+              <Tick key={option.name} label={option.label} name={inputName(option)} title={option.help} />
+            ))}
         </div>
       </details>
     </>

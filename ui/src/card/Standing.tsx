@@ -62,7 +62,7 @@ function Trip({ card, mayReset, onEdit }: Props) {
             </Button>
           )}
           <Button onClick={onEdit}>Edit</Button>
-          <small>Mend the cause first. A reset buys one try.</small>
+          <small>Fix the cause first. A reset allows one more try.</small>
         </div>
       )}
     </section>

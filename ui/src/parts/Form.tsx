@@ -15,6 +15,7 @@ export function typed(form: HTMLFormElement) {
   return {
     text,
     isChanged,
+    names: [...data.keys()],
     /** Those of the values whose field no longer holds what it began with. */
     changed: (values: object) =>
       Object.fromEntries(Object.entries(values).filter(([name]) => isChanged(name))),

@@ -1,4 +1,4 @@
-"""The breaker. A script with the owner's token looks like the owner, so its bounds hold whoever asks."""
+"""The circuit breaker: stops retry storms, even if a script with the owner's token keeps resetting it."""
 
 from sqlalchemy import func, select
 
@@ -12,9 +12,9 @@ from tilldawn.journal import Tx
 from tilldawn.protocol.messages import Outcome
 
 MAX_STREAK = 5
-WITNESSES = 3
-"""When this many cards are tripped by a cause, one failure is proof enough for the next."""
-SKIPS_A_DAY = 5
+SHARED_CAUSE_TRIPS = 3
+"""Once a cause has tripped this many cards, it trips the next at its first failure."""
+MAX_SKIPS_PER_DAY = 5
 MIN_PROBE = 2 * MINUTE
 
 
@@ -26,9 +26,9 @@ def probe_wait(failed_probes: int) -> float:
     return backoff(failed_probes, 5 * MINUTE, 320 * MINUTE, factor=4)
 
 
-def fail(tx: Tx, card: Card, run: Run, words: str) -> bool:
-    """Counts a failure, whose cause is in `words`. Returns whether the card tripped."""
-    text = mask(words)
+def fail(tx: Tx, card: Card, run: Run, error: str) -> bool:
+    """Counts a failure, whose cause is the fingerprint of `error`. Returns whether the card tripped."""
+    text = mask(error)
     cause = Cause.get(tx.db, card.project, key_of(text)) or Cause(
         project=card.project, key=key_of(text), text=text
     )
@@ -48,7 +48,7 @@ def fail(tx: Tx, card: Card, run: Run, words: str) -> bool:
         rule = "it failed the same way twice in a row"
     elif card.streak >= MAX_STREAK:
         rule = f"it failed {card.streak} times in a row"
-    elif _tripped_by(tx, cause) >= WITNESSES:
+    elif _tripped_by(tx, cause) >= SHARED_CAUSE_TRIPS:
         rule = "other cards are tripped by the same cause"
     else:
         return False
@@ -59,7 +59,7 @@ def fail(tx: Tx, card: Card, run: Run, words: str) -> bool:
 
 
 def succeed(tx: Tx, card: Card) -> None:
-    """Only finishing clears anything."""
+    """Clears a card's failure streak, and passes its probe. Only a finished run does this."""
     if cause := _cause(tx, card, card.probation):
         cause.failed_probes, cause.next_probe_at = 0, 0
         _pass_probe(tx, card, cause)
@@ -67,8 +67,8 @@ def succeed(tx: Tx, card: Card) -> None:
     card.cause = card.error = card.probation = None
 
 
-def outlive(tx: Tx, card: Card, seconds: float) -> None:
-    """A probe that has lived much longer than any failure did need not keep the others waiting."""
+def pass_long_probe(tx: Tx, card: Card, seconds: float) -> None:
+    """Passes a probe that has run much longer than any failure did, so that other cards need not wait."""
     cause = _cause(tx, card, card.probation)
     if cause and cause.probe == card.id and seconds > max(MIN_PROBE, 2 * cause.longest_failure):
         _pass_probe(tx, card, cause)
@@ -87,7 +87,7 @@ def withdraw(tx: Tx, card: Card) -> None:
 
 
 def reset(tx: Tx, card_id: int, *, force: bool = False) -> Card:
-    """Erases nothing; buys one probe."""
+    """Lets a tripped card try once more, as a probe. Its failure counts are kept."""
     card = Card.find(tx.db, tx.principal, card_id)
     require(card, "reset")
     if card.follows_probe:
@@ -95,7 +95,7 @@ def reset(tx: Tx, card_id: int, *, force: bool = False) -> Card:
     cause = _cause(tx, card, card.cause)
     assert cause
     # The cause's wait is over for the card that probes it, and its followers start only if that passes.
-    skipped = _sit_out_or_skip(tx, card, [card] if cause.probe else [card, cause], force or card.edited)
+    skipped = _enforce_probe_backoff(tx, card, [card] if cause.probe else [card, cause], force or card.edited)
     card.resets += 1
     tx.emit("card.reset", card.project, card.id, cause=cause.key, forced=skipped, follows=cause.probe)
     if cause.probe:
@@ -111,23 +111,23 @@ def reset(tx: Tx, card_id: int, *, force: bool = False) -> Card:
     return card
 
 
-def _sit_out_or_skip(tx: Tx, card: Card, bounds: list[ProbeLimits], may_skip: bool) -> bool:
-    due = max(bound.next_probe_at for bound in bounds)
+def _enforce_probe_backoff(tx: Tx, card: Card, limits: list[ProbeLimits], may_skip: bool) -> bool:
+    due = max(limit.next_probe_at for limit in limits)
     if due <= tx.now:
         return False
-    for bound in bounds:
-        bound.skips = [at for at in bound.skips if at > tx.now - DAY]
-    has_skips = all(len(bound.skips) < SKIPS_A_DAY for bound in bounds)
+    for limit in limits:
+        limit.skips = [at for at in limit.skips if at > tx.now - DAY]
+    has_skips = all(len(limit.skips) < MAX_SKIPS_PER_DAY for limit in limits)
     if not (may_skip and has_skips):
         hint = (
             f"Wait until then, change what is run with `tilldawn edit {card.id}`, or reset with --force."
             if has_skips
-            else f"The wait can be skipped only {SKIPS_A_DAY} times a day. Wait until then."
+            else f"The wait can be skipped only {MAX_SKIPS_PER_DAY} times a day. Wait until then."
         )
         said = f"The last probe failed, and the next is allowed at {local_time(due)}."
         raise Conflict("reset_too_early", f"{said} {hint} Card {card.id} failed with: {card.error}")
-    for bound in bounds:
-        bound.skips = [*bound.skips, tx.now]
+    for limit in limits:
+        limit.skips = [*limit.skips, tx.now]
     return True
 
 
@@ -151,9 +151,9 @@ def _fail_probe(tx: Tx, card: Card) -> None:
     assert cause
     # Followers that fail together count against the cause once.
     counts_for_cause = cause.probe == card.id or cause.next_probe_at <= tx.now
-    for bound in (card, cause) if counts_for_cause else (card,):
-        bound.failed_probes += 1
-        bound.next_probe_at = tx.now + probe_wait(bound.failed_probes)
+    for limit in (card, cause) if counts_for_cause else (card,):
+        limit.failed_probes += 1
+        limit.next_probe_at = tx.now + probe_wait(limit.failed_probes)
     if cause.probe == card.id:
         cause.probe = None
         for follower in _followers(tx, cause):

@@ -1,4 +1,4 @@
-"""What an agent can do to the board while its run is open."""
+"""The tools that an agent can call during its run: finish, ask, note and add_card."""
 
 from sqlalchemy import func, select
 
@@ -29,7 +29,7 @@ def finish(tx: Tx, summary: str, no_change: bool) -> None:
 
 def ask(tx: Tx, question: str) -> Card:
     card, run = caller(tx)
-    _write_down(tx, card, "run.asked", run=run.id, question=question)
+    _record_note(tx, card, "run.asked", run=run.id, question=question)
     run.declared, run.question = None, question
     run.save(tx.db)
     return card
@@ -37,7 +37,7 @@ def ask(tx: Tx, question: str) -> Card:
 
 def note(tx: Tx, text: str) -> None:
     card, run = caller(tx)
-    _write_down(tx, card, "run.noted", run=run.id, text=text)
+    _record_note(tx, card, "run.noted", run=run.id, text=text)
 
 
 def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
@@ -77,7 +77,7 @@ def caller(tx: Tx) -> tuple[Card, Run]:
     return Card.find(tx.db, tx.principal, run.card), run
 
 
-def _write_down(tx: Tx, card: Card, kind: str, **data: object) -> None:
+def _record_note(tx: Tx, card: Card, kind: str, **data: object) -> None:
     written = select(func.count()).where(
         events.c.card == card.id, events.c.kind.in_(["run.asked", "run.noted"])
     )

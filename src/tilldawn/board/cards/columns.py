@@ -1,4 +1,4 @@
-"""The board in one answer, whose size does not grow with the number of cards."""
+"""The board's columns for the page. The response does not grow with the number of cards."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,6 +12,7 @@ from tilldawn.config import Settings
 from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards, runs
+from tilldawn.options.declaration import OPTIONS, Option
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
 Shown = Annotated[int, Field(ge=1, le=MAX_LIST)]
@@ -21,7 +22,7 @@ MAX_CHOICES = 200
 
 _WAITING = (State.READY, State.PAUSED, State.DRAFT)
 _LATEST_FIRST = (cards.c.moved_at.desc(), cards.c.id.desc())
-_IN_TURN = (
+_QUEUE_ORDER = (
     case({state: n for n, state in enumerate(_WAITING)}, value=cards.c.state),
     -cards.c.priority,
     cards.c.id,
@@ -30,11 +31,13 @@ _COLUMNS: dict[ColumnName, tuple[tuple[State, ...], tuple[ColumnElement[Any], ..
     "attention": ((State.ASKING, State.TRIPPED), (cards.c.state, *_LATEST_FIRST)),
     "review": ((State.REVIEW,), _LATEST_FIRST),
     "running": ((State.STARTING, State.RUNNING), (cards.c.id,)),
-    "waiting": (_WAITING, _IN_TURN),
+    "waiting": (_WAITING, _QUEUE_ORDER),
     "closed": ((State.DONE, State.CANCELLED), _LATEST_FIRST),
 }
 # A prompt can be a mebibyte long, and a tile does not show it.
-_UNPROMPTED = select(*(column for column in cards.c if column.name != "prompt"), literal("").label("prompt"))
+_WITHOUT_PROMPT = select(
+    *(column for column in cards.c if column.name != "prompt"), literal("").label("prompt")
+)
 
 
 class BoardQuery(Model):
@@ -58,6 +61,8 @@ class BoardQuery(Model):
 
 
 class Tile(Model):
+    """The short form of a card that a board column shows."""
+
     id: int
     project: str
     title: str
@@ -80,22 +85,48 @@ class Tile(Model):
 
 
 class BoardColumn(Model):
+    """The first cards of one column, and how many it has in all."""
+
     name: ColumnName
     total: int
     cards: list[Tile]
 
 
 class Board(Model):
+    """All columns, as the page shows them."""
+
     columns: list[BoardColumn]
 
 
+class OptionField(Model):
+    """A card option, as the page's forms need it."""
+
+    name: str
+    label: str
+    help: str
+    input: Literal["text", "number", "checkbox"]
+    is_list: bool
+
+    @classmethod
+    def of(cls, name: str, option: Option) -> "OptionField":
+        is_number = option.kind in ("priority", "card")
+        return cls(
+            name=name,
+            label=option.label or name.replace("_", " ").capitalize(),
+            help=option.help,
+            input="checkbox" if option.kind == "flag" else "number" if is_number else "text",
+            is_list=bool(option.max_items),
+        )
+
+
 class Choices(Model):
-    """What cards have used, the latest first."""
+    """For the page's filters and forms: the values that cards have used, the latest first."""
 
     projects: list[str]
     agents: list[str]
     runners: list[str]
     repos: list[str]
+    options: list[OptionField]
 
 
 def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, settings: Settings) -> Board:
@@ -103,7 +134,7 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
     totals = dict(db.execute(select(cards.c.state, func.count()).where(*where).group_by(cards.c.state)).all())
     columns = []
     for name, (states, order) in _COLUMNS.items():
-        query = _UNPROMPTED.where(cards.c.state.in_(states), *where).order_by(*order)
+        query = _WITHOUT_PROMPT.where(cards.c.state.in_(states), *where).order_by(*order)
         total = sum(totals.get(state, 0) for state in states)
         found = Card.fetch(db, query.limit(getattr(asked, name))) if total else []
         tiles = [Tile.of(view) for view in card_views(db, now, settings, found)]
@@ -117,7 +148,7 @@ def choices(db: Connection, principal: Principal) -> Choices:
         query = select(column).where(column.is_not(None), principal.filter(cards.c.project)).group_by(column)
         return list(db.scalars(query.order_by(func.max(cards.c.id).desc()).limit(MAX_CHOICES)))
 
-    return Choices(projects=used("project"), agents=used("agent"), runners=used("runner"), repos=used("repo"))
+    return Choices(projects=used("project"), agents=used("agent"), runners=used("runner"), repos=used("repo"), options=[OptionField.of(*each) for each in OPTIONS.items()])
 
 
 def load(db: Connection, principal: Principal) -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""What a person can do to a card. None of these gets around the breaker."""
+"""Commands on a card: pause, resume, cancel, done and say. None bypasses the circuit breaker."""
 
 from sqlalchemy import Connection, func, select
 
@@ -78,7 +78,7 @@ def follow_up(tx: Tx, card_id: int, text: str) -> Card:
 
 
 def request_stop(tx: Tx, card: Card, why: str) -> None:
-    """Records the wish; dispatch passes it on, and the run stays open until its processes are dead."""
+    """Records a stop request for the dispatcher to send. The run stays open until its processes are dead."""
     if card.run and (run := Run.get(tx.db, card.run)):
         stop_job(tx, run, why)
 
@@ -103,7 +103,7 @@ def open_jobs(db: Connection, runner: str) -> list[Run]:
 
 
 def live_cards(db: Connection) -> list[Card]:
-    """Those with an open run."""
+    """The cards that have an open run."""
     return Card.fetch(
         db, select(cards).join(runs, runs.c.card == cards.c.id).where(runs.c.ended_at.is_(None))
     )

@@ -13,6 +13,8 @@ from tilldawn.journal import Tx
 
 
 class Parent(NamedTuple):
+    """A card that another card waits for."""
+
     id: int
     state: str
 

@@ -15,8 +15,8 @@ from tilldawn.db.tables.board import attachments, cards
 from tilldawn.journal import Tx
 from tilldawn.options.declaration import OPTIONS
 
-_ONLY_ORDER = {"title", "priority"}
-"""The fields that a live run does not depend on."""
+_EDITABLE_WHILE_LIVE = {"title", "priority"}
+"""A live run does not depend on these fields."""
 
 
 def add(tx: Tx, prepared: ValidatedCard) -> Card:
@@ -62,10 +62,10 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
         for name in stored.keys() | card.stored_options.keys()
         if stored.get(name) != card.stored_options.get(name)
     }
-    plain = edit.model_dump(include={"prompt", *_ONLY_ORDER}, exclude_unset=True)
+    plain = edit.model_dump(include={"prompt", *_EDITABLE_WHILE_LIVE}, exclude_unset=True)
     changed = to_run | {name for name, value in plain.items() if value != getattr(card, name)}
     changed |= edit.model_fields_set & {"after"}
-    if card.run and changed - _ONLY_ORDER:
+    if card.run and changed - _EDITABLE_WHILE_LIVE:
         raise Conflict("card_is_live", f"Card {card.id} has a live run. Pause it, edit it, then resume it.")
 
     if "after" in changed:
@@ -73,13 +73,13 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
     if to_run or "prompt" in changed:
         is_first_edit = card.check_only or not card.edited
         card.check_only = (
-            is_first_edit and changed - _ONLY_ORDER == {"check"} and _only_check_failed(tx, card)
+            is_first_edit and changed - _EDITABLE_WHILE_LIVE == {"check"} and _only_check_failed(tx, card)
         )
         card.edited = True
         if card.check_only and card.state == State.ASKING:
             card.revivals = card.idle_revivals = 0
             move(tx, card, State.READY, "its check was edited")
-        # Never the other way: the folder, and the other commands, may hold code that was written confined.
+        # A card never leaves the sandbox: its folder may hold code that an agent wrote.
         card.confined = card.confined or validated.confined
     if any(name == "prompt" or OPTIONS[name].starts_new_session for name in changed):
         Session(card=card.id, session="").delete(tx.db)

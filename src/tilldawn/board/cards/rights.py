@@ -1,4 +1,4 @@
-"""What a limited token may ask of a card."""
+"""Checks which cards and options a limited token may use."""
 
 from tilldawn.board.records import Card
 from tilldawn.config import Settings
@@ -15,7 +15,7 @@ def require_grants(principal: Principal, asked: RunOptions) -> None:
 
 
 def require_rights_over(principal: Principal, card: Card, settings: Settings) -> None:
-    """To steer a card is to use its rights, so a limited token steers only what it could have added."""
+    """A limited token may change only a card that it could have added, or it would gain its grants."""
     defaults = settings.projects.get(card.project, RunOptions())
     granted = [
         name
@@ -23,4 +23,4 @@ def require_rights_over(principal: Principal, card: Card, settings: Settings) ->
         if getattr(card.options, name) not in (False, None, [], getattr(defaults, name))
     ]
     if granted or not card.runs_confined(settings):
-        principal.require_owner("steer a card that has grants or runs unconfined")
+        principal.require_owner("change a card that has grants or runs without a sandbox")

@@ -15,6 +15,8 @@ MAX_LISTED = 10
 
 
 class Scored(Model):
+    """One entry in a card's score history."""
+
     card: int
     run: int | None
     """None for the base."""
@@ -74,7 +76,7 @@ def leaderboard(db: Connection, card: Card) -> list[Scored]:
 
 
 def standing(db: Connection, card: Card) -> str | None:
-    """What the agent is told."""
+    """The score history and leaderboard, as text for the agent's prompt."""
     if not (so_far := history(db, card)):
         return None
     lines = ["Your scores so far, oldest first:"]

@@ -1,4 +1,4 @@
-"""From what a person asks for to a card that can be added: defaults, rights, and the repository."""
+"""Validates new and edited cards: applies defaults, checks rights, and resolves the repository."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -28,7 +28,7 @@ _NEED_REPOSITORY = [name for name, option in OPTIONS.items() if option.needs_rep
 
 @dataclass
 class ValidatedCard:
-    """Has passed every check that needs more than the database; good for one `cards.add`."""
+    """A new card that has passed every check outside the database. Use it for one `editing.add`."""
 
     card: Card
     after: list[int]
@@ -39,7 +39,7 @@ class ValidatedCard:
 
 @dataclass(frozen=True)
 class ValidatedEdit:
-    """What an edit makes of the card as it was `seen`."""
+    """An edit that has passed its checks against the card as it was `seen`."""
 
     seen: Card
     asked: CardEdit
@@ -48,6 +48,8 @@ class ValidatedEdit:
 
 
 class CardValidator:
+    """Applies defaults to new and edited cards, and checks rights, agents and the repository."""
+
     def __init__(
         self,
         journal: Journal,
@@ -134,7 +136,8 @@ class CardValidator:
             )
         if not (self._agents.get(agent, AgentSettings()).sandbox or principal.is_owner):
             raise Forbidden(
-                "owner_only", f"The agent {agent!r} is not confined, so a limited token may not use it."
+                "owner_only",
+                f"The agent {agent!r} runs without a sandbox, so a limited token may not use it.",
             )
         return options.model_copy(update={"agent": agent})
 
@@ -152,7 +155,7 @@ class CardValidator:
         return ValidatedEdit(card, edit, options, self.is_confined(principal, options))
 
     def is_confined(self, principal: Principal, options: RunOptions) -> bool:
-        """Only a plain command from the owner runs free. `sandbox = false` is the runner's to apply."""
+        """Only the owner's plain commands run without a sandbox. The runner applies `sandbox = false`."""
         is_plain = not options.agent or self._agents.get(options.agent, AgentSettings()).kind == "command"
         return not (is_plain and principal.is_owner)
 

@@ -22,6 +22,8 @@ from tilldawn.protocol.messages import Outcome
 
 
 class RunView(Model):
+    """A run or a merge check, as the API returns it."""
+
     id: int
     card: int
     runner: str
@@ -45,6 +47,8 @@ class RunView(Model):
 
 
 class Totals(Model):
+    """A card's lifetime counters."""
+
     starts: int
     failures: int
     trips: int
@@ -52,6 +56,8 @@ class Totals(Model):
 
 
 class CardView(RunOptions):
+    """A card, as the API returns it."""
+
     id: int
     project: str
     key: str | None

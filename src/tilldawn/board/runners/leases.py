@@ -1,4 +1,4 @@
-"""A remote runner's right to its runs. One lease covers them all, and one server at a time renews it."""
+"""Leases: a remote runner may keep working only while a server renews its lease."""
 
 from sqlalchemy import select
 
@@ -13,7 +13,7 @@ from tilldawn.journal import Tx
 
 
 def take(tx: Tx, name: str, server: str, settings: Settings) -> None:
-    """From here on no other server gives it orders."""
+    """Gives the runner a lease from this server, after which no other server sends it jobs."""
     runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
     runner.kind, runner.server = REMOTE, server
     _extend(tx, runner, settings)
@@ -31,7 +31,7 @@ def require(tx: Tx, name: str, server: str) -> KnownRunner:
 
 
 def expire(tx: Tx, settings: Settings) -> None:
-    """The runner has stopped these runs by itself, a margin earlier."""
+    """Ends the runs of expired leases as lost. Their runners have stopped them a safety margin earlier."""
     overdue = (runners.c.kind == REMOTE, runners.c.lease_until < database_time(tx.db, tx.now))
     for runner in KnownRunner.fetch(tx.db, select(runners).where(*overdue)):
         runner.lease_until = None

@@ -1,4 +1,4 @@
-"""Keeps the runners' rows as they were last heard of, and as the owner wants them."""
+"""Records each runner's presence, capacity and draining."""
 
 from tilldawn.board.records import KnownRunner
 from tilldawn.core.errors import NotFound
@@ -14,16 +14,16 @@ OUTDATED = "runner_outdated"
 def arrive(tx: Tx, name: str, capacity: Capacity) -> None:
     tx.emit("runner.connected", runner=name, slots=capacity.slots)
     resolve_alert(tx, OUTDATED, name)
-    set_presence(tx, _offer(tx, name, capacity), "online")
+    set_presence(tx, _record_capacity(tx, name, capacity), "online")
 
 
 def change_capacity(tx: Tx, name: str, capacity: Capacity) -> None:
-    _offer(tx, name, capacity)
+    _record_capacity(tx, name, capacity)
     tx.emit("runner.changed", runner=name, slots=capacity.slots, agents=capacity.agents)
 
 
 def arrive_outdated(tx: Tx, name: str, version: int) -> None:
-    """Nothing else that it says can be understood. Its open runs wait for the upgrade."""
+    """Records a runner with another protocol version. Its open runs wait for the upgrade."""
     runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name)
     runner.version = version
     runner.save(tx.db)
@@ -33,8 +33,8 @@ def arrive_outdated(tx: Tx, name: str, version: int) -> None:
     raise_alert(tx, Alert(OUTDATED, name, f"{problem}\nUpgrade tilldawn {where}, and restart it."))
 
 
-def _offer(tx: Tx, name: str, capacity: Capacity) -> KnownRunner:
-    """What a runner offers is taken from its own word alone, never from a relay's."""
+def _record_capacity(tx: Tx, name: str, capacity: Capacity) -> KnownRunner:
+    """Capacity is taken only from the runner itself, never from a relay."""
     runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name, presence="online")
     knows_all_steps = StepSpec.kinds.keys() <= set(capacity.steps)
     vars(runner).update(

@@ -15,7 +15,7 @@ from tilldawn.protocol.jobs import JobKind
 
 
 def recall(tx: Tx, name: str) -> list[int]:
-    """Asks a remote runner that may still hear to stop its runs. Returns their cards."""
+    """Drains a remote runner that is online, and asks it to stop its runs. Returns their cards."""
     tx.principal.require_owner("revoke runners")
     runner = KnownRunner.get(tx.db, name)
     if not (runner and runner.kind == REMOTE and runner.presence == "online"):
@@ -25,7 +25,7 @@ def recall(tx: Tx, name: str) -> list[int]:
 
 
 def forget(tx: Tx, name: str, settings: Settings) -> None:
-    """Its runs end, and its cards are free to start elsewhere."""
+    """Removes a runner: its runs end, and its cards can start elsewhere."""
     if (runner := KnownRunner.get(tx.db, name)) is None:
         return
     lease_left = (runner.lease_until or 0) - database_time(tx.db, tx.now)
@@ -41,7 +41,7 @@ def forget(tx: Tx, name: str, settings: Settings) -> None:
 
 
 def _lose(tx: Tx, run: Run, lease_left: float, settings: Settings) -> None:
-    """Nothing says that it has stopped, so its card waits for as long as the runner may work on."""
+    """Ends a run as lost. It may still be running, so its card waits until the lease expires."""
     if run.stop == "person":
         run.stop = None
         run.save(tx.db)

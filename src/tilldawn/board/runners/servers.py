@@ -1,4 +1,4 @@
-"""The built-in runners of the servers that share a database: their names, and which of them live."""
+"""The built-in runners of the servers that share a database: their names and heartbeats."""
 
 import itertools
 import re
@@ -20,7 +20,7 @@ GONE = "server_gone"
 
 
 def enter_alone(tx: Tx, server: str) -> str:
-    """The only server of a SQLite board. If that was restored from PostgreSQL, the siblings are not here."""
+    """Registers the only server of a SQLite board. Others, from a restored backup, are marked offline."""
     known = _built_in(tx)
     name = next((runner.name for runner in known if runner.server == server), FIRST)
     _mark_gone(tx, [runner for runner in known if runner.name != name])
@@ -28,7 +28,7 @@ def enter_alone(tx: Tx, server: str) -> str:
 
 
 def enter(tx: Tx, server: str) -> str:
-    """Returns the name of that server's runner."""
+    """Registers a server, and returns the name of its built-in runner."""
     names = {runner.server: runner.name for runner in _built_in(tx)}
     candidates = itertools.chain([FIRST], (f"{FIRST}-{number}" for number in itertools.count(2)))
     return _enter(tx, names.get(server) or next(n for n in candidates if n not in names.values()), server)
@@ -44,7 +44,7 @@ def beat(tx: Tx, name: str, server: str, lasts: float) -> None:
 
 
 def mark_the_silent(tx: Tx) -> None:
-    """Their runs stay open: supervisors outlive a server, and nothing would stop them from running twice."""
+    """Marks servers without a heartbeat offline. Their runs stay open: supervisors outlive a server."""
     now = database_time(tx.db, tx.now)
     _mark_gone(tx, [runner for runner in _built_in(tx) if (runner.lease_until or 0) < now])
 

@@ -31,13 +31,13 @@ _STOPPED_FOR = {
     "allowance": "used up its share of the budget",
     "upgrade": "stopped for an upgrade",
 }
-_WELL = (Outcome.FINISHED, Outcome.UNFINISHED)
-YIELD_FOR = 2.0
+_CLEAN_ENDINGS = (Outcome.FINISHED, Outcome.UNFINISHED)
+YIELD_DELAY = 2.0
 
 
 def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) -> None:
     failed_checks.remember(card, run, report)
-    outcome, run.error = _judge(card, run, report)
+    outcome, run.error = _classify(card, run, report)
     is_deferred = outcome is Outcome.ERROR and unknown_errors.is_suspect(card, report)
     if is_deferred and unknown_errors.is_shared(tx, run, report):
         outcome = Outcome.DENIED
@@ -54,7 +54,7 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
     event = tx.emit("run.ended", card.project, card.id, **ended)
     _update_holds(tx, card, run, report, is_deferred)
     gave_up = card.revivals and card.feedback == _NO_CHANGE and run.error in (_NO_CHANGE, _NOTHING_DONE)
-    if outcome in _WELL or (outcome is Outcome.FATAL and report.last(CheckResult).missing_program):
+    if outcome in _CLEAN_ENDINGS or (outcome is Outcome.FATAL and report.last(CheckResult).missing_program):
         card.follow_ups_answered, card.summary = (
             run.follow_ups_given,
             run.declared or report.last(AgentResult).summary or card.summary,
@@ -64,33 +64,33 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
     if card.state in (*CLOSED, State.TRIPPED):
         return
     if report.stopped_by in ("disk", "memory") and card.state != State.PAUSED:
-        _park(tx, card, run.error)
+        _ask_user(tx, card, run.error)
     elif outcome is Outcome.UNFINISHED and run.stop != "shift" and failed_checks.is_stuck(tx, card, run):
         event["failure"], card.revivals = True, card.revivals + 1
         _fail(tx, card, run, failed_checks.description(card, report))
     elif gave_up and card.follow_ups_sent == card.follow_ups_answered:
-        _park(tx, card, f"The agent gave up without changing anything: {card.summary}")
-    elif outcome in _WELL or run.stop == "shift":
+        _ask_user(tx, card, f"The agent gave up without changing anything: {card.summary}")
+    elif outcome in _CLEAN_ENDINGS or run.stop == "shift":
         _after_work(tx, card, run, settings)
     elif outcome is Outcome.ERROR and is_deferred:
-        _again(tx, card, f"retrying after: {run.error}", breaker.retry_delay(1))
+        _requeue(tx, card, f"retrying after: {run.error}", breaker.retry_delay(1))
     elif outcome in FAILURES or card.losses >= MAX_LOSSES:
         card.losses, event["failure"] = 0, True
         _fail(tx, card, run, report.error or f"{card.agent}: {report.ending or outcome}")
     elif outcome is Outcome.TRANSIENT:
         delay = min(15 * MINUTE, backoff(card.transients, 30, 15 * MINUTE) * random.uniform(1, 1.1))
-        _again(tx, card, f"retrying after: {run.error}", delay)
+        _requeue(tx, card, f"retrying after: {run.error}", delay)
     elif outcome is Outcome.STOPPED:
         # Never spin on a run that stops itself before it has done anything.
         stopped_itself = run.stop == "allowance" or (run.stop is None and card.options.keep_going)
         delay = MINUTE if stopped_itself and not (run.working or run.tokens) else 0
-        _again(tx, card, _STOPPED_FOR.get(run.stop or "", "stopped"), delay)
+        _requeue(tx, card, _STOPPED_FOR.get(run.stop or "", "stopped"), delay)
     else:
-        _again(tx, card, run.error)
+        _requeue(tx, card, run.error)
 
 
 def _update_holds(tx: Tx, card: Card, run: Run, report: Ended, is_deferred: bool) -> None:
-    has_worked = run.working or (run.outcome in _WELL and run.agent_started_at)
+    has_worked = run.working or (run.outcome in _CLEAN_ENDINGS and run.agent_started_at)
     if run.outcome in (Outcome.DENIED, Outcome.LIMIT):
         holds.hold(tx, run, report)
         return
@@ -102,15 +102,15 @@ def _update_holds(tx: Tx, card: Card, run: Run, report: Ended, is_deferred: bool
 
 def _fail(tx: Tx, card: Card, run: Run, cause: str) -> None:
     if not breaker.fail(tx, card, run, cause):
-        _again(tx, card, f"retrying after: {run.error}", breaker.retry_delay(card.streak))
+        _requeue(tx, card, f"retrying after: {run.error}", breaker.retry_delay(card.streak))
 
 
-def _park(tx: Tx, card: Card, question: str | None) -> None:
+def _ask_user(tx: Tx, card: Card, question: str | None) -> None:
     move(tx, card, State.ASKING, question)
     breaker.withdraw(tx, card)
 
 
-def _judge(card: Card, run: Run, report: Ended) -> tuple[Outcome, str | None]:
+def _classify(card: Card, run: Run, report: Ended) -> tuple[Outcome, str | None]:
     used_its_time = report.outcome is Outcome.TIMEOUT and card.options.keep_going and run.changed
     if report.stopped_by in ("disk", "memory"):
         problem = (
@@ -154,16 +154,16 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
         breaker.succeed(tx, card)
         card.revivals = card.idle_revivals = 0
         if card.follow_ups_sent > card.follow_ups_answered:
-            _again(tx, card, "a follow-up came during the run")
+            _requeue(tx, card, "a follow-up came during the run")
         elif card.repo and card.has_work:
             move(tx, card, State.REVIEW)
             pull_requests.want(tx, card)
         else:
             move(tx, card, State.DONE, "no change" if card.repo or not card.has_work else None)
     elif card.follow_ups_sent > card.follow_ups_answered:
-        _again(tx, card, "a follow-up came during the run")
+        _requeue(tx, card, "a follow-up came during the run")
     elif run.question:
-        _park(tx, card, run.question)
+        _ask_user(tx, card, run.question)
     else:
         _revive(tx, card, run)
 
@@ -172,16 +172,18 @@ def _revive(tx: Tx, card: Card, run: Run) -> None:
     if card.revivals:
         card.idle_revivals = 0 if run.changed else card.idle_revivals + 1
     if card.idle_revivals >= MAX_IDLE_REVIVALS:
-        _park(tx, card, f"{card.idle_revivals} revivals in a row changed nothing. {run.error}")
+        _ask_user(tx, card, f"{card.idle_revivals} revivals in a row changed nothing. {run.error}")
     elif card.revivals >= MAX_REVIVALS:
-        _park(tx, card, f"It is not finished after {card.revivals} revivals. {run.error}")
+        _ask_user(tx, card, f"It is not finished after {card.revivals} revivals. {run.error}")
     else:
         card.revivals += 1
-        _again(tx, card, f"revived: {run.error}", YIELD_FOR if failed_checks.should_yield(tx, card) else 0)
+        _requeue(
+            tx, card, f"revived: {run.error}", YIELD_DELAY if failed_checks.should_yield(tx, card) else 0
+        )
 
 
 def _keep_going(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
-    if run.changed and run.outcome in _WELL:
+    if run.changed and run.outcome in _CLEAN_ENDINGS:
         breaker.succeed(tx, card)
     shift = shifts.current_shift(tx.db)
     if card.state != State.PAUSED and not (shift and shift.is_open(tx.now)):
@@ -195,10 +197,10 @@ def _keep_going(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
     if card.idle_revivals:
         gap = backoff(card.idle_revivals + 1, max(gap, 1), max(gap, MAX_REVIVE_GAP))
     why = "revived; the last run changed nothing" if card.idle_revivals else "revived to keep going"
-    _again(tx, card, why, run.started_at + gap - tx.now)
+    _requeue(tx, card, why, run.started_at + gap - tx.now)
 
 
-def _again(tx: Tx, card: Card, why: str | None, delay: float = 0) -> None:
+def _requeue(tx: Tx, card: Card, why: str | None, delay: float = 0) -> None:
     card.not_before = tx.now + delay if delay > 0 else None
     if card.state != State.PAUSED:
         move(tx, card, State.READY, why)

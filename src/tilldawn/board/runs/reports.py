@@ -1,4 +1,4 @@
-"""Takes in what runners report. A report on a run that is closed, or another runner's, changes nothing."""
+"""Records what runners report. Reports on a closed run, or on another runner's, are ignored."""
 
 from tilldawn.board.breaker import breaker, unknown_errors
 from tilldawn.board.cards import scores
@@ -21,7 +21,7 @@ from tilldawn.runner.steps.check import CheckResult
 from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.score import ScoreResult
 
-COMMAND_PROVES_ITSELF = 2 * MINUTE
+COMMAND_RUNNING_AFTER = 2 * MINUTE
 
 
 def reconcile(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Job | Ack]:
@@ -49,7 +49,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
         return
     card = Card.find(tx.db, tx.principal, run.card)
     was_working, place = run.working, (card.runner, card.worktree)
-    spent = _take_in(tx, card, run, report)
+    spent = _record_progress(tx, card, run, report)
     if card.worktree and place != (card.runner, card.worktree):
         tx.emit("card.prepared", card.project, card.id, worktree=card.worktree)
     if run.working and not was_working:
@@ -57,7 +57,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
         unknown_errors.settle(tx, card, run)
         if card.state == State.STARTING:
             move(tx, card, State.RUNNING)
-    breaker.outlive(tx, card, run.seconds)
+    breaker.pass_long_probe(tx, card, run.seconds)
     run.save(tx.db)
     card.save(tx.db)
     if spent:
@@ -93,7 +93,7 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
         merge_checks.conclude(tx, run, report)
         return
     card, commit = Card.find(tx.db, tx.principal, run.card), report.last(CommitResult)
-    spent = _take_in(tx, card, run, report)
+    spent = _record_progress(tx, card, run, report)
     run.exit_code, run.changed, run.head = report.last(AgentResult).exit_code, commit.changed, commit.head
     card.run, card.head = None, commit.head or card.head
     card.has_work = commit.has_work or (card.has_work and not commit.changed)
@@ -108,11 +108,11 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
         budgets.enforce(tx, settings)
 
 
-def _take_in(tx: Tx, card: Card, run: Run, report: JobReport) -> bool:
+def _record_progress(tx: Tx, card: Card, run: Run, report: JobReport) -> bool:
     """Returns whether more has been spent."""
     run.agent_started_at = run.agent_started_at or report.agent_started_at
     is_plain = report.tool_calls is None
-    run.working |= report.agent_seconds >= COMMAND_PROVES_ITSELF if is_plain else bool(report.tool_calls)
+    run.working |= report.agent_seconds >= COMMAND_RUNNING_AFTER if is_plain else bool(report.tool_calls)
     if report.worktree:
         card.runner, card.worktree, card.git_dir = run.runner, report.worktree, report.git_dir
         card.base_commit = report.fetched_base or card.base_commit
@@ -120,7 +120,7 @@ def _take_in(tx: Tx, card: Card, run: Run, report: JobReport) -> bool:
 
 
 def _keep_session(tx: Tx, run: Run, report: Ended) -> None:
-    """One that the model never answered is not worth continuing."""
+    """Stores the session for the next run, unless the model never answered in it."""
     if (used := report.last(AgentResult).session) is None:
         return
     session = Session.get(tx.db, run.card) or Session(card=run.card, session="")

@@ -1,4 +1,4 @@
-"""Carries messages between the board and the runners that are linked to this server."""
+"""Passes messages between the board and the runners that are connected to this server."""
 
 import asyncio
 import logging
@@ -45,10 +45,10 @@ def _unreachable() -> Unavailable:
 
 
 class ReportValidator:
-    """How far a runner is believed: by default, in all that it says."""
+    """Checks what a runner reports. This base class, for the local runner, accepts everything."""
 
     def greeting(self, tx: Tx, hello: Hello) -> Hello:
-        """May refuse."""
+        """Raises `UserError` to reject the runner."""
         return hello
 
     def capacity(self, capacity: Capacity) -> Capacity:
@@ -65,9 +65,9 @@ class _Link:
     trust: ReportValidator
     greeted: bool = False
     is_greeting: bool = True
-    """No order and no second request may cross a hello, or its list of runs would be out of date."""
-    in_doubt: bool = False
-    """A write failed, and may have committed all the same; a new hello squares things."""
+    """A hello is pending. No job is sent meanwhile, or the hello's list of runs would be out of date."""
+    needs_reconciling: bool = False
+    """A write failed but may have committed, so the runner's jobs need reconciling with a new hello."""
     is_outdated: bool = False
     """It speaks another version of the protocol, and understands only `Stop`."""
     stops: set[Stop | Allow] = field(default_factory=set)
@@ -75,6 +75,8 @@ class _Link:
 
 
 class Dispatcher:
+    """Sends jobs to this server's runners, and records their reports."""
+
     def __init__(self, journal: Journal, settings: Settings, server: str, wake: Wake) -> None:
         self.wake = wake
         self._journal, self._settings, self._server = journal, settings, server
@@ -170,11 +172,11 @@ class Dispatcher:
             case ScoreAnswer() if message.request in link.asked:
                 link.asked.pop(message.request).set_result(message.text)
             case Ended():
-                receipt = Ack(run=message.run)
+                ack = Ack(run=message.run)
                 self._write(
                     link,
                     lambda tx: reports.end(tx, name, trust.report(tx, message), settings),
-                    lambda *_: link.send(receipt),
+                    lambda *_: link.send(ack),
                 )
                 # Woken now, the next claim shares a commit with this ending.
                 self.wake()
@@ -185,8 +187,8 @@ class Dispatcher:
                 await self._journal.write(record, principal)
             del self._unrecorded[card]
         for link in list(self._links.values()):
-            if link.in_doubt and not link.is_greeting:
-                link.in_doubt, link.greeted, link.is_greeting = False, False, True
+            if link.needs_reconciling and not link.is_greeting:
+                link.needs_reconciling, link.greeted, link.is_greeting = False, False, True
                 link.ask_for_hello()
         linked = {name: link for name, link in self._links.items() if link.greeted}
         taking = linked.keys() - self.resting
@@ -196,7 +198,7 @@ class Dispatcher:
             )
         except Unavailable:
             for link in linked.values():
-                link.in_doubt = True
+                link.needs_reconciling = True
             raise
         self._open_runs = claim.open_runs
         self._deliver(linked, claim.messages)
@@ -229,7 +231,7 @@ class Dispatcher:
             if (error := write.exception()) is None:
                 then(link, write.result())
                 return
-            link.in_doubt = True
+            link.needs_reconciling = True
             if not isinstance(error, UserError):
                 log.error("A runner's report could not be recorded", exc_info=error)
 

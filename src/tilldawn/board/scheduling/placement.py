@@ -26,6 +26,8 @@ _HALTS, _RUNNERS = select(halts).where(halts.c.name != budgets.HALT), select(run
 
 @dataclass(frozen=True)
 class OpenRun:
+    """The fields of an open job that placement needs."""
+
     id: int
     card: int
     project: str
@@ -42,6 +44,8 @@ class OpenRun:
 
 @dataclass(frozen=True)
 class Obstacle:
+    """Why a card cannot start, and until when."""
+
     why: str
     until: float | None = None
     no_runner: bool = False
@@ -50,6 +54,8 @@ class Obstacle:
 
 
 class Placement:
+    """A snapshot of runners, holds and budgets, from which it chooses a runner for each card."""
+
     def __init__(self, db: Connection, now: float, settings: Settings) -> None:
         self.now = now
         self.runners = {runner.name: runner for runner in KnownRunner.fetch(db, _RUNNERS)}
@@ -90,7 +96,7 @@ class Placement:
             return min(filter(None, held.values()), key=lambda obstacle: obstacle.until or 0)
         if (limit := self._limits.get(card.agent)) and self._of_agent[card.agent] >= limit:
             return Obstacle(f"waiting for a turn: {card.agent} is limited to {limit} at once")
-        return self._roomiest(willing)
+        return self._least_busy(willing)
 
     def place_check(self, card: Card, among: Iterable[KnownRunner]) -> KnownRunner | Obstacle:
         """For a merge check. It runs no agent, so no budget, shift or hold applies."""
@@ -100,7 +106,7 @@ class Placement:
         if not (able := [runner for runner in among if _can_take(runner, card)]):
             return self._no_runner(card, None)
         # The runner that did the work is known to have the tools for it.
-        return self._roomiest(
+        return self._least_busy(
             [each for each in able if each.name == card.runner and self.free_slots(each)] or able
         )
 
@@ -113,9 +119,9 @@ class Placement:
         aside = "".join(f" ({label}: {', '.join(names[:5])})" for label, names in asides.items() if names)
         return Obstacle(_missing(card, holder) + aside, no_runner=True)
 
-    def _roomiest(self, runners: list[KnownRunner]) -> KnownRunner | Obstacle:
-        roomiest = max(runners, key=self.free_slots)
-        return roomiest if self.free_slots(roomiest) else Obstacle("waiting for a free slot")
+    def _least_busy(self, runners: list[KnownRunner]) -> KnownRunner | Obstacle:
+        best = max(runners, key=self.free_slots)
+        return best if self.free_slots(best) else Obstacle("waiting for a free slot")
 
     def _bound_to(self, card: Card) -> str | None:
         """A card stays with its folder, unless that runner will not run it and no work would stay behind."""

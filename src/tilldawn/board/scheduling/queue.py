@@ -41,6 +41,8 @@ _NEXT_RETRY = select(func.min(cards.c.not_before)).where(
 
 @dataclass
 class Claim:
+    """The result of one scheduling pass."""
+
     open_runs: list[OpenRun]
     messages: list[tuple[str, Job | Allow | Stop]] = field(default_factory=list)
     """Each with the runner that it is for."""

@@ -54,11 +54,11 @@ class Reservation(Record):
 
 @dataclass(frozen=True)
 class Budget:
-    """One limit in one unit, and how much of it is gone."""
+    """One spending limit, in dollars or tokens, and how much of it is spent and reserved."""
 
     name: Literal["daily", "shift"]
     period: str
-    """Tells one shift or day from the next."""
+    """The shift's id, or the date."""
     unit: Literal["usd", "tokens"] = "usd"
     limit: float = 0
     spent: float = 0
@@ -100,7 +100,7 @@ class Budget:
 
 
 def budgets(db: Connection, now: float, settings: Settings, shift: Shift | None = None) -> list[Budget]:
-    """Those in force. `shift` is the latest one, if the caller has it at hand."""
+    """The budgets in force. `shift` is the latest one, if the caller has it at hand."""
     found, daily = [], settings.budget
     if daily.daily_usd or daily.daily_tokens:
         midnight = datetime.fromtimestamp(now).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -109,9 +109,9 @@ def budgets(db: Connection, now: float, settings: Settings, shift: Shift | None 
         found += _measure(db, day, limits, spending.c.day == day.period, midnight.timestamp())
     shift = shift or latest_shift(db)
     if shift and shift.has_budget and (shift.ended_at is None or _has_cards(db, shift)):
-        night = Budget("shift", str(shift.id), is_over=not shift.is_open(now))
+        of_shift = Budget("shift", str(shift.id), is_over=not shift.is_open(now))
         limits = shift.budget_usd, shift.budget_tokens
-        found += _measure(db, night, limits, spending.c.shift == shift.id, shift.started_at)
+        found += _measure(db, of_shift, limits, spending.c.shift == shift.id, shift.started_at)
     return found
 
 
@@ -167,10 +167,12 @@ def enforce(tx: Tx, settings: Settings) -> None:
         for card in live if budget.is_spent else ():
             request_stop(tx, card, "budget")
         if not budget.is_spent:
-            _fit(tx, budget, [card for card in live if card.agent not in (COMMAND, CONFINED_COMMAND)])
+            _lower_allowances(
+                tx, budget, [card for card in live if card.agent not in (COMMAND, CONFINED_COMMAND)]
+            )
 
 
-def _fit(tx: Tx, budget: Budget, live: list[Card]) -> None:
+def _lower_allowances(tx: Tx, budget: Budget, live: list[Card]) -> None:
     """Lowers allowances to what is left: a budget may be newer than a run, or another run has overshot."""
     reserved = {row.run: row for row in tx.db.execute(_RESERVED) if row._mapping[budget.unit] is not None}
     left = budget.limit - budget.spent
@@ -225,8 +227,8 @@ def _remaining(row: Row[Any], budget: Budget) -> float:
 
 def _has_cards(db: Connection, shift: Shift) -> bool:
     """Whether a card that the shift's budget applies to could start or is running."""
-    bound = cards.c.state.in_([State.READY, *LIVE]), cards.c.released_from.is_distinct_from(shift.id)
-    return db.scalar(select(cards.c.id).where(*bound).limit(1)) is not None
+    is_bound = cards.c.state.in_([State.READY, *LIVE]), cards.c.released_from.is_distinct_from(shift.id)
+    return db.scalar(select(cards.c.id).where(*is_bound).limit(1)) is not None
 
 
 def _unpriced(tx: Tx, in_force: list[Budget]) -> list[Alert]:

@@ -21,7 +21,7 @@ _CHECKS = {True: "", False: "its work fails the check", None: "its latest work w
 
 
 def current_shift(db: Connection) -> Shift | None:
-    """The one that is open or wrapping up."""
+    """The shift that is open or wrapping up."""
     shift = latest_shift(db)
     return shift if shift and shift.ended_at is None else None
 
@@ -61,7 +61,7 @@ def end(tx: Tx) -> Shift:
 
 
 def tend(tx: Tx) -> float | None:
-    """Ends the shift when its time has come. Returns when to look again."""
+    """Ends the shift at its deadline. Returns when to check again."""
     shift = current_shift(tx.db)
     if shift and not shift.is_open(tx.now):
         _close(tx, shift)
@@ -71,7 +71,7 @@ def tend(tx: Tx) -> float | None:
 
 
 def hand_in(tx: Tx, card: Card) -> None:
-    """Where a keep-going card goes when its shift is over."""
+    """Moves a keep-going card to review or done when its shift is over."""
     card.not_before, card.revivals, card.idle_revivals = None, 0, 0
     breaker.withdraw(tx, card)
     last, notes = Run.latest(tx.db, card), []

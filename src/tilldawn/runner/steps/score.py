@@ -62,7 +62,7 @@ class Score(Step):
             value = math.nan
         if math.isfinite(value):
             return ScoreResult(value=value)
-        return ScoreResult(error=f"The score command's last line is no number: {tail(last)!r}")
+        return ScoreResult(error=f"The score command's last line is not a number: {tail(last)!r}")
 
 
 def _as_displayed(line: str) -> str:

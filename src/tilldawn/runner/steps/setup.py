@@ -30,7 +30,7 @@ class Setup(Step):
         folder, done = context.folder, await context.shell("setup", self.command, network=True)
         if not done.exit.ok:
             outcome = done.exit.outcome or Outcome.ERROR
-            error = done.read(OutputParser()).last_words() if outcome is Outcome.ERROR else None
+            error = done.read(OutputParser()).last_output() if outcome is Outcome.ERROR else None
             context.end(outcome, error and f"The setup failed: {error}", f"the setup {done.how}")
             return SetupResult(failure=f"The setup {done.how}.\n{tail(done.output)}".strip())
         await context.once("left out", lambda: folder.leave_out(context.machine.is_disposable))

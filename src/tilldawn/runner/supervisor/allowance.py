@@ -18,12 +18,12 @@ _RELEVANT = re.compile(rb'^\w+ (\{.*"(?:usage|thread\.started)".*)$', re.MULTILI
 class AllowanceMonitor:
     """Meters one agent process from its output."""
 
-    def __init__(self, job: dict[str, Any]) -> None:
-        self._channel, self._folder = job["channel"], job["session_folder"]
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self._channel, self._folder = spec["channel"], spec["session_folder"]
         self._meter = METERS[self._channel]()
         self._began = time.time()
         self._files: SessionFiles | None = None
-        self.allowance: dict[str, float | None] = job["allowance"]
+        self.allowance: dict[str, float | None] = spec["allowance"]
 
     @property
     def poll_every(self) -> float | None:

@@ -26,6 +26,8 @@ POLL_EVERY = 1.0
 
 @dataclass(frozen=True)
 class CommandSpec:
+    """A command for a supervisor to run, with its limits."""
+
     heading: str
     argv: list[str]
     cwd: str
@@ -50,6 +52,8 @@ class CommandSpec:
 
 @dataclass(frozen=True)
 class Start:
+    """What a supervisor records before it starts its command."""
+
     at: float
     awake: float
     offset: int
@@ -60,10 +64,12 @@ class Start:
 
 @dataclass(frozen=True)
 class Exit:
+    """What a supervisor records when its command's whole process tree has ended."""
+
     code: int | None
     reason: str | None
     """Why it was ended: `stopped`, `timeout`, `stalled`, `lost`, `allowance`, `disk`, `memory`, or
-    `lingered` after its last word."""
+    `lingered` after printing its result."""
     at: float
     seconds: float
     offset: int | None
@@ -115,6 +121,8 @@ class ForkServer:
 
 
 class SupervisedCommand:
+    """The runner's handle on one command and its supervisor."""
+
     def __init__(self, fork_server: ForkServer, files: str) -> None:
         self._fork_server, self._files = fork_server, files
         self._start: Start | None = None
@@ -141,9 +149,9 @@ class SupervisedCommand:
         os.close(alive)
         return self.start is not None
 
-    def launch(self, job: CommandSpec, stdin: bytes) -> None:
+    def launch(self, spec: CommandSpec, stdin: bytes) -> None:
         mark = secrets.token_hex(8)
-        described = vars(job) | {"files": self._files, "mark": mark, "env": job.env | {MARK: mark}}
+        described = vars(spec) | {"files": self._files, "mark": mark, "env": spec.env | {MARK: mark}}
         for name in ("orders", "alive"):
             with suppress(FileExistsError):
                 os.mkfifo(f"{self._files}.{name}", 0o600)
@@ -156,11 +164,11 @@ class SupervisedCommand:
                 stack.enter_context(_opened(f"{self._files}.alive", os.O_WRONLY)),
                 stack.enter_context(_opened(f"{self._files}.orders", os.O_RDWR)),
             ]
-            self._fork_server.fork(descriptors if job.lock is None else [*descriptors, job.lock])
+            self._fork_server.fork(descriptors if spec.lock is None else [*descriptors, spec.lock])
 
-    def tell(self, order: bytes) -> None:
+    def tell(self, signal_byte: bytes) -> None:
         with suppress(OSError), _opened(f"{self._files}.orders", os.O_WRONLY | os.O_NONBLOCK) as orders:
-            os.write(orders, order)
+            os.write(orders, signal_byte)
 
     def lower_allowance(self, allowance: Allowance) -> None:
         try:

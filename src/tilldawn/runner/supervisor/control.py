@@ -10,13 +10,13 @@ from tilldawn.runner.supervisor import STOP
 STOP_TIMEOUT = 8.0
 
 
-def signal_supervisors(run: Path, order: bytes) -> int:
+def signal_supervisors(run: Path, signal_byte: bytes) -> int:
     """Returns how many are alive: a FIFO without a reader cannot be opened."""
     alive = 0
     for path in run.glob("*.orders"):
         with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as orders:
             alive += 1
-            orders.write(order)
+            orders.write(signal_byte)
     return alive
 
 

@@ -5,6 +5,8 @@ MASK = b"[masked]"
 
 
 class LineWriter:
+    """Splits one output stream into log lines, and masks secrets in them."""
+
     def __init__(self, name: str, secrets: list[str]) -> None:
         self._prefix = name.encode() + b" "
         self._secrets = sorted((s.encode(errors="surrogateescape") for s in secrets), key=len, reverse=True)

@@ -54,9 +54,9 @@ class ResourceGuard:
         )
 
 
-def guards(job: dict[str, Any]) -> list[ResourceGuard]:
+def guards(spec: dict[str, Any]) -> list[ResourceGuard]:
     disk = ResourceGuard(
-        "disk", job["min_disk_mb"] * MB, lambda: shutil.disk_usage(job["cwd"]).free, SYSTEM.written
+        "disk", spec["min_disk_mb"] * MB, lambda: shutil.disk_usage(spec["cwd"]).free, SYSTEM.written
     )
-    memory = ResourceGuard("memory", job["min_memory_mb"] * MB, SYSTEM.free_memory, SYSTEM.resident)
-    return [guard for guard in (disk, memory) if job[f"min_{guard.name}_mb"]]
+    memory = ResourceGuard("memory", spec["min_memory_mb"] * MB, SYSTEM.free_memory, SYSTEM.resident)
+    return [guard for guard in (disk, memory) if spec[f"min_{guard.name}_mb"]]

@@ -1,4 +1,4 @@
-"""What a supervisor does, from starting the command to writing down how it ended."""
+"""A supervisor's main loop: starts the command, watches it, and records how it ended."""
 
 import json
 import math
@@ -18,18 +18,18 @@ from tilldawn.runner.supervisor.output import LineWriter
 from tilldawn.runner.supervisor.system import SYSTEM
 
 GRACE = 5.0
-"""From the polite signal to SIGKILL."""
+"""Seconds from the stop signal to SIGKILL."""
 LINGER = 30.0
-"""How long a program may idle after its last word."""
+"""How long a program may idle after it has printed its result."""
 MAX_SAMPLE = 10.0
 
 
-def supervise(job_file: int, stdin: int, alive: int, orders: int) -> None:
-    job = json.loads(os.pread(job_file, os.fstat(job_file).st_size, 0))
+def supervise(spec_file: int, stdin: int, alive: int, orders: int) -> None:
+    spec = json.loads(os.pread(spec_file, os.fstat(spec_file).st_size, 0))
     SYSTEM.adopt_orphans()
-    ending = Supervisor(job, orders).run(stdin)
+    ending = Supervisor(spec, orders).run(stdin)
     # A full disk is no reason to forget how the command ended.
-    while not _record(job["files"], ending):
+    while not _record(spec["files"], ending):
         time.sleep(1)
     with suppress(OSError):  # no runner is reading
         os.write(alive, b".")  # kqueue on macOS reports data on a FIFO, but not its end
@@ -53,30 +53,30 @@ def _record(files: str, ending: dict[str, Any]) -> bool:
 
 
 class Supervisor:
-    """Its timers run on the monotonic clock, which stands still while the machine sleeps."""
+    """Runs one command: logs its output and enforces its limits, on a clock that pauses during sleep."""
 
-    def __init__(self, job: dict[str, Any], orders: int) -> None:
-        self._job, self._orders = job, orders
-        self._log = Log(job["log"])
-        self._pattern = re.compile(job["progress"].encode()) if job["progress"] else None
+    def __init__(self, spec: dict[str, Any], orders: int) -> None:
+        self._spec, self._orders = spec, orders
+        self._log = Log(spec["log"])
+        self._pattern = re.compile(spec["progress"].encode()) if spec["progress"] else None
         self._channels: dict[int, LineWriter] = {}
         self._began = self._progressed = self._sampled = time.monotonic()
-        self._deadline = self._began + job["timeout"]
+        self._deadline = self._began + spec["timeout"]
         self._held_since: float | None = None
         self._concluded = self._has_background_tasks = self._has_declared = False
-        self._spending = AllowanceMonitor(job) if self._pattern else None
-        self._guards = resources.guards(job)
+        self._spending = AllowanceMonitor(spec) if self._pattern else None
+        self._resource_guards = resources.guards(spec)
         self._work = process_tree.ActivityMonitor(count_root=self._pattern is None)
         self._reason: str | None = None
         self._kill_at = 0.0
         self._known: set[str] = set()
 
     def run(self, stdin: int) -> dict[str, Any]:
-        job = self._job
-        heading = LineWriter("note", job["secrets"])
-        self._write(heading.feed(job["heading"].encode()) + heading.flush())
-        start = {"at": time.time(), "awake": self._began, "offset": self._log.size, "mark": job["mark"]}
-        self._started = os.open(f"{job['files']}.start", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        spec = self._spec
+        heading = LineWriter("note", spec["secrets"])
+        self._write(heading.feed(spec["heading"].encode()) + heading.flush())
+        start = {"at": time.time(), "awake": self._began, "offset": self._log.size, "mark": spec["mark"]}
+        self._started = os.open(f"{spec['files']}.start", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         os.write(self._started, json.dumps(start).encode() + b"\n")
         try:
             process = self._spawn(stdin)
@@ -84,20 +84,20 @@ class Supervisor:
             self._write(LineWriter("err", []).feed(f"{error}\n".encode(errors="replace")))
             code, at = 127 if isinstance(error, FileNotFoundError) else 126, time.time()
         else:
-            self._write_down([SYSTEM.identity(process.pid)])
+            self._record_processes([SYSTEM.identity(process.pid)])
             code, at = self._watch(process.pid), time.time()
-            self._grant_grace(process.pid)
-            process_tree.kill_descendants(process.pid, job["mark"], [*self._known])
+            self._wait_for_group(process.pid)
+            process_tree.kill_descendants(process.pid, spec["mark"], [*self._known])
             self._drain()
         seconds = time.monotonic() - self._began
         return {"code": code, "reason": self._reason, "at": at, "seconds": seconds, "offset": self._log.size}
 
     def _spawn(self, stdin: int) -> subprocess.Popen[bytes]:
-        job = self._job
+        spec = self._spec
         out, err = os.pipe(), os.pipe()
         self._channels = {
-            out[0]: LineWriter(job["channel"], job["secrets"]),
-            err[0]: LineWriter("err", job["secrets"]),
+            out[0]: LineWriter(spec["channel"], spec["secrets"]),
+            err[0]: LineWriter("err", spec["secrets"]),
         }
         self._stdout = out[0]
         # Signals wake the `select` below through this pipe.
@@ -107,7 +107,7 @@ class Supervisor:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         process = subprocess.Popen(
-            job["argv"], stdin=stdin, stdout=out[1], stderr=err[1], cwd=job["cwd"], env=job["env"],
+            spec["argv"], stdin=stdin, stdout=out[1], stderr=err[1], cwd=spec["cwd"], env=spec["env"],
             start_new_session=True,
         )  # fmt: skip
         os.close(out[1])
@@ -116,34 +116,34 @@ class Supervisor:
 
     def _watch(self, root: int) -> int:
         """Until the command's first process ends; returns its exit status, negative for a signal."""
-        sample = min(MAX_SAMPLE, self._job["stall"] / 4)
+        sample = min(MAX_SAMPLE, self._spec["stall"] / 4)
         while (code := process_tree.reap(root)) is None:
             now = time.monotonic()
             if now - self._sampled >= sample:
                 if self._work.advanced(root, now - self._sampled):
                     self._progressed = now
                 self._sampled = now
-                self._write_down(process_tree.adopted())
-            due = self._enforce_allowance(root, now), self._guard_machine(root, now), self._sampled + sample
+                self._record_processes(process_tree.adopted())
+            due = self._enforce_allowance(root, now), self._check_resources(root, now), self._sampled + sample
             wake_at = min(*due, self._enforce_limits(root, now))
             sources = [self._signals, self._orders, *self._channels]
             for source in select.select(sources, [], [], max(0, wake_at - now))[0]:
                 if source == self._orders:
-                    self._obey(root, os.read(source, 1))
+                    self._handle_control(root, os.read(source, 1))
                 elif source != self._signals:
                     self._relay(source)
                 elif signal.SIGTERM in os.read(source, 4096):
                     self._end(root, "lost")  # the machine is shutting down
         return code
 
-    def _write_down(self, identities: list[str]) -> None:
-        """So that they can be found if this supervisor is killed."""
+    def _record_processes(self, identities: list[str]) -> None:
+        """Lets the runner find these processes if this supervisor is killed."""
         with suppress(OSError):
             os.write(self._started, "".join(f"{name}\n" for name in set(identities) - self._known).encode())
         self._known = set(identities)
 
-    def _grant_grace(self, root: int) -> None:
-        """A shell dies at the polite signal, while what it started may still be tidying up."""
+    def _wait_for_group(self, root: int) -> None:
+        """Waits for the process group: a shell dies at the stop signal, while its children may clean up."""
         while time.monotonic() < self._kill_at and process_tree.has_members(root):
             for source in select.select(list(self._channels), [], [], 0.02)[0]:
                 self._relay(source)
@@ -158,21 +158,21 @@ class Supervisor:
             self._end(root, "allowance")
         return now + (self._spending.poll_every or math.inf)
 
-    def _guard_machine(self, root: int, now: float) -> float:
+    def _check_resources(self, root: int, now: float) -> float:
         """Returns when to look again."""
-        for guard in self._guards:
+        for guard in self._resource_guards:
             if guard.is_exhausting(now):
                 self._reason, self._kill_at = guard.name, now  # a grace period would use up the rest
-        return min((guard.due for guard in self._guards), default=math.inf)
+        return min((guard.due for guard in self._resource_guards), default=math.inf)
 
     def _enforce_limits(self, root: int, now: float) -> float:
         """Returns when to look again."""
-        if self._job["stop_at"] and time.time() >= self._job["stop_at"]:
+        if self._spec["stop_at"] and time.time() >= self._spec["stop_at"]:
             self._end(root, "stopped")
         if self._reason is None and self._held_since is None:
             # After `finish` or `ask`, a background task is not waited for: it may be a dev server.
             is_over = self._concluded and (self._has_declared or not self._has_background_tasks)
-            quiet_until = self._progressed + min(self._job["stall"], LINGER if is_over else math.inf)
+            quiet_until = self._progressed + min(self._spec["stall"], LINGER if is_over else math.inf)
             if now < min(quiet_until, self._deadline):
                 return min(quiet_until, self._deadline)
             self._end(
@@ -182,23 +182,23 @@ class Supervisor:
             process_tree.signal_group(root, signal.SIGKILL)
         return self._kill_at if now < self._kill_at else now + 1
 
-    def _obey(self, root: int, order: bytes) -> None:
+    def _handle_control(self, root: int, signal_byte: bytes) -> None:
         now = time.monotonic()
-        if order == STOP:
+        if signal_byte == STOP:
             self._end(root, "stopped")
-        elif order == READ_ALLOWANCE and self._spending:
-            with suppress(OSError, ValueError), open(f"{self._job['files']}.allowance", "rb") as file:
+        elif signal_byte == READ_ALLOWANCE and self._spending:
+            with suppress(OSError, ValueError), open(f"{self._spec['files']}.allowance", "rb") as file:
                 self._spending.allowance = json.load(file)
-        elif order == HOLD_TIMERS and self._held_since is None:
+        elif signal_byte == HOLD_TIMERS and self._held_since is None:
             self._held_since = now
-        elif order == RUN_TIMERS and self._held_since is not None:
+        elif signal_byte == RUN_TIMERS and self._held_since is not None:
             self._deadline += now - self._held_since
             self._progressed, self._held_since = now, None
 
     def _end(self, root: int, reason: str) -> None:
         if self._reason is None:
             self._reason, self._kill_at = reason, time.monotonic() + GRACE
-            process_tree.signal_group(root, self._job["stop_signal"])
+            process_tree.signal_group(root, self._spec["stop_signal"])
 
     def _relay(self, source: int) -> None:
         data = os.read(source, 1 << 16)

@@ -33,7 +33,7 @@ class FinishedFolder(Model):
     branch: str | None
     unsaved: Unsaved
     saved_as: str | None = None
-    """What an earlier try has written down."""
+    """The ref that an earlier attempt has saved the work in."""
 
     @property
     def ref(self) -> str:
@@ -41,70 +41,75 @@ class FinishedFolder(Model):
 
 
 class FolderRemover(Protocol):
-    async def save(self, spent: FinishedFolder) -> str | None:
+    """Removes finished folders, on this machine or on a remote runner."""
+
+    async def save(self, finished: FinishedFolder) -> str | None:
         """Returns the ref that holds the work. Raises one of `KEEP_ERRORS` if the folder must stay."""
 
-    async def erase(self, spent: FinishedFolder) -> None: ...
+    async def erase(self, finished: FinishedFolder) -> None: ...
 
 
 class LocalRemover:
-    """For one batch of folders: it knows where processes were when it was made."""
+    """Removes one batch of folders here. It keeps those that a process was in at the batch's start."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._visited = machine, _visited_folders()
+        self._machine, self._in_use = machine, _folders_in_use()
 
-    async def save(self, spent: FinishedFolder) -> str | None:
-        folder, saved_as = self._machine.home.work / spent.folder, None
+    async def save(self, finished: FinishedFolder) -> str | None:
+        folder, saved_as = self._machine.home.work / finished.folder, None
         if folder.is_symlink():
             raise Unsavable("it has been replaced by a link")
-        if folder in self._visited:
-            raise Unsavable(f"process {self._visited[folder]} is working in it")
+        if folder in self._in_use:
+            raise Unsavable(f"process {self._in_use[folder]} is working in it")
         try:
-            if spent.repo:
-                worktree = await self._worktree(spent)
-                if spent.saved_as and not folder.exists():
-                    saved_as = spent.saved_as
+            if finished.repo:
+                worktree = await self._worktree(finished)
+                if finished.saved_as and not folder.exists():
+                    saved_as = finished.saved_as
                 elif folder.exists() or worktree.git_dir.exists():
-                    await removal.preserve(worktree, spent.ref)
-                    saved_as = spent.ref
+                    await removal.preserve(worktree, finished.ref)
+                    saved_as = finished.ref
                 if folder.exists():
                     await self._require_nothing_left(worktree)
             elif folder.exists() and any(folder.iterdir()):
                 raise Unsavable("it has no repository, so its files exist nowhere else")
         except KEEP_ERRORS:
-            if spent.unsaved == "keep":
+            if finished.unsaved == "keep":
                 raise
         return saved_as
 
-    async def erase(self, spent: FinishedFolder) -> None:
-        folder = self._machine.home.work / spent.folder
-        if spent.repo:
+    async def erase(self, finished: FinishedFolder) -> None:
+        folder = self._machine.home.work / finished.folder
+        if finished.repo:
             trash = folder.with_name(f".removing-{folder.name}")
             with suppress(FileNotFoundError):
                 folder.rename(trash)
             await removal.erase(trash)
             with suppress(Invalid):  # the repository itself is gone
-                worktree = await self._worktree(spent)
+                worktree = await self._worktree(finished)
                 await removal.unregister(worktree.repository, worktree.git_dir)
-        elif spent.unsaved == "discard":
+        elif finished.unsaved == "discard":
             await removal.erase(folder)
         elif folder.exists():
             folder.rmdir()
-        state_file(self._machine.home, spent.folder).unlink(missing_ok=True)
+        state_file(self._machine.home, finished.folder).unlink(missing_ok=True)
 
-    async def _worktree(self, spent: FinishedFolder) -> Worktree:
-        assert spent.repo and spent.git_dir and spent.branch
-        home, repository = self._machine.home, await Repository.discover(self._machine.git, Path(spent.repo))
-        state = FolderState.read(home, spent.folder)
+    async def _worktree(self, finished: FinishedFolder) -> Worktree:
+        assert finished.repo and finished.git_dir and finished.branch
+        home, repository = (
+            self._machine.home,
+            await Repository.discover(self._machine.git, Path(finished.repo)),
+        )
+        state = FolderState.read(home, finished.folder)
         return Worktree(
-            repository, home.work / spent.folder, Path(spent.git_dir), spent.branch, state.private
+            repository, home.work / finished.folder, Path(finished.git_dir), finished.branch, state.private
         )
 
     async def _require_nothing_left(self, worktree: Worktree) -> None:
         """Ignored files may be secrets, so they are never put in a ref. They keep the worktree instead."""
         tracked = await removal.tracked_folders(worktree)
 
-        def is_precious(name: str) -> bool:
+        def is_irreplaceable(name: str) -> bool:
             # A folder of the project's own is not rebuilt, even if it is called `build`.
             paths = accumulate(name.split("/"), "{}/{}".format)
             parts = (path.rpartition("/")[2] for path in paths if path not in tracked)
@@ -114,14 +119,16 @@ class LocalRemover:
             return not (theirs.is_file() and ours.is_file() and filecmp.cmp(theirs, ours, shallow=False))
 
         names = await removal.left_out(worktree)
-        if precious := await asyncio.to_thread(lambda: [name for name in names if is_precious(name)]):
-            more = f" and {len(precious) - 3} more" if len(precious) > 3 else ""
+        if irreplaceable := await asyncio.to_thread(
+            lambda: [name for name in names if is_irreplaceable(name)]
+        ):
+            more = f" and {len(irreplaceable) - 3} more" if len(irreplaceable) > 3 else ""
             raise Unsavable(
-                f"it holds ignored files that exist nowhere else: {', '.join(precious[:3])}{more}"
+                f"it holds ignored files that exist nowhere else: {', '.join(irreplaceable[:3])}{more}"
             )
 
 
-def _visited_folders() -> dict[Path, int]:
+def _folders_in_use() -> dict[Path, int]:
     """Each folder that a process, such as the user's shell, is in or below."""
     places = {each.info["cwd"]: each.pid for each in psutil.process_iter(["cwd"]) if each.info["cwd"]}
     return {folder: pid for place, pid in places.items() for folder in (Path(place), *Path(place).parents)}

@@ -46,6 +46,8 @@ class FolderState:
 
 @dataclass(frozen=True)
 class Saved:
+    """The state of a folder after a commit."""
+
     head: str | None
     content: str
     """Equal for equal files."""
@@ -56,6 +58,8 @@ def state_file(home: Home, folder: str) -> Path:
 
 
 class Folder(ABC):
+    """A card's working folder, kept from run to run."""
+
     def __init__(self, home: Home, job: Job) -> None:
         self.job = job
         self.path = home.work / job.workspace.folder
@@ -116,6 +120,8 @@ class Folder(ABC):
 
 
 class ScratchFolder(Folder):
+    """The folder of a card without a repository."""
+
     async def open(self) -> None:
         await super().open()
         if not self.path.is_dir():
@@ -153,6 +159,8 @@ def _holds_files(path: Path) -> bool:
 
 
 class GitFolder(Folder):
+    """The folder of a card with a repository: a git worktree on the card's branch."""
+
     worktree: Worktree
 
     def __init__(self, home: Home, job: Job, git: Git, source: Source) -> None:
