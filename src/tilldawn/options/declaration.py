@@ -78,13 +78,22 @@ class RunFields:
         "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True
     )
     timeout: float = option(
-        "duration", WHAT, "The longest that a run may take; 4h by default.", default=4 * HOUR, label="Time limit"
+        "duration",
+        WHAT,
+        "The longest that a run may take; 4h by default.",
+        default=4 * HOUR,
+        label="Time limit",
     )
     stall: float = option(
         "duration", WHAT, "The longest without progress; 30m by default.", default=30 * MINUTE
     )
     on: list[str] = option(
-        "name", WHERE, "Only on a runner with this name or label.", metavar="LABEL", label="Runner labels", max_items=50
+        "name",
+        WHERE,
+        "Only on a runner with this name or label.",
+        metavar="LABEL",
+        label="Runner labels",
+        max_items=50,
     )
     keep_going: bool = option("flag", NIGHT, "Revive it until the shift ends.", is_inherited=False)
     shift_only: bool = option("flag", NIGHT, "Do not start outside a shift.")
@@ -144,7 +153,9 @@ class OwnFields:
         "path", WHERE, "By default, the current folder's repository.", is_editable=False
     )
     project: str | None = option("name", WHERE, "By default, the repository's name.", is_editable=False)
-    after: list[int] = option("card", WHEN, "Wait for that card, and build on its branch.", label="After cards", max_items=1000)
+    after: list[int] = option(
+        "card", WHEN, "Wait for that card, and build on its branch.", label="After cards", max_items=1000
+    )
     key: str | None = option(
         "name",
         WHEN,

@@ -15,7 +15,8 @@ const NOT_GENERATED = ["agent", "run", "model", "repo", "key"];
 type OptionField = Schemas["OptionField"];
 
 /** It carries the option's type, so that the form can be read without the declaration. */
-const inputName = ({ name, input, is_list }: OptionField) => `option:${name}:${input}:${is_list ? "list" : ""}`;
+const inputName = ({ name, input, is_list }: OptionField) =>
+  `option:${name}:${input}:${is_list ? "list" : ""}`;
 
 function readOption(form: Typed, field: string) {
   const [, name, input, isList] = field.split(":");

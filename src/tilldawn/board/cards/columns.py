@@ -148,7 +148,13 @@ def choices(db: Connection, principal: Principal) -> Choices:
         query = select(column).where(column.is_not(None), principal.filter(cards.c.project)).group_by(column)
         return list(db.scalars(query.order_by(func.max(cards.c.id).desc()).limit(MAX_CHOICES)))
 
-    return Choices(projects=used("project"), agents=used("agent"), runners=used("runner"), repos=used("repo"), options=[OptionField.of(*each) for each in OPTIONS.items()])
+    return Choices(
+        projects=used("project"),
+        agents=used("agent"),
+        runners=used("runner"),
+        repos=used("repo"),
+        options=[OptionField.of(*each) for each in OPTIONS.items()],
+    )
 
 
 def load(db: Connection, principal: Principal) -> dict[str, list[int]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import ConfigDict
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from tilldawn.board.cards.commands import live_cards, request_stop
@@ -55,6 +56,8 @@ class Reservation(Record):
 @dataclass(frozen=True)
 class Budget:
     """One spending limit, in dollars or tokens, and how much of it is spent and reserved."""
+
+    __pydantic_config__ = ConfigDict(json_schema_serialization_defaults_required=True)
 
     name: Literal["daily", "shift"]
     period: str
