@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from tilldawn import config
+from tilldawn.config import reload
 from tilldawn.config.agents import available
 from tilldawn.core.errors import Invalid
 from tilldawn.core.home import Home
@@ -40,6 +43,7 @@ def test_a_file_from_a_windows_editor_reads_like_any_other(load):
         ('[shifts]\nrevive_gap = "soon"', "shifts.revive_gap"),
         ("slots = ", "line 1|end of document"),
         ("host = “localhost”", "line 1, column 8.*straight quotes"),
+        ("slots =\xa02", "line 1, column 8.*no-break spaces"),
         pytest.param("slots = " + "9" * 5000, "not TOML", id="long number"),
         pytest.param("labels = " + "[" * 5000, "nested too deeply", id="deep list"),
         ("[notify]\ndaily_report = 08:00:00", 'daily_report: give a time of day in quotes, such as "08:00"'),
@@ -71,3 +75,16 @@ def test_the_environment_can_turn_the_daily_report_off_and_give_lists(load, monk
     monkeypatch.setenv("TILLDAWN_LABELS", "gpu")
     with pytest.raises(Invalid, match=r"labels.*written as JSON"):
         load("")
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_text("")])
+def test_a_file_that_a_failed_save_has_emptied_lifts_no_budget(load, tmp_path, monkeypatch, spoil):
+    monkeypatch.setattr(reload, "SETTLE_TIME", 0)
+    settings = load("[budget]\ndaily_usd = 40")
+    reloader = reload.Reloader(home := Home(tmp_path), settings)
+    spoil(home.config)
+    assert reloader.check() and "is empty or missing" in reloader.error
+    assert settings.budget.daily_usd == 40
+
+    home.config.write_text("# the defaults\n")
+    assert reloader.check() and (reloader.error, settings.budget.daily_usd) == (None, None)

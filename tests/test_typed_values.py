@@ -52,5 +52,5 @@ def test_amounts():
     [(parse_dollars, "12,50"), (parse_dollars, "€40"), (parse_dollars, "nan"), (parse_tokens, "1.000")],
 )
 def test_an_amount_that_could_be_misread_is_refused(parse, text):
-    with pytest.raises(ValueError, match="write it like"):
+    with pytest.raises(ValueError, match=r"Invalid (amount|token count) .*\. Use "):
         parse(text)

@@ -1,4 +1,4 @@
-"""A restored board meets a world that is not the one it was saved in."""
+"""A restored board starts on a machine that has changed since the backup."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from tilldawn.board.runners import servers
 
 
 @pytest.mark.parametrize(("own", "other"), [("local", "local-2"), ("local-2", "local")])
-def test_a_server_keeps_its_name_and_can_free_the_cards_of_its_siblings(night, own, other):
+def test_a_server_keeps_its_name_and_can_free_the_cards_of_other_servers(night, own, other):
     def share_the_board(tx):
         for name in (own, other):
             servers._enter(tx, name, night.server.name if name == own else "sibling")

@@ -109,7 +109,7 @@ def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
             night.journal,
             night.server.runner.machine,
             night.server.runner_name,
-            remote_workspaces=None,
+            remote_remover=None,
             beat=lambda: None,
         )
         if not crashes(night, at, cleaner.clean(OWNER, [card], "keep")):
@@ -137,7 +137,7 @@ def test_an_edit_between_a_crash_and_the_next_start_is_saved_too(quiet_night, re
         night.journal,
         night.server.runner.machine,
         night.server.runner_name,
-        remote_workspaces=None,
+        remote_remover=None,
         beat=lambda: None,
     )
     with monkeypatch.context() as patch:
@@ -197,7 +197,7 @@ def test_a_half_made_worktree_is_made_again(quiet_night, repo):
     assert at > 5
 
 
-def test_a_power_cut_in_mid_checkout_is_made_good_from_the_runs_order(new_server, repo, tmp_path):
+def test_a_power_cut_in_mid_checkout_is_repaired_from_the_stored_job(new_server, repo, tmp_path):
     repo.commit({".gitattributes": "slow filter=slow\n", "slow": "whole\n"})
     repo.git("config", "filter.slow.smudge", f"touch {tmp_path}/reached; sleep 600")
     server = new_server().start()
@@ -214,7 +214,7 @@ def test_a_power_cut_in_mid_checkout_is_made_good_from_the_runs_order(new_server
 
 
 @pytest.mark.parametrize("crashed", ["before the landing", "after the landing"])
-def test_a_dead_servers_merge_is_taken_over_when_its_lease_ends(night, repo, crashed):
+def test_a_dead_servers_merge_is_taken_over_when_its_claim_expires(night, repo, crashed):
     card = new_card(night, repo)
     repo.git("switch", "-qc", card.branch)
     card.head, card.state = repo.commit({"feature": ""}), "review"

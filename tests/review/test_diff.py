@@ -29,7 +29,7 @@ def test_lines_are_numbered_and_only_the_cards_own_changes_count(server, repo, r
     ]
 
 
-def test_every_kind_of_change_is_told(server, repo, reviewed):
+def test_every_kind_of_change_is_shown(server, repo, reviewed):
     repo.commit({"old": "a\nb\nc\nd\ne\n", "gone": "x\n", "script": "true\n", "link": "text\n"})
     card = reviewed(
         r"""mv old 'new "name"'; echo f >> 'new "name"'; rm gone link; ln -s README.md link; chmod +x script

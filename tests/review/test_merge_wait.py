@@ -1,4 +1,4 @@
-"""`merge --wait` ends with a word on every card."""
+"""`merge --wait` reports on every card."""
 
 
 def test_it_tells_why_a_card_went_back_and_does_not_wait_for_its_child(server, repo, reviewed):
@@ -12,9 +12,9 @@ def test_it_tells_why_a_card_went_back_and_does_not_wait_for_its_child(server, r
     assert f"Card {child} stays queued until you merge or close card {parent}." in said
 
 
-def test_one_refusal_does_not_stop_the_other_cards(server, repo, reviewed):
+def test_one_rejected_card_does_not_stop_the_other_cards(server, repo, reviewed):
     draft, card = server.add(run=":", repo=repo, draft=True), reviewed("touch feature")["id"]
 
-    refusal, merged = server.json("merge", draft, card, "--wait", status=1)
+    error, merged = server.json("merge", draft, card, "--wait", status=1)
 
-    assert (refusal["status"], merged["state"]) == (409, "done")
+    assert (error["status"], merged["state"]) == (409, "done")

@@ -134,7 +134,7 @@ def test_what_a_colleague_pushed_is_taken_in_and_never_overwritten(night, repo, 
     assert len(github.pulls) == 1
 
 
-def test_another_servers_claim_is_left_alone_until_its_lease_ends(night, repo, github):
+def test_another_servers_claim_is_left_alone_until_it_expires(night, repo, github):
     night.add(repo=str(repo), pr=True)
     night.pass_time(MINUTE)
     night.write(lambda tx: pull_requests.claim(tx, "another server"))

@@ -2,25 +2,25 @@ import os
 
 import pytest
 
-from tests.workspaces.bay import Bay
+from tests.workspaces.harness import EngineHarness
 
 
 @pytest.fixture
-def open_bay(monkeypatch, tmp_path):
-    """Makes the test's `Bay`. Its git has `tmp_path/gitconfig` for its only config."""
+def new_harness(monkeypatch, tmp_path):
+    """Makes the test's `EngineHarness`. Its git has `tmp_path/gitconfig` for its only config."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_SYSTEM", os.devnull)
-    bays = []
+    harnesses = []
 
     def begin(**settings):
-        bays.append(Bay(**settings))
-        return bays[-1]
+        harnesses.append(EngineHarness(**settings))
+        return harnesses[-1]
 
     yield begin
-    for bay in bays:
-        bay.close()
+    for harness in harnesses:
+        harness.close()
 
 
 @pytest.fixture
-def bay(open_bay):
-    return open_bay(fetch=False)
+def harness(new_harness):
+    return new_harness(fetch=False)

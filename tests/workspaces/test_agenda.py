@@ -9,7 +9,7 @@ TIMES = st.integers(0, 20) | st.just(math.inf)
 
 
 @given(st.lists(st.tuples(st.integers(1, 5), TIMES, st.booleans())))
-def test_it_gives_out_just_what_is_due_though_it_hears_only_of_turns_that_come_sooner(changes):
+def test_it_gives_out_just_what_is_due_though_it_is_told_only_of_turns_that_come_sooner(changes):
     dues = {}
     agenda = Agenda(lambda subject: Turn(dues[subject], dues[subject]))
     for now, (subject, due, is_looked_at) in enumerate(changes):

@@ -10,7 +10,7 @@ from tilldawn.board.records import Card
 from tilldawn.workspaces.store import Snapshots
 
 
-def refusal(night, *request):
+def error_of(night, *request):
     response = night.request(*request)
     return response.status_code, response.json()["code"]
 
@@ -22,7 +22,7 @@ def test_registering_is_whole_or_nothing_and_lasts(night, repo, tmp_path):
     (tmp_path / "link").symlink_to(repo.path)
     for bad in (tmp_path, tmp_path / "missing", "relative"):
         body = [{"path": str(repo)}, {"path": str(bad)}]
-        assert refusal(night, "POST", "/api/workspaces", body) == (422, "not_a_repository")
+        assert error_of(night, "POST", "/api/workspaces", body) == (422, "not_a_repository")
     assert night.get("/api/workspaces")["items"] == []
 
     added = night.post("/api/workspaces", [{"path": f"{repo}/src"}, {"path": f"{tmp_path}/link"}])
@@ -35,7 +35,7 @@ def test_registering_is_whole_or_nothing_and_lasts(night, repo, tmp_path):
     assert set(answer) == set(Snapshots.model_fields)
 
     assert night.request("DELETE", "/api/workspaces/1").json() == added[0]
-    assert refusal(night, "POST", "/api/snapshots", {"ids": [1]}) == (404, "unknown_workspace")
+    assert error_of(night, "POST", "/api/snapshots", {"ids": [1]}) == (404, "unknown_workspace")
     assert night.get("/api/status")["workspaces"]["followed"] == 0
 
 
@@ -45,9 +45,9 @@ def test_a_limited_token_sees_only_its_projects(night, repo, tmp_path):
     token = night.post("/api/tokens", {"name": "ann", "projects": ["shop"]})["token"]
     assert [each["id"] for each in night.get("/api/workspaces", token)["items"]] == [1]
     assert list(night.post("/api/snapshots", {"fresh": True}, token)["snapshots"]) == ["1"]
-    assert refusal(night, "POST", "/api/snapshots", {"ids": [2]}, token) == (404, "unknown_workspace")
-    assert refusal(night, "POST", "/api/workspaces", {"path": str(repo)}, token) == (403, "owner_only")
-    assert refusal(night, "DELETE", "/api/workspaces/1", None, token) == (403, "owner_only")
+    assert error_of(night, "POST", "/api/snapshots", {"ids": [2]}, token) == (404, "unknown_workspace")
+    assert error_of(night, "POST", "/api/workspaces", {"path": str(repo)}, token) == (403, "owner_only")
+    assert error_of(night, "DELETE", "/api/workspaces/1", None, token) == (403, "owner_only")
     assert night.get("/api/status", token)["workspaces"] is None
 
 
@@ -68,7 +68,7 @@ def test_a_cards_worktree_is_a_workspace_until_it_is_cleaned(night, repo):
     (workspace,) = night.get("/api/workspaces")["items"]
     assert workspace == {"id": 1, "path": "/work/1", "project": "shop", "runner": "far", "card": card}
     assert night.post("/api/snapshots", {"fresh": True}) == {"snapshots": {}, "pending": [1]}
-    assert refusal(night, "DELETE", "/api/workspaces/1") == (409, "card_workspace")
+    assert error_of(night, "DELETE", "/api/workspaces/1") == (409, "card_workspace")
     night.restart()
     assert night.get("/api/workspaces")["items"] == [workspace]
     place("card.cleaned", worktree=None)

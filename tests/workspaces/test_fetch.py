@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from tests.support import eventually
-from tests.workspaces.bay import clone, needs_events, worktree
-from tilldawn.workspaces.pace import Fetching
+from tests.workspaces.harness import clone, needs_events, worktree
+from tilldawn.workspaces.pace import FetchSchedule
 
 
 def fetches(calls):
@@ -20,50 +20,50 @@ def copy(repo):
 
 
 @needs_events
-def test_each_repository_is_fetched_once_in_a_while_outside_the_gate(open_bay, repo, copy):
-    bay = open_bay()
-    key, _ = bay.follow(copy), bay.follow(worktree(copy, "topic"))
-    bay.run(bay.git.repository_lock(copy.path / ".git").acquire())
+def test_each_repository_is_fetched_once_in_a_while_outside_the_repository_lock(new_harness, repo, copy):
+    harness = new_harness()
+    key, _ = harness.follow(copy), harness.follow(worktree(copy, "topic"))
+    harness.run(harness.git.repository_lock(copy.path / ".git").acquire())
     repo.commit({"new": "1\n"})
-    assert [fetches(bay.settle(after=seconds)) for seconds in (9, 1, 170, 10)] == [0, 1, 0, 1]
-    assert (bay.store.get(key).behind, bay.store.get(key).fetch_error) == (1, None)
+    assert [fetches(harness.settle(after=seconds)) for seconds in (9, 1, 170, 10)] == [0, 1, 0, 1]
+    assert (harness.store.get(key).behind, harness.store.get(key).fetch_error) == (1, None)
 
 
-def test_it_can_be_switched_off(bay, copy):
-    bay.read(copy)
-    assert fetches(bay.settle(after=3600)) == 0
+def test_it_can_be_switched_off(harness, copy):
+    harness.read(copy)
+    assert fetches(harness.settle(after=3600)) == 0
 
 
-def test_the_users_own_branches_and_tags_are_never_touched(open_bay, repo, copy):
+def test_the_users_own_branches_and_tags_are_never_touched(new_harness, repo, copy):
     copy.git("config", "--add", "remote.origin.fetch", "+refs/heads/*:refs/heads/theirs/*")
     copy.git("config", "fetch.pruneTags", "true")
     copy.git("branch", "theirs/mine")
     copy.git("tag", "mine")
     own, head = copy.git("show-ref", "--heads", "--tags"), repo.commit({"new": "1\n"})
-    bay = open_bay()
-    bay.follow(copy)
-    bay.settle(after=10)
+    harness = new_harness()
+    harness.follow(copy)
+    harness.settle(after=10)
     assert (copy.git("rev-parse", "origin/main"), copy.git("show-ref", "--heads", "--tags")) == (head, own)
 
 
-def test_at_most_two_run_at_once(open_bay, repo):
-    bay = open_bay()
+def test_at_most_two_run_at_once(new_harness, repo):
+    harness = new_harness()
     for number in range(4):
-        bay.follow(clone(repo, f"copy{number}"))
-    bay.settle()
-    bay.clock.advance(10)
+        harness.follow(clone(repo, f"copy{number}"))
+    harness.settle()
+    harness.clock.advance(10)
 
     async def start():
-        await bay.engine.step()
-        return len(bay.engine._fetcher.chores)
+        await harness.engine.step()
+        return len(harness.engine._fetcher.chores)
 
-    assert bay.run(start()) == 2
-    bay.settle()
-    assert fetches(bay.git.calls) == 4
+    assert harness.run(start()) == 2
+    harness.settle()
+    assert fetches(harness.git.calls) == 4
 
 
 @pytest.fixture
-def login_wall():
+def password_prompt_url():
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(401)
@@ -76,31 +76,33 @@ def login_wall():
         server.shutdown()
 
 
-def test_it_never_prompts_and_the_failure_shows(open_bay, repo, copy, login_wall, tmp_path, monkeypatch):
+def test_it_never_prompts_and_the_failure_shows(
+    new_harness, repo, copy, password_prompt_url, tmp_path, monkeypatch
+):
     monkeypatch.setenv("no_proxy", "*")
     ask, asked = tmp_path / "ask", tmp_path / "asked"
     ask.write_text(f"#!/bin/sh\ntouch {asked}\n")
     ask.chmod(0o755)
     copy.git("config", "core.askPass", ask)
-    copy.git("remote", "set-url", "origin", f"http://secret-token@{login_wall}/shop.git")
-    bay = open_bay()
-    key = bay.follow(copy)
-    bay.settle(after=10)
-    assert "terminal prompts disabled" in bay.store.get(key).fetch_error
-    assert "fetch_error" in bay.notices[-1].json
-    assert not any("secret" in notice.json for notice in bay.notices)
+    copy.git("remote", "set-url", "origin", f"http://secret-token@{password_prompt_url}/shop.git")
+    harness = new_harness()
+    key = harness.follow(copy)
+    harness.settle(after=10)
+    assert "terminal prompts disabled" in harness.store.get(key).fetch_error
+    assert "fetch_error" in harness.notices[-1].json
+    assert not any("secret" in notice.json for notice in harness.notices)
     assert not asked.exists()
     copy.git("fetch", check=False)
     assert asked.exists()
 
     copy.git("remote", "set-url", "origin", repo)
-    assert [fetches(bay.settle(after=seconds)) for seconds in (200, 200)] == [0, 1]
-    assert bay.store.get(key).fetch_error is None
+    assert [fetches(harness.settle(after=seconds)) for seconds in (200, 200)] == [0, 1]
+    assert harness.store.get(key).fetch_error is None
 
 
 @pytest.fixture
 def stuck(repo, copy, tmp_path):
-    """The remote sends half a pack and then hangs, deaf to SIGTERM. Returns its pid file."""
+    """The remote sends half a pack and then hangs, ignoring SIGTERM. Returns its pid file."""
     repo.commit({f"file{number}": f"{number**99}\n" for number in range(400)})
     hook, pid = tmp_path / "half", tmp_path / "pid"
     hook.write_text(f'#!/bin/sh\ntrap "" TERM\necho $$ >{pid}\n"$@" | head -c 20000\nexec sleep 600\n')
@@ -116,35 +118,35 @@ def has_ended(pid):
         return True
 
 
-def test_a_fetch_that_is_cut_off_leaves_no_process_and_no_pack(open_bay, copy, stuck):
+def test_a_fetch_that_is_cut_off_leaves_no_process_and_no_pack(new_harness, copy, stuck):
     packs = copy.path / ".git/objects/pack"
     (packs / "tmp_pack_of_the_user").touch()
-    bay = open_bay(fetch_timeout=300)
-    bay.follow(copy)
-    bay.clock.advance(10)
+    harness = new_harness(fetch_timeout=300)
+    harness.follow(copy)
+    harness.clock.advance(10)
 
     async def cut_off():
-        await bay.engine.step()
+        await harness.engine.step()
         await asyncio.to_thread(eventually, lambda: len(list(packs.glob("tmp_*"))) == 2)
-        await bay.engine.close()
+        await harness.engine.close()
 
-    bay.run(cut_off())
+    harness.run(cut_off())
     assert [pack.name for pack in packs.glob("tmp_*")] == ["tmp_pack_of_the_user"]
     eventually(lambda: has_ended(int(stuck.read_text())))
 
 
-def test_a_fetch_that_times_out_says_so_and_gets_longer_next_time(open_bay, copy, stuck):
-    bay = open_bay(fetch_timeout=0.3)
-    key = bay.follow(copy)
-    bay.settle(after=10)
-    assert bay.store.get(key).fetch_error == "git fetch did not finish within 0.3 s"
-    bay.settle(after=360)
-    assert bay.store.get(key).fetch_error == "git fetch did not finish within 0.6 s"
+def test_a_fetch_that_times_out_says_so_and_gets_longer_next_time(new_harness, copy, stuck):
+    harness = new_harness(fetch_timeout=0.3)
+    key = harness.follow(copy)
+    harness.settle(after=10)
+    assert harness.store.get(key).fetch_error == "git fetch did not finish within 0.3 s"
+    harness.settle(after=360)
+    assert harness.store.get(key).fetch_error == "git fetch did not finish within 0.6 s"
     assert list((copy.path / ".git/objects/pack").glob("tmp_*")) == []
 
 
 def test_waits_and_timeouts_double_up_to_a_limit():
-    fetching, seen = Fetching(due=0, every=180, first_timeout=30), []
+    fetching, seen = FetchSchedule(due=0, every=180, first_timeout=30), []
     for _ in range(6):
         fetching.timed_out(0, "slow")
         seen.append((fetching.due, fetching.timeout))

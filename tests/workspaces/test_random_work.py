@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from tests.support.repos import Repo
-from tests.workspaces.bay import clone, needs_events, worktree
-from tests.workspaces.plain import plain_snapshot
+from tests.workspaces.harness import clone, needs_events, worktree
+from tests.workspaces.reference_snapshot import reference_snapshot
 from tilldawn.git.state.status import NO_FILE
 from tilldawn.workspaces.snapshot import FACTS
 
@@ -25,7 +25,7 @@ FILES = {
 }
 
 
-class Worker:
+class RandomEditor:
     """Git may refuse any of these, as it would refuse a person."""
 
     def __init__(self, repo, seed):
@@ -68,7 +68,7 @@ class Worker:
             path.write_bytes(b"\n".join(lines))
 
     def do_edit_again(self):
-        """Or take the edit back, without a word to git."""
+        """Or take the edit back, without telling git."""
         if changed := self.git("diff-index", "-z", "--name-only", "--diff-filter=M", "HEAD").split("\0")[:-1]:
             path = self.repo.path / (name := self.random.choice(changed))
             if path.is_file() and not path.is_symlink():
@@ -154,11 +154,11 @@ def unborn(repo):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("shape", [linked, tracking, sparse, with_submodule, detached, unborn])
-def test_the_incremental_snapshot_equals_one_from_scratch(bay, tmp_path, shape, seed):
+def test_the_incremental_snapshot_equals_one_from_scratch(harness, tmp_path, shape, seed):
     main = Repo.create(tmp_path / "shop", FILES)
     repo = shape(main)
-    worker, key = Worker(repo, f"{shape.__name__} {seed}"), bay.follow(repo)
-    bay.settle()
+    worker, key = RandomEditor(repo, f"{shape.__name__} {seed}"), harness.follow(repo)
+    harness.settle()
 
     def move_the_base():
         main.commit({worker.random.choice(list(FILES)): f"{worker.random.random()}\n"})
@@ -177,10 +177,10 @@ def test_the_incremental_snapshot_equals_one_from_scratch(bay, tmp_path, shape, 
         for move in worker.random.choices(worker.moves, k=worker.random.choice((1, 1, 2))):
             done.append(move.__name__)
             move()
-        shown = bay.shown(key).model_dump(include={*FACTS, "unknown"})
-        assert shown == plain_snapshot(repo), done
-    assert bay.engine.effort().polled == 0
-    assert any(call[1] == "status" and call[-1] not in ("--", NO_FILE) for call in bay.git.calls)
+        shown = harness.shown(key).model_dump(include={*FACTS, "unknown"})
+        assert shown == reference_snapshot(repo), done
+    assert harness.engine.effort().polled == 0
+    assert any(call[1] == "status" and call[-1] not in ("--", NO_FILE) for call in harness.git.calls)
 
     shutil.rmtree(repo.path)
-    assert bay.shown(key).unknown == FACTS
+    assert harness.shown(key).unknown == FACTS

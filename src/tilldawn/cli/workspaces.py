@@ -68,7 +68,7 @@ def rm(
     ids = {name: known.get(name) or known.get(str(Path(name).resolve())) for name in workspaces}
     if missing := [name for name, found in ids.items() if found is None]:
         raise NotFound(
-            "unknown_workspace", f"{missing[0]} is no workspace. `tilldawn workspace ls` lists them."
+            "unknown_workspace", f"There is no workspace {missing[0]}. `tilldawn workspace ls` lists them."
         )
     removed = [client.request("DELETE", f"/api/workspaces/{each}") for each in dict.fromkeys(ids.values())]
     if as_json:

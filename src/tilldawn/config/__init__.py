@@ -24,6 +24,8 @@ _NOT_SETTINGS = {"home", "url", "token", "card", "run", "supervisor", "attachmen
 
 
 class Settings(BaseSettings):
+    """All configuration of a server or runner."""
+
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", allow_inf_nan=False
     )
@@ -71,7 +73,7 @@ def load(home: Home, **flags: object) -> Settings:
     for name in os.environ:
         key = name.removeprefix(PREFIX).split("__")[0].lower()
         if name.startswith(PREFIX) and key not in Settings.model_fields.keys() | _NOT_SETTINGS:
-            raise Invalid("bad_setting", f"The environment variable {name} names no setting.")
+            raise Invalid("bad_setting", f"Unknown setting in the environment: {name}. Correct or unset it.")
     try:
         settings = Settings(**_read(home))
     except SettingsError as error:
@@ -98,6 +100,7 @@ def _read(home: Home) -> dict[str, Any]:
         raise Invalid("bad_setting", f"{home.config} is nested too deeply.") from None
     except ValueError as error:
         hint = "Text and durations need straight quotes, and single ones if they hold a backslash."
+        hint += " Spaces must be plain ones, not no-break spaces."
         raise Invalid("bad_setting", f"{home.config} is not TOML: {error}. {hint}") from None
     # BaseSettings would take names with a leading underscore for its own options.
     if unknown := values.keys() - Settings.model_fields.keys():

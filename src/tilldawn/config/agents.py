@@ -15,6 +15,8 @@ Variable = Annotated[str, Shape(r"^[^=\x00]+$", "a variable needs a name, withou
 
 
 class AgentSettings(Model):
+    """How to start one agent program."""
+
     kind: Literal["claude", "codex", "command"] | None = None
     program: Line | None = None
     args: list[Argument] = []

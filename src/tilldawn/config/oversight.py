@@ -12,6 +12,8 @@ WebAddress = Annotated[str, Shape(r"^https?://[!-~]+$", "give an http:// or http
 
 
 class NotifySettings(Model):
+    """Where alerts and reports are sent."""
+
     urls: list[Line] = Field(default=[], max_length=20, repr=False)
     resolved: bool = False
     """Also say when an alert is over."""
@@ -20,7 +22,7 @@ class NotifySettings(Model):
 
     @field_validator("daily_report", mode="before")
     @classmethod
-    def _a_time_or_never(cls, given: object) -> object:
+    def _time_or_false(cls, given: object) -> object:
         # The environment has only text.
         if given is False or given == "false":
             return False
@@ -30,6 +32,8 @@ class NotifySettings(Model):
 
 
 class OversightSettings(Model):
+    """Thresholds for alerts, and how long events and logs are kept."""
+
     idle_shift: Period = 10 * MINUTE
     min_free_mb: Integer = Field(default=500, ge=0)
     min_free_memory_mb: Integer = Field(default=200, ge=0)

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 CHECK_EVERY = 2.0
 SETTLE_TIME = 0.5
-"""Editors empty or rename a file before they write it, and an empty file would lift every budget."""
+"""Editors empty or rename a file before they write it, and a part of the file could lift a budget."""
 RELOADED = ("slots", "labels", "default_agent", "agents", "projects", "shifts", "budget", "notify")
 """Whoever uses one of these reads it from the `Settings` each time."""
 
@@ -40,6 +40,9 @@ class Reloader:
         try:
             loaded = load(self._home)
             available(loaded.agents)
+            if not text and self._changes(self._loaded, loaded):
+                hint = "To go back to the defaults, put a comment in it."
+                raise Invalid("bad_setting", f"{self._home.config} is empty or missing. {hint}")
         except Invalid as error:
             self.error = f"{error.detail} The last good settings stay in force."
             log.warning("%s", self.error)

@@ -11,6 +11,8 @@ _REBUILT = """
 
 
 class ReviewSettings(Model):
+    """Options for pull requests and for removing closed cards' folders."""
+
     clean: bool = True
     clean_after: Duration = 3 * DAY
     disposable: list[Name] = _REBUILT.split()

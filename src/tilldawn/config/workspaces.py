@@ -6,6 +6,8 @@ from tilldawn.core.fields import Integer, Model, Period
 
 
 class WorkspacesSettings(Model):
+    """Options for background fetches and file watching."""
+
     fetch: bool = True
     fetch_every: Period = 180
     fetch_timeout: Period = 30

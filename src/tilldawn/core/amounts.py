@@ -8,7 +8,7 @@ _FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9}
 
 def parse_dollars(text: str) -> float:
     if (value := _number(re.sub(r"^(us)?\$ ?| ?(\$|usd|dollars?)$", "", text.strip().lower()))) is None:
-        raise ValueError(f"invalid amount {text[:40]!r}; write it like 40, $40 or 12.50")
+        raise ValueError(f"Invalid amount {text[:40]!r}. Use 40, $40 or 12.50.")
     return value
 
 
@@ -16,7 +16,7 @@ def parse_tokens(text: str) -> int:
     value = _number(text.strip().lower().removesuffix("tokens").strip())
     # "1.000" is a thousand in many countries.
     if value is None or value != round(value) or re.fullmatch(r"\d+\.\d{3}", text.strip()):
-        raise ValueError(f"invalid token count {text[:40]!r}; write it like 500000, 1,000,000 or 2M")
+        raise ValueError(f"Invalid token count {text[:40]!r}. Use 500000, 1,000,000 or 2M.")
     return round(value)
 
 

@@ -20,6 +20,8 @@ _TIME_OF_DAY = (
 
 
 class Clock:
+    """The source of the current time, which tests replace."""
+
     def now(self) -> float:
         """Seconds since the epoch."""
         return time.time()
@@ -89,7 +91,7 @@ def rfc3339(at: float) -> str:
 
 
 def local_time(at: float) -> str:
-    """For messages to people: the date, the time and the zone."""
+    """For messages: the date, the time and the zone."""
     return datetime.fromtimestamp(at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 

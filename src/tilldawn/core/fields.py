@@ -28,7 +28,7 @@ from tilldawn.core.errors import Invalid
 MAX_ID = 2**53
 MAX_LIST = 1000
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_PLAINER = {
+_MESSAGES = {
     "extra_forbidden": "unknown key",
     "string_unicode": "the text is not UTF-8",
     "too_long": "give at most {max_length:,} items",
@@ -36,7 +36,7 @@ _PLAINER = {
 
 
 class Model(BaseModel):
-    """A misspelt field is refused, never ignored."""
+    """The base of immutable, validated data. A misspelt field is rejected, never ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -51,7 +51,7 @@ class Model(BaseModel):
 
 @dataclass(frozen=True)
 class Shape:
-    """A pattern for a text, and the words that a person gets in place of the pattern."""
+    """A regular expression constraint, with a readable error message in place of the pattern."""
 
     pattern: str
     advice: str
@@ -72,17 +72,17 @@ class Shape:
 
 def storable(text: str) -> str:
     if "\0" in text:
-        raise ValueError("text cannot hold a NUL character")
+        raise ValueError("text cannot contain a NUL character")
     return text
 
 
 def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError("a duration is a number of seconds, or text such as 15m")
+        raise ValueError("Invalid duration. Use a number of seconds, or text such as 90s, 15m or 1h30m.")
     return parse_duration(value)
 
 
-def _no_truth_value(value: object) -> object:
+def _reject_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number, not true or false")
     return value
@@ -94,19 +94,19 @@ def from_text(parse: Callable[[str], object]) -> BeforeValidator:
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's findings as one line that names the keys, and repeats no value: it may be a secret."""
+    """Pydantic's errors as one line that names the keys, and repeats no value: it may be a secret."""
     lines = []
     for error in list(errors)[:5]:
         key = ".".join(str(part)[:80] for part in error["loc"])
-        if error["type"] in _PLAINER:
-            problem = _PLAINER[error["type"]].format_map(error.get("ctx", {}))
+        if error["type"] in _MESSAGES:
+            problem = _MESSAGES[error["type"]].format_map(error.get("ctx", {}))
         else:
             problem = error["msg"].removeprefix("Value error, ")
         lines.append(f"{key}: {problem}" if key else problem)
     return "; ".join(lines)
 
 
-NUMERIC = BeforeValidator(_no_truth_value)
+NUMERIC = BeforeValidator(_reject_bool)
 """Strict numbers would also refuse digits in a text, which is all that the environment and a URL have."""
 Integer = Annotated[int, NUMERIC]
 Id = Annotated[int, Field(ge=1, le=MAX_ID), NUMERIC]

@@ -1,4 +1,4 @@
-"""A failure's cause: its own words, without what differs from one try to the next."""
+"""Fingerprints of error messages, with the parts that vary between tries masked out."""
 
 import hashlib
 import re

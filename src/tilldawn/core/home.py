@@ -11,6 +11,8 @@ from tilldawn.core.errors import Conflict
 
 
 class Home:
+    """The paths under `TILLDAWN_HOME`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.config = self.root / "config.toml"
@@ -53,7 +55,7 @@ class Home:
             yield
 
     def is_occupied(self) -> bool:
-        """Whether another process holds the lock. The holder must not ask: closing the file drops it."""
+        """Whether another process holds the lock. Not for the holder: closing the file drops it."""
         try:
             with self._lock.open("rb") as lock:
                 os.lockf(lock.fileno(), os.F_TEST, 0)
@@ -72,7 +74,7 @@ class Home:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Readers, and the next start after a crash, see the old file or the new one, never a part."""
+    """Replaces the file atomically: readers see the old content or the new, even after a crash."""
     draft = f"{path}.new"
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)

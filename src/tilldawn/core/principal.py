@@ -13,6 +13,8 @@ from tilldawn.core.errors import Forbidden
 
 @dataclass(frozen=True)
 class Principal:
+    """The caller of a request, and the limits of its token."""
+
     actor: str
     projects: frozenset[str] | None = None
     """None: every project, and what belongs to no project."""

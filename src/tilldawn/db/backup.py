@@ -14,12 +14,12 @@ from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.home import Home
 from tilldawn.db.dialects import Dialect, dialect_for
 from tilldawn.db.location import LAST_USED, remember
-from tilldawn.db.snapshot import snapshot
+from tilldawn.db.sqlite_copy import copy_sqlite
 from tilldawn.db.transfer import transfer
 
 FOLDER = "backups"
 _BOARD = "state/board.db"
-# What speaks of live processes, or of this machine, would mislead a restored server.
+# Files about live processes or this machine would mislead a restored server.
 _LEFT_OUT = ("board.db*", FOLDER, LAST_USED, "lock", "lock-*", "runs", "server.json", "*.log", "*.new")
 
 
@@ -30,7 +30,7 @@ def back_up(home: Home, board: Dialect, target: Path) -> None:
     with TemporaryDirectory(prefix=".tilldawn-", suffix=".new", dir=target.parent) as folder:
         copy, draft = Path(folder, "board.db"), Path(folder, "backup.zip")
         if board.file:
-            snapshot(board.file, copy)
+            copy_sqlite(board.file, copy)
         else:
             with closing(dialect_for(f"sqlite:///{copy}")) as sqlite:
                 transfer(board, sqlite)
@@ -47,7 +47,7 @@ def back_up(home: Home, board: Dialect, target: Path) -> None:
 
 
 def restore(home: Home, source: Path) -> None:
-    """Only into a home that holds nothing to lose. Afterwards its board is the SQLite file."""
+    """Only into an empty home. Afterwards its board is the SQLite file."""
     with home.occupied():
         if any(path.name != "lock" for path in home.state.iterdir()) or home.config.stat().st_size:
             raise Conflict(
@@ -75,7 +75,7 @@ def _unpack(source: Path, folder: Path) -> None:
                 path = Path(archive.extract(name, folder))
                 path.chmod(0o700 if path.is_dir() else 0o600)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise Invalid("bad_backup", f"{source} is damaged, or is no backup: {error}") from None
+        raise Invalid("bad_backup", f"{source} is damaged, or is not a backup: {error}") from None
 
 
 def _files(home: Home, board: Dialect) -> Iterator[Path]:

@@ -26,15 +26,15 @@ class NotifyChannel:
     def is_open(self) -> bool:
         return self._connection is not None
 
-    async def exchange(self, hint: str, on_news: Callable[[], None]) -> list[str]:
-        """Sends `hint` unless it is empty, and returns those of others. Calls `on_news` when more come."""
+    async def exchange(self, hint: str, on_message: Callable[[], None]) -> list[str]:
+        """Sends `hint` unless it is empty, and returns those of others. Calls `on_message` when more come."""
         self._stop_watching()
         async with self._connected() as connection:
             if hint:
                 await connection.execute("SELECT pg_notify('tilldawn', %s)", [hint])
             own = connection.info.backend_pid
-            hints = [news.payload async for news in connection.notifies(timeout=0) if news.pid != own]
-            self._watch(connection.fileno(), on_news)
+            hints = [notify.payload async for notify in connection.notifies(timeout=0) if notify.pid != own]
+            self._watch(connection.fileno(), on_message)
             return hints
 
     async def close(self) -> None:
@@ -52,12 +52,14 @@ class NotifyChannel:
             yield self._connection
         except psycopg.Error as error:
             await self.close()
-            raise Unavailable("database_unavailable", f"The database carries no wake-ups: {error}") from None
+            raise Unavailable(
+                "database_unavailable", f"The database's notification channel failed: {error}"
+            ) from None
 
-    def _watch(self, socket: int, on_news: Callable[[], None]) -> None:
+    def _watch(self, socket: int, on_message: Callable[[], None]) -> None:
         def readable() -> None:
             self._stop_watching()
-            on_news()
+            on_message()
 
         self._watched = socket
         asyncio.get_running_loop().add_reader(socket, readable)

@@ -37,6 +37,8 @@ class _Write:
 
 
 class Database:
+    """Runs reads in a thread pool, and writes one at a time in a single thread."""
+
     def __init__(self, url: str) -> None:
         """Connects, and brings the schema up to date."""
         self.dialect = dialect_for(url)
@@ -63,7 +65,7 @@ class Database:
         return write.future
 
     def _read(self, job: Callable[[Connection], T]) -> T:
-        with _outage_as_refusal(), self.dialect.reader.connect() as connection:
+        with _outage_as_unavailable(), self.dialect.reader.connect() as connection:
             connection.exec_driver_sql(self.dialect.begin_read)
             return job(connection)
 
@@ -80,7 +82,7 @@ class Database:
 
     def _commit(self, batch: list[_Write]) -> None:
         try:
-            with _outage_as_refusal(), self.dialect.writer.begin() as connection:
+            with _outage_as_unavailable(), self.dialect.writer.begin() as connection:
                 connection.exec_driver_sql(self.dialect.begin_write)
                 if len(batch) == 1:
                     batch[0].result = batch[0].job(connection)
@@ -114,7 +116,7 @@ def _settle(batch: list[_Write]) -> None:
 
 
 @contextmanager
-def _outage_as_refusal() -> Iterator[None]:
+def _outage_as_unavailable() -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:

@@ -13,7 +13,7 @@ from tilldawn.core.errors import Invalid
 READERS = 4
 POSTGRES_TIMEOUTS = {
     "connect_timeout": 5,
-    # Without these, a database that vanishes without a word is waited for for hours.
+    # Without these, a database that drops off the network blocks a query for hours.
     "keepalives_idle": 15,
     "keepalives_interval": 5,
     "keepalives_count": 3,
@@ -24,6 +24,8 @@ _WRITE_LOCK = int.from_bytes(b"tilldawn")
 
 @dataclass(frozen=True)
 class Dialect:
+    """The connection pools and transaction statements for one SQLite or PostgreSQL database."""
+
     reader: Engine
     writer: Engine
     begin_read: str
@@ -38,7 +40,7 @@ class Dialect:
 
     @property
     def address(self) -> str:
-        """Its URL without a password, fit to be shown."""
+        """Its URL without a password, safe to show."""
         if self.file:
             return f"sqlite:///{self.file}"
         url = self.writer.url

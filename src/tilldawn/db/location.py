@@ -16,30 +16,29 @@ def remember(home: Home, dialect: Dialect) -> None:
     write_json(home.state / LAST_USED, dialect.address)
 
 
-def require_same_board(home: Home, dialect: Dialect) -> None:
-    """A board takes runs that it does not know for closed ones, and would throw their results away."""
+def _last_used(home: Home) -> str | None:
     note = home.state / LAST_USED
-    if (
-        any(home.runs.glob("*"))
-        and note.exists()
-        and (last := json.loads(note.read_bytes())) != dialect.address
-    ):
+    return json.loads(note.read_bytes()) if note.exists() else None
+
+
+def require_same_board(home: Home, dialect: Dialect) -> None:
+    """Another database would treat this home's uncollected runs as closed, and discard their results."""
+    if any(home.runs.glob("*")) and (last := _last_used(home)) not in (None, dialect.address):
         raise Conflict(
             "other_database",
             f"Runs of the board at {last} are still to be collected. Start with that --db first. "
-            f"If that board has moved to {dialect.address}, remove {note}.",
+            f"If that board has moved to {dialect.address}, remove {home.state / LAST_USED}.",
         )
 
 
 def require_intact(home: Home, dialect: Dialect) -> None:
     """Refuses a SQLite file that is damaged, or that was in use here and is now empty or gone."""
-    note, file = home.state / LAST_USED, dialect.file
-    if file is None:
+    if (file := dialect.file) is None:
         return
     if file.is_file() and file.stat().st_size:
         problem = _damage(file)
     else:
-        was_used = note.exists() and json.loads(note.read_bytes()) == dialect.address
+        was_used = _last_used(home) == dialect.address
         problem = ("is empty" if file.exists() else "is missing") if was_used else None
     if problem:
         backups = sorted(
@@ -64,10 +63,9 @@ def _damage(file: Path) -> str | None:
 
 
 def board_of(home: Home, configured: str | None) -> Dialect:
-    """The last server's. `up --db` leaves no trace in the settings, so they alone could name a stale one."""
+    """The database that the last server used. With `up --db`, that may differ from the settings."""
     dialect = dialect_for(configured or f"sqlite:///{home.database}")
-    note = home.state / LAST_USED
-    if not note.exists() or (last := json.loads(note.read_bytes())) == dialect.address:
+    if (last := _last_used(home)) is None or last == dialect.address:
         return existing(dialect)
     if (used := dialect_for(last)).file:
         return existing(used)

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db.dialects import Dialect
-from tilldawn.db.snapshot import snapshot
+from tilldawn.db.sqlite_copy import copy_sqlite
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -42,7 +42,7 @@ def upgrade(dialect: Dialect) -> None:
                 return
             if stored and dialect.file:
                 copy = dialect.file.with_name(f"{dialect.file.name}.schema-{max(stored)}")
-                snapshot(dialect.file, copy)
+                copy_sqlite(dialect.file, copy)
                 log.warning("Upgrading the database. Its state before that is kept in %s", copy)
             from alembic import command
 

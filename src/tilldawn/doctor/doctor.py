@@ -1,4 +1,4 @@
-"""Looks for what would spoil a night, before it begins."""
+"""Finds problems that would make unattended work fail."""
 
 import asyncio
 from collections.abc import Iterator
@@ -25,12 +25,14 @@ from tilldawn.protocol.messages import Outcome
 from tilldawn.runner.runner import Runner
 from tilldawn.usage.prices import has_price
 
-ROOMY = 4
-"""Times the space at which starts pause."""
+DISK_WARNING_FACTOR = 4
+"""Warn when the free space is less than this multiple of `min_free_mb`."""
 TEST_MESSAGE = Message("tilldawn: a test", "Alerts and reports will arrive here.", "info")
 
 
 class Doctor:
+    """Checks a server's machine, database, settings and notification channels."""
+
     def __init__(self, runner: Runner, journal: Journal, reloader: Reloader) -> None:
         self.runner, self.machine, self.journal, self._reloader = runner, runner.machine, journal, reloader
 
@@ -46,10 +48,15 @@ class Doctor:
         ]
 
     def cautions(self, db: Connection) -> list[Finding]:
-        """What is easily missed, and costs dearly by the morning."""
-        return [*self._unread_settings(), *billing(self.machine), *self._blind_budget(db), *self._silence()]
+        """The warnings to show before a shift: mistakes that are easy to miss and expensive."""
+        return [
+            *self._unapplied_settings(),
+            *billing(self.machine),
+            *self._uncountable_budget(db),
+            *self._missing_channel(),
+        ]
 
-    def _unread_settings(self) -> Iterator[Finding]:
+    def _unapplied_settings(self) -> Iterator[Finding]:
         if self._reloader.error:
             yield problem("settings", self._reloader.error)
         if names := self._reloader.needs_restart:
@@ -57,11 +64,11 @@ class Doctor:
                 "settings", f"Restart the server for the changes to {', '.join(names)}; runs go on meanwhile."
             )
 
-    def _blind_budget(self, db: Connection) -> Iterator[Finding]:
+    def _uncountable_budget(self, db: Connection) -> Iterator[Finding]:
         units = {budget.unit for budget in budgets(db, self.journal.clock.now(), self.machine.settings)}
         if units == {"usd"} and (unpriced := sorted(set(self._unpriced(db)))):
-            said = f"There is no price for {', '.join(unpriced)}, so a budget in dollars cannot count that. "
-            yield warning("budget", f"{said}Bound it with --budget-tokens, or `daily_tokens` in [budget].")
+            text = f"There is no price for {', '.join(unpriced)}, so a budget in dollars cannot count that. "
+            yield warning("budget", f"{text}Limit it with --budget-tokens, or `daily_tokens` in [budget].")
 
     def _unpriced(self, db: Connection) -> Iterator[str]:
         """The models in use that are not on the price list."""
@@ -81,10 +88,10 @@ class Doctor:
         for name in db.scalars(select(runs.c.agent).where(runs.c.id.in_(last), runs.c.cost_usd.is_(None))):
             yield f"the model that {name} used last"
 
-    def _silence(self) -> Iterator[Finding]:
+    def _missing_channel(self) -> Iterator[Finding]:
         if not self.machine.settings.notify.urls:
-            said = "No notification channel is set, so nobody hears of trouble. "
-            yield warning("notifications", f"{said}Add `urls` under [notify] in {self.machine.home.config}.")
+            text = "No notification channel is set, so alerts are not sent anywhere. "
+            yield warning("notifications", f"{text}Add `urls` under [notify] in {self.machine.home.config}.")
 
     def _board(self, db: Connection) -> Iterator[Finding]:
         size = counted(db.scalar(select(func.count()).select_from(cards)) or 0, "card")
@@ -96,7 +103,7 @@ class Doctor:
 
     def _disk(self) -> Finding:
         free, least = free_mb(self.machine.home.work), self.machine.settings.oversight.min_free_mb
-        level = problem if free < least else warning if free < ROOMY * least else ok
+        level = problem if free < least else warning if free < DISK_WARNING_FACTOR * least else ok
         return level("disk", f"{free:,} MB are free; starts pause below {least:,} MB.")
 
     async def _channel(self, number: int, url: str, message: Message | None) -> Finding:

@@ -1,4 +1,4 @@
-"""Runs a repository's setup and check on its base, confined as a card's would be."""
+"""Runs a repository's setup and check on its base, in the same sandbox as a card's."""
 
 import secrets
 
@@ -31,15 +31,15 @@ class DryRun(Model):
     network: bool = False
 
 
-async def dry_run(runner: Runner, validator: CardValidator, asked: DryRun) -> list[Finding]:
-    card = await _as_card(validator, asked)
+async def dry_run(runner: Runner, validator: CardValidator, request: DryRun) -> list[Finding]:
+    card = await _as_card(validator, request)
     options = card.options
     steps = {
         name: command for name, command in (("setup", options.setup), ("check", options.check)) if command
     }
     if not steps:
         hint = f"Give --setup or --check, or set them under [projects.{card.project}]."
-        return [warning("repository", f"There is nothing to rehearse. {hint}")]
+        return [warning("repository", f"There is no setup or check to run. {hint}")]
     # Far above the number of any job on the board.
     number, settings = 2**48 + secrets.randbits(32), runner.machine.settings
     ended = await runner.run_directly(
@@ -48,25 +48,25 @@ async def dry_run(runner: Runner, validator: CardValidator, asked: DryRun) -> li
     failures = {"setup": ended.last(SetupResult).failure, "check": ended.last(CheckResult).failure}
     if ended.outcome is not Outcome.FINISHED and not failures["setup"]:
         return [problem("repository", ended.error or f"{ended.ending.capitalize()}.")]
-    is_confined = card.runs_confined(settings)
-    where = f"on {card.base}, {'confined' if is_confined else 'not confined'}"
+    is_sandboxed = card.runs_confined(settings)
+    where = f"on {card.base}, {'confined' if is_sandboxed else 'not confined'}"
     findings: list[Finding] = []
     for name, command in steps.items():
         if failure := failures[name]:
-            hint = _OFFLINE if name == "check" and is_confined and not options.network else ""
+            hint = _OFFLINE if name == "check" and is_sandboxed and not options.network else ""
             return [*findings, problem(name, f"`{command}` fails {where}. {failure}{hint}")]
         findings.append(ok(name, f"`{command}` passes {where}."))
     return findings
 
 
-async def _as_card(validator: CardValidator, asked: DryRun) -> Card:
-    request = NewCard.model_validate({"prompt": "Dry run", **asked.model_dump(exclude_defaults=True)})
+async def _as_card(validator: CardValidator, request: DryRun) -> Card:
+    new = NewCard.model_validate({"prompt": "Dry run", **request.model_dump(exclude_defaults=True)})
     try:
-        [prepared] = await validator.prepare(OWNER, [request])
+        [prepared] = await validator.prepare(OWNER, [new])
     except Invalid as error:
-        if error.code != "unknown_agent" or asked.agent:
+        if error.code != "unknown_agent" or request.agent:
             raise
-        # No agent is installed yet; the one that will be is confined.
-        [prepared] = await validator.prepare(OWNER, [request.model_copy(update={"run": ":"})])
+        # No agent is installed yet; assume the default, a sandboxed one.
+        [prepared] = await validator.prepare(OWNER, [new.model_copy(update={"run": ":"})])
         prepared.card.confined = True
     return prepared.card

@@ -1,4 +1,4 @@
-"""What the doctor finds."""
+"""The results of `tilldawn doctor`."""
 
 from typing import Literal, Self
 
@@ -6,12 +6,16 @@ from tilldawn.core.fields import Model
 
 
 class Finding(Model):
+    """The result of one check."""
+
     name: str
     level: Literal["ok", "warning", "problem"]
     detail: str
 
 
 class Diagnosis(Model):
+    """The results of all checks."""
+
     ok: bool
     """No finding is a problem."""
     findings: list[Finding]

@@ -1,4 +1,4 @@
-"""Whether a machine can run cards, be it a server's or a runner's."""
+"""Checks that a server's or runner's machine has git, agents and a working sandbox."""
 
 import shutil
 from collections.abc import AsyncIterator, Iterator
@@ -22,25 +22,25 @@ async def check_machine(machine: Machine) -> list[Finding]:
 def billing(machine: Machine) -> Iterator[Finding]:
     for name, agent in machine.agents.items():
         env = machine.env | agent.env
-        for key, surely in _API_KEYS.get(agent.kind or "", {}).items():
+        for key, verb in _API_KEYS.get(agent.kind or "", {}).items():
             if env.get(key):
-                said = f"{key} is set, so runs of {name} {surely} be billed to that API key in place of "
-                said += "a subscription. To use a subscription, unset it and restart tilldawn."
-                yield warning("billing", said)
+                text = f"{key} is set, so runs of {name} {verb} be billed to that API key in place of "
+                text += "a subscription. To use a subscription, unset it and restart tilldawn."
+                yield warning("billing", text)
 
 
 async def _git(machine: Machine) -> Finding:
     try:
-        said = (await machine.git.run(machine.home.root, "version")).text
+        text = (await machine.git.run(machine.home.root, "version")).text
     except GitError as error:
         return problem("git", f"{error}. Install git.")
-    return problem("git", why) if (why := too_old("git", said, MIN_GIT)) else ok("git", said)
+    return problem("git", why) if (why := too_old("git", text, MIN_GIT)) else ok("git", text)
 
 
 async def _agents(machine: Machine) -> AsyncIterator[Finding]:
     if not machine.agents:
-        said = "None was found, so only --run cards work here. Put claude or codex on the PATH."
-        yield warning("agents", said)
+        text = "No agent was found, so only --run cards work here. Put claude or codex on the PATH."
+        yield warning("agents", text)
     for name, agent in machine.agents.items():
         if why := await machine.why_no_agent(name, agent):
             yield problem(f"agent {name}", why)
@@ -50,8 +50,8 @@ async def _agents(machine: Machine) -> AsyncIterator[Finding]:
 
 
 async def _sandbox(machine: Machine) -> Finding:
-    confined = [agent for agent in machine.agents.values() if agent.sandbox]
-    needs = sorted({need for agent in confined for need in ADAPTERS[agent.kind or ""].sandbox_needs})
+    sandboxed = [agent for agent in machine.agents.values() if agent.sandbox]
+    needs = sorted({need for agent in sandboxed for need in ADAPTERS[agent.kind or ""].sandbox_needs})
     if why := await machine.why_no_sandbox(tuple(needs), machine.env.get("PATH")):
-        return (problem if confined else warning)("sandbox", why)
-    return ok("sandbox", "A confined command ran.")
+        return (problem if sandboxed else warning)("sandbox", why)
+    return ok("sandbox", "A sandboxed command ran.")

@@ -1,4 +1,4 @@
-"""Commits as a file, for a repository on another machine. It holds only what that one lacks."""
+"""Git bundles, which carry to another machine the commits that its repository lacks."""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ async def present(repository: Repository, commits: Iterable[str]) -> list[str]:
 
 
 async def pack(repository: Repository, file: Path, wanted: Sequence[str], had: Iterable[str]) -> None:
-    """The file is left empty if whoever has `had` lacks nothing."""
+    """Writes an empty file if the receiver, which has the commits `had`, needs nothing."""
     known = [f"^{commit}" for commit in await present(repository, had)]
     if not (await _rev_list(repository, [*wanted, *known], "--max-count=1")).out:
         file.write_bytes(b"")
@@ -32,7 +32,7 @@ async def pack(repository: Repository, file: Path, wanted: Sequence[str], had: I
 
 
 async def unpack(repository: Repository, file: Path, wanted: Sequence[str]) -> None:
-    """Fails unless `wanted` is whole afterwards. No ref moves, whatever the file names."""
+    """Fails unless all objects of `wanted` are present afterwards. Refs in the bundle are ignored."""
     if file.stat().st_size:
         await repository.git.run(repository.root, "bundle", "unbundle", str(file), timeout=TIMEOUT)
     whole = [f"{commit}^{{commit}}" for commit in wanted]

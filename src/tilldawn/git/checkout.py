@@ -1,4 +1,4 @@
-"""A checkout as its files tell of it, with no git process."""
+"""Finds a checkout and its git folders by reading files, without starting git."""
 
 import os
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from tilldawn.core.errors import Invalid
+from tilldawn.git.process import location
 
 Stamp = tuple[int, ...] | None
 
@@ -32,13 +33,15 @@ def stamp(path: str | Path) -> Stamp:
 
 @dataclass(frozen=True)
 class Checkout:
+    """The paths of a working tree and of its git folders."""
+
     path: Path
     git_dir: Path
     common_dir: Path
 
     @classmethod
     def at(cls, path: Path, git_dir: Path) -> Self:
-        """With a git folder that is known, so its own `.git` has no say. Neither need exist now."""
+        """For a known git folder; the checkout's `.git` is ignored. Neither path has to exist."""
         is_linked = git_dir.parent.name == "worktrees" and git_dir.name != ".git"
         return cls(path, git_dir, git_dir.parent.parent if is_linked else git_dir)
 
@@ -62,7 +65,9 @@ class Checkout:
         if checkout is None:
             raise Invalid("not_a_repository", f"{path} is not in a git checkout.")
         if not f"{checkout.path}{checkout.git_dir}".isprintable():
-            raise Invalid("not_a_repository", f"The path {str(real)!a} holds characters that are not text.")
+            raise Invalid(
+                "not_a_repository", f"The path {str(real)!a} has unprintable characters. Rename it."
+            )
         return checkout
 
     @property
@@ -72,8 +77,7 @@ class Checkout:
     @property
     def environment(self) -> dict[str, str]:
         """For a read. A partial clone must not fetch what it lacks: its config names the program for that."""
-        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
-        return place | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+        return location(self.git_dir, self.path) | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
     def operation(self) -> str | None:
         return next(

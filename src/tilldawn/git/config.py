@@ -1,4 +1,4 @@
-"""What a repository's config says, kept until one of its files changes."""
+"""Reads a repository's git config, and notices when one of its files changes."""
 
 import os
 import re
@@ -38,12 +38,14 @@ def hooks_off(keys: Iterable[str]) -> dict[str, str]:
 
 @dataclass
 class Config:
+    """The settings of a repository that affect reads and fetches, with the files they came from."""
+
     values: dict[str, list[str]] = field(default_factory=dict)
-    users: dict[str, str] = field(default_factory=dict)
+    user_values: dict[str, str] = field(default_factory=dict)
     """The values that do not come from the repository."""
     stamps: dict[str, Stamp] = field(default_factory=dict)
     is_shared: bool = True
-    """Whether it holds for every worktree that has no config of its own."""
+    """Whether it applies to every worktree that has no config of its own."""
 
     @classmethod
     async def read(cls, git: Git, checkout: Checkout, urgency: Urgency) -> Self:
@@ -53,12 +55,12 @@ class Config:
             config._depend_on(checkout.git_dir / "config.worktree")
         args = ("config", "-z", "--show-scope", "--show-origin", "--get-regexp", _KEYS)
         listed = await git.run(checkout.path, *args, env=checkout.environment, ok=(0, 1), urgency=urgency)
-        words = listed.paths
-        for principal, origin, entry in zip(words[::3], words[1::3], words[2::3], strict=True):
+        items = listed.paths
+        for scope, origin, entry in zip(items[::3], items[1::3], items[2::3], strict=True):
             key, _, value = entry.partition("\n")
             config.values.setdefault(key, []).append(value)
-            if principal not in _OWN_SCOPES:
-                config.users[key] = value
+            if scope not in _OWN_SCOPES:
+                config.user_values[key] = value
             elif key.startswith("include"):
                 config._depend_on(Path(origin.removeprefix("file:")).parent / os.path.expanduser(value))
                 if key.startswith("includeif."):
@@ -73,11 +75,11 @@ class Config:
         return all(stamp(file) == seen for file, seen in self.stamps.items())
 
     @cached_property
-    def disarmed(self) -> dict[str, str]:
+    def filters_off(self) -> dict[str, str]:
         """Settings under which a read that needs a filter of the repository's own fails, and runs nothing."""
         settings: dict[str, str] = {}
         for key, values in self.values.items():
-            if (found := _FILTER.fullmatch(key)) and values[-1] != self.users.get(key):
+            if (found := _FILTER.fullmatch(key)) and values[-1] != self.user_values.get(key):
                 driver = f"filter.{found[1]}"
                 settings |= {f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "true"}
         return settings

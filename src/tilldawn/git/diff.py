@@ -12,7 +12,7 @@ from tilldawn.git.state.listing import ListingEntry
 
 MAX_FILES = 1000
 MAX_LINES = 20_000
-MAX_LINES_OF_ONE = 5000
+MAX_FILE_LINES = 5000
 MAX_BYTES = 16 << 20
 """Of the old and new files together, which bounds their patch."""
 MAX_LINE = 2000
@@ -27,6 +27,8 @@ _HUNK = re.compile(rb"@@ -(\d+)\S* \+(\d+)")
 
 
 class DiffLine(Model):
+    """One line of a hunk, with its number in the old and in the new file."""
+
     kind: Kind
     old: int | None
     new: int | None
@@ -34,11 +36,15 @@ class DiffLine(Model):
 
 
 class Hunk(Model):
+    """A run of changed lines with their context."""
+
     header: str
     lines: list[DiffLine]
 
 
 class FileDiff(Model):
+    """The changes to one file."""
+
     path: str
     old_path: str | None
     """Set if it was renamed."""
@@ -53,6 +59,8 @@ class FileDiff(Model):
 
 
 class Changes(Model):
+    """The files that differ between two commits, with totals."""
+
     files: list[FileDiff]
     files_changed: int
     """The totals count every file, also those that are not listed."""
@@ -64,7 +72,7 @@ async def changes(repository: Repository, since: str, commit: str, path: str | N
     """With `path`, only that file is listed."""
     entries = listing.entries((await _diff_tree(repository, *listing.OPTIONS, since, commit)).paths)
     listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MAX_FILES]
-    fitting = await _fitting(repository, listed, MAX_LINES if path else MAX_LINES_OF_ONE)
+    fitting = await _within_limits(repository, listed, MAX_LINES if path else MAX_FILE_LINES)
     hunks = {}
     if paths := [name for entry in fitting for name in entry.paths]:
         patch = await _diff_tree(repository, "-p", "--full-index", since, commit, "--", *paths)
@@ -89,8 +97,8 @@ async def _diff_tree(repository: Repository, *args: str) -> GitResult:
     return await _read(repository, "diff-tree", *options, *args)
 
 
-async def _fitting(
-    repository: Repository, entries: list[ListingEntry], most_of_one: int
+async def _within_limits(
+    repository: Repository, entries: list[ListingEntry], max_file_lines: int
 ) -> list[ListingEntry]:
     texts = [entry for entry in entries if not entry.is_binary]
     blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
@@ -100,7 +108,7 @@ async def _fitting(
     fitting, lines_left, bytes_left = [], MAX_LINES, MAX_BYTES
     for entry in texts:
         lines, size = entry.additions + entry.deletions, sum(sizes.get(blob, 0) for blob in entry.blobs)
-        if lines <= min(lines_left, most_of_one) and size <= bytes_left:
+        if lines <= min(lines_left, max_file_lines) and size <= bytes_left:
             fitting.append(entry)
             lines_left, bytes_left = lines_left - lines, bytes_left - size
     return fitting

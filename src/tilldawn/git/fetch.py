@@ -1,4 +1,4 @@
-"""A fetch that nobody attends: it asks nothing, moves only remote-tracking refs, and leaves no litter."""
+"""Background fetches. They never prompt, move only remote-tracking refs, and leave no temporary files."""
 
 import asyncio
 import re

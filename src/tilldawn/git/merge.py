@@ -1,4 +1,4 @@
-"""Merging: how commits stand to each other, and moving a branch without harm to whoever has it out."""
+"""Builds merge commits, and fast-forwards a branch without disturbing its checkout."""
 
 import os
 from functools import partial
@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tilldawn.git.checkout import Checkout
-from tilldawn.git.process import GitError
+from tilldawn.git.process import GitError, location
 from tilldawn.git.repository import Repository
 
 _OPERATIONS = {
@@ -21,7 +21,7 @@ _FAST_FORWARD = (
 
 
 class InUse(Exception):
-    """The branch cannot be moved just now; the text says who is in the way."""
+    """The branch cannot be moved at present; the message says why."""
 
 
 class Conflicts(Exception):
@@ -60,19 +60,13 @@ async def merge_commit(repository: Repository, onto: str, commit: str, message: 
     # `merge-tree --write-tree` would do, but needs git 2.38.
     with TemporaryDirectory(prefix="tilldawn-merge-") as scratch:
         (files := Path(scratch, "files")).mkdir()
-        env = {
-            "GIT_DIR": str(repository.common_dir),
-            "GIT_WORK_TREE": str(files),
-            "GIT_INDEX_FILE": f"{scratch}/index",
-        }
+        env = location(repository.common_dir, files, Path(scratch, "index"))
         run = partial(git.run, files, env=env, config=config)
         await run("read-tree", onto)
         merged = await run("merge-recursive", *bases, "--", onto, commit, ok=(0, 1))
         if merged.code:
-            unmerged = {
-                entry.partition("\t")[2] for entry in (await run("ls-files", "-z", "--unmerged")).paths
-            }
-            raise Conflicts(sorted(unmerged)) if unmerged else GitError(merged.error or merged.text)
+            unmerged = (await run("ls-files", "-z", "--unmerged")).unmerged_paths
+            raise Conflicts(unmerged) if unmerged else GitError(merged.error or merged.text)
         tree = (await run("write-tree")).text
         return (await run("commit-tree", tree, "-p", onto, "-p", commit, stdin=message.encode())).text
 
@@ -112,7 +106,7 @@ async def _checkout_of(repository: Repository, branch: str) -> Checkout | None:
         return None
     # For a submodule, git lists the git folder in place of the checkout.
     place = repository.root if Path(places[0]) == repository.common_dir else Path(places[0])
-    # It may be a card's worktree, whose `.git` file is the agent's to corrupt.
+    # It may be a card's worktree, whose `.git` file the agent may have tampered with.
     if (checkout := Checkout.of(place)) is None or checkout.common_dir != repository.common_dir:
         raise InUse(f"the checkout {place} no longer belongs to this repository")
     if operation := checkout.operation():
@@ -123,8 +117,9 @@ async def _checkout_of(repository: Repository, branch: str) -> Checkout | None:
 async def _fast_forward(
     repository: Repository, checkout: Checkout, old: str, new: str, config: dict[str, str]
 ) -> None:
-    place = {"GIT_DIR": str(checkout.git_dir), "GIT_WORK_TREE": str(checkout.path)}
-    run = partial(repository.git.run, checkout.path, env=place, config=config)
+    run = partial(
+        repository.git.run, checkout.path, env=location(checkout.git_dir, checkout.path), config=config
+    )
     try:
         # Git guards every edit but one: it would bring back a file that the user has deleted.
         changed = await run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", old, new)
@@ -133,5 +128,5 @@ async def _fast_forward(
             raise GitError(f"You have deleted {min(both)}, which the merge changes.")
         await run(*_FAST_FORWARD, new)
     except GitError as error:
-        said = " ".join(str(error).removeprefix("error: ").removesuffix("Aborting").split())
-        raise InUse(f"the checkout {checkout.path} cannot follow. {said}") from None
+        reason = " ".join(str(error).removeprefix("error: ").removesuffix("Aborting").split())
+        raise InUse(f"the checkout {checkout.path} cannot follow. {reason}") from None

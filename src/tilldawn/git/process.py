@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tilldawn.git.process_pool import ProcessPool, Urgency
 
-END_TIMEOUT = 2.0
+KILL_TIMEOUT = 2.0
 
 # Inherited from a hook or an alias, these would redirect every call.
 _INHERITED = re.compile(
@@ -41,15 +41,17 @@ _URL = re.compile(r"://(?:\S*@)?([^\s?']*)(?:\?[^\s']*)?")
 
 
 class GitError(Exception):
-    """Git failed; the text is its own, less the credentials and queries of URLs."""
+    """A git command failed. The message is its stderr, with credentials and queries removed from URLs."""
 
 
 class GitTimeout(GitError):
-    pass
+    """Git was killed because it ran past its timeout."""
 
 
 @dataclass(frozen=True)
 class GitResult:
+    """The exit status and output of a finished command."""
+
     code: int
     out: bytes
     error: str
@@ -63,6 +65,11 @@ class GitResult:
         """The output of a `-z` listing."""
         return [os.fsdecode(path) for path in self.out.split(b"\0") if path]
 
+    @property
+    def unmerged_paths(self) -> list[str]:
+        """The paths in the output of `ls-files -z --unmerged`, each once."""
+        return sorted({entry.partition("\t")[2] for entry in self.paths})
+
 
 def as_text(name: str) -> str:
     """Git's names are bytes, and JSON holds only text."""
@@ -74,17 +81,30 @@ def lines(texts: Iterable[str]) -> bytes:
     return "".join(f"{text}\n" for text in texts).encode()
 
 
+def nul_separated(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def location(git_dir: Path, work_tree: Path, index: Path | None = None) -> dict[str, str]:
+    """The environment that makes git use these, whatever `.git` says."""
+    paths = {"GIT_DIR": git_dir, "GIT_WORK_TREE": work_tree, "GIT_INDEX_FILE": index}
+    return {name: str(path) for name, path in paths.items() if path}
+
+
 class Git:
+    """Starts every git process, within a limit on how many run at once."""
+
     def __init__(self, pool: ProcessPool | None = None) -> None:
         self.pool = pool or ProcessPool()
         self.started = 0
-        self._gates: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         inherited = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
         self._environment = inherited | _ENVIRONMENT
 
     def repository_lock(self, common_dir: Path) -> asyncio.Lock:
-        """The one-at-a-time queue of writes to a repository and its worktrees. Not re-entrant."""
-        return self._gates[common_dir]
+        """Serialises writes to a repository and its worktrees. Not re-entrant."""
+        return self._locks[common_dir]
 
     async def run(
         self,
@@ -105,37 +125,39 @@ class Git:
             environment["GIT_CONFIG_COUNT"] = str(index + 1)
         async with self.pool.slot(urgency):
             self.started += 1
-            result = await _spawn(["git", "-C", str(folder), *args], stdin, environment, timeout)
+            try:
+                result = await spawn(["git", "-C", str(folder), *args], stdin, environment, timeout)
+            except TimeoutError:
+                raise GitTimeout(f"git {args[0]} did not finish within {timeout:g} s") from None
+            except OSError as error:
+                raise GitError(f"git cannot be started: {error.strerror}") from None
         if result.code not in ok:
             raise GitError(result.error or f"git {args[0]} exited with status {result.code}")
         return result
 
 
-async def _spawn(argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float) -> GitResult:
+async def spawn(
+    argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float, cwd: Path | None = None
+) -> GitResult:
+    """Runs git or `gh`. A timeout or a cancellation kills its whole process group."""
     pipe = asyncio.subprocess.PIPE
     source = asyncio.subprocess.DEVNULL if stdin is None else pipe
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *argv, stdin=source, stdout=pipe, stderr=pipe, env=env, start_new_session=True
-        )
-    except OSError as error:
-        raise GitError(f"git cannot be started: {error.strerror}") from None
+    process = await asyncio.create_subprocess_exec(
+        *argv, stdin=source, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
+    )
     try:
         async with asyncio.timeout(timeout):
             out, errors = await process.communicate(stdin)
-    except TimeoutError:
-        await _end(process)
-        raise GitTimeout(f"git {argv[3]} did not finish within {timeout:g} s") from None
-    except asyncio.CancelledError:
-        await _end(process)
+    except (TimeoutError, asyncio.CancelledError):
+        await _kill(process)
         raise
     return GitResult(await process.wait(), out, _URL.sub(r"://\1", errors.decode(errors="replace").strip()))
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _kill(process: asyncio.subprocess.Process) -> None:
     """Ends git and all that it started. On SIGTERM it removes its lock files."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError, PermissionError, TimeoutError):
             os.killpg(process.pid, number)
-            async with asyncio.timeout(END_TIMEOUT):
+            async with asyncio.timeout(KILL_TIMEOUT):
                 await process.communicate()

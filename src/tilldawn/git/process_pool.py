@@ -1,4 +1,4 @@
-"""The lane: the bounded queue of git processes."""
+"""Limits how many git processes run at once."""
 
 import asyncio
 from collections import deque
@@ -14,6 +14,8 @@ AGES_AFTER = 2.0
 
 
 class Urgency(Enum):
+    """Whether a request is waiting for the command."""
+
     WAITED_FOR = "waited_for"
     BACKGROUND = "background"
 
@@ -26,7 +28,7 @@ class _Job:
 
 
 class ProcessPool:
-    """Work that someone waits for goes first, and one slot is kept for it.
+    """Hands out process slots. Work that someone waits for goes first, and one slot is reserved for it.
 
     Background work that has waited long goes first too, but only one such job runs at a time.
     """

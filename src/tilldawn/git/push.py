@@ -22,7 +22,7 @@ async def remote_branch(repository: Repository, base: str) -> tuple[str, str]:
 
 
 async def push(repository: Repository, remote: str, branch: str, commit: str) -> None:
-    """Sees to it that the remote's `branch` holds `commit`."""
+    """Pushes `commit`, unless the remote's `branch` contains it already."""
     git, root, ref = repository.git, repository.root, f"refs/heads/{branch}"
     config = await repository.write_config()
     listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=TIMEOUT)
@@ -37,7 +37,7 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
     await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=TIMEOUT)
 
 
-async def address_among_several(repository: Repository, remote: str) -> str | None:
+async def address_if_ambiguous(repository: Repository, remote: str) -> str | None:
     """`HOST/OWNER/NAME`, without credentials, if the repository has other remotes to mistake this one for."""
     git, root = repository.git, repository.root
     if (await git.run(root, "remote")).text == remote:

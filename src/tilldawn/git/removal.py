@@ -1,4 +1,4 @@
-"""Taking a worktree away without losing what it holds.
+"""Removes a worktree without losing its contents.
 
 `git worktree remove` loses ignored files, commits on a detached HEAD and assume-unchanged edits, and
 `git worktree prune` would also drop the user's worktrees on disks that are not mounted. So neither is used.
@@ -10,9 +10,9 @@ import shutil
 import stat
 from pathlib import Path
 
-from tilldawn.git.process import GitResult
+from tilldawn.git.process import GitResult, location, nul_separated
 from tilldawn.git.repository import Repository
-from tilldawn.git.worktree import Worktree
+from tilldawn.git.worktree import STAGE_PATHS, Worktree
 
 _BUSY = {
     "locked": "it is locked (`git worktree unlock` frees it)",
@@ -47,18 +47,18 @@ async def preserve(worktree: Worktree, ref: str) -> None:
             raise Unsavable(reason)
     repository = worktree.repository
     async with repository.git.repository_lock(repository.common_dir):
-        aside = _Aside(worktree, await repository.write_config())
-        tips = await aside.tips()
-        trees = [await aside.staged(), *([await aside.files()] if worktree.path.exists() else [])]
+        copy = _IndexCopy(worktree, await repository.write_config())
+        tips = await copy.tips()
+        trees = [await copy.staged(), *([await copy.files()] if worktree.path.exists() else [])]
         for tree in trees:
-            if len(tips) != 1 or tree != (await aside.run("rev-parse", f"{tips[0]}^{{tree}}")).text:
+            if len(tips) != 1 or tree != (await copy.run("rev-parse", f"{tips[0]}^{{tree}}")).text:
                 parents = [flag for tip in tips for flag in ("-p", tip)]
                 message = f"Left in the worktree of {worktree.branch}"
-                tips = [(await aside.run("commit-tree", tree, *parents, "-m", message)).text]
-        await aside.run("update-ref", ref, tips[0])
+                tips = [(await copy.run("commit-tree", tree, *parents, "-m", message)).text]
+        await copy.run("update-ref", ref, tips[0])
 
 
-class _Aside:
+class _IndexCopy:
     """Works on a copy of the worktree's index."""
 
     def __init__(self, worktree: Worktree, config: dict[str, str]) -> None:
@@ -70,8 +70,7 @@ class _Aside:
     async def run(self, *args: str, stdin: bytes | None = None) -> GitResult:
         worktree = self._worktree
         folder = worktree.path if worktree.path.exists() else worktree.git_dir
-        place = {"GIT_DIR": worktree.git_dir, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": self._index}
-        env = {name: str(path) for name, path in place.items()}
+        env = location(worktree.git_dir, folder, self._index)
         return await worktree.repository.git.run(folder, *args, stdin=stdin, env=env, config=self._config)
 
     async def tips(self) -> list[str]:
@@ -100,8 +99,7 @@ class _Aside:
         nested += [path for path in links if any((self._worktree.path / path).glob("*"))]
         if nested:
             raise Unsavable(f"{nested[0]} is a repository of its own")
-        listing = b"".join(os.fsencode(path) + b"\0" for path in unsaved)
-        await self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing)
+        await self.run(*STAGE_PATHS, stdin=nul_separated(unsaved))
         return (await self.run("write-tree")).text
 
 

@@ -14,11 +14,13 @@ FETCH_TIMEOUT = 120
 
 
 class FetchFailed(Invalid):
-    pass
+    """The base could not be fetched. A later try may succeed."""
 
 
 @dataclass(frozen=True)
 class Base:
+    """The branch or commit that work starts from and is compared with."""
+
     name: str
     """The branch's short name, or the commit if the base is no branch."""
     commit: str
@@ -26,6 +28,8 @@ class Base:
 
 @dataclass(frozen=True)
 class Repository:
+    """Resolves revisions and updates refs in one repository."""
+
     git: Git
     root: Path
     """The top of the checkout that it was found through."""
@@ -43,7 +47,7 @@ class Repository:
             raise Invalid("not_a_repository", f"{path} is not a git repository ({error}).") from None
         root, _, common_dir = found.text.partition("\n")
         if not (root + common_dir).isprintable():
-            raise Invalid("not_a_repository", f"The path {root!a} holds characters that are not text.")
+            raise Invalid("not_a_repository", f"The path {root!a} has unprintable characters. Rename it.")
         return cls(git, Path(root), Path(common_dir).resolve())
 
     @property
@@ -56,6 +60,7 @@ class Repository:
         return found.text if found.code == 0 and found.text.isalnum() else None
 
     async def holds(self, tip: str, commit: str) -> bool:
+        """Whether `commit` is `tip` or one of its ancestors."""
         found = await self.git.run(self.root, "merge-base", "--is-ancestor", commit, tip, ok=(0, 1))
         return found.code == 0
 
@@ -107,9 +112,9 @@ class Repository:
         return await self.base(f"refs/remotes/{remote}/{branch}")
 
     async def fresh_start(self, branch: str, base: str) -> str | None:
-        """Where a pull request's branch is to be cut; None if it is cut, or `base` is not a remote's."""
-        is_uncut = await self.resolve(f"refs/heads/{branch}") is None
-        if is_uncut and await self.resolve(ref := f"refs/remotes/{base}"):
+        """The fetched commit to start a pull request's branch from; None if it exists or `base` is local."""
+        is_new = await self.resolve(f"refs/heads/{branch}") is None
+        if is_new and await self.resolve(ref := f"refs/remotes/{base}"):
             return (await self.fetched_base(ref)).commit
         return None
 

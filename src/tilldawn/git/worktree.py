@@ -1,10 +1,9 @@
-"""A card's worktree. Everything in its folder, the `.git` file included, is the agent's to corrupt.
+"""A card's worktree. Everything in its folder, the `.git` file included, is untrusted.
 
 So every call names the git folder recorded at creation, and none looks into a nested repository,
 whose config could name a program. That rules out `git add -A`, `git commit` and a plain `git status`.
 """
 
-import os
 import shutil
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -12,22 +11,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from tilldawn.git.process import GitError, GitResult
+from tilldawn.git.process import GitError, GitResult, location, nul_separated
 from tilldawn.git.repository import Repository
 
-_STAND_IN = ".tilldawn-stand-in"
+STAGE_PATHS = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+
+_PLACEHOLDER = ".tilldawn-stand-in"
 """Never on disk, so staging takes it out of the index again."""
 _OPERATIONS = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
 @dataclass(frozen=True)
 class Tip:
+    """A branch's newest commit and its tree."""
+
     commit: str
     tree: str
 
 
 @dataclass
 class Worktree:
+    """Commits, merges and inspects the files of one card's worktree."""
+
     repository: Repository
     path: Path
     git_dir: Path
@@ -38,7 +43,7 @@ class Worktree:
 
     @classmethod
     async def create(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
-        """Checks out `branch`, cut from `commit` if it is new, over whatever an earlier try left."""
+        """Checks out `branch`, new at `commit` if need be, over whatever an earlier try left."""
         git, root = repository.git, repository.root
         async with git.repository_lock(repository.common_dir):
             config = await repository.write_config()
@@ -49,18 +54,18 @@ class Worktree:
             # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
             options = ("-q", "-f", "-f", "--no-checkout")
             await git.run(root, "worktree", "add", *options, str(path), branch, config=config)
-            # Apart, since a `worktree add` that outlives a killed runner and then fails deletes the folder.
+            # A separate step, since a `worktree add` that outlives a killed runner and then fails deletes the folder.
             await git.run(path, "reset", "-q", "--hard", config=config)
             git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
         return cls(repository, path, Path(git_dir.text), branch)
 
     async def run(self, *args: str, **options: Any) -> GitResult:
-        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        place = location(self.git_dir, self.path)
         return await self.repository.git.run(self.path, *args, env=place, config=self._config, **options)
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        """Enters the gate. Only for when no process of the card is alive."""
+        """Takes the repository lock. Only for when no process of the card is alive."""
         async with self.repository.git.repository_lock(self.repository.common_dir):
             self._config = await self.repository.write_config()
             (self.git_dir / "index.lock").unlink(missing_ok=True)
@@ -89,11 +94,11 @@ class Worktree:
             merged = await self.run("merge", "-q", *options, commit, ok=(0, 1))
             if merged.code == 0:
                 return []
-            unmerged = (await self.run("ls-files", "-z", "--unmerged")).paths
+            unmerged = (await self.run("ls-files", "-z", "--unmerged")).unmerged_paths
             if not unmerged:
                 raise GitError(merged.error or merged.text)
             await self._commit(f"Merge {commit[:12]}, with conflicts to resolve")
-            return sorted({entry.partition("\t")[2] for entry in unmerged})
+            return unmerged
 
     async def holds(self, commit: str) -> bool:
         return (await self.run("merge-base", "--is-ancestor", commit, "HEAD", ok=(0, 1))).code == 0
@@ -139,20 +144,19 @@ class Worktree:
         # Git lists a nested repository as one folder, unless the index has a path inside it.
         while nested := [path for path in unsaved if path.endswith("/")]:
             blob = (await self.run("hash-object", "-w", "--stdin", stdin=b"")).text
-            entries = b"".join(os.fsencode(f"100644 {blob}\t{path}{_STAND_IN}\0") for path in nested)
+            entries = nul_separated(f"100644 {blob}\t{path}{_PLACEHOLDER}" for path in nested)
             await self.run("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
             if set(nested) & set(unsaved := await self._unsaved()):
                 raise GitError(f"The nested repository {nested[0]} cannot be committed.")
         if unsaved:
-            listing = b"".join(os.fsencode(path) + b"\0" for path in sorted(unsaved))
-            await self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing)
+            await self.run(*STAGE_PATHS, stdin=nul_separated(sorted(unsaved)))
         if self.private:
             await self.run("update-index", "--force-remove", "--", *self.private)
         return (await self.run("write-tree")).text
 
     async def _commit(self, message: str) -> Tip:
         tree, ref = await self._stage(), f"refs/heads/{self.branch}"
-        # A free command may have left commits on another branch, or a merge half done: keep them all.
+        # An unsandboxed command may have left commits on another branch, or a merge half done: keep them all.
         names = ("--ignore-missing", "--no-walk=unsorted", "--format=%H %T", "--no-commit-header")
         listed = await self.run("rev-list", *names, ref, "HEAD", "MERGE_HEAD", "--")
         trees = dict(line.split() for line in listed.text.splitlines())

@@ -15,13 +15,15 @@ _ONE = _OPEN.where(alerts.c.subject == bindparam("subject"))
 
 @dataclass
 class Alert(Record):
+    """A problem that needs a person's attention."""
+
     table = alerts
 
     kind: str
     subject: str
     """What it is about, such as a cause or a watch; one alert is open per kind and subject."""
     message: str
-    """The program's own words, and the next step."""
+    """What went wrong, and the next step."""
     project: str | None = None
     cards: list[int] = field(default_factory=list)
     id: int = 0

@@ -10,6 +10,8 @@ from tilldawn.db.tables.journal import events
 
 
 class Event(Model):
+    """A recorded change: what happened, when, and who did it."""
+
     id: int
     at: Time
     kind: str

@@ -20,7 +20,7 @@ GATHER_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Notice:
-    """News that can be had again by asking, such as a snapshot."""
+    """A stream message that is not stored, such as a snapshot. A client can ask for it again."""
 
     kind: str
     project: str | None
@@ -31,10 +31,12 @@ class Notice:
 class _Reader:
     principal: Principal
     notices: deque[Notice] = field(default_factory=deque)
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+    wakeup: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Feed:
+    """Streams events and notices to connected clients."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._readers: set[_Reader] = set()
@@ -43,14 +45,14 @@ class Feed:
     def publish(self, notice: Notice) -> None:
         for reader in [reader for reader in self._readers if reader.principal.sees(notice.project)]:
             reader.notices.append(notice)
-            reader.news.set()
+            reader.wakeup.set()
             if len(reader.notices) > MAX_BACKLOG:
                 self._readers.remove(reader)
                 self.dropped += 1
 
     def close(self) -> None:
         while self._readers:
-            self._readers.pop().news.set()
+            self._readers.pop().wakeup.set()
 
     async def follow(self, principal: Principal, after: int) -> AsyncGenerator[Event | Notice]:
         """Ends when the reader falls behind or the database fails; it can come back with its last id."""
@@ -61,7 +63,7 @@ class Feed:
             return page, page[-1].id if len(page) == PAGE else max(after, last_event_id(db))
 
         def on_commit(kinds: frozenset[str]) -> None:
-            reader.news.set()
+            reader.wakeup.set()
             if "token.revoked" in kinds and principal != OWNER:
                 self._readers.discard(reader)  # coming back, it has to show its token again
 
@@ -69,7 +71,7 @@ class Feed:
         try:
             with self._journal.listening(on_commit), suppress(Unavailable):
                 while reader in self._readers:
-                    reader.news.clear()
+                    reader.wakeup.clear()
                     page, after = await self._journal.read(next_page)
                     for event in page:
                         yield event
@@ -78,6 +80,6 @@ class Feed:
                     if len(page) < PAGE:
                         # A busy board then costs each reader one query per burst, not one per commit.
                         await asyncio.sleep(GATHER_SECONDS)
-                        await reader.news.wait()
+                        await reader.wakeup.wait()
         finally:
             self._readers.discard(reader)

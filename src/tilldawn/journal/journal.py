@@ -1,4 +1,4 @@
-"""Writing with events, and hearing that something was written."""
+"""Transactions that record events, and listeners for their commits."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -47,6 +47,8 @@ class Tx:
 
 
 class Journal:
+    """Commits each write together with its events, and then notifies listeners."""
+
     def __init__(self, database: Database, clock: Clock, settings: Settings) -> None:
         self.settings = settings
         self.database = database
@@ -73,7 +75,7 @@ class Journal:
 
         future = self.database.write(record)
         future.add_done_callback(committed)
-        # Listeners must hear of the commit even if the caller has stopped waiting.
+        # Listeners must be notified of the commit even if the caller has stopped waiting.
         return asyncio.shield(future)
 
     def announce(self, kinds: frozenset[str]) -> None:

@@ -20,12 +20,12 @@ def serve() -> None:
     is_run = "TILLDAWN_RUN" in os.environ
     server = MCPServer("tilldawn", version=version("tilldawn"), log_level="WARNING")
     for tool in (for_run if is_run else for_owner).tools(Client()):
-        server.add_tool(_explained(tool), description=inspect.getdoc(tool), structured_output=False)
+        server.add_tool(_with_tool_errors(tool), description=inspect.getdoc(tool), structured_output=False)
     server.run()
 
 
-def _explained(tool: Tool) -> Tool:
-    """A refusal reaches the model in its own words."""
+def _with_tool_errors(tool: Tool) -> Tool:
+    """Passes the message of a user error on to the model."""
 
     @functools.wraps(tool)
     def call(**arguments: object) -> str:

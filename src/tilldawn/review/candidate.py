@@ -2,25 +2,39 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from sqlalchemy import Connection
 
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.scores import Scored
 from tilldawn.board.records import Card
-from tilldawn.board.review.merges import Merge
+from tilldawn.board.review.merges import Merge, require_mergeable
 from tilldawn.core.errors import Conflict, Invalid, NotFound
+from tilldawn.core.fields import Model, Name, Shape
 from tilldawn.core.principal import Principal
 from tilldawn.git import diff, merge
-from tilldawn.git.process import Git
+from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal
 
 Take = Literal["best", "latest"]
 
 
+class MergeRequest(Model):
+    """Which commit of a card to merge, and into which branch."""
+
+    take: Take | None = None
+    """By default the best commit of a scored card, and otherwise the latest."""
+    into: Name | None = None
+    """A local branch, in place of the card's base."""
+    commit: Annotated[str, Shape(r"^[0-9a-f]{7,64}$", "give 7 or more digits of its hash")] | None = None
+    """The commit that was reviewed. The merge is refused if the card offers another by now."""
+
+
 class CardDiff(diff.Changes):
+    """What merging a card would change, and which of its commits that is."""
+
     card: int
     base: str
     since: str
@@ -33,6 +47,8 @@ class CardDiff(diff.Changes):
 
 @dataclass(frozen=True)
 class Candidate:
+    """Picks the commit that `diff` shows and `merge` lands."""
+
     card: Card
     repository: Repository
     latest: str
@@ -96,7 +112,7 @@ class Candidate:
         if target is None:
             raise Conflict(
                 "no_target",
-                f"The base of card {card.id}, {card.base}, is no local branch. Name one with --into BRANCH.",
+                f"The base of card {card.id}, {card.base}, is not a local branch. Use --into BRANCH.",
             )
         return Merge(
             card=card.id,
@@ -119,6 +135,30 @@ class Candidate:
             if (point := await merge.fork_point(repository, self.commit, *others)) and point != self.commit:
                 return point
         return card.base_commit
+
+
+async def card_diff(
+    journal: Journal, git: Git, principal: Principal, card_id: int, take: Take | None, path: str | None
+) -> CardDiff:
+    try:
+        return await (await Candidate.of(journal, git, principal, card_id, take)).diff(path)
+    except GitError as error:
+        raise Conflict("git_failed", f"The changes of card {card_id} cannot be read: {error}") from None
+
+
+async def prepare_merge(
+    journal: Journal, git: Git, principal: Principal, card_id: int, request: MergeRequest
+) -> Merge:
+    """Resolves a request to the merge that `merges.enqueue` takes."""
+    require_mergeable(principal, await journal.read(lambda db: Card.find(db, principal, card_id)))
+    try:
+        candidate = await Candidate.of(journal, git, principal, card_id, request.take)
+        prepared = await candidate.as_merge(request.into)
+    except GitError as error:
+        raise Conflict("git_failed", f"Card {card_id} cannot be merged: {error}") from None
+    if not prepared.commit.startswith(request.commit or ""):
+        raise Conflict("changed_meanwhile", f"Card {card_id} now offers {prepared.commit}. Review it again.")
+    return prepared
 
 
 async def _latest(repository: Repository, card: Card) -> str:

@@ -1,4 +1,4 @@
-"""Removes the folders of finished cards. Work is saved to a ref first, and when in doubt nothing goes.
+"""Removes the folders of finished cards. Work is saved to a ref first, and when in error nothing goes.
 
 The order is: save, write the tombstone, rename the folder, delete, tell the board. Until the rename the
 folder is whole, so after a crash it is saved again; from then on the tombstone says that the rest may go.
@@ -32,6 +32,8 @@ from tilldawn.runner.workspace.folders import FolderState
 
 
 class Cleaned(Model):
+    """What clean-up did with one card's folder."""
+
     card: int
     folder: str
     removed: bool
@@ -41,21 +43,22 @@ class Cleaned(Model):
 
 
 class Cleaner:
+    """Removes the folders of closed cards, on a schedule or on request."""
+
     def __init__(
         self,
         journal: Journal,
         machine: Machine,
         runner: str,
-        remote_workspaces: Callable[[Card], FolderRemover],
+        remote_remover: Callable[[Card], FolderRemover],
         beat: Callable[[], None],
     ) -> None:
-        """`afar` reaches a folder on a remote runner."""
+        """`beat` is the loop's heartbeat, which shows that a long pass is making progress."""
         self._journal, self._machine, self._settings = journal, machine, machine.settings.review
-        self._place = CleanupScope(runner, machine.home.work)
-        self._remote_workspaces = remote_workspaces
-        self._turn = asyncio.Lock()
-        self.beat = beat
-        """Shows that a long pass is getting on."""
+        self._scope = CleanupScope(runner, machine.home.work)
+        self._remote_remover = remote_remover
+        self._lock = asyncio.Lock()
+        self._beat = beat
 
     async def step(self) -> None:
         due = [removals.BEGUN]
@@ -67,7 +70,7 @@ class Cleaner:
     async def clean(
         self, principal: Principal, card_ids: list[int] | None, unsaved: Unsaved
     ) -> list[Cleaned]:
-        """These cards, or all finished ones that the asker sees, whatever their age."""
+        """These cards, or all finished ones that the caller may see, whatever their age."""
 
         if unsaved == "discard":
             principal.require_owner("discard files")
@@ -76,7 +79,7 @@ class Cleaner:
 
         def check(db: Connection) -> None:
             for card_id in card_ids or ():
-                self._place.require(db, Card.find(db, principal, card_id))
+                self._scope.require(db, Card.find(db, principal, card_id))
 
         await self._journal.read(check)
         chosen = principal.filter(cards.c.project) if card_ids is None else cards.c.id.in_(card_ids)
@@ -86,9 +89,9 @@ class Cleaner:
         self, principal: Principal, unsaved: Unsaved, which: ColumnElement[bool]
     ) -> AsyncIterator[Cleaned]:
         async def after(card_id: int) -> list[Card]:
-            return await self._journal.read(lambda db: self._place.finished(db, card_id, which))
+            return await self._journal.read(lambda db: self._scope.finished(db, card_id, which))
 
-        async with self._turn:
+        async with self._lock:
             last = 0
             while batch := await after(last):
                 here = await asyncio.to_thread(LocalRemover, self._machine)
@@ -97,7 +100,7 @@ class Cleaner:
                     cleaned = await self._clean(principal, card, unsaved, here)
                     # Not awaited one by one, so that many empty folders share a commit.
                     writes.append(self._journal.write(partial(_record, card, cleaned), principal))
-                    self.beat()
+                    self._beat()
                     yield cleaned
                 await asyncio.gather(*writes)
                 last = batch[-1].id
@@ -105,12 +108,12 @@ class Cleaner:
     async def _clean(self, principal: Principal, card: Card, unsaved: Unsaved, here: LocalRemover) -> Cleaned:
         folder = str(card.worktree)
         try:
-            if card.runner != self._place.runner:
+            if card.runner != self._scope.runner:
                 await self._remove_left_behind(card, here)
-            remover = here if card.runner == self._place.runner else self._remote_workspaces(card)
+            remover = here if card.runner == self._scope.runner else self._remote_remover(card)
             saved_as = await self._remove(principal, card, unsaved, remover)
-        except KEEP_ERRORS as doubt:
-            return Cleaned(card=card.id, folder=folder, removed=False, why=tail(str(doubt)))
+        except KEEP_ERRORS as error:
+            return Cleaned(card=card.id, folder=folder, removed=False, why=tail(str(error)))
         return Cleaned(card=card.id, folder=folder, removed=True, saved_as=saved_as)
 
     async def _remove_left_behind(self, card: Card, here: LocalRemover) -> None:
@@ -129,7 +132,7 @@ class Cleaner:
     ) -> str | None:
         """Returns the ref that holds the folder's work."""
         tombstone = await self._journal.read(lambda db: Removal.get(db, card.id)) if card.repo else None
-        spent = FinishedFolder(
+        folder = FinishedFolder(
             folder=card.folder,
             repo=card.repo,
             git_dir=card.git_dir,
@@ -137,10 +140,10 @@ class Cleaner:
             unsaved=unsaved,
             saved_as=tombstone.saved_as if tombstone else None,
         )
-        saved_as = await remover.save(spent)
+        saved_as = await remover.save(folder)
         if card.repo:
             await self._journal.write(lambda tx: removals.begin(tx, card, saved_as), principal)
-        await remover.erase(spent.model_copy(update={"saved_as": saved_as}))
+        await remover.erase(folder.model_copy(update={"saved_as": saved_as}))
         return saved_as
 
 

@@ -1,10 +1,6 @@
 """GitHub, through the `gh` program and its login."""
 
-import asyncio
-import os
-import signal
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,6 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from tilldawn.board.review.pull_requests import ForgeState, PrState
 from tilldawn.core.text import tail
+from tilldawn.git.process import spawn
 
 TIMEOUT = 60
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1", "CLICOLOR_FORCE": "0"}
@@ -20,7 +17,7 @@ _STATES: dict[str, PrState] = {"OPEN": "open", "MERGED": "merged", "CLOSED": "cl
 
 
 class GitHubError(Exception):
-    """`gh` failed; the text is its own where it said anything."""
+    """`gh` failed. The message is its stderr, if it printed any."""
 
 
 class _Listed(BaseModel, defer_build=True):
@@ -34,6 +31,8 @@ class _Listed(BaseModel, defer_build=True):
 
 @dataclass(frozen=True)
 class GitHub:
+    """Finds and opens the pull requests of one repository."""
+
     program: str
     folder: Path
     env: Mapping[str, str]
@@ -64,30 +63,14 @@ class GitHub:
         return url
 
     async def _run(self, verb: str, *args: str, stdin: str = "") -> str:
-        pipe, where = asyncio.subprocess.PIPE, [f"--repo={self.address}"] if self.address else []
+        argv = [self.program, "pr", verb, *args, *([f"--repo={self.address}"] if self.address else [])]
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(self.program, "pr", verb, *args, *where),
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                cwd=self.folder,
-                env={**self.env, **_QUIET},
-                start_new_session=True,
-            )
-        except OSError as error:
-            remedy = "Install the GitHub CLI, or set `gh` under [review]."
-            raise GitHubError(f"{self.program} cannot be started: {error.strerror}. {remedy}") from None
-        try:
-            async with asyncio.timeout(TIMEOUT):
-                out, errors = await process.communicate(stdin.encode())
+            done = await spawn(argv, stdin.encode(), {**self.env, **_QUIET}, TIMEOUT, self.folder)
         except TimeoutError:
             raise GitHubError(f"gh pr {verb} did not finish within {TIMEOUT} s.") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            said = tail(errors.decode(errors="replace"))
-            raise GitHubError(said or f"gh pr {verb} exited with status {process.returncode}.")
-        return out.decode(errors="replace")
+        except OSError as error:
+            hint = "Install the GitHub CLI, or set `gh` under [review]."
+            raise GitHubError(f"{self.program} cannot be started: {error.strerror}. {hint}") from None
+        if done.code:
+            raise GitHubError(tail(done.error) or f"gh pr {verb} exited with status {done.code}.")
+        return done.out.decode(errors="replace")

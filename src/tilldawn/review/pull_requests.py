@@ -51,15 +51,15 @@ class PullRequestSync(Worker[PullRequest]):
             await write(lambda tx: pull_requests.record(tx, row, seen, published, every))
 
     async def _sync(self, request: PullRequest) -> tuple[ForgeState | None, str | None]:
-        """GitHub is asked first, so a try whose answer was lost is found instead of doubled."""
+        """GitHub is asked first, so that a lost response does not lead to a second pull request."""
         card = await self.journal.read(lambda db: Card.find(db, SYSTEM, request.card))
         assert card.repo and card.base and card.branch
         repository = await Repository.discover(self._machine.git, Path(card.repo))
         remote, base = await push.remote_branch(repository, card.base)
-        address = await push.address_among_several(repository, remote)
+        address = await push.address_if_ambiguous(repository, remote)
         gh = GitHub(self._settings.gh, repository.root, self._machine.env, address)
         seen = await gh.newest(card.branch)
-        if not request.is_to_push(card):
+        if not request.needs_push(card):
             return seen, request.published
         if seen is None or seen.head != request.wanted:
             await push.push(repository, remote, card.branch, request.wanted)

@@ -1,4 +1,4 @@
-"""What is due when, kept so that finding the next of thousands costs no more than finding the next of ten."""
+"""A priority queue of items by due time, which stays fast with thousands of them."""
 
 import heapq
 import itertools
@@ -10,13 +10,15 @@ T = TypeVar("T")
 
 
 class Turn(NamedTuple):
+    """When an item is due, and its priority once it is."""
+
     due: float
     rank: float
     """Of those that are due, the lowest goes first."""
 
 
 class Agenda(Generic[T]):
-    """Tell it with `plan` when a subject's turn may have come sooner. One that has moved later is noticed."""
+    """Finds the next item that is due. Call `plan` when one becomes due sooner; a delay needs no call."""
 
     def __init__(self, turn_of: Callable[[T], Turn]) -> None:
         self._turn_of = turn_of

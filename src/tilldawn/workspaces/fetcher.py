@@ -10,13 +10,15 @@ from tilldawn.git.fetch import fetch, refspecs
 from tilldawn.git.process import Git, GitError, GitTimeout
 from tilldawn.git.process_pool import Urgency
 from tilldawn.workspaces.agenda import Agenda, Turn
-from tilldawn.workspaces.pace import FIRST_FETCH, Fetching
+from tilldawn.workspaces.pace import FIRST_FETCH, FetchSchedule
 from tilldawn.workspaces.tracking import Origin, Tracked
 
 FETCHES_AT_ONCE = 2
 
 
 class GitFetcher:
+    """Runs the background fetches that are due, a few at a time."""
+
     def __init__(
         self,
         git: Git,
@@ -30,10 +32,10 @@ class GitFetcher:
         self.chores: KeyedTasks[Origin] = KeyedTasks(self._ended)
         self.agenda: Agenda[Origin] = Agenda(lambda origin: Turn(origin.fetching.due, origin.fetching.due))
 
-    def schedule(self) -> Fetching:
+    def schedule(self) -> FetchSchedule:
         """For a repository that is new to us. Its first readings come first."""
         first = self._clock.awake() + FIRST_FETCH if self._settings.fetch else math.inf
-        return Fetching(first, self._settings.fetch_every, self._settings.fetch_timeout)
+        return FetchSchedule(first, self._settings.fetch_every, self._settings.fetch_timeout)
 
     def start(self) -> float:
         """Starts those that are due, and returns when the next is."""
@@ -55,7 +57,7 @@ class GitFetcher:
         if (checkout := next((each for each in checkouts if each.path.is_dir()), None)) is None:
             return
         try:
-            config = (await origin.shared.facts.look(checkout, Urgency.BACKGROUND)).config
+            config = (await origin.shared.facts.read_only_git(checkout, Urgency.BACKGROUND)).config
             if refspecs(config):
                 await fetch(self._git, origin.common_dir, config, fetching.timeout)
         except GitTimeout as error:

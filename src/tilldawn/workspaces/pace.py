@@ -16,7 +16,7 @@ MAX_FETCH = 10 * MINUTE
 
 @dataclass
 class ChangeDebounce:
-    """What has changed since the last reading began."""
+    """Collects changed paths until writing pauses."""
 
     paths: set[str] | None = field(default_factory=set)
     """None: anything may have."""
@@ -32,28 +32,30 @@ class ChangeDebounce:
 
     @property
     def due(self) -> float:
-        """Once writing pauses; but it need never pause."""
+        """When writing pauses, or after `MAX_WAIT` if it never does."""
         return min(self.last_at + QUIET, self.first_at + MAX_WAIT)
 
 
 @dataclass
 class Polling:
-    """For a workspace that is in use and has no watches."""
+    """The backoff for polling a workspace that is in use and has no file watches."""
 
     due: float = 0
-    _in_vain: int = 0
+    _unchanged_polls: int = 0
 
     def found_news(self, now: float) -> None:
-        self._in_vain = 0
+        self._unchanged_polls = 0
         self.found_nothing(now)
 
     def found_nothing(self, now: float) -> None:
-        self._in_vain += 1
-        self.due = now + backoff(self._in_vain, FIRST_POLL, MAX_POLL)
+        self._unchanged_polls += 1
+        self.due = now + backoff(self._unchanged_polls, FIRST_POLL, MAX_POLL)
 
 
 @dataclass
-class Fetching:
+class FetchSchedule:
+    """When a repository is fetched next, with backoff after failures."""
+
     due: float
     every: float
     first_timeout: float

@@ -10,19 +10,21 @@ from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.process_pool import Urgency
 from tilldawn.git.state import numstat
-from tilldawn.git.state.facts import DEFAULT_BRANCHES, CommitFacts, FactLookup, Memo, short_name
-from tilldawn.git.state.history import Drift, drift
+from tilldawn.git.state.facts import DEFAULT_BRANCHES, CommitFacts, LruCache, ReadOnlyGit, short_name
+from tilldawn.git.state.history import Divergence, divergence
 from tilldawn.git.state.numstat import Numstat
 from tilldawn.git.state.status import MAX_PATHS, NO_FILE, WorktreeStatus, read_status
+from tilldawn.workspaces.change_counter import ChangeCounter
 from tilldawn.workspaces.snapshot import Snapshot, Upstream
 from tilldawn.workspaces.submodules import Submodules
-from tilldawn.workspaces.tally import Tally
 
 _RULE_FILES = re.compile(r"(.*/)?\.git(ignore|attributes|modules)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class SnapshotTarget:
+    """The checkout to take snapshots of, and the base to compare it with."""
+
     path: Path
     git_dir: Path
     base: str | None = None
@@ -31,14 +33,16 @@ class SnapshotTarget:
 
 @dataclass
 class Shared:
-    """What the readers of one repository's worktrees have in common."""
+    """The caches that the readers of one repository's worktrees share."""
 
     facts: CommitFacts
-    drifts: Memo[Drift] = field(default_factory=Memo)
-    committed: Memo[Numstat] = field(default_factory=Memo)
+    divergences: LruCache[Divergence] = field(default_factory=LruCache)
+    committed: LruCache[Numstat] = field(default_factory=LruCache)
 
 
 class Reader:
+    """Builds one checkout's snapshots, reading only what has changed when it can."""
+
     def __init__(self, git: Git, shared: Shared, checkout: Checkout, base: str | None) -> None:
         self.checkout = checkout
         self.status: WorktreeStatus | None = None
@@ -46,7 +50,7 @@ class Reader:
         self.submodules = Submodules(git, checkout)
         self._shared, self._base = shared, base
         self._base_names = {base} if base else {short_name(ref) for ref in DEFAULT_BRANCHES}
-        self._tally = Tally(shared.committed)
+        self._counter = ChangeCounter(shared.committed)
 
     def depends_on(self, ref: str) -> bool:
         """`ref` may also be a folder of refs."""
@@ -64,7 +68,7 @@ class Reader:
         try:
             await self._read(known, self._widen(paths), urgency)
         except (GitError, OSError) as error:
-            self._tally = Tally(self._shared.committed)
+            self._counter = ChangeCounter(self._shared.committed)
             return Snapshot.of(at, known, as_text(str(error)[:1000]))
         return Snapshot.of(at, known, None)
 
@@ -85,40 +89,42 @@ class Reader:
         earlier, self.status = self.status, None
         if not self.checkout.path.is_dir():
             raise GitError(f"The folder {self.checkout.path} is gone.")
-        look = await self._shared.facts.look(self.checkout, urgency)
+        git = await self._shared.facts.read_only_git(self.checkout, urgency)
         try:
-            status, uncounted = await self._read_status(look, earlier, paths)
+            status, uncounted = await self._read_status(git, earlier, paths)
         except GitError:
-            await self._place(known, look, await read_status(look, {NO_FILE}))
+            await self._read_position(known, git, await read_status(git, {NO_FILE}))
             raise
         self.status, paths = status, None if uncounted is None else paths
-        merge_base = await self._place(known, look, status)
+        merge_base = await self._read_position(known, git, status)
         # In a card's worktree, a nested repository is the agent's, and is never entered.
         if self._base is None:
             await self.submodules.read(paths, urgency)
         known["dirty"] = bool(status.changed or status.untracked or self.submodules.dirty())
         if merge_base is None:
             raise GitError(f"Changes cannot be counted: {_no_merge_base(known)}.")
-        tracked = await self._tally.tracked(look, status, merge_base, uncounted)
+        tracked = await self._counter.tracked(git, status, merge_base, uncounted)
         known["files"] = len(tracked.files | status.untracked | self.submodules.dirty())
         known["deletions"] = tracked.deletions
-        known["additions"] = tracked.additions + await self._tally.untracked_lines(look, status, paths)
+        known["additions"] = tracked.additions + await self._counter.untracked_lines(git, status, paths)
 
     async def _read_status(
-        self, look: FactLookup, earlier: WorktreeStatus | None, paths: set[str] | None
+        self, git: ReadOnlyGit, earlier: WorktreeStatus | None, paths: set[str] | None
     ) -> tuple[WorktreeStatus, set[str] | None]:
         """Also returns the paths that are yet to be counted; None for all."""
         if earlier and paths is not None:
-            doubtful = await self._tally.recount(look, earlier, paths)
+            doubtful = await self._counter.recount(git, earlier, paths)
             asked, uncounted = (paths, paths) if doubtful is None else (doubtful, set())
-            status = (await read_status(look, asked)).over(earlier, asked) if asked else earlier
+            status = (await read_status(git, asked)).merged_with(earlier, asked) if asked else earlier
             if status.head == earlier.head:
                 return status, uncounted
-        return await read_status(look, None), None
+        return await read_status(git, None), None
 
-    async def _place(self, known: dict[str, object], look: FactLookup, status: WorktreeStatus) -> str | None:
+    async def _read_position(
+        self, known: dict[str, object], git: ReadOnlyGit, status: WorktreeStatus
+    ) -> str | None:
         """Where the checkout stands in history. Returns what its changes are counted from."""
-        remote = look.config.remote_identity
+        remote = git.config.remote_identity
         known |= {
             "remote": remote and as_text(remote),
             "linked": self.checkout.is_linked,
@@ -129,7 +135,7 @@ class Reader:
             "unborn": status.head is None,
             "upstream": _upstream(status),
         }
-        base = await self._shared.facts.base(look, self._base)
+        base = await self._shared.facts.base(git, self._base)
         name = base.name if base else self._base or status.branch
         known["base"] = name and as_text(name)
         if base is None and self._base:
@@ -137,15 +143,15 @@ class Reader:
         if base:
             self._base_names.add(base.name)
         span = base.commit if base else None, status.head
-        found = await self._shared.drifts.get(span, lambda: drift(look, *span))
+        found = await self._shared.divergences.get(span, lambda: divergence(git, *span))
         known["ahead"], known["behind"] = found.ahead, found.behind
-        return found.merge_base if status.head else numstat.empty_tree(look)
+        return found.merge_base if status.head else numstat.empty_tree(git)
 
 
 def _upstream(status: WorktreeStatus) -> Upstream | None:
     if status.upstream is None:
         return None
-    ahead, behind = status.upstream_drift or (None, None)
+    ahead, behind = status.ahead_behind or (None, None)
     return Upstream(ref=as_text(status.upstream), ahead=ahead, behind=behind, gone=ahead is None)
 
 

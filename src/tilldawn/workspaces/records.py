@@ -14,6 +14,8 @@ from tilldawn.journal import Tx
 
 @dataclass(kw_only=True)
 class Workspace(Record):
+    """A checkout whose state is shown live."""
+
     table = workspaces
 
     id: int = 0
@@ -34,6 +36,7 @@ def unknown_workspace(workspace_id: int) -> NotFound:
 
 def register(tx: Tx, wanted: Workspace) -> Workspace:
     """A checkout that is registered already keeps its id."""
+    tx.principal.require_owner("register workspaces")
     here = select(workspaces).where(workspaces.c.runner == wanted.runner, workspaces.c.path == wanted.path)
     workspace = next(iter(Workspace.fetch(tx.db, here)), wanted)
     if workspace is wanted or replace(wanted, id=workspace.id) != workspace:
@@ -46,6 +49,7 @@ def register(tx: Tx, wanted: Workspace) -> Workspace:
 
 
 def unregister(tx: Tx, workspace_id: int) -> Workspace:
+    tx.principal.require_owner("remove workspaces")
     if (workspace := Workspace.get(tx.db, workspace_id)) is None:
         raise unknown_workspace(workspace_id)
     if workspace.card:

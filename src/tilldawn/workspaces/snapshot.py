@@ -6,6 +6,8 @@ from tilldawn.core.fields import Model, Time
 
 
 class Upstream(Model):
+    """How a branch compares with the remote branch that it tracks."""
+
     ref: str
     ahead: int | None
     behind: int | None
@@ -14,6 +16,8 @@ class Upstream(Model):
 
 
 class Snapshot(Model):
+    """A checkout's branch, distance from its base and changes at one time."""
+
     at: Time
     remote: str | None
     """Host and path, as in `example.org/acme/shop`."""

@@ -9,12 +9,16 @@ from tilldawn.workspaces.snapshot import Snapshot
 
 
 class Snapshots(Model):
+    """The latest snapshot of each requested workspace."""
+
     snapshots: dict[int, Snapshot]
     pending: list[int]
     """Workspaces that have no snapshot yet. Theirs follow on the stream."""
 
 
 class Store:
+    """Keeps each workspace's latest snapshot, and publishes changes to the stream."""
+
     def __init__(self, publish: Callable[[Notice], None]) -> None:
         self._publish = publish
         self._latest: dict[int, Snapshot] = {}
@@ -24,10 +28,10 @@ class Store:
         return self._latest.get(workspace)
 
     def put(self, workspace: int, project: str, card: int | None, snapshot: Snapshot) -> None:
-        """Tells the stream, unless only the time is new."""
-        is_news = snapshot.differs_from(self.get(workspace))
+        """Publishes it, unless only its time is new."""
+        has_changed = snapshot.differs_from(self.get(workspace))
         self._latest[workspace], self._json[workspace] = snapshot, snapshot.model_dump_json()
-        if is_news:
+        if has_changed:
             notice = f'{{"id":{workspace},"card":{json.dumps(card)},"snapshot":{self._json[workspace]}}}'
             self._publish(Notice("snapshot", project, notice))
 

@@ -24,6 +24,8 @@ class _Submodule:
 
 
 class Submodules:
+    """Finds uncommitted changes in a checkout's submodules, recursively."""
+
     def __init__(self, git: Git, parent: Checkout) -> None:
         self._git, self._top = git, parent.path
         self._all: dict[str, _Submodule] = {}
@@ -40,7 +42,7 @@ class Submodules:
                     checkout, CommitFacts(self._git, checkout.common_dir), Submodules(self._git, checkout)
                 )
             if name not in untouched:
-                each.status = await read_status(await each.facts.look(checkout, urgency), None)
+                each.status = await read_status(await each.facts.read_only_git(checkout, urgency), None)
                 await each.inner.read(None, urgency)
             found[name] = each
         self._all, self._is_read = found, True

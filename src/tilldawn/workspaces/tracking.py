@@ -8,7 +8,7 @@ from pathlib import Path
 from tilldawn.git.checkout import OPERATIONS
 from tilldawn.git.state.status import NO_FILE
 from tilldawn.git.state.watcher import ANYTHING, Tree, Watcher
-from tilldawn.workspaces.pace import ChangeDebounce, Fetching, Polling
+from tilldawn.workspaces.pace import ChangeDebounce, FetchSchedule, Polling
 from tilldawn.workspaces.reader import Reader, Shared
 from tilldawn.workspaces.snapshot import Snapshot
 
@@ -29,23 +29,23 @@ class Origin:
     """A repository, with those of its worktrees that are followed."""
 
     def __init__(
-        self, common_dir: Path, shared: Shared, fetching: Fetching, watcher: Watcher, note: Note
+        self, common_dir: Path, shared: Shared, fetching: FetchSchedule, watcher: Watcher, note: Note
     ) -> None:
         self.common_dir, self.shared, self.fetching = common_dir, shared, fetching
         self.worktrees: set[Tracked] = set()
         self.ignored: set[str] | None = None
         """The folders that git ignored in the worktree that was read last."""
-        self.tree = Tree(watcher, common_dir, self._hear)
+        self.tree = Tree(watcher, common_dir, self._on_change)
         self._note = note
-        self._laying = asyncio.Lock()
+        self._watching = asyncio.Lock()
 
     async def watch(self) -> None:
         """Before each reading, which then sees for itself what came earlier."""
-        async with self._laying:
-            if self.tree.is_reshaped or not self.tree.is_watched:
-                await self.tree.lay(lambda path: path == "refs/" or path.startswith(_SHARED_FOLDERS), None)
+        async with self._watching:
+            if self.tree.needs_rescan or not self.tree.is_watched:
+                await self.tree.watch(lambda path: path == "refs/" or path.startswith(_SHARED_FOLDERS), None)
 
-    def _hear(self, path: str) -> None:
+    def _on_change(self, path: str) -> None:
         if path.endswith(".lock") or not (
             path in _FILE_RULES or path in _ANY_REF or path.startswith("refs/")
         ):
@@ -58,6 +58,8 @@ class Origin:
 
 
 class Tracked:
+    """One workspace's file watches, pending changes and latest snapshot."""
+
     def __init__(self, key: int, origin: Origin, reader: Reader, watcher: Watcher, note: Note) -> None:
         self.key, self.origin, self.reader = key, origin, reader
         self.snapshot: Snapshot | None = None
@@ -65,7 +67,7 @@ class Tracked:
         self.waiters: list[asyncio.Future[None]] = []
         self.is_running = self.has_changed = False
         self.viewed_until = self.read_whole_at = -math.inf
-        self.files = Tree(watcher, reader.checkout.path, self._hear_of_file)
+        self.files = Tree(watcher, reader.checkout.path, self._on_file_change)
         self._git_folders: dict[Path, Tree] = {}
         self._ignored: set[str] = set()
         self._watcher, self._note = watcher, note
@@ -87,7 +89,7 @@ class Tracked:
         return self.changes.due
 
     async def watch_before_reading(self, now: float) -> None:
-        """Watches that are laid first need no search for what they missed."""
+        """Watches that are added first need no search for what they missed."""
         await self.origin.watch()
         await self._watch_git_folders(None)
         if self.is_in_use(now) and not self.files.is_watched and self.origin.ignored is not None:
@@ -100,7 +102,7 @@ class Tracked:
             self.files.clear()
             return
         ignored = self.origin.ignored = {path for path in self.reader.ignored() if path.endswith("/")}
-        if self.files.is_reshaped or not self.files.is_watched or ignored != self._ignored:
+        if self.files.needs_rescan or not self.files.is_watched or ignored != self._ignored:
             await self._watch_files(ignored, began)
 
     async def _watch_git_folders(self, since: int | None) -> None:
@@ -109,27 +111,27 @@ class Tracked:
             self._git_folders.pop(path).clear()
         for path in wanted:
             if (tree := self._git_folders.get(path)) is None:
-                tree = self._git_folders[path] = Tree(self._watcher, path, self._hear_of_git)
-            if tree.is_reshaped or not tree.is_watched:
-                await tree.lay(lambda folder: folder in ("info/", "reftable/"), since)
+                tree = self._git_folders[path] = Tree(self._watcher, path, self._on_git_change)
+            if tree.needs_rescan or not tree.is_watched:
+                await tree.watch(lambda folder: folder in ("info/", "reftable/"), since)
 
     async def _watch_files(self, ignored: set[str], since: int | None) -> None:
         self._ignored, share = (
             ignored,
             SHARE_FOR_BUSY if self.is_running or self.has_changed else SHARE_FOR_VIEWED,
         )
-        await self.files.lay(lambda path: path not in ignored and "/.git/" not in f"/{path}", since, share)
+        await self.files.watch(lambda path: path not in ignored and "/.git/" not in f"/{path}", since, share)
 
     def unwatch(self) -> None:
         for tree in (self.files, *self._git_folders.values()):
             tree.clear()
 
-    def _hear_of_file(self, path: str) -> None:
+    def _on_file_change(self, path: str) -> None:
         is_ignored = self.reader.status and path in self.reader.status.ignored
         # An ignored file may have been replaced by a folder that is not.
-        if not is_ignored or self.files.is_reshaped:
+        if not is_ignored or self.files.needs_rescan:
             self._note(self, None if path == ANYTHING else {path})
 
-    def _hear_of_git(self, path: str) -> None:
+    def _on_git_change(self, path: str) -> None:
         if path in _OF_WORKTREE:
             self._note(self, None)

@@ -12,6 +12,8 @@ from tilldawn.workspaces.store import Snapshots
 
 
 class WorkspaceView(Model):
+    """A workspace as the API lists it."""
+
     id: int
     path: str
     project: str
@@ -20,6 +22,8 @@ class WorkspaceView(Model):
 
 
 class SnapshotsRequest(Model):
+    """Which snapshots to return, and whether to read them again first."""
+
     ids: Annotated[list[Id], Field(max_length=MAX_LIST)] | None = None
     """By default, every workspace."""
     fresh: bool = False
@@ -36,7 +40,7 @@ def routes(registry: Registry) -> APIRouter:
     async def add_workspaces(
         principal: Caller, body: Annotated[OneOrList[NewWorkspace], Body()]
     ) -> WorkspaceView | list[WorkspaceView]:
-        principal.require_owner("register workspaces")
+        principal.require_owner("register workspaces")  # also here, so that errors reveal no paths
         added = [
             _view(each) for each in await registry.add(principal, body if isinstance(body, list) else [body])
         ]
@@ -52,7 +56,6 @@ def routes(registry: Registry) -> APIRouter:
     @router.delete("/workspaces/{workspace_id}")
     async def remove_workspace(principal: Caller, workspace_id: PathId) -> WorkspaceView:
         """Stops showing it. No file is touched."""
-        principal.require_owner("remove workspaces")
         return _view(await registry.remove(principal, workspace_id))
 
     @router.post("/snapshots", response_model=Snapshots)

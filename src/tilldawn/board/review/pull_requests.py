@@ -17,7 +17,7 @@ from tilldawn.db.tables.review import pull_requests as table
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 
-AT_ONCE = 2
+MAX_CLAIMS = 2
 FOLLOWED_FOR = 30 * DAY
 """How long an open pull request is still looked at after its card was closed."""
 PUSHED_FOR = DAY
@@ -32,6 +32,8 @@ _DUE = select(table).where(table.c.due_at <= bindparam("now")).order_by(table.c.
 
 @dataclass(kw_only=True)
 class PullRequest(Claimable):
+    """Tracks which commit of a card is to be pushed, and its pull request."""
+
     table = table
 
     card: int
@@ -42,19 +44,21 @@ class PullRequest(Claimable):
     url: str | None = None
     state: str | None = None
 
-    def is_to_push(self, card: Card) -> bool:
+    def needs_push(self, card: Card) -> bool:
         return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr
 
 
 @dataclass(frozen=True)
 class ForgeState:
+    """A pull request as GitHub reports it."""
+
     url: str
     state: PrState
     head: str
 
 
 def want(tx: Tx, card: Card) -> None:
-    """In the write that brings a card to review, so that closing it at once cannot lose its pull request."""
+    """Queues a push, in the write that brings a card to review, so that closing the card cannot skip it."""
     if card.state == State.REVIEW and card.head and card.options.pr:
         request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
         request.wanted, request.due_at = card.head, tx.now
@@ -73,14 +77,14 @@ def next_due(db: Connection) -> float | None:
 
 
 def claim(tx: Tx, server: str) -> list[PullRequest]:
-    """The pull requests that `server` holds from now on."""
-    return claims.take(tx, PullRequest.fetch(tx.db, _DUE, {"now": tx.now}), server, AT_ONCE)
+    """Claims the pull requests that are due."""
+    return claims.take(tx, PullRequest.fetch(tx.db, _DUE, {"now": tx.now}), server, MAX_CLAIMS)
 
 
 def record(
     tx: Tx, claimed: PullRequest, seen: ForgeState | None, published: str | None, every: float
 ) -> None:
-    """Takes in what the forge says of the card's newest pull request."""
+    """Stores what GitHub reports about the card's newest pull request."""
     if (request := claimed.still_held(tx)) is None:
         return
     card = Card.find(tx.db, tx.principal, request.card)
@@ -102,7 +106,7 @@ def record(
 
 
 def diverged(tx: Tx, claimed: PullRequest, theirs: str, every: float) -> None:
-    """Someone else has pushed to the branch. Their commits are taken in, never overwritten."""
+    """Someone else has pushed to the branch. Their commits are merged in, never overwritten."""
     if (request := claimed.still_held(tx)) is None:
         return
     card = Card.find(tx.db, tx.principal, request.card)
@@ -117,16 +121,16 @@ def fail(tx: Tx, claimed: PullRequest, problem: str) -> None:
     if (request := claimed.still_held(tx)) is None:
         return
     card = Card.find(tx.db, tx.principal, request.card)
-    is_owed = request.is_to_push(card)
+    needs_push = request.needs_push(card)
     if not card.options.pr or (
-        card.state in CLOSED and not (is_owed and tx.now < card.moved_at + PUSHED_FOR)
+        card.state in CLOSED and not (needs_push and tx.now < card.moved_at + PUSHED_FOR)
     ):
-        if is_owed:
+        if needs_push:
             tx.emit("pr.abandoned", card.project, card.id, commit=request.wanted, why=problem)
         resolve_alert(tx, FAILED, str(card.id))
-        request.release(tx, tx.now + DAY if _is_followed(request, card, tx.now) and not is_owed else None)
+        request.release(tx, tx.now + DAY if _is_followed(request, card, tx.now) and not needs_push else None)
         return
-    verb = "opened" if request.url is None else "updated" if is_owed else "read"
+    verb = "opened" if request.url is None else "updated" if needs_push else "read"
     message = f"The pull request of card {card.id} cannot be {verb}, and is tried again: {problem}"
     raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
     request.retry_later(tx, 10, 15 * MINUTE)

@@ -33,7 +33,7 @@ class Removal(Record):
 
 @dataclass(frozen=True)
 class CleanupScope:
-    """Where one server's runner keeps its folders. It also sees to those of the runners that work for it."""
+    """The folders that one server cleans up: its own runner's, and those of its remote runners."""
 
     runner: str
     work: Path
@@ -41,12 +41,12 @@ class CleanupScope:
     def finished(self, db: Connection, after: int, *where: ColumnElement[bool]) -> list[Card]:
         """A batch of the closed cards that have a folder here, and no process left."""
         here = (cards.c.runner == self.runner) & cards.c.worktree.startswith(f"{self.work}/", autoescape=True)
-        remote_workspaces = cards.c.runner.in_(self._remote_runners()) & cards.c.worktree.is_not(None)
+        remote = cards.c.runner.in_(self._remote_runners()) & cards.c.worktree.is_not(None)
         query = (
             select(cards)
             .outerjoin(removals, removals.c.card == cards.c.id)
             .where(cards.c.state.in_(sorted(CLOSED)), cards.c.run.is_(None))
-            .where(here | remote_workspaces, cards.c.id > after, *where)
+            .where(here | remote, cards.c.id > after, *where)
         )
         return Card.fetch(db, query.order_by(cards.c.id).limit(BATCH))
 
@@ -56,9 +56,7 @@ class CleanupScope:
         elif card.run:
             problem = "still has a live run"
         elif card.worktree and not self.finished(db, 0, cards.c.id == card.id):
-            problem = (
-                f"has its folder on the runner {card.runner}, which does not work for this server just now"
-            )
+            problem = f"has its folder on the runner {card.runner}, which is not connected to this server"
         else:
             return
         raise Conflict("not_cleanable", f"Card {card.id} {problem}.")

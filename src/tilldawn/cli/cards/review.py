@@ -121,34 +121,34 @@ def merge(
         for_each(ids, queue, as_json)
     asked = list(ask_each(ids, queue))
     last = dict(zip(ids, (answer for answer, _ in asked), strict=True))
-    for card, news in _news(Client(), [card["id"] for card, is_refusal in asked if not is_refusal]):
+    for card, line in _status_changes(Client(), [card["id"] for card, is_error in asked if not is_error]):
         last[card["id"]] = card
         if not as_json:
-            say(news)
+            say(line)
     if as_json:
         print_json([last[card_id] for card_id in ids] if len(ids) > 1 else last[ids[0]])
     raise typer.Exit(any(answer.get("state") != "done" for answer in last.values()))
 
 
-def _news(client: Client, ids: list[int]) -> Iterator[tuple[Fields, str]]:
-    """Each card whenever it has news, until it has left the queue or only a person can let it through."""
-    told = dict.fromkeys(ids, "")
-    while told:
+def _status_changes(client: Client, ids: list[int]) -> Iterator[tuple[Fields, str]]:
+    """Each change of a card's status, until it has left the queue or waits for a person."""
+    printed = dict.fromkeys(ids, "")
+    while printed:
         queued = {each["card"] for each in client.each("/api/merges")}
-        for card in client.each("/api/cards", id=list(told)):
+        for card in client.each("/api/cards", id=list(printed)):
             if card["id"] not in queued:
-                del told[card["id"]]
-                yield card, _last_word(client, card)
+                del printed[card["id"]]
+                yield card, _final_status(client, card)
             elif missing := [parent for parent in _unmerged(client, card) if parent not in queued]:
-                del told[card["id"]]
+                del printed[card["id"]]
                 yield card, f"Card {card['id']} stays queued until you merge or close {named(missing)}."
-            elif told[card["id"]] != (line := state_line(card)):
-                told[card["id"]] = line
+            elif printed[card["id"]] != (line := state_line(card)):
+                printed[card["id"]] = line
                 yield card, line
-        time.sleep(0.25 if told else 0)
+        time.sleep(0.25 if printed else 0)
 
 
-def _last_word(client: Client, card: Fields) -> str:
+def _final_status(client: Client, card: Fields) -> str:
     """A card that its merge sent back starts at once, so only the journal still says why."""
     events = [] if card["state"] == "done" else client.each("/api/events", card=card["id"])
     of_merges = [event for event in events if event["kind"].startswith("merge.")]

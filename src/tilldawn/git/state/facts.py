@@ -1,4 +1,4 @@
-"""What is known of one repository, shared by its worktrees so that git is asked each thing once."""
+"""Caches for one repository, shared by its worktrees to save git processes."""
 
 import asyncio
 import os
@@ -12,33 +12,34 @@ from tilldawn.git.checkout import Checkout, Stamp, stamp
 from tilldawn.git.config import Config, has_own_config
 from tilldawn.git.process import Git, GitResult
 from tilldawn.git.process_pool import Urgency
+from tilldawn.git.repository import Base
 
 T = TypeVar("T")
 
 READ_TIMEOUT = 120
-MAX_MEMO = 512
+MAX_CACHED = 512
 DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
 _SYMBOLIC = "ref: "
 # Many reads run side by side already, and threads within each only add to the cost.
-_THRIFTY = {"core.preloadIndex": "false", "index.threads": "1"}
+_SINGLE_THREADED = {"core.preloadIndex": "false", "index.threads": "1"}
 
 
-class Memo(Generic[T]):
-    """Answers that depend on commit ids alone, and so never go stale. The longest unused are dropped."""
+class LruCache(Generic[T]):
+    """Keeps results that depend only on commit ids, and so never go stale."""
 
     def __init__(self) -> None:
-        self._answers: dict[Hashable, T] = {}
+        self._values: dict[Hashable, T] = {}
 
-    async def get(self, key: Hashable, work_out: Callable[[], Awaitable[T]]) -> T:
-        answer = self._answers[key] = self._answers.pop(key) if key in self._answers else await work_out()
-        if len(self._answers) > MAX_MEMO:
-            del self._answers[next(iter(self._answers))]
-        return answer
+    async def get(self, key: Hashable, compute: Callable[[], Awaitable[T]]) -> T:
+        value = self._values[key] = self._values.pop(key) if key in self._values else await compute()
+        if len(self._values) > MAX_CACHED:
+            del self._values[next(iter(self._values))]
+        return value
 
 
 @dataclass(frozen=True)
-class FactLookup:
-    """Runs git to read a checkout: outside the gate, and with no program that its config names."""
+class ReadOnlyGit:
+    """Runs git to read a checkout, without the repository lock or any program that its config names."""
 
     git: Git
     checkout: Checkout
@@ -50,16 +51,10 @@ class FactLookup:
             self.checkout.path,
             *args,
             env=self.checkout.environment,
-            config=_THRIFTY | self.config.disarmed,
+            config=_SINGLE_THREADED | self.config.filters_off,
             urgency=self.urgency,
             timeout=READ_TIMEOUT,
         )
-
-
-@dataclass(frozen=True)
-class Ref:
-    name: str
-    commit: str
 
 
 def short_name(ref: str) -> str:
@@ -67,6 +62,8 @@ def short_name(ref: str) -> str:
 
 
 class CommitFacts:
+    """Caches a repository's config and refs for all of its worktrees."""
+
     def __init__(self, git: Git, common_dir: Path) -> None:
         self._git, self._common_dir = git, common_dir
         self._configs: dict[Path | None, Config] = {}
@@ -74,7 +71,7 @@ class CommitFacts:
         self._packed: dict[str, str] = {}
         self._packed_stamps: tuple[Stamp, Stamp] = None, None
 
-    async def look(self, checkout: Checkout, urgency: Urgency) -> FactLookup:
+    async def read_only_git(self, checkout: Checkout, urgency: Urgency) -> ReadOnlyGit:
         async with self._reading_config:
             config = self._configs.get(checkout.git_dir)
             config = config or (None if has_own_config(checkout) else self._configs.get(None))
@@ -82,22 +79,22 @@ class CommitFacts:
                 config = await Config.read(self._git, checkout, urgency)
                 self._configs.pop(checkout.git_dir, None)
                 self._configs[None if config.is_shared else checkout.git_dir] = config
-        return FactLookup(self._git, checkout, config, urgency)
+        return ReadOnlyGit(self._git, checkout, config, urgency)
 
-    async def base(self, look: FactLookup, name: str | None) -> Ref | None:
+    async def base(self, git: ReadOnlyGit, name: str | None) -> Base | None:
         """The branch or commit of that name; without one, the default branch."""
         if name and COMMIT.fullmatch(name):
-            return Ref(name, name)
+            return Base(name, name)
         for ref in (f"refs/heads/{name}", f"refs/remotes/{name}") if name else DEFAULT_BRANCHES:
-            value = await self._value(look, ref)
+            value = await self._value(git, ref)
             if value.startswith(_SYMBOLIC):
                 ref = value.removeprefix(_SYMBOLIC)
-                value = await self._value(look, ref)
+                value = await self._value(git, ref)
             if COMMIT.fullmatch(value):
-                return Ref(short_name(ref), value)
+                return Base(short_name(ref), value)
         return None
 
-    async def _value(self, look: FactLookup, ref: str) -> str:
+    async def _value(self, git: ReadOnlyGit, ref: str) -> str:
         """Every refresh asks this, and a file is read in a hundredth of the time that git takes to start."""
         try:
             with open(f"{self._common_dir}/{ref}", "rb") as loose:
@@ -106,13 +103,13 @@ class CommitFacts:
             pass
         stamps = stamp(f"{self._common_dir}/packed-refs"), stamp(f"{self._common_dir}/reftable/tables.list")
         if stamps != self._packed_stamps:
-            lines = (await self._list_packed(look) if any(stamps) else "").split("\n")
+            lines = (await self._list_packed(git) if any(stamps) else "").split("\n")
             self._packed = {ref: value for value, _, ref in (line.rpartition(" ") for line in lines)}
             self._packed_stamps = stamps
         return self._packed.get(ref, "")
 
-    async def _list_packed(self, look: FactLookup) -> str:
+    async def _list_packed(self, git: ReadOnlyGit) -> str:
         if not (self._common_dir / "reftable").is_dir():
             return os.fsdecode((self._common_dir / "packed-refs").read_bytes())
         line = f"%(if)%(symref)%(then){_SYMBOLIC}%(symref)%(else)%(objectname)%(end) %(refname)"
-        return (await look.run("for-each-ref", f"--format={line}", "refs/heads", "refs/remotes")).text
+        return (await git.run("for-each-ref", f"--format={line}", "refs/heads", "refs/remotes")).text

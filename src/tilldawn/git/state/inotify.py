@@ -1,4 +1,4 @@
-"""Linux's inotify, as thin as it can be."""
+"""A minimal binding to Linux's inotify."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MODIFY, ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
-DELETE_SELF, MOVE_SELF, OVERFLOW, IGNORED, IS_FOLDER = 0x400, 0x800, 0x4000, 0x8000, 0x4000_0000
+DELETE_SELF, MOVE_SELF, OVERFLOW, IS_FOLDER = 0x400, 0x800, 0x4000, 0x4000_0000
 _ONLY_FOLDER, _DONT_FOLLOW, _NOT_UNLINKED = 0x100_0000, 0x200_0000, 0x400_0000
 _CHANGES = MODIFY | ATTRIB | MOVED_FROM | MOVED_TO | CREATE | DELETE | DELETE_SELF | MOVE_SELF
 _EVENT = struct.Struct("iIII")
@@ -26,6 +26,8 @@ def file_time() -> int:
 
 
 class Inotify:
+    """One inotify file descriptor and its watches."""
+
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self.fd = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))

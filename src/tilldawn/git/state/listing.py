@@ -7,6 +7,8 @@ OPTIONS = ("-z", "--raw", "--numstat")
 
 @dataclass
 class ListingEntry:
+    """One changed file, as `--raw --numstat` reports it."""
+
     modes: tuple[str, str]
     blobs: tuple[str, str]
     letter: str
@@ -21,15 +23,15 @@ class ListingEntry:
 
 def entries(records: list[str]) -> list[ListingEntry]:
     """Git lists every file in the raw form, and then again with its counts."""
-    words, found = iter(records), dict[str, ListingEntry]()
-    for record in words:
+    items, found = iter(records), dict[str, ListingEntry]()
+    for record in items:
         if record.startswith(":"):
             old_mode, new_mode, old, new, change = record[1:].split()
-            paths = [next(words) for _ in range(2 if change[0] == "R" else 1)]
+            paths = [next(items) for _ in range(2 if change[0] == "R" else 1)]
             found[paths[-1]] = ListingEntry((old_mode, new_mode), (old, new), change[0], paths)
             continue
         additions, deletions, path = record.split("\t", 2)
-        entry = found[path or (next(words), next(words))[1]]
+        entry = found[path or (next(items), next(items))[1]]
         entry.is_counted, entry.is_binary = True, additions == "-"
         if not entry.is_binary:
             entry.additions += int(additions)

@@ -12,7 +12,7 @@ from typing import Self
 
 from tilldawn.git.checkout import Stamp, stamp
 from tilldawn.git.state import listing
-from tilldawn.git.state.facts import FactLookup
+from tilldawn.git.state.facts import ReadOnlyGit
 from tilldawn.git.state.listing import ListingEntry
 from tilldawn.git.state.status import MAX_PATHS, SKIP_SUBMODULE_FILES
 
@@ -26,9 +26,11 @@ _OPTIONS = (*listing.OPTIONS, "-M", "--no-textconv", "--no-ext-diff", SKIP_SUBMO
 
 @dataclass
 class Numstat:
+    """Changed files, and their total of added and deleted lines."""
+
     files: set[str] = field(default_factory=set)
     renamed_from: set[str] = field(default_factory=set)
-    were: dict[str, str] = field(default_factory=dict)
+    old_blobs: dict[str, str] = field(default_factory=dict)
     """The old mode and id of each file that was added or edited."""
     additions: int = 0
     deletions: int = 0
@@ -38,7 +40,7 @@ class Numstat:
         return cls(
             files={each.paths[-1] for each in entries if each.is_counted},
             renamed_from={each.paths[0] for each in entries if each.letter == "R"},
-            were={
+            old_blobs={
                 each.paths[0]: f"{each.modes[0]} {each.blobs[0]}" for each in entries if each.letter in "AM"
             },
             additions=sum(each.additions for each in entries),
@@ -46,23 +48,23 @@ class Numstat:
         )
 
 
-def empty_tree(look: FactLookup) -> str:
-    return hashlib.new(look.config.hash_name, b"tree 0\0").hexdigest()
+def empty_tree(git: ReadOnlyGit) -> str:
+    return hashlib.new(git.config.hash_name, b"tree 0\0").hexdigest()
 
 
-async def between(look: FactLookup, old: str, new: str) -> Numstat:
+async def between(git: ReadOnlyGit, old: str, new: str) -> Numstat:
     if old == new:
         return Numstat()
-    return Numstat.of(listing.entries((await look.run("diff-tree", "-r", *_OPTIONS, old, new, "--")).paths))
+    return Numstat.of(listing.entries((await git.run("diff-tree", "-r", *_OPTIONS, old, new, "--")).paths))
 
 
-async def since(look: FactLookup, old: str, paths: Collection[str] | None) -> Numstat:
+async def since(git: ReadOnlyGit, old: str, paths: Collection[str] | None) -> Numstat:
     """Up to the tracked files as they are now. `paths`, if given, must hold all that differ."""
     limit = paths if paths and len(paths) <= MAX_PATHS else ()
-    entries = listing.entries((await look.run("diff-index", *_OPTIONS, old, "--", *limit)).paths)
+    entries = listing.entries((await git.run("diff-index", *_OPTIONS, old, "--", *limit)).paths)
     counted = Numstat.of(entries)
     if doubtful := {each.paths[0]: each.blobs[0] for each in entries if _may_be_only_touched(each)}:
-        top, hash_name = look.checkout.path, look.config.hash_name
+        top, hash_name = git.checkout.path, git.config.hash_name
         counted.files -= await asyncio.to_thread(
             lambda: {
                 path
@@ -79,7 +81,7 @@ def _may_be_only_touched(entry: ListingEntry) -> bool:
     return entry.is_binary and is_unread and entry.modes[0] == entry.modes[1]
 
 
-def _open_plainly(path: str, flags: int) -> int:
+def _open_no_follow(path: str, flags: int) -> int:
     """Whatever has taken the file's place since git saw it is neither followed nor waited for."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
@@ -88,7 +90,7 @@ def _open_plainly(path: str, flags: int) -> int:
 def _blob_id(path: Path, version: Stamp, hash_name: str) -> str | None:
     if version is None or path.is_symlink():
         return None
-    with open(path, "rb", opener=_open_plainly) as file:
+    with open(path, "rb", opener=_open_no_follow) as file:
         start = hashlib.new(hash_name, b"blob %d\0" % os.fstat(file.fileno()).st_size)
         return hashlib.file_digest(file, lambda: start).hexdigest()
 
@@ -101,7 +103,7 @@ def count_lines(path: str) -> int:
             return 1
         if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_TEXT:
             return 0
-        with open(path, "rb", opener=_open_plainly) as file:
+        with open(path, "rb", opener=_open_no_follow) as file:
             last = file.read(SNIFFED_BYTES)
             if not last or b"\0" in last:
                 return 0

@@ -20,6 +20,8 @@ _SCANNER = ThreadPoolExecutor(1, "scan")
 
 
 class Watcher:
+    """Shares one inotify instance and a budget of watches among directory trees."""
+
     def __init__(self, budget: int) -> None:
         self._has_inotify = sys.platform == "linux"
         # The user's editor and build tools draw on the same limit.
@@ -67,45 +69,45 @@ class Watcher:
         self._inotify, self.budget = None, 0
 
     def _listen(self, source: inotify.Inotify) -> None:
-        asyncio.get_running_loop().add_reader(source.fd, self._hear, source)
+        asyncio.get_running_loop().add_reader(source.fd, self._on_events, source)
 
-    def _hear(self, source: inotify.Inotify) -> None:
-        # While we look away, the kernel folds a run of writes to one file into one event.
+    def _on_events(self, source: inotify.Inotify) -> None:
+        # While we are not reading, the kernel folds a run of writes to one file into one event.
         loop = asyncio.get_running_loop()
         loop.remove_reader(source.fd)
         self._resuming = loop.call_later(GATHER_SECONDS, self._listen, source)
         for watch, mask, name in dict.fromkeys(source.read()):
             if mask & inotify.OVERFLOW:
                 for tree in set().union(*self._trees.values()):
-                    tree.lose_track()
+                    tree.invalidate()
             for tree in tuple(self._trees.get(watch, ())):
-                tree.hear(watch, mask, name)
+                tree.on_event(watch, mask, name)
 
 
 class Tree:
-    """The watches on a folder and on some of those below it. Paths are told relative to its top."""
+    """The watches on a folder and on some of those below it. Paths are reported relative to its top."""
 
-    def __init__(self, watcher: Watcher, top: Path, tell: Callable[[str], None]) -> None:
-        self._watcher, self._top, self._tell = watcher, top, tell
+    def __init__(self, watcher: Watcher, top: Path, on_change: Callable[[str], None]) -> None:
+        self._watcher, self._top, self._on_change = watcher, top, on_change
         self._folders: dict[int, str] = {}
         """By watch. Each ends in a slash, but the top is empty."""
-        self._needs = -math.inf
-        """Once laying has failed, it is not tried again with less room than this."""
-        self.is_reshaped = False
-        """Folders have come or gone since the watches were laid."""
+        self._room_needed = -math.inf
+        """Once watching has failed, it is not tried again with less room than this."""
+        self.needs_rescan = False
+        """Folders have come or gone since the watches were added."""
 
     @property
     def is_watched(self) -> bool:
         return bool(self._folders)
 
-    async def lay(self, wanted: Callable[[str], bool], since: int | None, share: float = 1) -> None:
+    async def watch(self, wanted: Callable[[str], bool], since: int | None, share: float = 1) -> None:
         """Watches every wanted folder, or none if that fails.
 
-        What changed after `since` in a folder that had no watch yet is told now.
+        What changed after `since` in a folder that had no watch yet is reported now.
         """
-        if self._watcher.room(share) < self._needs:
+        if self._watcher.room(share) < self._room_needed:
             return
-        self.is_reshaped, self._needs = False, -math.inf
+        self.needs_rescan, self._room_needed = False, -math.inf
         level, kept = [""], set()
         try:
             while level:
@@ -120,29 +122,29 @@ class Tree:
                     _SCANNER, _scan, self._top, watched
                 )
                 for path in missed:
-                    self._tell(path)
+                    self._on_change(path)
                 level = [folder for folder in below if wanted(folder)]
         except OSError:
-            self._needs, kept = len(kept) + 1, set()
+            self._room_needed, kept = len(kept) + 1, set()
         except asyncio.CancelledError:
-            self.is_reshaped = True
+            self.needs_rescan = True
             raise
         self._keep_only(kept)
 
     def clear(self) -> None:
         self._keep_only(set())
 
-    def hear(self, watch: int, mask: int, name: str) -> None:
+    def on_event(self, watch: int, mask: int, name: str) -> None:
         folder = self._folders[watch]
         if name:
-            self.is_reshaped |= bool(mask & inotify.IS_FOLDER)
-            self._tell(folder + name)
+            self.needs_rescan |= bool(mask & inotify.IS_FOLDER)
+            self._on_change(folder + name)
         elif not folder and not mask & inotify.ATTRIB:
-            self.lose_track()
+            self.invalidate()
 
-    def lose_track(self) -> None:
-        self.is_reshaped = True
-        self._tell(ANYTHING)
+    def invalidate(self) -> None:
+        self.needs_rescan = True
+        self._on_change(ANYTHING)
 
     def _keep_only(self, watches: set[int]) -> None:
         for watch in self._folders.keys() - watches:

@@ -7,28 +7,19 @@ from sqlalchemy import Connection, select
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Limit, Page, PathId, page
 from tilldawn.api.routes.board.cards import change_card
 from tilldawn.board.cards.views import CardView
-from tilldawn.board.records import Card
 from tilldawn.board.review import merges
 from tilldawn.board.states import State
-from tilldawn.core.errors import Conflict
-from tilldawn.core.fields import MAX_LIST, Id, Line, Model, Name, Shape
+from tilldawn.core.fields import MAX_LIST, Id, Line, Model
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.review import merges as table
-from tilldawn.git.process import Git, GitError
-from tilldawn.review.candidate import Candidate, CardDiff, Take
+from tilldawn.git.process import Git
+from tilldawn.review.candidate import CardDiff, MergeRequest, Take, card_diff, prepare_merge
 from tilldawn.review.cleanup import Cleaned, Cleaner
 
 
-class MergeRequest(Model):
-    take: Take | None = None
-    """By default the best commit of a scored card, and otherwise the latest."""
-    into: Name | None = None
-    """A local branch, in place of the card's base."""
-    commit: Annotated[str, Shape(r"^[0-9a-f]{7,64}$", "give 7 or more digits of its hash")] | None = None
-    """The commit that was reviewed. The merge is refused if the card offers another by now."""
-
-
 class QueuedMerge(Model):
+    """An entry of the merge queue."""
+
     id: int
     card: int
     into: str
@@ -38,6 +29,8 @@ class QueuedMerge(Model):
 
 
 class CleanRequest(Model):
+    """Which cards' folders to remove."""
+
     cards: Annotated[list[Id], Field(max_length=MAX_LIST)] | None = None
     """By default every done or cancelled card."""
     discard: bool = False
@@ -45,6 +38,8 @@ class CleanRequest(Model):
 
 
 class CleanReport(Model):
+    """What was done with each folder."""
+
     items: list[Cleaned]
 
 
@@ -56,23 +51,11 @@ def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
     async def get_diff(
         principal: Caller, card_id: PathId, take: Take | None = None, file: Line | None = None
     ) -> CardDiff:
-        try:
-            return await (await Candidate.of(journal, git, principal, card_id, take)).diff(file)
-        except GitError as error:
-            raise Conflict("git_failed", f"The changes of card {card_id} cannot be read: {error}") from None
+        return await card_diff(journal, git, principal, card_id, take, file)
 
     @router.post("/cards/{card_id}/merge")
     async def merge_card(principal: Caller, card_id: PathId, body: MergeRequest | None = None) -> CardView:
-        asked, card = body or MergeRequest(), await journal.read(lambda db: Card.find(db, principal, card_id))
-        merges.require_mergeable(principal, card)  # also here, to spare git the work
-        try:
-            merge = await (await Candidate.of(journal, git, principal, card_id, asked.take)).as_merge(
-                asked.into
-            )
-        except GitError as error:
-            raise Conflict("git_failed", f"Card {card_id} cannot be merged: {error}") from None
-        if not merge.commit.startswith(asked.commit or ""):
-            raise Conflict("changed_meanwhile", f"Card {card_id} now offers {merge.commit}. Review it again.")
+        merge = await prepare_merge(journal, git, principal, card_id, body or MergeRequest())
         return await change_card(core, principal, lambda tx: merges.enqueue(tx, merge))
 
     @router.delete("/cards/{card_id}/merge")

@@ -6,7 +6,7 @@ from pathlib import Path
 OPERATIONS = {"rebase-merge": "rebase", "MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick"}
 
 
-def plain_snapshot(repo):
+def reference_snapshot(repo):
     def ask(*args):
         # Plain git would refresh the index, and so set off the whole reading that hides a wrong partial one.
         return (

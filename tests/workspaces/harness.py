@@ -30,7 +30,7 @@ class LoggingGit(Git):
         return await super().run(folder, *args, **options)
 
 
-class Bay:
+class EngineHarness:
     def __init__(self, **settings):
         self._runner = asyncio.Runner()
         self.run = self._runner.run
@@ -73,15 +73,15 @@ class Bay:
         while tick and self.engine._watcher.now() == tick:
             await asyncio.sleep(0.001)
         while True:
-            await self.hear()
+            await self.drain_events()
             before = len(self.git.calls), self.engine.effort().readings
             self.clock.advance(QUIET * 1.01)
             await self.work()
             if before == (len(self.git.calls), self.engine.effort().readings):
                 return
 
-    async def hear(self):
-        """The kernel queues an event before the write returns, so an empty queue means that all are heard."""
+    async def drain_events(self):
+        """The kernel queues an event before the write returns, so an empty queue means all are handled."""
         while (source := self.engine._watcher._inotify) and select.select([source.fd], [], [], 0)[0]:
             await asyncio.sleep(0.002)
 

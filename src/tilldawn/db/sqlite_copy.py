@@ -8,7 +8,7 @@ from pathlib import Path
 from tilldawn.core.errors import Unavailable
 
 
-def snapshot(source: Path, target: Path) -> None:
+def copy_sqlite(source: Path, target: Path) -> None:
     """`target` appears whole or not at all, and only its owner can read it."""
     draft = target.with_name(f"{target.name}.new")
     try:
