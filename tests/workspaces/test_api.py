@@ -112,6 +112,6 @@ def test_the_commands(server, repo, tmp_path):
     assert " ".join(listed.stdout.splitlines()[2].split()) == f"2 ? ? ? ? ? +? -? unknown {empty}"
     assert f"{empty} is gone" in listed.stderr
     assert f"{empty} does not exist" in server.cli("workspace", "add", empty, status=1).stderr
-    assert "9 is no workspace" in server.cli("workspace", "rm", 1, 9, status=1).stderr
+    assert "There is no workspace 9" in server.cli("workspace", "rm", 1, 9, status=1).stderr
     assert [each["id"] for each in server.json("workspace", "rm", 1, empty)] == [1, 2]
     assert server.json("workspace", "ls") == {"items": [], "next": None}

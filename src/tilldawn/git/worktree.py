@@ -54,7 +54,7 @@ class Worktree:
             # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
             options = ("-q", "-f", "-f", "--no-checkout")
             await git.run(root, "worktree", "add", *options, str(path), branch, config=config)
-            # A separate step, since a `worktree add` that outlives a killed runner and then fails deletes the folder.
+            # A `worktree add` that outlives a killed runner and fails deletes the folder, so check out here.
             await git.run(path, "reset", "-q", "--hard", config=config)
             git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
         return cls(repository, path, Path(git_dir.text), branch)
