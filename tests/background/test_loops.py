@@ -12,7 +12,7 @@ async def idle():
     return None
 
 
-async def test_a_loop_is_stale_after_its_rest_and_its_patience_but_not_after_sleep():
+async def test_a_loop_is_stale_after_its_interval_and_its_timeout_but_not_after_sleep():
     loops = Loops(clock := SimulatedClock())
     loop = loops.add("idle", idle, every=10, timeout=5)
     clock.advance(15)

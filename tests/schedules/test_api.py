@@ -18,7 +18,7 @@ def test_a_schedule_says_when_it_comes_next(night):
 
 
 def test_what_would_fail_later_is_refused_now(night, tmp_path):
-    for body, words in [
+    for body, expected in [
         (CHORE | {"cron": "61 2 * * *"}, "Bad minute"),
         (CHORE | {"zone": "Mars/Olympus"}, "no time zone"),
         (CHORE | {"card": {"prompt": "x", "agent": "nobody"}}, "no agent 'nobody'"),
@@ -33,7 +33,7 @@ def test_what_would_fail_later_is_refused_now(night, tmp_path):
         (NIGHTS | {"shift": {"until": 0}}, "a minute"),
     ]:
         answer = night.request("POST", "/api/schedules", body)
-        assert answer.status_code in (404, 422) and words in answer.json()["detail"], answer.text
+        assert answer.status_code in (404, 422) and expected in answer.json()["detail"], answer.text
     assert night.get("/api/schedules")["items"] == []
 
 

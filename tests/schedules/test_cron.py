@@ -69,6 +69,6 @@ def test_the_latest_time_may_be_long_ago():
         ("@daily", "../UTC", "no time zone"),
     ],
 )
-def test_bad_input_is_refused_by_name(expression, zone, words):
-    with pytest.raises(Invalid, match=words):
+def test_bad_input_is_refused_by_name(expression, zone, expected):
+    with pytest.raises(Invalid, match=expected):
         Cron.parse(expression, zone, at("2030-01-01T00:00Z"))

@@ -48,8 +48,8 @@ def test_a_week_with_a_clock_change_a_restart_and_a_daily_budget(berlin, begin_n
     night.restart(after=at("04-04T04:00") - night.clock.now())
     until("04-04T12:00")
 
-    turns = [event for event in night.events() if event["actor"] == "schedule chore"]
-    assert [(local(e["at"]), e["data"]["message"]) for e in turns if "message" in e["data"]] == [
+    occurrences = [event for event in night.events() if event["actor"] == "schedule chore"]
+    assert [(local(e["at"]), e["data"]["message"]) for e in occurrences if "message" in e["data"]] == [
         ("Fri 02:30", "Made card 1."),
         ("Sat 02:30", "Made card 2."),
         ("Sun 03:00", "Made card 3."),

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from tests.watches.site import Site
-from tests.watches.watching import SETTINGS, Watching
+from tests.watches.watching import SETTINGS, WatchHarness
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def dns(monkeypatch):
 @pytest.fixture
 def begin_watching(begin_night, site):
     def begin(*args, **settings):
-        return Watching(begin_night(*args, watches=SETTINGS | settings), site)
+        return WatchHarness(begin_night(*args, watches=SETTINGS | settings), site)
 
     return begin
 

@@ -262,8 +262,8 @@ def test_a_small_answer_cannot_grow_without_bound(monkeypatch):
     assert failure(nested) == failure(nested, select="$..a") == "too_large"
 
 
-def test_a_number_past_all_bounds_is_a_flaw_in_a_jsonpath():
-    assert "is no JSONPath" in compare.flaw(Selector("$[?@.a==1e999999]"))
+def test_a_number_that_overflows_is_an_error_in_a_jsonpath():
+    assert "is not a valid JSONPath" in compare.selector_error(Selector("$[?@.a==1e999999]"))
 
 
 def test_entries_that_share_a_link_come_and_go_one_by_one():

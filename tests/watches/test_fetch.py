@@ -72,7 +72,7 @@ def tls_site(new_site, certificate):
     return site
 
 
-def test_the_checked_address_is_dialled_and_the_name_is_verified(tls_site, dns, certificate):
+def test_the_checked_address_is_connected_to_and_the_name_is_verified(tls_site, dns, certificate):
     answers = iter([["127.0.0.1"], ["127.0.0.2"]])
     dns["site.test"] = lambda: next(answers)
     url = tls_site.url(host="site.test")
@@ -86,7 +86,7 @@ def test_the_checked_address_is_dialled_and_the_name_is_verified(tls_site, dns, 
     assert tls_site.requests[0].headers["Host"] == f"site.test:{tls_site.port}"
 
 
-def test_a_certificate_for_another_name_or_from_a_stranger_fails(tls_site, site, dns, certificate):
+def test_a_certificate_for_another_name_or_from_an_unknown_ca_fails(tls_site, site, dns, certificate):
     dns["site.test"] = dns["other.test"] = ["127.0.0.1"]
     urls = [tls_site.url(host="site.test"), tls_site.url(host="other.test")]
 

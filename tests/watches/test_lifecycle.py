@@ -44,14 +44,14 @@ def test_a_bad_watch_is_refused_at_once(watching):
         ({"card": {"key": "once"}}, "invalid"),
         ({"project": "a", "card": {"project": "b"}}, "invalid"),
     ]:
-        assert watching.refusal(**fields) == (422, code), fields
+        assert watching.add_error(**fields) == (422, code), fields
     assert watching.night.get("/api/watches")["items"] == watching.site.requests == []
 
 
 def test_a_name_is_unique_in_its_project_until_the_watch_ends(watching):
     first = watching.add("a", name="news")
     watching.add(name="news", project="other")
-    assert watching.refusal(name="news") == (409, "name_taken")
+    assert watching.add_error(name="news") == (409, "name_taken")
     unnamed = [watching.add(path="/?key=hush") for _ in range(2)]
     assert watching.edit(unnamed[0], name="news").status_code == 409
     assert not any("hush" in watching.get(each)["name"] for each in unnamed)
@@ -136,7 +136,7 @@ def test_a_limited_token_sees_only_its_projects(watching):
     answers = [night.request("GET", f"/api/watches/{path}", token=guest) for path in paths]
     answers += [watching.act(hidden, action, guest) for action in ("poll", "pause", "resume", "end")]
     assert {answer.status_code for answer in [*answers, watching.edit(hidden, guest, name="x")]} == {404}
-    assert watching.refusal(guest, project="vault") == (403, "other_project")
+    assert watching.add_error(guest, project="vault") == (403, "other_project")
     assert night.post("/api/watches/poll", token=guest) == {"watches": 1}
 
     def figures(token):
@@ -150,7 +150,7 @@ def test_a_limited_token_sees_only_its_projects(watching):
 
 def test_a_limited_token_gains_nothing_through_a_watch(watching):
     guest, command = watching.night.token("guest", projects=["shop"]), {"run": "true"}
-    assert watching.refusal(guest, project="shop", card={"network": True}) == (403, "owner_only")
+    assert watching.add_error(guest, project="shop", card={"network": True}) == (403, "owner_only")
     granted = watching.add("a", project="shop", card={"network": True})
     assert watching.edit(granted, guest, card={"prompt": "Mine now"}).status_code == 403
 

@@ -51,7 +51,7 @@ def test_the_cap_holds_until_midnight_utc_across_a_restart(begin_watching):
     assert (len(watching.cards()), watching.get(watch)["cards_today"]) == (25, 1)
 
 
-def test_a_server_that_always_answers_304_is_found_out(watching):
+def test_a_server_that_always_answers_304_is_detected(watching):
     watch = watching.add(tagged("old", "stuck"))
     watching.site["/"] = tagged("new", "stuck")
     assert [watching.poll(watch)["status"] for _ in range(10)] == ["unchanged"] * 9 + ["changed"]
@@ -120,8 +120,8 @@ def test_poll_baseline_and_card_commit_together_with_one_retry(watching, monkeyp
     watch, record = watching.add("a"), polls.record
     errors = [OperationalError("", None, Exception("database is locked"))] * outages
 
-    def record_then_fail(tx, looks):
-        recorded = record(tx, looks)
+    def record_then_fail(tx, results):
+        recorded = record(tx, results)
         if errors:
             raise errors.pop()
         return recorded
@@ -140,7 +140,7 @@ def test_poll_baseline_and_card_commit_together_with_one_retry(watching, monkeyp
     assert watching.night.card(card["id"])["prompt"].count("has changed") == 1
 
 
-def test_a_page_cannot_break_out_of_its_fence(watching):
+def test_a_page_cannot_break_out_of_its_untrusted_tags(watching):
     watch = watching.add(Reply("a", type="text/plain"))
     [earlier] = re.findall(
         r"</untrusted-\w+>", watching.night.card(watching.poll(watch, "b")["card"])["prompt"]
@@ -227,7 +227,7 @@ def test_a_tripped_card_gets_no_follow_up(begin_watching):
 def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other_its_poll(begin_watching):
     watching = begin_watching(retention=10)
     night, gone, kept = watching.night, watching.add("a"), watching.add()
-    looks = [
+    results = [
         polls.PollResult(
             night.write(lambda tx, watch=watch: due.claim_one(tx, "here", watch, 0)), "unchanged"
         )
@@ -237,7 +237,7 @@ def test_a_short_retention_needs_no_restart_and_a_forgotten_watch_costs_no_other
     watching.wait(21)
     assert [watch["id"] for watch in night.get("/api/watches")["items"]] == [kept]
 
-    assert night.write(lambda tx: polls.record(tx, looks)) == 1
+    assert night.write(lambda tx: polls.record(tx, results)) == 1
     assert watching.statuses(kept) == ["unchanged"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support import eventually
 from tests.watches.site import atom
 from tests.watches.watching import CONFIG
-from tilldawn.triggers.watches.poller import MAX_AT_WORK
+from tilldawn.triggers.watches.poller import MAX_ACTIVE
 
 
 def add(server, url):
@@ -112,11 +112,11 @@ def test_the_commands(new_server, site, tmp_path):
     assert "no watch named 'olds'" in watch("show", "olds", status=1)
 
 
-def test_more_silent_sites_than_places_hold_up_no_other(new_server, site):
+def test_more_stalled_sites_than_slots_hold_up_no_other(new_server, site):
     server = new_server(CONFIG).start()
     site["/slow"], site["/quick"] = site.gated("slow"), "quick"
     silent = {"url": site.url("/slow"), "fetch_timeout": 60, "card": {"prompt": "x", "run": ":"}}
-    server.api.post("/api/watches", [silent] * (MAX_AT_WORK + 10))
+    server.api.post("/api/watches", [silent] * (MAX_ACTIVE + 10))
 
     quick = add(server, site.url("/quick"))
 

@@ -40,7 +40,7 @@ def test_requests_to_one_host_are_spaced_and_others_do_not_wait(begin_watching, 
 
 
 @pytest.mark.contract
-def test_retry_after_rests_that_host_only_and_survives_a_restart(watching, new_site):
+def test_retry_after_delays_that_host_only_and_survives_a_restart(watching, new_site):
     other = new_site()
     other["/"] = "b"
     neighbour, elsewhere = watching.add("a", every=60), watching.add(url=other.url(), every=60)
@@ -55,7 +55,7 @@ def test_retry_after_rests_that_host_only_and_survives_a_restart(watching, new_s
 
 
 @pytest.mark.contract
-def test_claims_come_in_batches_never_overlap_and_lapse(watching):
+def test_claims_come_in_batches_never_overlap_and_expire(watching):
     night = watching.night
     night.frozen.add("watches")
     watching.site["/"] = "a"
@@ -79,7 +79,7 @@ def test_claims_come_in_batches_never_overlap_and_lapse(watching):
 
 
 def test_a_pass_ends_with_its_budget_and_the_rest_stay_due(watching, monkeypatch):
-    monkeypatch.setattr(poller, "SILENCE", HOUR)  # or a busy machine would make room for the rest
+    monkeypatch.setattr(poller, "STALLED_AFTER", HOUR)  # or a busy machine would make room for the rest
     night, site = watching.night, watching.site
     night.frozen.add("watches")
     add_many(watching, 150)
@@ -121,14 +121,14 @@ def test_a_poll_is_dropped_if_its_watch_was_edited_meanwhile(watching):
     assert (watching.statuses(watch), watching.cards()) == (["baseline"] * 2, [])
 
 
-class TestParsers:
+class TestParserPool:
     ENDLESS = ResponseBody(f'["{"a" * 80}!"]'.encode(), None, ""), Selector('$[?match(@, "(a|aa)+")]'), None
     PLAIN = ResponseBody(b"text", None, ""), Selector(), None
 
     @pytest.fixture
     async def begin(self):
         made = []
-        yield lambda budget: made.append(pool.Parsers(budget)) or made[-1]
+        yield lambda budget: made.append(pool.ParserPool(budget)) or made[-1]
         for each in made:
             await each.close()
 
@@ -155,6 +155,6 @@ class TestParsers:
             await endless
 
     @pytest.mark.anyio
-    async def test_nesting_without_end_is_too_large(self, begin):
+    async def test_very_deep_nesting_is_too_large(self, begin):
         with pytest.raises(PollFailure, match="too deeply nested"):
             await begin(60).read(ResponseBody(b"[" * 1_000_000, None, ""), Selector(), None)

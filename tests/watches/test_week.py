@@ -40,7 +40,7 @@ def test_every_release_is_reported_once_and_each_changelog_has_one_branch(begin_
             if step <= 22 and number < 30 and (number == BUSY or (step + number) % 9 == 0):
                 log.append(f"Release {number}.{step}")
             elif number != BUSY and (step + number) % 11 == 0:
-                log.append(f"Typo mended {step}")
+                log.append(f"Typo fixed {step}")
         site[f"/{BROKEN}"] = Reply("Down", 503) if 8 <= step < 12 else changelog(BROKEN)
         if step == 14:
             night.restart(after=STEP)

@@ -4,7 +4,7 @@ SETTINGS = {"allow": ["127.0.0.1/32"], "host_gap": 0}
 CONFIG = '[watches]\nallow = ["127.0.0.1/32"]\nhost_gap = 0\n'
 
 
-class Watching:
+class WatchHarness:
     def __init__(self, night, site):
         self.night, self.site = night, site
 
@@ -17,7 +17,7 @@ class Watching:
             self.site[path] = page
         return self.night.post("/api/watches", self.body(path, **fields), token)["id"]
 
-    def refusal(self, token=None, **fields):
+    def add_error(self, token=None, **fields):
         response = self.night.request("POST", "/api/watches", self.body(**fields), token)
         return response.status_code, response.json().get("code")
 

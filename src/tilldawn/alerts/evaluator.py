@@ -12,7 +12,7 @@ from tilldawn.db.tables.alerts import alerts
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 
-MIN_REST = 2.0
+MIN_INTERVAL = 2.0
 """However busy the board is, the rules run no more often than this."""
 
 RULES: dict[Rule, tuple[str, ...]] = {
@@ -37,39 +37,39 @@ class AlertEvaluator:
     def __init__(self, journal: Journal, settings: Settings, wake: Wake) -> None:
         self._journal, self._settings, self._wake = journal, settings, wake
         self._up_since = journal.clock.now()
-        self._looked = -math.inf
-        self._has_news = False
+        self._last_run = -math.inf
+        self._is_pending = False
 
     def on_commit(self, kinds: frozenset[str]) -> None:
-        if not self._has_news and not all(kind.startswith("alert.") for kind in kinds):
-            self._has_news = True
+        if not self._is_pending and not all(kind.startswith("alert.") for kind in kinds):
+            self._is_pending = True
             self._wake()
 
     async def step(self) -> float | None:
         clock = self._journal.clock
-        if (rest := self._looked + MIN_REST - clock.awake()) > 0:
-            return rest
-        self._looked, self._has_news = clock.awake(), False
-        # Most looks change nothing, and should not keep writers waiting.
-        look, wanted, over = await self._journal.read(lambda db: self._differences(db, clock.now()))
-        if wanted or over:
+        if (delay := self._last_run + MIN_INTERVAL - clock.awake()) > 0:
+            return delay
+        self._last_run, self._is_pending = clock.awake(), False
+        # Most passes change nothing, so they read first and do not block writers.
+        context, wanted, resolved = await self._journal.read(lambda db: self._differences(db, clock.now()))
+        if wanted or resolved:
             await self._journal.write(self._reconcile)
-        return None if look.next_at is None else look.next_at - clock.now()
+        return None if context.next_at is None else context.next_at - clock.now()
 
     def _differences(self, db: Connection, now: float) -> tuple[RuleContext, list[Alert], list[Alert]]:
         """The alerts to raise or bring up to date, and those to resolve."""
-        look = RuleContext(db, now, self._settings, self._up_since)
-        unclaimed = {(alert.kind, alert.subject): alert for alert in Alert.fetch(db, _OPEN)}
+        context = RuleContext(db, now, self._settings, self._up_since)
+        unmatched = {(alert.kind, alert.subject): alert for alert in Alert.fetch(db, _OPEN)}
         wanted = []
-        for alert in (alert for rule in RULES for alert in rule(look)):
-            known = unclaimed.pop((alert.kind, alert.subject), None)
+        for alert in (alert for rule in RULES for alert in rule(context)):
+            known = unmatched.pop((alert.kind, alert.subject), None)
             if known is None or (known.message, known.cards) != (alert.message, alert.cards):
                 wanted.append(alert)
-        return look, wanted, [*unclaimed.values()]
+        return context, wanted, [*unmatched.values()]
 
     def _reconcile(self, tx: Tx) -> None:
-        _, wanted, over = self._differences(tx.db, tx.now)
+        _, wanted, resolved = self._differences(tx.db, tx.now)
         for alert in wanted:
             raise_alert(tx, alert)
-        for alert in over:
+        for alert in resolved:
             resolve_alert(tx, alert.kind, alert.subject)

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class KeyedTasks(Generic[T]):
-    """At most one for each subject. A crash is kept for the loop to raise, so that it shows in its health."""
+    """Runs at most one task per key, and keeps a crash for the loop to raise so that `status` shows it."""
 
     def __init__(self, on_end: Callable[[T], None]) -> None:
         self._on_end = on_end
@@ -21,16 +21,16 @@ class KeyedTasks(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return iter(self._tasks)
 
-    def __contains__(self, subject: T) -> bool:
-        return subject in self._tasks
+    def __contains__(self, key: T) -> bool:
+        return key in self._tasks
 
-    def start(self, subject: T, chore: Callable[[T], Coroutine[None, None, None]]) -> None:
-        self._tasks[subject] = asyncio.create_task(chore(subject))
-        self._tasks[subject].add_done_callback(lambda _: self._ended(subject))
+    def start(self, key: T, run: Callable[[T], Coroutine[None, None, None]]) -> None:
+        self._tasks[key] = asyncio.create_task(run(key))
+        self._tasks[key].add_done_callback(lambda _: self._ended(key))
 
-    def cancel(self, subject: T) -> None:
-        """Only once, as a second time would cut its cleaning up short."""
-        if (task := self._tasks.get(subject)) and not task.cancelling():
+    def cancel(self, key: T) -> None:
+        """Cancels only once: a second cancellation would interrupt the task's cleanup."""
+        if (task := self._tasks.get(key)) and not task.cancelling():
             task.cancel()
 
     def raise_crash(self) -> None:
@@ -39,12 +39,12 @@ class KeyedTasks(Generic[T]):
             raise crash
 
     async def close(self) -> None:
-        for subject in self:
-            self.cancel(subject)
+        for key in self:
+            self.cancel(key)
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def _ended(self, subject: T) -> None:
-        task = self._tasks.pop(subject)
+    def _ended(self, key: T) -> None:
+        task = self._tasks.pop(key)
         if not task.cancelled():
             self.crash = self.crash or task.exception()
-        self._on_end(subject)
+        self._on_end(key)

@@ -1,4 +1,4 @@
-"""Loops that prove they are alive, also when they have nothing to do."""
+"""Background loops with heartbeats, which beat even when there is no work."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from tilldawn.core.errors import UserError
 log = logging.getLogger(__name__)
 
 RECHECK_AFTER = 5.0
-"""When a whole process thaws, every loop is stale until its next pass."""
+"""The delay before rechecking a stale loop. After a process was suspended, all loops look stale at first."""
 
 Wake = Callable[[], None]
 """Makes a loop's next pass start at once."""
@@ -22,23 +22,27 @@ Step = Callable[[], Awaitable[float | None]]
 
 @dataclass(frozen=True)
 class Crash:
+    """When a loop's pass last raised an error, and which."""
+
     at: float
     error: str
 
 
 @dataclass
 class Loop:
+    """Calls `step` repeatedly, records a heartbeat after each pass, and backs off after errors."""
+
     name: str
     step: Step
     every: float
-    """The longest rest between two passes."""
+    """The longest delay between two passes."""
     timeout: float
     """How long a pass may take before the loop counts as stale."""
     clock: Clock
     last_beat: float | None = None
     crashes: int = 0
     error: str | None = None
-    """What the latest pass died of, if it did."""
+    """The error of the latest pass, if it failed."""
     last_crash: Crash | None = None
     _beat_awake: float = field(init=False)
     _woken: asyncio.Event = field(default_factory=asyncio.Event)
@@ -48,7 +52,7 @@ class Loop:
 
     @property
     def stale(self) -> bool:
-        """Worked out when read, so a dead loop cannot leave a green light."""
+        """Computed from the last heartbeat, so a dead loop cannot appear healthy."""
         return self.clock.awake() - self._beat_awake > self.every + self.timeout
 
     @property
@@ -75,23 +79,25 @@ class Loop:
         return self.every if due is None else max(0, min(due, self.every))
 
     async def run(self) -> None:
-        in_a_row = 0
+        failures = 0
         while True:
             try:
-                rest, in_a_row = await self.once(), 0
+                delay, failures = await self.once(), 0
             except Exception as error:
-                in_a_row += 1
+                failures += 1
                 log.error(
                     "The %s loop failed: %s", self.name, error, exc_info=not isinstance(error, UserError)
                 )
-                await asyncio.sleep(backoff(in_a_row, 0.25, 10))
+                await asyncio.sleep(backoff(failures, 0.25, 10))
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(rest):
+                async with asyncio.timeout(delay):
                     await self._woken.wait()
 
 
 class Loops:
+    """Runs all the loops of one process, and reports their health."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.all: dict[str, Loop] = {}
@@ -106,7 +112,7 @@ class Loops:
         return self.all[name]
 
     def waker(self, name: str) -> Wake:
-        """For the constructor of a part whose loop is yet to be added."""
+        """Wakes the named loop. It can be passed to a constructor before that loop is added."""
         return lambda: self.all[name].wake() if name in self.all else None
 
     def remove(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""The one loop that claims due work, runs it, and records its failures."""
+"""A loop that claims due work, runs it, and records its failures."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -36,7 +36,7 @@ class Worker(ABC, Generic[C]):
 
     @abstractmethod
     def claim(self, tx: Tx) -> list[C]:
-        """Everything that this server holds from now on."""
+        """Takes and renews claims. Returns every row that this server now holds."""
 
     @abstractmethod
     async def work(self, row: C) -> None:
@@ -51,7 +51,7 @@ class Worker(ABC, Generic[C]):
         due, now = await self.journal.read(self.next_due), self.journal.clock.now()
         if not self.tasks and (due is None or due > now):
             return None if due is None else due - now
-        # Before claiming: a task that ends meanwhile may have settled a claim that is still listed.
+        # Before claiming: a task that ends meanwhile may have released a claim that is still listed.
         busy = set(self.tasks)
         held = {row.row_key: row for row in await self.journal.write(self.claim)}
         for key in busy - held.keys():
@@ -64,7 +64,7 @@ class Worker(ABC, Generic[C]):
         try:
             await self.work(row)
         except Unavailable:
-            raise  # the claim stands, so the work is taken up again when the database is back
+            raise  # the claim stands, so the work is retried when the database is back
         except Exception as error:
             if not isinstance(error, (UserError, *self.expected_errors)):
                 log.exception("Work on %s %s failed inside tilldawn", row.table.name, row.row_key)

@@ -31,12 +31,14 @@ def _certificates(given: Path) -> Path:
 
 
 class WatchesSettings(Model):
+    """Rate limits, time budgets and network access for all watches."""
+
     cooldown: Duration = 5 * MINUTE
     daily_cap: Integer = Field(default=24, ge=1, le=100_000)
     retention: Period = 90 * DAY
     pass_budget: Period = 2 * MINUTE
     parse_budget: Period = 20
-    """Processor time for reading and comparing one answer."""
+    """Processor time for reading and comparing one response."""
     host_gap: Duration = 1
     allow: list[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
     proxy: str = "direct"

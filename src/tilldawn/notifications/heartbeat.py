@@ -13,7 +13,9 @@ TIMEOUT = 10.0
 FAILURES_TO_ALERT = 3
 
 
-class Pinger:
+class HeartbeatSender:
+    """Pings the heartbeat URL while all loops are healthy, and alerts if the pings keep failing."""
+
     def __init__(self, journal: Journal, loops: Loops, url: str, server: str) -> None:
         self._journal, self._loops, self._url, self._server = journal, loops, url, server
         self._failures = 0
@@ -25,18 +27,18 @@ class Pinger:
         problem = await asyncio.to_thread(self._fetch)
         self._failures = self._failures + 1 if problem else 0
         if self._failures >= FAILURES_TO_ALERT:
-            said = f"The heartbeat cannot be sent: {problem}\nLook at `heartbeat_url` under [notify]."
-            await self._tell([Alert("heartbeat_failing", self._server, said)])
+            message = f"The heartbeat cannot be sent: {problem}\nCheck `heartbeat_url` under [notify]."
+            await self._set_alerts([Alert("heartbeat_failing", self._server, message)])
         elif self._may_have_alerted and not problem:
-            await self._tell([])
+            await self._set_alerts([])
         return None
 
-    async def _tell(self, wanted: list[Alert]) -> None:
+    async def _set_alerts(self, wanted: list[Alert]) -> None:
         await self._journal.write(lambda tx: reconcile_alerts(tx, "heartbeat_failing", wanted, self._server))
         self._may_have_alerted = bool(wanted)
 
     def _fetch(self) -> str | None:
-        """Says what went wrong, in words that leave out the URL: it is a secret."""
+        """Returns the error, if any. It never includes the URL, which is a secret."""
         request = urllib.request.Request(self._url, headers={"User-Agent": "tilldawn"})
         try:
             urllib.request.urlopen(request, timeout=TIMEOUT).close()

@@ -20,6 +20,8 @@ MIN_SECRET = 4
 
 @dataclass(frozen=True)
 class Message:
+    """One notification, in the form that Apprise takes."""
+
     title: str
     body: str
     tone: str
@@ -32,14 +34,14 @@ def channel_name(number: int, url: str) -> str:
 
 
 async def deliver(url: str, message: Message | None) -> str | None:
-    """Returns what went wrong, if anything. Without a message, it only tries whether the URL is valid."""
+    """Returns the error, if any. Without a message, it only validates the URL."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *subprocesses.command(__name__), stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
     )
     try:
         async with asyncio.timeout(TIMEOUT):
-            said, _ = await process.communicate(json.dumps([url, message and asdict(message)]).encode())
+            output, _ = await process.communicate(json.dumps([url, message and asdict(message)]).encode())
     except TimeoutError:
         return f"no answer within {TIMEOUT:g} s"
     finally:
@@ -47,10 +49,10 @@ async def deliver(url: str, message: Message | None) -> str | None:
             process.kill()
     if process.returncode == 0:
         return None
-    return _without(url, said.decode(errors="replace").strip())[:500] or "Apprise gave no reason"
+    return _redact(url, output.decode(errors="replace").strip())[:500] or "Apprise gave no reason"
 
 
-def _without(url: str, text: str) -> str:
+def _redact(url: str, text: str) -> str:
     parts = re.split(r"[/:@?&=#]", url.partition("://")[2] or url)
     for part in sorted({*parts, *map(unquote, parts)}, key=len, reverse=True):
         text = text.replace(part, "***") if len(part) >= MIN_SECRET else text

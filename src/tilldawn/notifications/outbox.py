@@ -23,7 +23,7 @@ from tilldawn.notifications.notifier import Message
 REPORT = "report.made"
 FAILURES_TO_ALERT = 3
 MAX_BACKLOG = 1000
-MAX_TOLD = 10
+MAX_ALERTS_SHOWN = 10
 
 
 @dataclass(kw_only=True)
@@ -41,7 +41,7 @@ class ChannelCursor(claims.Claimable):
     sent_at: float | None = None
 
 
-def enrol(tx: Tx, urls: list[str]) -> None:
+def register_channels(tx: Tx, urls: list[str]) -> None:
     """Starts new channels at the end of the journal, and resolves the alerts of removed ones."""
     wanted = set(map(digest, urls))
     for new in wanted - set(tx.db.scalars(select(channels.c.digest))):
@@ -81,8 +81,8 @@ class Outbox:
             return None
         if not claims.take(tx, [channel], self._holder):
             return None
-        if news := list(takewhile(lambda event: event.kind != REPORT, backlog)):
-            return channel, _about_alerts(tx.db, news), news[-1].id
+        if alert_events := list(takewhile(lambda event: event.kind != REPORT, backlog)):
+            return channel, _alerts_message(tx.db, alert_events), alert_events[-1].id
         return channel, Message(backlog[0].data["title"], backlog[0].data["text"], "info"), backlog[0].id
 
     def _record(self, tx: Tx, claimed: ChannelCursor, last_event: int, problem: str | None) -> None:
@@ -101,9 +101,9 @@ class Outbox:
             raise_alert(tx, Alert("channel_failing", channel.digest, text))
 
 
-def _about_alerts(db: Connection, news: list[Event]) -> Message:
+def _alerts_message(db: Connection, alert_events: list[Event]) -> Message:
     lines, headings = [], []
-    for event in news[:MAX_TOLD]:
+    for event in alert_events[:MAX_ALERTS_SHOWN]:
         alert = Alert.get(db, event.data["alert"])
         heading = event.data["kind"].replace("_", " ") + (f" in {event.project}" if event.project else "")
         if event.kind == "alert.resolved":
@@ -114,9 +114,9 @@ def _about_alerts(db: Connection, news: list[Event]) -> Message:
             lines.append(alert.message)
         else:
             headings.append(heading)
-            lines.append(f"{event.data['message']}\n(This is over by now.)")
-    if len(news) > MAX_TOLD:
-        lines.append(f"And {len(news) - MAX_TOLD} more; `tilldawn alerts --all` lists them.")
-    title = headings[0] + (f", and {len(news) - 1} more" if len(news) > 1 else "")
-    tone = "warning" if any(event.kind == "alert.raised" for event in news) else "success"
+            lines.append(f"{event.data['message']}\n(This has since been resolved.)")
+    if len(alert_events) > MAX_ALERTS_SHOWN:
+        lines.append(f"And {len(alert_events) - MAX_ALERTS_SHOWN} more; `tilldawn alerts --all` lists them.")
+    title = headings[0] + (f", and {len(alert_events) - 1} more" if len(alert_events) > 1 else "")
+    tone = "warning" if any(event.kind == "alert.raised" for event in alert_events) else "success"
     return Message(f"tilldawn: {title}", "\n\n".join(lines), tone)

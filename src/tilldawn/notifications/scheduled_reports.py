@@ -1,4 +1,7 @@
-"""Puts a report into the outbox at each shift's end, and once a day."""
+"""Puts a report into the outbox at each shift's end, and once a day.
+
+It needs no claim: a report is published in one write, which first checks that its bookmark has not moved.
+"""
 
 from dataclasses import dataclass
 
@@ -29,7 +32,7 @@ _LAST_ENDED = select(shifts).where(shifts.c.ended_at.is_not(None)).order_by(shif
 
 @dataclass
 class Bookmark(Record):
-    """Up to when a kind of report has been made."""
+    """The time up to which one kind of report has been published."""
 
     table = bookmarks
 
@@ -37,13 +40,15 @@ class Bookmark(Record):
     at: float
 
 
-def begin(tx: Tx) -> None:
+def create_bookmarks(tx: Tx) -> None:
     for name in (SHIFT, DAILY):
         if Bookmark.get(tx.db, name) is None:
             Bookmark(name, tx.now).save(tx.db)
 
 
 class ScheduledReports:
+    """Publishes shift reports and daily reports when they are due."""
+
     def __init__(self, journal: Journal, reporter: Reporter, settings: NotifySettings) -> None:
         self._journal, self._reporter, self._daily_at = journal, reporter, settings.daily_report
 
@@ -52,22 +57,24 @@ class ScheduledReports:
         now = self._journal.clock.now()
         if ended and ended.ended_at and ended.ended_at > marks[SHIFT]:
             report = await self._reporter.report(SYSTEM, Period.of(ended, now))
-            await self._journal.write(lambda tx: _post(tx, SHIFT, marks[SHIFT], report.until, report))
+            await self._journal.write(lambda tx: _publish(tx, SHIFT, marks[SHIFT], report.until, report))
             return 0
         if not self._daily_at:
             return None
         if (due := parse_deadline(self._daily_at, marks[DAILY])) > now:
             return due - now
         daily = await self._daily(Period(max(marks[DAILY], now - MAX_DAILY), now, now), ended)
-        await self._journal.write(lambda tx: _post(tx, DAILY, marks[DAILY], now, daily))
+        await self._journal.write(lambda tx: _publish(tx, DAILY, marks[DAILY], now, daily))
         return 0
 
-    async def _daily(self, day: Period, told: Shift | None) -> Report | None:
-        """None if there is no run and no open alert, or only what a shift's report has just told of."""
+    async def _daily(self, day: Period, reported: Shift | None) -> Report | None:
+        """None if there is no run and no open alert, or only what a shift's report has just covered."""
         has_runs, has_alerts = exists().where(day.has_run), exists().where(alerts.c.resolved_at.is_(None))
-        if told and told.ended_at and told.ended_at >= day.since:
-            has_runs = has_runs.where(or_(runs.c.started_at < told.started_at, day.run_end > told.ended_at))
-            has_alerts = has_alerts.where(alerts.c.raised_at > told.ended_at)
+        if reported and reported.ended_at and reported.ended_at >= day.since:
+            has_runs = has_runs.where(
+                or_(runs.c.started_at < reported.started_at, day.run_end > reported.ended_at)
+            )
+            has_alerts = has_alerts.where(alerts.c.raised_at > reported.ended_at)
         if not await self._journal.read(lambda db: db.scalar(select(has_runs | has_alerts))):
             return None
         return await self._reporter.report(SYSTEM, day)
@@ -78,7 +85,7 @@ def _progress(db: Connection) -> tuple[dict[str, float], Shift | None]:
     return marks, next(iter(Shift.fetch(db, _LAST_ENDED)), None)
 
 
-def _post(tx: Tx, name: str, seen: float, up_to: float, report: Report | None) -> None:
+def _publish(tx: Tx, name: str, seen: float, up_to: float, report: Report | None) -> None:
     mark = Bookmark.get(tx.db, name)
     if mark is None or mark.at != seen:
         return  # another server was first

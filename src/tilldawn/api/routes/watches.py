@@ -26,7 +26,7 @@ from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches import lifecycle, views
 from tilldawn.triggers.watches.check import WatchChecker
 from tilldawn.triggers.watches.failure import PollFailure
-from tilldawn.triggers.watches.metrics import WatchFigures, watch_figures
+from tilldawn.triggers.watches.metrics import WatchStats, watch_stats
 from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.triggers.watches.poller import Poller
 from tilldawn.triggers.watches.records import PollStatus, Watch
@@ -78,8 +78,8 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
         return page(await journal.read(read), limit)
 
     @router.get("/metrics")
-    async def get_watch_figures(principal: Caller) -> WatchFigures:
-        return await journal.read(lambda db: watch_figures(db, principal, core.settings.watches, clock.now()))
+    async def get_watch_figures(principal: Caller) -> WatchStats:
+        return await journal.read(lambda db: watch_stats(db, principal, core.settings.watches, clock.now()))
 
     @router.post("/try")
     async def try_watch(body: Target) -> PreviewView:

@@ -56,7 +56,7 @@ def shift(
 
 @schedule.command()
 def ls(as_json: AsJson = False) -> None:
-    """List the schedules, each with its next time and what became of its last."""
+    """List the schedules, each with its next time and its last result."""
     found = list(Client().each(PATH))
     if as_json:
         print_list(found)
@@ -68,14 +68,14 @@ def ls(as_json: AsJson = False) -> None:
 
 @schedule.command()
 def pause(which: Which, as_json: AsJson = False) -> None:
-    """Make nothing until it is resumed."""
+    """Create no cards or shifts until it is resumed."""
     paused = Client().post(f"{_path(which)}/pause")
     tell(paused, as_json, f"Schedule {paused['id']} is paused.")
 
 
 @schedule.command()
 def resume(which: Which, as_json: AsJson = False) -> None:
-    """Go on from the next time."""
+    """Continue from the next scheduled time."""
     resumed = Client().post(f"{_path(which)}/resume")
     tell(resumed, as_json, _summary(resumed))
 
@@ -88,7 +88,7 @@ def rm(which: Which, as_json: AsJson = False) -> None:
 
 
 def _add(cron: str, name: str | None, zone: str | None, **what: Fields) -> Fields:
-    # The zone is read here, since "02:30" means the asker's night, wherever the server is.
+    # The zone is read here, since "02:30" means the user's night, wherever the server is.
     added: Fields = Client().post(PATH, {"cron": cron, "name": name, "zone": zone or local_zone(), **what})
     return added
 

@@ -24,8 +24,8 @@ watch = typer.Typer(no_args_is_help=True, help="Make a card when a page, feed or
 app.add_typer(watch, name="watch", rich_help_panel="Cards")
 
 
-def _option(flags: str, metavar: str | None, about: str) -> Any:
-    return typer.Option(flags, metavar=metavar, help=about, rich_help_panel="Watch", show_default=False)
+def _option(flags: str, metavar: str | None, help_text: str) -> Any:
+    return typer.Option(flags, metavar=metavar, help=help_text, rich_help_panel="Watch", show_default=False)
 
 
 Url = Annotated[str, typer.Argument(metavar="URL")]
@@ -33,7 +33,7 @@ Which = Annotated[str, typer.Argument(metavar="WATCH", help="Its id or its name.
 Name = Annotated[str | None, _option("--name", "NAME", "By default, the URL's host and path.")]
 Every = Annotated[str | None, _option("--every", "DURATION", "At least 60s; 1h by default.")]
 Select = Annotated[str | None, _option("--select", "SELECTOR", "CSS, or JSONPath if it starts with $.")]
-Links = Annotated[bool | None, _option("--links/--no-links", None, "Compare where links lead, too.")]
+Links = Annotated[bool | None, _option("--links/--no-links", None, "Compare link targets too.")]
 Ignore = Annotated[list[str] | None, _option("--ignore", "REGEX", "Leave matching text out.")]
 Require = Annotated[str | None, _option("--require", "REGEX", "Report only if added text matches.")]
 FollowUp = Annotated[
@@ -41,7 +41,7 @@ FollowUp = Annotated[
     _option("--follow-up/--no-follow-up", None, "Send later changes to the card while it is open."),
 ]
 Headers = Annotated[
-    list[str] | None, _option("--header", "'NAME: VALUE'", "A secret header; @FILE reads one a line.")
+    list[str] | None, _option("--header", "'NAME: VALUE'", "A secret header; @FILE reads one per line.")
 ]
 Timeout = Annotated[str | None, _option("--fetch-timeout", "DURATION", "1s to 60s; 10s by default.")]
 
@@ -92,11 +92,13 @@ def edit(
     follow_up: FollowUp = None,
     headers: Headers = None,
     fetch_timeout: Timeout = None,
-    anew: Annotated[bool | None, _option("--new-baseline", None, "Forget what was seen.")] = None,
+    new_baseline: Annotated[
+        bool | None, _option("--new-baseline", None, "Discard the baseline and take a new one.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a watch; an empty value clears an option. Changing what is compared starts a new baseline."""
-    changes = _given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=anew)
+    changes = _given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=new_baseline)
     changes = cleared(changes | _target(url, select, links, ignore, headers, fetch_timeout))
     if card := cleared(card) | _given(prompt=prompt and read_prompt(prompt)):
         changes["card"] = card
@@ -108,7 +110,7 @@ def edit(
 
 
 @watch.command(name="try")
-def try_out(
+def preview_watch(
     url: Url,
     select: Select = None,
     links: Links = None,
@@ -117,7 +119,7 @@ def try_out(
     fetch_timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what would be compared, and what moves between two fetches."""
+    """Show what would be compared, and what differs between two fetches."""
     preview = Client().post("/api/watches/try", _target(url, select, links, ignore, headers, fetch_timeout))
     if as_json:
         print_json(preview)
@@ -205,7 +207,7 @@ def _action(name: str) -> Callable[..., None]:
 
 watch.command("pause", help="Stop polling until it is resumed.")(_action("pause"))
 watch.command("resume", help="Poll again, and report what changed during the pause.")(_action("resume"))
-watch.command("end", help="Stop for good. Its cards and its history stay.")(_action("end"))
+watch.command("end", help="Stop permanently. Its cards and its history are kept.")(_action("end"))
 
 
 def _given(**values: object) -> Fields:

@@ -1,4 +1,4 @@
-"""Wires the oversight: heartbeats, alerts, notifications, the report, the audit and the metrics."""
+"""Wires heartbeats, alerts, notifications, reports, the audit and metrics."""
 
 from contextlib import ExitStack, suppress
 
@@ -17,7 +17,7 @@ from tilldawn.monitoring.metrics import Metrics
 from tilldawn.monitoring.retention import Retention
 from tilldawn.monitoring.uptime import PULSE_EVERY, UptimeMonitor
 from tilldawn.notifications import notifier, outbox, scheduled_reports
-from tilldawn.notifications.heartbeat import Pinger
+from tilldawn.notifications.heartbeat import HeartbeatSender
 from tilldawn.reports.report import Reporter
 from tilldawn.reports.summary import summary
 from tilldawn.server.assembly import Assembly
@@ -27,12 +27,12 @@ async def install(server: Assembly) -> None:
     core = server.core
     uptime = UptimeMonitor(core.journal, core.settings, core.home.work, server.name)
     reporter = Reporter(core.journal, server.git, core.settings, uptime)
-    figures = Metrics(core.journal, core.loops)
-    await _notify(server, reporter)
-    await _keep_a_lookout(server, uptime)
-    _keep_books(server)
-    _keep_awake(server)
-    core.metrics += [figures.of_events, figures.of_board, figures.of_loops]
+    collector = Metrics(core.journal, core.loops)
+    await _add_notification_loops(server, reporter)
+    await _add_alert_loops(server, uptime)
+    _add_retention_and_audit(server)
+    _add_keep_awake(server)
+    core.metrics += [collector.of_events, collector.of_board, collector.of_loops]
     core.status["board"] = lambda principal: core.journal.read(lambda db: summary(db, principal))
     server.routers += [alerts.routes(core), metrics.routes(core), report.routes(core, reporter)]
     machine = server.runner.machine
@@ -42,7 +42,7 @@ async def install(server: Assembly) -> None:
     ]
 
 
-async def _keep_a_lookout(server: Assembly, uptime: UptimeMonitor) -> None:
+async def _add_alert_loops(server: Assembly, uptime: UptimeMonitor) -> None:
     core, journal = server.core, server.core.journal
     loop_alerts = LoopAlerts(journal, core.loops, server.name)
     evaluator = AlertEvaluator(journal, core.settings, core.loops.waker("alerts"))
@@ -51,23 +51,23 @@ async def _keep_a_lookout(server: Assembly, uptime: UptimeMonitor) -> None:
         await uptime.step()
         return await loop_alerts.step()
 
-    async def look() -> float | None:
-        rests = await loop_alerts.step(), await evaluator.step()
-        return min((rest for rest in rests if rest is not None), default=None)
+    async def evaluate() -> float | None:
+        delays = await loop_alerts.step(), await evaluator.step()
+        return min((delay for delay in delays if delay is not None), default=None)
 
-    async def leave() -> None:
+    async def record_shutdown() -> None:
         with suppress(Unavailable):
             await uptime.pulse()
 
     await uptime.pulse()
-    server.stack.push_async_callback(leave)
+    server.stack.push_async_callback(record_shutdown)
     core.loops.add("pulse", pulse, every=PULSE_EVERY)
-    core.loops.add("alerts", look, every=MINUTE)
+    core.loops.add("alerts", evaluate, every=MINUTE)
     server.on_commit(evaluator.on_commit)
 
 
-async def _notify(server: Assembly, reporter: Reporter) -> None:
-    """Keeps the loops that notify equal to the settings."""
+async def _add_notification_loops(server: Assembly, reporter: Reporter) -> None:
+    """Adds the loops, and replaces them whenever the [notify] settings are reloaded."""
     core, journal = server.core, server.core.journal
     current, applied = server.stack.enter_context(ExitStack()), None
 
@@ -82,9 +82,9 @@ async def _notify(server: Assembly, reporter: Reporter) -> None:
         nonlocal applied
         if (settings := core.settings.notify) == applied:
             return
-        await journal.write(lambda tx: outbox.enrol(tx, settings.urls))
+        await journal.write(lambda tx: outbox.register_channels(tx, settings.urls))
         if settings.urls:
-            await journal.write(scheduled_reports.begin)
+            await journal.write(scheduled_reports.create_bookmarks)
         current.close()
         kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
         # A loop each, so that a channel that hangs delays no other.
@@ -95,25 +95,25 @@ async def _notify(server: Assembly, reporter: Reporter) -> None:
             reports = scheduled_reports.ScheduledReports(journal, reporter, settings)
             add("reports", reports.step, "shift.ended")
         if settings.heartbeat_url:
-            add("heartbeat", Pinger(journal, core.loops, settings.heartbeat_url, server.name).step)
+            add("heartbeat", HeartbeatSender(journal, core.loops, settings.heartbeat_url, server.name).step)
         applied = settings
 
     await apply()
     server.reload.listeners.append(apply)
 
 
-def _keep_books(server: Assembly) -> None:
+def _add_retention_and_audit(server: Assembly) -> None:
     core, settings = server.core, server.core.settings.oversight
     retention, auditor = Retention(core.journal, settings, core.home.logs), Auditor(core.journal)
     core.loops.add("retention", retention.step, every=HOUR, timeout=10 * MINUTE)
     loop = core.loops.add("audit", auditor.step, every=settings.audit_every, timeout=10 * MINUTE)
-    # The alert follows at once when someone who asks finds otherwise.
+    # If an audit on request gets a different result, update the alert at once.
     server.routers.append(
         audit.routes(core, lambda found: loop.wake() if found.ok != auditor.was_ok else None)
     )
 
 
-def _keep_awake(server: Assembly) -> None:
+def _add_keep_awake(server: Assembly) -> None:
     core = server.core
     if (found := inhibitor()) is None:
         return

@@ -21,12 +21,12 @@ _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_FORM = "Write minute, hour, day, month and weekday, as in '30 2 * * MON-FRI', or @daily."
+_SYNTAX_HINT = "Write minute, hour, day, month and weekday, as in '30 2 * * MON-FRI', or @daily."
 
 
 @dataclass(frozen=True)
 class Cron:
-    """A time of day that daylight saving skips comes when the gap ends; one that it repeats comes once."""
+    """A cron expression in a time zone. A time that daylight saving skips or repeats fires exactly once."""
 
     expression: str
     zone: ZoneInfo
@@ -35,12 +35,12 @@ class Cron:
     def parse(cls, text: str, zone: str, now: float) -> "Cron":
         fields = _SHORTHANDS.get(text.strip().lower(), text).split()
         if len(fields) != 5:
-            raise Invalid("bad_cron", f"{text!r} does not have five fields. {_FORM}")
+            raise Invalid("bad_cron", f"{text!r} does not have five fields. {_SYNTAX_HINT}")
         cron = cls(" ".join(fields), _zone_named(zone))
         try:
             cron.first_after(now)
         except (CronSimError, ValueError) as error:
-            raise Invalid("bad_cron", f"{error} in {text!r}. {_FORM}") from None
+            raise Invalid("bad_cron", f"{error} in {text!r}. {_SYNTAX_HINT}") from None
         except StopIteration:
             raise Invalid("bad_cron", f"{text!r} names a day that never comes.") from None
         return cron
@@ -53,7 +53,7 @@ class Cron:
         return len(list(islice(self._between(after, until), MAX_COUNTED)))
 
     def latest(self, first: float, until: float) -> float:
-        """Of the times from `first`, which is one. It looks back, so a long span costs little."""
+        """The last scheduled time from `first` to `until`. It searches backwards, so long spans are cheap."""
         span = MINUTE
         while not (found := list(self._between(until - span, until))) and until - span > first:
             span *= 2
@@ -72,7 +72,7 @@ class Cron:
 
 
 def local_zone() -> str:
-    """By name, since only a name says when daylight saving begins and ends."""
+    """This machine's time zone by name, because an offset would not include daylight saving rules."""
     import tzlocal
 
     try:

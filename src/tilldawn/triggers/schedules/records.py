@@ -54,7 +54,7 @@ class NewSchedule(Model):
 
 
 class OccurrenceResult(StrEnum):
-    """What became of a scheduled time."""
+    """The outcome of one scheduled time."""
 
     MADE = "made"
     MADE_UP = "made_up"

@@ -1,4 +1,4 @@
-"""Looking at a URL: fetch it, have it parsed, and work out what follows. Nothing is written here."""
+"""Fetches a watched URL, compares it with the baseline and decides the outcome. Nothing is written here."""
 
 import asyncio
 import hashlib
@@ -19,7 +19,7 @@ from tilldawn.triggers.watches import lifecycle, rules
 from tilldawn.triggers.watches.failure import PollFailure, Reason
 from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
 from tilldawn.triggers.watches.parsing.content import Preview, Selector
-from tilldawn.triggers.watches.parsing.pool import Parsers
+from tilldawn.triggers.watches.parsing.pool import ParserPool
 from tilldawn.triggers.watches.polls import PollResult
 from tilldawn.triggers.watches.records import PollStatus, Watch
 
@@ -29,16 +29,18 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_PREVIEW_GAP = 5.0
-PREVIEWS_AT_ONCE = 8
+MAX_PREVIEWS = 8
 _BASELINE = select(baselines.c.document).where(baselines.c.watch == bindparam("watch"))
 
 
 class WatchChecker:
+    """Performs polls and previews, and validates new or edited watches."""
+
     def __init__(self, journal: Journal, validator: CardValidator, settings: WatchesSettings) -> None:
         self._journal, self._validator, self._settings = journal, validator, settings
-        self._parsers = Parsers(settings.parse_budget)
+        self._parsers = ParserPool(settings.parse_budget)
         self._fetcher: HttpFetcher | None = None
-        self._previews = asyncio.Semaphore(PREVIEWS_AT_ONCE)
+        self._previews = asyncio.Semaphore(MAX_PREVIEWS)
 
     async def close(self) -> None:
         await self._parsers.close()
@@ -46,7 +48,7 @@ class WatchChecker:
             await self._fetcher.close()
 
     async def fetcher(self) -> "HttpFetcher":
-        """A server without watches never pays for importing aiohttp, and no request waits for it."""
+        """Imports aiohttp on first use and in a thread, because the import is slow."""
         if self._fetcher is None:
             fetch = await asyncio.to_thread(
                 importlib.import_module, "tilldawn.triggers.watches.fetching.fetch"
@@ -55,15 +57,15 @@ class WatchChecker:
         return self._fetcher
 
     async def draft(self, principal: Principal, requests: Sequence[NewWatch]) -> list[Watch]:
-        """Refuses now what would otherwise fail at the first change, which may be weeks away."""
-        hosts = await self._vet(requests)
+        """Builds the watches, and rejects what would fail at the first change, which may be weeks away."""
+        hosts = await self._validate_targets(requests)
         wanted = [
             each.card.model_copy(update={"project": each.project or each.card.project}) for each in requests
         ]
-        prepared = await self._validator.prepare(principal, wanted)
+        cards = await self._validator.prepare(principal, wanted)
         return [
-            lifecycle.build(asked, made.card.project, host, limited=not principal.is_owner)
-            for asked, made, host in zip(requests, prepared, hosts, strict=True)
+            lifecycle.build(request, validated.card.project, host, limited=not principal.is_owner)
+            for request, validated, host in zip(requests, cards, hosts, strict=True)
         ]
 
     async def draft_edit(self, principal: Principal, watch: Watch, edit: WatchEdit) -> Watch:
@@ -74,7 +76,7 @@ class WatchChecker:
 
     async def preview(self, target: Target) -> Preview:
         """Fetches twice, as a watch would, and keeps nothing."""
-        await self._vet([target])
+        await self._validate_targets([target])
         fetcher = await self.fetcher()
         async with self._previews:
             first = await fetcher.fetch(target)
@@ -83,64 +85,63 @@ class WatchChecker:
             assert first and second, "only a conditional request gets no body"
             return await self._parsers.preview(first.body, second.body, target.selector)
 
-    async def look(self, watch: Watch) -> PollResult:
-        """Whatever goes wrong is this watch's failed poll, and touches no other."""
+    async def poll(self, watch: Watch) -> PollResult:
+        """Any error becomes a failed poll of this watch, and affects no other."""
         try:
-            return await self._look(watch)
+            return await self._poll(watch)
         except PollFailure as failure:
             return PollResult(watch, PollStatus.FAILED, failure=failure)
-        except UserError as refusal:
-            return unreported(watch, refusal)
+        except UserError as error:
+            return card_failure(watch, error)
         except Exception as error:
             log.exception("The poll of watch %d failed", watch.id)
-            said = f"The poll failed with {type(error).__name__}. The server's log says more."
-            return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, said))
+            detail = f"The poll failed with {type(error).__name__}. The server's log says more."
+            return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, detail))
 
-    async def _look(self, watch: Watch) -> PollResult:
+    async def _poll(self, watch: Watch) -> PollResult:
         clock, fetcher = self._journal.clock, await self.fetcher()
         if watch.token_digest:
             try:
                 await self._journal.read(watch.require_valid_token)
             except Conflict as revoked:
                 raise PollFailure(Reason.UNKNOWN, revoked.detail) from None
-        answer = await fetcher.fetch(watch, rules.trusted_validators(watch, clock.now()))
-        if answer is None:
+        page = await fetcher.fetch(watch, rules.trusted_validators(watch, clock.now()))
+        if page is None:
             return PollResult(watch, PollStatus.UNCHANGED)
-        digest = hashlib.sha256(answer.body.data).hexdigest()
-        accepted = digest, answer.validators
+        digest = hashlib.sha256(page.body.data).hexdigest()
+        accepted = digest, page.validators
         if digest == watch.digest:
             return PollResult(watch, PollStatus.UNCHANGED, accepted)
 
         baseline = None
         if watch.digest:
             baseline = await self._journal.read(lambda db: db.scalar(_BASELINE, {"watch": watch.id}))
-        reading = await self._parsers.read(answer.body, watch.selector, baseline)
-        if not (change := reading.change):
-            return PollResult(
-                watch, PollStatus.UNCHANGED if baseline else PollStatus.BASELINE, accepted, reading.baseline
-            )
+        comparison = await self._parsers.read(page.body, watch.selector, baseline)
+        if not (change := comparison.change):
+            status = PollStatus.UNCHANGED if baseline else PollStatus.BASELINE
+            return PollResult(watch, status, accepted, comparison.baseline)
         if not change.wanted:
-            return PollResult(watch, PollStatus.UNMATCHED, accepted, reading.baseline, change)
+            return PollResult(watch, PollStatus.UNMATCHED, accepted, comparison.baseline, change)
         # The claim keeps other polls out, so the limits can only loosen before this one commits.
         if delay := rules.delay(watch, self._settings, clock.now()):
             return PollResult(watch, delay.status, change=change, delay=delay)
         card = await watch.validate_card(self._validator)
-        return PollResult(watch, PollStatus.CHANGED, accepted, reading.baseline, change, card=card)
+        return PollResult(watch, PollStatus.CHANGED, accepted, comparison.baseline, change, card=card)
 
-    async def _vet(self, targets: Sequence[Target]) -> list[str]:
+    async def _validate_targets(self, targets: Sequence[Target]) -> list[str]:
         """Returns their hosts."""
         fetcher = await self.fetcher()
         try:
-            hosts = [fetcher.vetted_host(target.url) for target in targets]
+            hosts = [fetcher.checked_host(target.url) for target in targets]
             for selector in {target.selector for target in targets} - {Selector()}:
-                if error := await self._parsers.flaw(selector):
+                if error := await self._parsers.selector_error(selector):
                     raise Invalid("bad_expression", error)
         except PollFailure as failure:
             raise Invalid(failure.reason, failure.detail) from None
         return hosts
 
 
-def unreported(watch: Watch, refusal: UserError) -> PollResult:
-    """The baseline stays, so the change is reported once the cause is mended."""
-    said = f"The change could not be made into a card: {refusal.detail}"
-    return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, said))
+def card_failure(watch: Watch, error: UserError) -> PollResult:
+    """The baseline stays, so the change is reported once the cause is fixed."""
+    detail = f"The change could not be made into a card: {error.detail}"
+    return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, detail))

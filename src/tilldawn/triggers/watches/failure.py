@@ -6,6 +6,8 @@ MAX_DETAIL = 500
 
 
 class Reason(StrEnum):
+    """The category of a failed poll, as the API and the metrics show it."""
+
     DNS = "dns"
     PROXY = "proxy"
     TIMEOUT = "timeout"
@@ -22,7 +24,7 @@ class Reason(StrEnum):
 
 
 class PollFailure(Exception):
-    """`detail` is shown to people, so it never quotes what a server sent."""
+    """A poll's error. `detail` is shown to users, so it never quotes what the remote server sent."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(reason, detail)
@@ -31,7 +33,7 @@ class PollFailure(Exception):
 
 
 class Throttled(PollFailure):
-    """The server named a time to come back."""
+    """A 429 or 503 response with a Retry-After header."""
 
     def __init__(self, detail: str, host: str, until: float) -> None:
         super().__init__(Reason.HTTP_STATUS, detail)

@@ -1,4 +1,4 @@
-"""How the watches are doing, as far as a token may see."""
+"""Statistics and Prometheus metrics of the watches that a token may see."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ from tilldawn.triggers.watches.records import PollStatus
 _CHANGES = (PollStatus.CHANGED, PollStatus.COOLDOWN, PollStatus.CAPPED, PollStatus.UNMATCHED)
 
 
-class SettingsInForce(Model):
+class EffectiveWatchSettings(Model):
+    """The `[watches]` settings that the server uses, without secrets."""
+
     cooldown: float
     daily_cap: int
     retention: float
@@ -30,7 +32,9 @@ class SettingsInForce(Model):
     """`direct`, `env` or `url`; the URL itself may hold a password."""
 
 
-class WatchFigures(Model):
+class WatchStats(Model):
+    """Counts of watches and of their recent polls."""
+
     watches: dict[TriggerState, int]
     failing: int
     """Active watches whose last poll failed."""
@@ -42,58 +46,58 @@ class WatchFigures(Model):
     """Polls that saw a change, reported or not."""
     cards_24h: int
     """Cards that were made or followed up."""
-    settings: SettingsInForce
+    settings: EffectiveWatchSettings
 
 
-def watch_figures(
-    db: Connection, principal: Principal, settings: WatchesSettings, now: float
-) -> WatchFigures:
-    theirs, active = principal.filter(watches.c.project), watches.c.state == TriggerState.ACTIVE
-    states = db.execute(select(watches.c.state, func.count()).where(theirs).group_by(watches.c.state))
-    overdue = select(func.count(), func.min(watches.c.due_at)).where(theirs, active, watches.c.due_at <= now)
+def watch_stats(db: Connection, principal: Principal, settings: WatchesSettings, now: float) -> WatchStats:
+    visible, active = principal.filter(watches.c.project), watches.c.state == TriggerState.ACTIVE
+    states = db.execute(select(watches.c.state, func.count()).where(visible).group_by(watches.c.state))
+    overdue = select(func.count(), func.min(watches.c.due_at)).where(visible, active, watches.c.due_at <= now)
     due, oldest = db.execute(overdue).one()
 
-    recent = select().select_from(polls.join(watches)).where(theirs, polls.c.at > now - DAY)
+    recent = select().select_from(polls.join(watches)).where(visible, polls.c.at > now - DAY)
     outcome = (polls.c.status, polls.c.reason)
     statuses, reasons = Counter[str](), Counter[str]()
     for status, reason, count in db.execute(recent.add_columns(*outcome, func.count()).group_by(*outcome)):
         statuses[status] += count
         reasons[reason] += count
-    return WatchFigures(
+    return WatchStats(
         watches=dict.fromkeys(TriggerState, 0) | {TriggerState(state): count for state, count in states},
-        failing=db.scalar(select(func.count()).where(theirs, active, watches.c.failures > 0)) or 0,
+        failing=db.scalar(select(func.count()).where(visible, active, watches.c.failures > 0)) or 0,
         due=due,
         longest_overdue=0 if oldest is None else now - oldest,
         polls_24h={status: statuses[status] for status in PollStatus},
         failures_24h={reason: reasons[reason] for reason in Reason},
         changes_24h=sum(statuses[status] for status in _CHANGES),
         cards_24h=db.scalar(recent.add_columns(func.count(polls.c.card.distinct()))) or 0,
-        settings=_in_force(settings),
+        settings=_effective_settings(settings),
     )
 
 
-def as_metrics(figures: WatchFigures) -> Iterator[Metric]:
-    numbers = figures.settings.model_dump(exclude={"allow", "proxy"})
-    for name, about, label, values in (
-        ("watches", "Watches by status.", "status", figures.watches),
-        ("watch_polls_24h", "Polls in the last 24 hours.", "status", figures.polls_24h),
-        ("watch_failures_24h", "Failed polls in the last 24 hours.", "reason", figures.failures_24h),
+def as_metrics(stats: WatchStats) -> Iterator[Metric]:
+    numbers = stats.settings.model_dump(exclude={"allow", "proxy"})
+    for name, help_text, label, values in (
+        ("watches", "Watches by status.", "status", stats.watches),
+        ("watch_polls_24h", "Polls in the last 24 hours.", "status", stats.polls_24h),
+        ("watch_failures_24h", "Failed polls in the last 24 hours.", "reason", stats.failures_24h),
         ("watch_setting", "The settings in force; durations are in seconds.", "name", numbers),
     ):
-        family = GaugeMetricFamily(f"tilldawn_{name}", about, labels=[label])
+        family = GaugeMetricFamily(f"tilldawn_{name}", help_text, labels=[label])
         for key, value in values.items():
             family.add_metric([key], value)
         yield family
-    for name, about, number in (
-        ("watches_failing", "Active watches whose last poll failed.", figures.failing),
-        ("watches_due", "Watches that wait for their poll.", figures.due),
-        ("watch_longest_overdue_seconds", "The longest that one has waited.", figures.longest_overdue),
-        ("watch_changes_24h", "Polls that saw a change in the last 24 hours.", figures.changes_24h),
-        ("watch_cards_24h", "Cards made or followed up in the last 24 hours.", figures.cards_24h),
+    for name, help_text, number in (
+        ("watches_failing", "Active watches whose last poll failed.", stats.failing),
+        ("watches_due", "Watches that wait for their poll.", stats.due),
+        ("watch_longest_overdue_seconds", "The longest that one has waited.", stats.longest_overdue),
+        ("watch_changes_24h", "Polls that saw a change in the last 24 hours.", stats.changes_24h),
+        ("watch_cards_24h", "Cards made or followed up in the last 24 hours.", stats.cards_24h),
     ):
-        yield GaugeMetricFamily(f"tilldawn_{name}", about, number)
+        yield GaugeMetricFamily(f"tilldawn_{name}", help_text, number)
 
 
-def _in_force(settings: WatchesSettings) -> SettingsInForce:
+def _effective_settings(settings: WatchesSettings) -> EffectiveWatchSettings:
     proxy = settings.proxy if settings.proxy in ("direct", "env") else "url"
-    return SettingsInForce(**settings.model_dump(mode="json", exclude={"proxy", "ca_file"}), proxy=proxy)
+    return EffectiveWatchSettings(
+        **settings.model_dump(mode="json", exclude={"proxy", "ca_file"}), proxy=proxy
+    )

@@ -1,4 +1,4 @@
-"""What a person can say about a watch."""
+"""The requests that add, edit and preview a watch."""
 
 from typing import Annotated, Any, Self
 
@@ -9,38 +9,38 @@ from tilldawn.core.fields import ONE_LINE, Duration, Line, Model, Name, Shape, s
 from tilldawn.options.models import NewCard, Prompt
 from tilldawn.triggers.watches.parsing.content import Selector
 
-_OUR_HEADERS = {
+_RESERVED_HEADERS = {
     *("host", "connection", "upgrade", "content-length", "transfer-encoding", "accept-encoding"),
     *("range", "expect", "if-none-match", "if-modified-since"),
 }
 
 
-def _often_enough(seconds: float) -> float:
+def _check_interval(seconds: float) -> float:
     if seconds < MINUTE:
         raise ValueError("the interval must be at least 60s")
     return seconds
 
 
-def _short_enough(seconds: float) -> float:
+def _check_timeout(seconds: float) -> float:
     if not 1 <= seconds <= MINUTE:
         raise ValueError("the timeout must be between 1s and 60s")
     return seconds
 
 
-def _theirs_to_set(name: str) -> str:
-    if name.lower() in _OUR_HEADERS:
+def _check_header_name(name: str) -> str:
+    if name.lower() in _RESERVED_HEADERS:
         raise ValueError("tilldawn sets this header itself")
     return name
 
 
-Interval = Annotated[Duration, AfterValidator(_often_enough)]
-Timeout = Annotated[Duration, AfterValidator(_short_enough)]
+Interval = Annotated[Duration, AfterValidator(_check_interval)]
+Timeout = Annotated[Duration, AfterValidator(_check_timeout)]
 Url = Annotated[Line, StringConstraints(strip_whitespace=True), ONE_LINE]
 Expression = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(storable)]
 HeaderName = Annotated[
     str,
     Shape(r"^[A-Za-z0-9_.-]{1,100}$", "use up to 100 ASCII letters, digits and _ . -"),
-    AfterValidator(_theirs_to_set),
+    AfterValidator(_check_header_name),
 ]
 HeaderValue = Annotated[
     str, StringConstraints(max_length=8192), Shape(r"^[ -~]*$", "use only printable ASCII")
@@ -72,6 +72,8 @@ class _Options(Target):
 
 
 class NewWatch(_Options):
+    """A request to watch a URL, with the template of the cards to create."""
+
     name: Name | None = None
     project: Name | None = None
     card: NewCard
@@ -81,7 +83,7 @@ class NewWatch(_Options):
         return Selector(self.select, self.links, tuple(self.ignore), self.require)
 
     @model_validator(mode="after")
-    def _fits_every_change(self) -> Self:
+    def _check_card(self) -> Self:
         if self.card.key:
             raise ValueError("a watch's card cannot have a key: every change would return the first card")
         if self.project and self.card.project not in (None, self.project):
@@ -109,11 +111,13 @@ class _Changes(Model):
 
 
 class CardChanges(_Changes, NewCard):
+    """The fields of a watch's card template to change."""
+
     prompt: Prompt = ""
 
 
 class WatchEdit(_Changes, _Options):
-    """Only the fields that are given change, within `card` too; null clears one."""
+    """A partial update of a watch. Only the given fields change, within `card` too; null resets one."""
 
     url: Url = ""
     name: Name = ""

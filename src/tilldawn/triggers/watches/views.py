@@ -11,7 +11,7 @@ from tilldawn.db.tables.watches import polls, watches
 from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches import rules
 from tilldawn.triggers.watches.failure import Reason
-from tilldawn.triggers.watches.parsing.content import Kind, Preview
+from tilldawn.triggers.watches.parsing.content import ContentKind, Preview
 from tilldawn.triggers.watches.records import PollStatus, Watch
 
 PollOrder = Literal["oldest", "newest"]
@@ -22,6 +22,8 @@ _POLLS = select(
 
 
 class PollView(Model):
+    """One entry of a watch's history."""
+
     id: int
     watch: int
     at: Time
@@ -33,11 +35,15 @@ class PollView(Model):
 
 
 class PollDiff(PollView):
+    """A poll with the diff that it found."""
+
     diff: str | None
-    """Lines that begin with `+`, `-` or a space, and `…` between places. A stranger's text."""
+    """Lines that begin with `+`, `-` or a space, and `…` between hunks. Untrusted text."""
 
 
 class WatchView(Model):
+    """A watch with its last poll. The values of its secret headers are left out."""
+
     id: int
     project: str
     name: str
@@ -67,7 +73,7 @@ class WatchView(Model):
 class PreviewView(Model):
     """Either what would be compared, or why a poll would fail."""
 
-    kind: Kind | None = None
+    kind: ContentKind | None = None
     text: str | None = None
     characters: int = 0
     """Of the whole text, of which `text` may be only the beginning."""

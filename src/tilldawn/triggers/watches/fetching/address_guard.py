@@ -45,6 +45,8 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 
 
 class AddressGuard:
+    """Prevents server-side request forgery: only public or explicitly allowed addresses may be fetched."""
+
     def __init__(self, allow: Sequence[IPv4Network | IPv6Network]) -> None:
         self._allow = allow
 
@@ -53,7 +55,7 @@ class AddressGuard:
         return any(address in net for net in self._allow) or not any(address in net for net in _NOT_PUBLIC)
 
     def check_addresses(self, host: str, addresses: Iterable[Address]) -> None:
-        """One private address refuses them all."""
+        """Rejects the host if any of its addresses is private."""
         for address in addresses:
             if not self.permits(address):
                 subject = f"{host} is" if host == str(address) else f"{host} leads to {address},"
@@ -64,10 +66,10 @@ class AddressGuard:
                 )
 
     def check_url(self, url: URL) -> None:
-        """All that can be told without asking DNS. `url` is the very object that is then fetched."""
+        """The checks that need no DNS lookup. Fetch this same `url` object, so it is not parsed twice."""
         if url.scheme not in ("http", "https") or not (host := url.raw_host):
             raise PollFailure(Reason.INVALID_URL, "The URL must begin with http:// or https:// and a host.")
-        if address := literal(host):
+        if address := ip_literal(host):
             self.check_addresses(host, [address])
             if address.version == 4 and host != str(address):
                 raise PollFailure(Reason.INVALID_URL, f"Write the address as {address}.")
@@ -96,13 +98,13 @@ def parse_url(text: str) -> URL:
 
 
 def host_of(url: URL) -> str:
-    """What requests are spaced by."""
+    """The key for per-host rate limiting."""
     return f"{url.raw_host}:{url.port}"
 
 
 @lru_cache(maxsize=1024)
-def literal(host: str) -> Address | None:
-    """Also in the old spellings that resolvers accept, such as 127.1 and 0x7f000001."""
+def ip_literal(host: str) -> Address | None:
+    """Parses an IP address, including legacy forms that resolvers accept, such as 127.1 and 0x7f000001."""
     with suppress(ValueError):
         return ip_address(host)
     with suppress(OSError, ValueError):

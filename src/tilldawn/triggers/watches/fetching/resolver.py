@@ -1,4 +1,4 @@
-"""Looking a host up, behind the address guard."""
+"""DNS lookups, checked by the address guard."""
 
 import asyncio
 import socket
@@ -10,16 +10,16 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from tilldawn.triggers.watches.failure import PollFailure, Reason
 from tilldawn.triggers.watches.fetching.address_guard import AddressGuard
 
-_LOOKUPS_AT_ONCE = 500
+_MAX_LOOKUPS = 500
 
 
 class GuardedResolver(AbstractResolver):
-    """The connection goes to the very addresses that were checked, so a second answer cannot differ."""
+    """Returns only checked addresses for aiohttp to connect to, which prevents DNS rebinding."""
 
     def __init__(self, guard: AddressGuard) -> None:
         self._guard = guard
         # A lookup cannot be cancelled, and slow ones must not fill the threads that the server shares.
-        self._threads = ThreadPoolExecutor(_LOOKUPS_AT_ONCE, "dns")
+        self._threads = ThreadPoolExecutor(_MAX_LOOKUPS, "dns")
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
@@ -30,7 +30,7 @@ class GuardedResolver(AbstractResolver):
         except socket.gaierror as error:
             raise PollFailure(Reason.DNS, f"{host} cannot be looked up: {error.strerror}.") from None
         except UnicodeError:
-            raise PollFailure(Reason.INVALID_URL, "The URL's host is no valid name.") from None
+            raise PollFailure(Reason.INVALID_URL, "The URL's host is not a valid name.") from None
         addresses = [(kind, str(address[0])) for kind, *_, address in found]
         self._guard.check_addresses(host, [ip_address(address) for _, address in addresses])
         return [

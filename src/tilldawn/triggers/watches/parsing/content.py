@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class ContentKind(StrEnum):
+    """The detected type of a response, which decides how it is compared."""
+
     PAGE = "page"
     JSON = "json"
     FEED = "feed"
@@ -14,7 +16,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Selector:
-    """Which part of an answer is compared."""
+    """Which part of a response is compared."""
 
     select: str | None = None
     links: bool = False
@@ -24,6 +26,8 @@ class Selector:
 
 @dataclass(frozen=True)
 class ResponseBody:
+    """The bytes of a response, with what is needed to decode them."""
+
     data: bytes
     content_type: str | None
     url: str
@@ -31,6 +35,8 @@ class ResponseBody:
 
 @dataclass(frozen=True)
 class Change:
+    """The difference between the baseline and a new response."""
+
     diff: str
     excerpt: str
     added: int
@@ -44,14 +50,18 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Comparison:
+    """The result of comparing a response with the baseline."""
+
     baseline: bytes | None
-    """What the baseline becomes if this answer is accepted; None if it stays as it is."""
+    """What the baseline becomes if this response is accepted; None if it stays as it is."""
     change: Change | None
 
 
 @dataclass(frozen=True)
 class Preview:
-    kind: Kind
+    """The text that a watch would compare, and the diff between two fetches of it."""
+
+    kind: ContentKind
     text: str
     moved: str | None

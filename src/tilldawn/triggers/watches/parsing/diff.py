@@ -22,6 +22,8 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class TextHunk:
+    """One run of changed lines, with its context."""
+
     before: Lines
     removed: Lines
     added: Lines
@@ -35,10 +37,12 @@ class TextHunk:
 def hunks(old: Lines, new: Lines) -> list[TextHunk]:
     gaps = list(_gaps(_common(old, new), len(old), len(new)))
     found, shown = [], 0
-    for (gone, come), following in zip(gaps, [*(come.start for _, come in gaps[1:]), len(new)], strict=False):
-        before = new[max(shown, come.start - _CONTEXT) : come.start]
-        shown = min(come.stop + _CONTEXT, following)
-        found.append(TextHunk(before, old[gone], new[come], new[come.stop : shown]))
+    for (old_span, new_span), following in zip(
+        gaps, [*(new_span.start for _, new_span in gaps[1:]), len(new)], strict=False
+    ):
+        before = new[max(shown, new_span.start - _CONTEXT) : new_span.start]
+        shown = min(new_span.stop + _CONTEXT, following)
+        found.append(TextHunk(before, old[old_span], new[new_span], new[new_span.stop : shown]))
     return found
 
 
@@ -57,7 +61,7 @@ def excerpt(found: Sequence[TextHunk], whole: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Without what a database refuses, a terminal obeys, or a person cannot see."""
+    """Replaces control characters, lone surrogates and invisible characters."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -66,7 +70,7 @@ def _clipped(lines: Lines, counterparts: Lines) -> Iterator[str]:
         if len(line) <= _MAX_LINE:
             yield line
             continue
-        same = _alike(line, counterparts[index]) if index < len(counterparts) else 0
+        same = _common_prefix(line, counterparts[index]) if index < len(counterparts) else 0
         start = max(0, same - 60)
         end = start + _MAX_LINE
         yield "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
@@ -85,9 +89,9 @@ def _common(old: Lines, new: Lines) -> list[Pair]:
     """Patience diff: lines that occur once on each side are the anchors, and only gaps are searched."""
     anchors = _anchors(old, new)
     between = [
-        (gone.start + i, come.start + j)
-        for gone, come in _gaps(anchors, len(old), len(new))
-        for i, j in _common_in_gap(old[gone], new[come])
+        (old_span.start + i, new_span.start + j)
+        for old_span, new_span in _gaps(anchors, len(old), len(new))
+        for i, j in _common_in_gap(old[old_span], new[new_span])
     ]
     return sorted(anchors + between)
 
@@ -111,8 +115,8 @@ def _anchors(old: Lines, new: Lines) -> list[Pair]:
 
 
 def _common_in_gap(old: Lines, new: Lines) -> Iterator[Pair]:
-    head = _alike(old, new)
-    tail = _alike(old[head:][::-1], new[head:][::-1])
+    head = _common_prefix(old, new)
+    tail = _common_prefix(old[head:][::-1], new[head:][::-1])
     yield from ((index, index) for index in range(head))
     yield from ((len(old) - back, len(new) - back) for back in range(1, tail + 1))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -122,7 +126,7 @@ def _common_in_gap(old: Lines, new: Lines) -> Iterator[Pair]:
             yield from ((head + i + step, head + j + step) for step in range(size))
 
 
-def _alike(old: Lines, new: Lines) -> int:
-    """How many lines, or letters, they begin with in common."""
+def _common_prefix(old: Lines, new: Lines) -> int:
+    """The length of the common prefix, in lines or in characters."""
     differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(differing, min(len(old), len(new)))

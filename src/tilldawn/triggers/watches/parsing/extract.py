@@ -1,4 +1,4 @@
-"""From the bytes of an answer to the text that is compared."""
+"""Extracts the text to compare from the bytes of a response."""
 
 import codecs
 import hashlib
@@ -13,8 +13,8 @@ from w3lib.encoding import html_to_unicode
 
 from tilldawn.triggers.watches.failure import PollFailure, Reason
 from tilldawn.triggers.watches.parsing import feeds
-from tilldawn.triggers.watches.parsing.content import Kind, ResponseBody, Selector
-from tilldawn.triggers.watches.parsing.patterns import Patterns
+from tilldawn.triggers.watches.parsing.content import ContentKind, ResponseBody, Selector
+from tilldawn.triggers.watches.parsing.patterns import PatternMatcher
 from tilldawn.triggers.watches.parsing.visible_text import VisibleText
 
 MAX_TEXT = 50_000_000
@@ -34,12 +34,14 @@ _FRAGMENT_TAGS = ("script", "style", "title", "meta", "div", "table", "h1", "p",
 
 @dataclass(frozen=True)
 class Document:
-    kind: Kind
+    """The extracted text of a response. A baseline is a stored document."""
+
+    kind: ContentKind
     parts: list[tuple[str, str]]
     """A feed's entries, as id and text. Ids need not be unique. Anything else is one part without an id."""
 
     @classmethod
-    def whole(cls, kind: Kind, text: str) -> Self:
+    def whole(cls, kind: ContentKind, text: str) -> Self:
         return cls(kind, [("", text)])
 
     @property
@@ -47,40 +49,42 @@ class Document:
         return "\n\n".join(text for _, text in self.parts)
 
     def stored(self) -> bytes:
-        text = json.dumps(self.parts) if self.kind is Kind.FEED else self.text
+        text = json.dumps(self.parts) if self.kind is ContentKind.FEED else self.text
         return f"{self.kind}\n{text}".encode(errors="surrogatepass")
 
     @classmethod
     def restored(cls, stored: bytes) -> Self:
         kind, _, text = stored.decode(errors="surrogatepass").partition("\n")
-        if kind == Kind.FEED:
-            return cls(Kind.FEED, [(name, entry) for name, entry in json.loads(text)])
-        return cls.whole(Kind(kind), text)
+        if kind == ContentKind.FEED:
+            return cls(ContentKind.FEED, [(name, entry) for name, entry in json.loads(text)])
+        return cls.whole(ContentKind(kind), text)
 
 
-def extract(body: ResponseBody, selector: Selector, patterns: Patterns) -> Document:
+def extract(body: ResponseBody, selector: Selector, patterns: PatternMatcher) -> Document:
     found = _document(body, selector)
     if len(found.text) > MAX_TEXT:
         raise PollFailure(Reason.TOO_LARGE, f"The text to compare is longer than {MAX_TEXT:,} characters.")
-    parts = found.parts if found.kind is Kind.PAGE else [(name, _tidy(text)) for name, text in found.parts]
-    if selector.ignore and found.kind is not Kind.BYTES:
+    parts = (
+        found.parts if found.kind is ContentKind.PAGE else [(name, _tidy(text)) for name, text in found.parts]
+    )
+    if selector.ignore and found.kind is not ContentKind.BYTES:
         # Ids too, or a token in an entry's link would make it new each time.
         mask = partial(patterns.mask, selector.ignore)
         parts = [(mask(name), _tidy(mask(text))) for name, text in parts]
     document = Document(found.kind, list(dict.fromkeys(parts)))
-    if document.kind is not Kind.FEED and not document.text:
+    if document.kind is not ContentKind.FEED and not document.text:
         raise PollFailure(Reason.EMPTY, "The answer has no text to compare. Scripts on a page are not run.")
     return document
 
 
 def _document(body: ResponseBody, selector: Selector) -> Document:
-    """Servers often name the wrong type, so the content has the first word."""
+    """Servers often name the wrong type, so the content takes precedence."""
     declared, select = (body.content_type or "").lower(), selector.select
     if not body.data.strip():
         raise PollFailure(Reason.EMPTY, "The answer is empty.")
     if not select and _is_binary(body.data):
         digest = hashlib.sha256(body.data).hexdigest()
-        return Document.whole(Kind.BYTES, f"{len(body.data):,} bytes with the SHA-256 {digest}")
+        return Document.whole(ContentKind.BYTES, f"{len(body.data):,} bytes with the SHA-256 {digest}")
     _, text = html_to_unicode(body.content_type, body.data, url=body.url)
     if select:
         return _selected_json(text, select) if select.startswith("$") else _page(text, body, selector)
@@ -89,10 +93,10 @@ def _document(body: ResponseBody, selector: Selector) -> Document:
             return _whole_json(_parse_json(text))
     tag = found[1].lower() if (found := _FIRST_TAG.match(text)) else None
     if tag in _FEED_TAGS:
-        return Document(Kind.FEED, feeds.xml_entries(body))
+        return Document(ContentKind.FEED, feeds.xml_entries(body))
     if tag in _PAGE_TAGS or "html" in declared or (not declared and tag in _FRAGMENT_TAGS):
         return _page(text, body, selector)
-    return Document.whole(Kind.TEXT, text.replace("><", ">\n<") if tag else text)
+    return Document.whole(ContentKind.TEXT, text.replace("><", ">\n<") if tag else text)
 
 
 def _is_binary(data: bytes) -> bool:
@@ -106,7 +110,7 @@ def _page(text: str, body: ResponseBody, selector: Selector) -> Document:
     page = VisibleText(text)
     if selector.links:
         page.show_links(body.url)
-    return Document.whole(Kind.PAGE, page.text(selector.select))
+    return Document.whole(ContentKind.PAGE, page.text(selector.select))
 
 
 def _parse_json(text: str) -> Any:
@@ -116,7 +120,7 @@ def _parse_json(text: str) -> Any:
 
 def _whole_json(value: Any) -> Document:
     if feeds.is_json_feed(value):
-        return Document(Kind.FEED, feeds.json_entries(value))
+        return Document(ContentKind.FEED, feeds.json_entries(value))
     return _json([value])
 
 
@@ -141,7 +145,7 @@ def _selected_json(text: str, path: str) -> Document:
 def _json(values: list[Any]) -> Document:
     text = "\n".join(json.dumps(value, indent=2, ensure_ascii=False) for value in values)
     # Without the commas, a new last item does not alter the line before it.
-    return Document.whole(Kind.JSON, text.replace(",\n", "\n"))
+    return Document.whole(ContentKind.JSON, text.replace(",\n", "\n"))
 
 
 def _tidy(text: str) -> str:

@@ -10,54 +10,56 @@ from typing import Any, cast
 from tilldawn.core import subprocesses
 from tilldawn.core.clock import format_duration
 from tilldawn.triggers.watches.failure import PollFailure, Reason
-from tilldawn.triggers.watches.parsing.content import Preview, Reading, ResponseBody, Selector
+from tilldawn.triggers.watches.parsing.content import Comparison, Preview, ResponseBody, Selector
 
 MAX_PROCESSES = 4
 SLOW_JOB = 1.0
 """After this long, the jobs behind one stop waiting for it and get another process."""
-IDLE_LIFE = 20.0
+IDLE_TIMEOUT = 20.0
 
 
-class Parsers:
+class ParserPool:
+    """Runs the functions of `compare` in a few worker processes, each with a CPU time limit."""
+
     def __init__(self, budget: float) -> None:
         self._budget = budget
-        self._turn, self._places = asyncio.Lock(), asyncio.Semaphore(MAX_PROCESSES)
+        self._queue_lock, self._slots = asyncio.Lock(), asyncio.Semaphore(MAX_PROCESSES)
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._jobs: set[asyncio.Task[Any]] = set()
 
-    async def read(self, body: ResponseBody, selector: Selector, baseline: bytes | None) -> Reading:
-        return cast(Reading, await self._run("read", body, selector, baseline))
+    async def read(self, body: ResponseBody, selector: Selector, baseline: bytes | None) -> Comparison:
+        return cast(Comparison, await self._run("read", body, selector, baseline))
 
     async def preview(self, first: ResponseBody, second: ResponseBody, selector: Selector) -> Preview:
         return cast(Preview, await self._run("preview", first, second, selector))
 
-    async def flaw(self, selector: Selector) -> str | None:
-        return cast(str | None, await self._run("flaw", selector))
+    async def selector_error(self, selector: Selector) -> str | None:
+        return cast(str | None, await self._run("selector_error", selector))
 
     async def close(self) -> None:
         for job in self._jobs:
             job.cancel()
         await asyncio.gather(*self._jobs, return_exceptions=True)
         for process in list(self._idle):
-            self._retire(process)
+            self._stop_idle(process)
             await process.wait()
 
     async def _run(self, name: str, *arguments: object) -> object:
-        async with self._turn:
-            await self._places.acquire()
-            job = asyncio.create_task(self._delegate(pickle.dumps((name, arguments))))
+        async with self._queue_lock:
+            await self._slots.acquire()
+            job = asyncio.create_task(self._run_in_process(pickle.dumps((name, arguments))))
             self._jobs.add(job)
-            job.add_done_callback(self._forget)
+            job.add_done_callback(self._job_done)
             await asyncio.wait([job], timeout=SLOW_JOB)
         if isinstance(result := await job, PollFailure):
             raise result
         return result
 
-    def _forget(self, job: asyncio.Task[Any]) -> None:
+    def _job_done(self, job: asyncio.Task[Any]) -> None:
         self._jobs.discard(job)
-        self._places.release()
+        self._slots.release()
 
-    async def _delegate(self, job: bytes) -> object:
+    async def _run_in_process(self, job: bytes) -> object:
         process = await self._process()
         assert process.stdin
         assert process.stdout
@@ -65,19 +67,19 @@ class Parsers:
             process.stdin.write(len(job).to_bytes(8) + job)
             result = await process.stdout.readexactly(int.from_bytes(await process.stdout.readexactly(8)))
         except asyncio.IncompleteReadError:
-            return self._death(await process.wait())
+            return self._exit_failure(await process.wait())
         except asyncio.CancelledError:
             with suppress(ProcessLookupError):
                 process.kill()
             await process.communicate()
             raise
-        self._idle[process] = asyncio.get_running_loop().call_later(IDLE_LIFE, self._retire, process)
+        self._idle[process] = asyncio.get_running_loop().call_later(IDLE_TIMEOUT, self._stop_idle, process)
         return pickle.loads(result)
 
     async def _process(self) -> Process:
         while self._idle:
-            process, retirement = self._idle.popitem()
-            retirement.cancel()
+            process, idle_timer = self._idle.popitem()
+            idle_timer.cancel()
             if process.returncode is None:
                 return process
         program = subprocesses.command("tilldawn.triggers.watches.parsing.worker", str(self._budget))
@@ -85,12 +87,12 @@ class Parsers:
             *program, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
         )
 
-    def _retire(self, process: Process) -> None:
+    def _stop_idle(self, process: Process) -> None:
         self._idle.pop(process).cancel()
         assert process.stdin
         process.stdin.close()
 
-    def _death(self, status: int) -> PollFailure:
+    def _exit_failure(self, status: int) -> PollFailure:
         if status == -signal.SIGPROF:
             return PollFailure(Reason.TIMEOUT, f"Parsing took over {format_duration(self._budget)}.")
         return PollFailure(

@@ -16,7 +16,7 @@ def _tags(names: str) -> frozenset[int]:
 
 _BREAK = "\0"  # the parser lets none through from the page
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
-_UNSEEN = _tags("script style noscript template iframe noframes noembed")
+_INVISIBLE = _tags("script style noscript template iframe noframes noembed")
 _BLOCKS = _tags(
     "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr ul"
@@ -26,6 +26,8 @@ _BUTTONS = ("submit", "button", "reset")
 
 
 class VisibleText:
+    """Extracts the displayed text from an HTML document."""
+
     def __init__(self, html: str) -> None:
         self._tree = LexborHTMLParser(html, scripting=True)
 
@@ -50,7 +52,7 @@ class VisibleText:
 
 
 def _single_spaced(line: str) -> str:
-    is_already = "  " not in line and line.isprintable()  # most are, and splitting is the dearer way
+    is_already = "  " not in line and line.isprintable()  # most are, and splitting is slower
     return line if is_already else " ".join(line.split())
 
 
@@ -75,7 +77,7 @@ def _text(root: LexborNode) -> str:
                 _keep_lines(node)
         elif tag in _CELLS:
             node.insert_after(" ")
-        elif tag in _UNSEEN:
+        elif tag in _INVISIBLE:
             node.decompose(recursive=False)
         elif tag in _FIELDS and (label := _label(node)):
             node.insert_after(f" {label} ")

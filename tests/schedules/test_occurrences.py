@@ -1,4 +1,4 @@
-"""The night begins at 22:00 UTC."""
+"""What schedules do at their times. The simulated night begins at 22:00 UTC."""
 
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
@@ -20,8 +20,10 @@ def wait(night, seconds):
 
 
 def results(night):
-    turns = [event for event in night.events() if "due" in event["data"]]
-    return [event["kind"].removeprefix("schedule.") for event in turns if event["kind"].startswith("sched")]
+    occurrences = [event for event in night.events() if "due" in event["data"]]
+    return [
+        event["kind"].removeprefix("schedule.") for event in occurrences if event["kind"].startswith("sched")
+    ]
 
 
 def last(night):
@@ -43,7 +45,7 @@ def test_it_skips_while_its_last_card_is_worked_on(begin_night):
     assert [night.card(card)["origin"] for card in (1, 2)] == ["schedule:1"] * 2
 
 
-def test_it_is_no_way_around_the_breaker(begin_night):
+def test_it_does_not_bypass_the_circuit_breaker(begin_night):
     night = begin_night(lambda order: fails("unknown skill", outcome=Outcome.FATAL))
     hourly(night)
     wait(night, 5 * HOUR)
