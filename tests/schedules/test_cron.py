@@ -54,7 +54,7 @@ def test_the_latest_time_may_be_long_ago():
 
 
 @pytest.mark.parametrize(
-    ("expression", "zone", "words"),
+    ("expression", "zone", "expected"),
     [
         ("* * * *", "UTC", "five fields"),
         ("0 0 2 * * *", "UTC", "five fields"),
