@@ -36,7 +36,6 @@ def unknown_workspace(workspace_id: int) -> NotFound:
 
 def register(tx: Tx, wanted: Workspace) -> Workspace:
     """A checkout that is registered already keeps its id."""
-    tx.principal.require_owner("register workspaces")
     here = select(workspaces).where(workspaces.c.runner == wanted.runner, workspaces.c.path == wanted.path)
     workspace = next(iter(Workspace.fetch(tx.db, here)), wanted)
     if workspace is wanted or replace(wanted, id=workspace.id) != workspace:
@@ -49,7 +48,6 @@ def register(tx: Tx, wanted: Workspace) -> Workspace:
 
 
 def unregister(tx: Tx, workspace_id: int) -> Workspace:
-    tx.principal.require_owner("remove workspaces")
     if (workspace := Workspace.get(tx.db, workspace_id)) is None:
         raise unknown_workspace(workspace_id)
     if workspace.card:

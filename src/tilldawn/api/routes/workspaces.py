@@ -40,7 +40,6 @@ def routes(registry: Registry) -> APIRouter:
     async def add_workspaces(
         principal: Caller, body: Annotated[OneOrList[NewWorkspace], Body()]
     ) -> WorkspaceView | list[WorkspaceView]:
-        principal.require_owner("register workspaces")  # also here, so that errors reveal no paths
         added = [
             _view(each) for each in await registry.add(principal, body if isinstance(body, list) else [body])
         ]
