@@ -65,7 +65,7 @@ class ServerConnection:
             except (ConnectionLost, OSError) as error:
                 if not (isinstance(error, ConnectionLost) and error.code == "path_lost"):
                     log.warning(
-                        "The lease was not wait_until_renewed: %s", str(error) or "the server did not answer"
+                        "The lease was not renewed: %s", str(error) or "the server did not answer"
                     )
             self.channel, failures = None, failures + 1
             self._has_lease.clear()
