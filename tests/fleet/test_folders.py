@@ -19,6 +19,9 @@ def test_a_remote_worktree_has_snapshots_and_is_cleaned(new_server, start_runner
         return server.api.post("/api/snapshots", asked)["snapshots"].get(str(workspace["id"]), {})
 
     eventually(lambda: snapshot().get("additions") == 3)
+    server.kill()
+    server.start()
+    eventually(lambda: snapshot().get("additions") == 3)  # sent again, although nothing has changed
     folder = Path(workspace["path"])
     (folder / "new").write_text("one\n")
     assert snapshot(fresh=True)["additions"] == 1

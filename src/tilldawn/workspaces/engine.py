@@ -57,9 +57,18 @@ class Engine:
         self._readings: KeyedTasks[Tracked] = KeyedTasks(self._after_reading)
         self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
         self._tracked: dict[int, Tracked] = {}
+        self._targets: dict[int, SnapshotTarget] = {}
         self._origins: dict[Path, Origin] = {}
         self._next_step = self._next_sweep = -math.inf
         self._count = 0
+
+    def follow_only(self, targets: dict[int, SnapshotTarget]) -> None:
+        """Follows exactly these checkouts. Those that it follows already are not disturbed."""
+        for key in [key for key, target in self._targets.items() if target != targets.get(key)]:
+            self.forget(key)
+        for key, target in targets.items():
+            if key not in self._targets:
+                self.follow(key, target)
 
     def follow(self, key: int, target: SnapshotTarget) -> None:
         checkout = Checkout.at(target.path, target.git_dir)
@@ -71,6 +80,7 @@ class Engine:
             self._fetcher.agenda.plan(origin)
         reader = Reader(self._git, origin.shared, checkout, target.base)
         tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._on_change)
+        self._targets[key] = target
         tracked.polling.due = self._clock.awake()
         origin.worktrees.add(tracked)
         self._agenda.plan(tracked)
@@ -78,6 +88,7 @@ class Engine:
 
     def forget(self, key: int) -> None:
         if tracked := self._tracked.pop(key, None):
+            del self._targets[key]
             self._readings.cancel(tracked)
             self._agenda.drop(tracked)
             _release(tracked.waiters)
@@ -103,6 +114,11 @@ class Engine:
                 tracked.polling = Polling(due=now)
                 self._agenda.plan(tracked)
                 self._wake()
+
+    def deliver_again(self, keys: Iterable[int]) -> None:
+        """Delivers the latest snapshots once more, for a receiver that has just connected."""
+        for tracked in self._tracked_among(keys):
+            self._publish(tracked)
 
     async def refresh(self, keys: Iterable[int]) -> None:
         """Returns once each workspace has had a full reading that began after this call."""

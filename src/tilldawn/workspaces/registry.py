@@ -160,9 +160,10 @@ class Registry:
             if old != self._all.get(old.id):
                 self.engine.forget(old.id)
                 self.store.drop(old.id)
-        for new in found:
-            if new != before.get(new.id) and new.runner == self._runner:
-                self.engine.follow(new.id, SnapshotTarget(Path(new.path), Path(new.git_dir), new.base))
+        local = [each for each in found if each.runner == self._runner]
+        self.engine.follow_only(
+            {each.id: SnapshotTarget(Path(each.path), Path(each.git_dir), each.base) for each in local}
+        )
         self.elsewhere.follow([each for each in found if each.runner != self._runner])
         self._mark_running()
 

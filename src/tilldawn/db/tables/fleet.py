@@ -1,3 +1,5 @@
+"""The tables for remote runners: the network's key, its members and relays, and copied logs."""
+
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Column, Double, Integer, LargeBinary, Table, Text
 
 from tilldawn.db.tables import metadata, reference, required

@@ -4,20 +4,18 @@ import asyncio
 import logging
 import math
 import random
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from tilldawn.core.clock import backoff
+from tilldawn.config.fleet import FleetSettings
+from tilldawn.core.clock import Clock, backoff
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address
-from tilldawn.relay.channel.channel import SERVER_STREAMS, Channel
+from tilldawn.relay.channel.channel import SERVER_STREAMS, Channel, ChannelHandlers
 from tilldawn.relay.channel.encryption import Cipher, Handshake, HandshakeMessage
 from tilldawn.relay.client.dial import Connection, dial, fetch_status
 from tilldawn.relay.client.failover import FIRST_WAIT
 from tilldawn.relay.errors import ConnectionLost, RelayRestarting
-from tilldawn.relay.identity import dismissal_text, hello_text, verify_signature
-
-if TYPE_CHECKING:
-    from tilldawn.relay.client.server_endpoint import ServerEndpoint
+from tilldawn.relay.identity import Key, dismissal_text, hello_text, network_name, verify_signature
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +23,46 @@ MAX_WAIT = 3.0
 """Shorter than a runner's backoff, because a restarted relay admits no runner before a server."""
 
 
+class ServerObserver(Protocol):
+    """What a `ServerEndpoint` reports to its owner. The methods must not block."""
+
+    def on_change(self) -> None:
+        """Presence changed, or an unknown runner connected. Call `update` with a newly read roster."""
+
+    def on_enrol(self, request: f.Enrol) -> None:
+        """A runner that is not in the roster asks to join."""
+
+
+class ServerState:
+    """What all of a server's links share: its identity, its roster and one channel to each runner."""
+
+    def __init__(
+        self,
+        name: str,
+        key: Key,
+        handlers: ChannelHandlers,
+        observer: ServerObserver,
+        settings: FleetSettings,
+        clock: Clock,
+    ) -> None:
+        self.name, self.key, self.handlers = name, key, handlers
+        self.observer, self.settings, self.clock = observer, settings, clock
+        self.network = network_name(key.public)
+        self.roster = f.Roster(version=0, members={}, invites={})
+        self.for_runners: list[Address] = []
+        self.links: dict[Address, RelayLink] = {}
+        self.channels: dict[str, Channel] = {}
+        """By runner. An older channel is closed before its replacement is reported."""
+        self.superseded: dict[str, set[tuple[RelayLink, int]]] = {}
+        """By runner, the connections that are still open although a newer one has the channel."""
+        self.routes: dict[str, tuple[RelayLink, int]] = {}
+        """The link and connection number that each runner's channel uses."""
+
+
 class RelayLink:
     """Stays connected to one relay, tracks presence there, and accepts runners' channels."""
 
-    def __init__(self, endpoint: "ServerEndpoint", address: Address) -> None:
+    def __init__(self, endpoint: ServerState, address: Address) -> None:
         self._endpoint, self.address = endpoint, address
         self.online: dict[str, f.HostEntry] | None = None
         """By runner; None while there is neither a subscription nor an answer from /status."""

@@ -64,9 +64,7 @@ class ServerConnection:
                     await self._renew(self.channel, "renew")
             except (ConnectionLost, OSError) as error:
                 if not (isinstance(error, ConnectionLost) and error.code == "path_lost"):
-                    log.warning(
-                        "The lease was not renewed: %s", str(error) or "the server did not answer"
-                    )
+                    log.warning("The lease was not renewed: %s", str(error) or "the server did not answer")
             self.channel, failures = None, failures + 1
             self._has_lease.clear()
             self._on_server_lost()

@@ -1,7 +1,7 @@
 """Snapshots of the worktrees on this runner, for every server that follows them."""
 
 import json
-import pathlib
+from pathlib import Path
 
 from tilldawn.background.loops import Wake
 from tilldawn.config.workspaces import WorkspacesSettings
@@ -23,27 +23,18 @@ class SnapshotService:
     def __init__(self, git: Git, clock: Clock, settings: WorkspacesSettings, wake: Wake) -> None:
         self.engine = Engine(git, clock, settings, self._deliver, wake)
         self._requests: dict[Channel, dict[int, wire.Followed]] = {}
-        self._followed: dict[int, wire.Followed] = {}
-        self._latest: dict[int, Snapshot] = {}
+        """What each connected server follows."""
+
+    @property
+    def _followed(self) -> dict[int, wire.Followed]:
+        return {key: each for request in self._requests.values() for key, each in request.items()}
 
     def follow(self, channel: Channel, workspaces: dict[int, wire.Followed]) -> None:
         added = workspaces.keys() - self._requests.get(channel, {}).keys()
-        self._requests = {other: asked for other, asked in self._requests.items() if other.is_open} | {
-            channel: workspaces
-        }
-        before = self._followed
-        self._followed = {key: each for asked in self._requests.values() for key, each in asked.items()}
-        for key in [key for key, each in before.items() if each != self._followed.get(key)]:
-            self.engine.forget(key)
-            self._latest.pop(key, None)
-        for key, each in self._followed.items():
-            if each != before.get(key):
-                folder = pathlib.Path(each.path)
-                self.engine.follow(
-                    key, SnapshotTarget(folder, pathlib.Path(each.git_dir), short_name(base_ref(folder.name)))
-                )
-        for key in added & self._latest.keys():
-            _send(channel, key, self._latest[key])
+        self._requests = {other: request for other, request in self._requests.items() if other.is_open}
+        self._requests[channel] = workspaces
+        self.engine.follow_only({key: _target(each) for key, each in self._followed.items()})
+        self.engine.deliver_again(added)
 
     def set_running(self, folders: set[str]) -> None:
         self.engine.set_running({key for key, each in self._followed.items() if each.path in folders})
@@ -53,11 +44,12 @@ class SnapshotService:
         await self.engine.refresh(json.loads(await wire.read_all(stream)))
 
     def _deliver(self, key: int, snapshot: Snapshot) -> None:
-        self._latest[key] = snapshot
-        for channel in [channel for channel, asked in self._requests.items() if key in asked]:
-            _send(channel, key, snapshot)
+        # Not `model_dump_json`, which would write the time as text.
+        message = json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode()
+        for channel in [channel for channel, request in self._requests.items() if key in request]:
+            channel.send(message)
 
 
-def _send(channel: Channel, key: int, snapshot: Snapshot) -> None:
-    # Not `model_dump_json`, which would write the time as text.
-    channel.send(json.dumps(wire.SnapshotUpdate(workspace=key, snapshot=snapshot).model_dump()).encode())
+def _target(followed: wire.Followed) -> SnapshotTarget:
+    folder = Path(followed.path)
+    return SnapshotTarget(folder, Path(followed.git_dir), short_name(base_ref(folder.name)))
