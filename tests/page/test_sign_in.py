@@ -20,25 +20,25 @@ def halves(link):
     return {"Cookie": cookie.partition(";")[0], KEY_HEADER: key}
 
 
-def test_the_links_of_up_and_open_each_work_once(server):
-    printed = eventually(lambda: re.search(r"http\S+code=\S+", server.log))[0]
-    for link in (printed, server.json("open")["url"]):
+def test_the_links_of_up_and_open_each_work_once(shared_server):
+    printed = eventually(lambda: re.search(r"http\S+code=\S+", shared_server.log))[0]
+    for link in (printed, shared_server.json("open")["url"]):
         first, second = visit(link), visit(link)
 
         assert {"HttpOnly", "SameSite=strict"} <= set(first.headers["set-cookie"].split("; "))
-        assert server.token not in str(first.headers) + link
+        assert shared_server.token not in str(first.headers) + link
         assert "set-cookie" not in second.headers
 
-    opened = server.folder / "opened"
-    server.cli("open", env={"BROWSER": f"sh -c 'echo \"$0\" > {opened}' %s"})
+    opened = shared_server.folder / "opened"
+    shared_server.cli("open", env={"BROWSER": f"sh -c 'echo \"$0\" > {opened}' %s"})
     assert "set-cookie" in visit(opened.read_text().strip()).headers
 
 
-def test_it_takes_both_halves_and_the_right_origin(server):
-    ours, others = (halves(server.api.post("/api/sign-in")["url"]) for _ in range(2))
+def test_a_request_needs_both_halves_and_the_right_origin(shared_server):
+    ours, others = (halves(shared_server.api.post("/api/sign-in")["url"]) for _ in range(2))
 
     def status(**headers):
-        return visit(f"{server.url}/api/cards", **headers).status_code
+        return visit(f"{shared_server.url}/api/cards", **headers).status_code
 
     assert status(**ours) == 200
     assert status(Cookie=ours["Cookie"]) == 401, "a dev server on this host is sent the cookie"
@@ -48,28 +48,28 @@ def test_it_takes_both_halves_and_the_right_origin(server):
     assert status(**ours, Origin="http://127.0.0.1:3000") == 403
 
 
-def test_only_the_page_is_open_and_it_has_a_strict_policy(server):
-    page = visit(f"{server.url}/")
+def test_only_the_page_is_open_and_it_has_a_strict_policy(shared_server):
+    page = visit(f"{shared_server.url}/")
     policy = page.headers["content-security-policy"]
 
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
     for asset in re.findall(r'"(/assets/[^"]+)"', page.text):
-        assert visit(server.url + asset).status_code == 200
+        assert visit(shared_server.url + asset).status_code == 200
     for path in ("/assets/missing.js", "/assets/%2e%2e", "/assets/..%2findex.html", "/assets/%00"):
-        assert visit(server.url + path).status_code == 404
+        assert visit(shared_server.url + path).status_code == 404
     for path in ("/api/board", "/api/timeline", "/api/viewer", "/api/sign-in", "/openapi.json"):
-        assert visit(server.url + path).status_code == 401
+        assert visit(shared_server.url + path).status_code == 401
 
 
-def test_a_link_has_the_rights_of_its_token_for_as_long_as_that_lasts(server):
-    reader = server.client("reader", projects=["shop"], read_only=True)
+def test_a_link_has_the_rights_of_its_token_for_as_long_as_that_lasts(shared_server):
+    reader = shared_server.client("reader", projects=["shop"], read_only=True)
     signed, unused = halves(reader.post("/api/sign-in")["url"]), reader.post("/api/sign-in")["url"]
 
-    viewer = visit(f"{server.url}/api/viewer", **signed).json()
+    viewer = visit(f"{shared_server.url}/api/viewer", **signed).json()
     assert viewer == {"name": "reader", "projects": ["shop"], "read_only": True, "is_owner": False}
-    server.api.request("DELETE", "/api/tokens/reader")
+    shared_server.api.request("DELETE", "/api/tokens/reader")
     for headers in (signed, halves(unused)):
-        assert visit(f"{server.url}/api/viewer", **headers).status_code == 401
+        assert visit(f"{shared_server.url}/api/viewer", **headers).status_code == 401
 
 
 @pytest.mark.parametrize(("age", "token"), [(LINK_LIFETIME - 1, "owner"), (LINK_LIFETIME, None)])
