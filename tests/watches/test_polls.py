@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy.exc import OperationalError
 
+from tests.support.metered import MeteredRunner, Task
 from tests.support.night import fails
 from tests.watches.site import Reply
 from tilldawn.core.clock import DAY, HOUR
@@ -246,3 +247,16 @@ def test_diffs_do_not_pile_up_on_one_card(begin_watching, monkeypatch):
     watching = begin_watching(cooldown=0)
     watch = watching.add("1", follow_up=True, card={"draft": True})
     assert [watching.poll(watch, page)["card"] for page in "2345"] == [1, 1, 2, 2]
+
+
+def test_a_follow_up_from_a_watch_does_not_release_a_card_from_its_budget(begin_watching):
+    watching = begin_watching(cooldown=0)
+    night = watching.night
+    runner = MeteredRunner.take_over(night, 1, lambda card: Task(80, seconds=60))
+    watch = watching.add("1", follow_up=True)
+    night.post("/api/shift/start", {"until": "10m", "budget_usd": 1})
+    card = watching.poll(watch, "2")["card"]
+    watching.wait(11 * 60)
+    assert watching.poll(watch, "3")["card"] == card
+    watching.wait(10 * 60)
+    assert runner.billed("usd") == 1 and "is spent" in night.card(card)["why"]

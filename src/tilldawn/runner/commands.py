@@ -22,7 +22,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from tilldawn.agents.adapter import OutputParser
 from tilldawn.core.clock import format_duration
-from tilldawn.protocol.jobs import Job
+from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.protocol.messages import Outcome
 from tilldawn.runner import environment
 from tilldawn.runner.log import Log
@@ -158,7 +158,8 @@ class JobCommands:
 
     def command(self, heading: str, argv: list[str], policy: SandboxPolicy | None = None) -> CommandSpec:
         job, cwd, floors = self.job, str(self.folder.path), self.machine.settings.oversight
-        env = self.machine.env | {"TILLDAWN_CARD": str(job.card), "TILLDAWN_RUN": str(job.run), "PWD": cwd}
+        run = job.run if job.purpose is JobKind.RUN else 0  # so a check can tell that it is at a merge
+        env = self.machine.env | {"TILLDAWN_CARD": str(job.card), "TILLDAWN_RUN": str(run), "PWD": cwd}
         if self.is_sandboxed:
             env |= environment.sandbox_folders(self.temp, self.cache)
         return CommandSpec(
