@@ -74,10 +74,10 @@ class EngineHarness:
             await asyncio.sleep(0.001)
         while True:
             await self.drain_events()
-            before = len(self.git.calls), self.engine.effort().readings
+            before = len(self.git.calls), self.engine.stats().readings
             self.clock.advance(QUIET * 1.01)
             await self.work()
-            if before == (len(self.git.calls), self.engine.effort().readings):
+            if before == (len(self.git.calls), self.engine.stats().readings):
                 return
 
     async def drain_events(self):

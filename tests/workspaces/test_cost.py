@@ -136,10 +136,10 @@ def test_ignored_folders_get_no_watch_and_ignored_files_start_no_git(harness, re
     repo.commit({".gitignore": "node_modules\n*.log\n"})
     repo.write({"build.log": ""})
     harness.read(repo)
-    watches = harness.engine.effort().inotify_watches
+    watches = harness.engine.stats().inotify_watches
     repo.write({f"node_modules/{number}/index.js": "" for number in range(20)})
     harness.settle()
-    assert harness.engine.effort().inotify_watches == watches
+    assert harness.engine.stats().inotify_watches == watches
     repo.write({"node_modules/1/index.js": "1\n", "build.log": "1\n"})
     assert harness.settle() == []
 
@@ -149,7 +149,7 @@ def test_past_the_budget_a_workspace_is_polled_ever_less_often(new_harness, repo
     harness = new_harness(inotify_budget=20, fetch=False)
     key = harness.follow(repo)
     harness.settle()
-    assert (harness.engine.effort().polled, harness.engine.effort().inotify_watches < 10) == (1, True)
+    assert (harness.engine.stats().polled, harness.engine.stats().inotify_watches < 10) == (1, True)
     polls = [second for second in range(120) if harness.settle(after=1 - QUIET)]
     assert len(polls) <= 8
     repo.write({"folder7/file": "1\n"})
@@ -164,32 +164,32 @@ def test_the_last_of_the_budget_goes_to_a_tree_that_changes(new_harness, repo):
     repo.commit({f"folder{number}/file": "" for number in range(75)})
     harness = new_harness(inotify_budget=100, fetch=False)
     harness.read(repo)
-    assert harness.engine.effort().polled == 1
+    assert harness.engine.stats().polled == 1
     repo.write({"folder7/file": "1\n"})
     harness.settle(after=30)
-    assert harness.engine.effort().polled == 0
+    assert harness.engine.stats().polled == 0
 
 
 def test_most_of_the_users_inotify_limit_is_left_to_others(new_harness):
-    assert new_harness(inotify_budget=10**9).engine.effort().inotify_budget == inotify.user_limit() // 4
+    assert new_harness(inotify_budget=10**9).engine.stats().inotify_budget == inotify.user_limit() // 4
 
 
 def test_a_tree_is_watched_only_while_in_use_and_swept_otherwise(harness, repo):
     repo.commit({f"folder{number}/file": "" for number in range(5)})
     key = harness.follow(repo)
     harness.settle()
-    viewed = harness.engine.effort().inotify_watches
+    viewed = harness.engine.stats().inotify_watches
     harness.settle(after=VIEW_LASTS + SWEEP_GAP)
-    assert harness.engine.effort().inotify_watches == viewed - 6
+    assert harness.engine.stats().inotify_watches == viewed - 6
     repo.write({"new": "1\n"})
     assert harness.settle() == []
     harness.settle(after=SWEEP_AGE)
     assert harness.store.get(key).additions == 1
     repo.write({"new": "1\n2\n"})
     harness.engine.set_running({key})
-    assert (harness.shown(key).additions, harness.engine.effort().inotify_watches) == (2, viewed)
+    assert (harness.shown(key).additions, harness.engine.stats().inotify_watches) == (2, viewed)
     harness.engine.forget(key)
-    assert harness.engine.effort().inotify_watches == 0
+    assert harness.engine.stats().inotify_watches == 0
 
 
 def test_events_that_the_kernel_dropped_are_made_up_for(harness, repo):

@@ -179,7 +179,7 @@ def test_the_incremental_snapshot_equals_one_from_scratch(harness, tmp_path, sha
             move()
         shown = harness.shown(key).model_dump(include={*FACTS, "unknown"})
         assert shown == reference_snapshot(repo), done
-    assert harness.engine.effort().polled == 0
+    assert harness.engine.stats().polled == 0
     assert any(call[1] == "status" and call[-1] not in ("--", NO_FILE) for call in harness.git.calls)
 
     shutil.rmtree(repo.path)

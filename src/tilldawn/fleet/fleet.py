@@ -35,22 +35,27 @@ class Fleet:
     """Invites and revokes runners. Until the first invite it opens no port and loads no cryptography."""
 
     def __init__(
-        self, home: Home, settings: Settings, journal: Journal, stack: AsyncExitStack, name: str
+        self,
+        home: Home,
+        settings: Settings,
+        journal: Journal,
+        stack: AsyncExitStack,
+        name: str,
+        git: Git,
+        dispatcher: Dispatcher,
+        loops: Loops,
+        snapshots: Store,
+        api_url: Callable[[], str],
     ) -> None:
         self._home, self._settings, self._journal = home, settings, journal
-        self._stack, self._name = stack, name
+        self._stack, self._name, self._loops = stack, name, loops
         self._is_needed = bool([Address.parse(url) for url in settings.fleet.relays])
         self._starting = asyncio.Lock()
         self.network: Network | None = None
 
-    def attach(
-        self, git: Git, dispatcher: Dispatcher, loops: Loops, snapshots: Store, api_url: Callable[[], str]
-    ) -> None:
-        """Completes the construction, with the parts of the server that are built after the fleet."""
-        self._loops, self.snapshots = loops, snapshots
-        git_transfer = GitTransfer(self._home, self._journal, git)
-        self.workspaces = RemoteWorkspaces(self._journal, git_transfer, snapshots)
-        self._gateway = Gateway(self._name, self._journal, dispatcher, git_transfer, self.workspaces, api_url)
+        git_transfer = GitTransfer(home, journal, git)
+        self.workspaces = RemoteWorkspaces(journal, git_transfer, snapshots)
+        self._gateway = Gateway(name, journal, dispatcher, git_transfer, self.workspaces, api_url)
 
     async def step(self) -> float | None:
         now = self._journal.clock.now()

@@ -35,6 +35,7 @@ from tilldawn.runner.machine import Machine
 from tilldawn.runner.runner import Runner
 from tilldawn.runner.transport import Transport
 from tilldawn.server.reload import Reload
+from tilldawn.workspaces.store import Store
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Assembly:
     """Among the servers of one database; the same at every start."""
     fleet: Fleet
     reload: Reload
+    snapshots: Store
     runner_name: str = servers.FIRST
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
@@ -90,7 +92,6 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
         Machine(home, settings, git, [token, *credentials], hidden), clock, transport, loops.waker("runner")
     )
     name = read_or_create(home.state / "server-id", lambda: secrets.token_hex(8))
-    fleet = Fleet(home, settings, journal, stack, name)
     reloader = Reloader(home, settings)
     reload = Reload(reloader, journal, runner, name)
     validator = CardValidator(journal, git, settings, lambda: runner.machine.agents, reload.now)
@@ -105,17 +106,11 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
         Access(journal, token),
         reloader,
     )
-    return Assembly(
-        core,
-        git,
-        Dispatcher(journal, settings, name, loops.waker("dispatch")),
-        runner,
-        token,
-        stack,
-        name,
-        fleet,
-        reload,
-    )
+    dispatcher = Dispatcher(journal, settings, name, loops.waker("dispatch"))
+    snapshots = Store(core.feed.publish)
+    fleet = Fleet(home, settings, journal, stack, name, git, dispatcher, loops, snapshots, lambda: server.url)
+    server: Assembly = Assembly(core, git, dispatcher, runner, token, stack, name, fleet, reload, snapshots)
+    return server
 
 
 def _secrets_of(database: Database) -> tuple[list[str], list[Path]]:

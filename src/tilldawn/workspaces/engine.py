@@ -148,7 +148,7 @@ class Engine:
         await self._fetcher.chores.close()
         self._watcher.close()
 
-    def effort(self) -> EngineStats:
+    def stats(self) -> EngineStats:
         now = self._clock.awake()
         return EngineStats(
             followed=len(self._tracked),

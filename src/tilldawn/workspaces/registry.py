@@ -57,7 +57,7 @@ class Registry:
         runner: str,
         work: Path,
     ) -> None:
-        self.store, self.elsewhere, self._wake = store, remote, loops.waker("workspaces")
+        self.store, self._remote, self._wake = store, remote, loops.waker("workspaces")
         self.engine = Engine(
             git, journal.clock, journal.settings.workspaces, self._store, loops.waker("snapshots")
         )
@@ -87,7 +87,7 @@ class Registry:
     async def snapshots(self, principal: Principal, ids: Sequence[int] | None, fresh: bool) -> str:
         """The snapshots as JSON, wherever their workspaces are. With `fresh`, each is taken anew first."""
         ids = [workspace.id for workspace in await self.visible(principal, ids)]
-        sources = (self.engine, self.elsewhere)
+        sources = (self.engine, self._remote)
         for source in sources:
             source.view(ids)
         if fresh:
@@ -164,7 +164,7 @@ class Registry:
         self.engine.follow_only(
             {each.id: SnapshotTarget(Path(each.path), Path(each.git_dir), each.base) for each in local}
         )
-        self.elsewhere.follow([each for each in found if each.runner != self._runner])
+        self._remote.follow([each for each in found if each.runner != self._runner])
         self._mark_running()
 
     def _mark_running(self) -> None:

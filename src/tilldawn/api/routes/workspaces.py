@@ -1,4 +1,3 @@
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
@@ -61,11 +60,8 @@ def routes(registry: Registry) -> APIRouter:
     async def read_snapshots(principal: Caller, body: SnapshotsRequest | None = None) -> Response:
         """Answers from memory unless `fresh`. Changes follow on the stream, as `snapshot` notices."""
         body = body or SnapshotsRequest()
-        ids = [workspace.id for workspace in await registry.visible(principal, body.ids)]
-        registry.engine.view(ids)
-        registry.elsewhere.view(ids)
-        if body.fresh:
-            await asyncio.gather(registry.engine.refresh(ids), registry.elsewhere.refresh(ids))
-        return Response(registry.store.batch(ids), media_type="application/json")
+        return Response(
+            await registry.snapshots(principal, body.ids, body.fresh), media_type="application/json"
+        )
 
     return router

@@ -6,12 +6,10 @@ from tilldawn.board.runs import log_copies
 from tilldawn.core.clock import HOUR
 from tilldawn.fleet.grace_period import GracePeriod
 from tilldawn.server.assembly import Assembly
-from tilldawn.workspaces.store import Store
 
 
 async def install(server: Assembly) -> None:
     core, fleet = server.core, server.fleet
-    fleet.attach(server.git, server.dispatcher, core.loops, Store(core.feed.publish), lambda: server.url)
     loop = core.loops.add("fleet", fleet.step, every=60)
     server.wake_on(loop, "runner.invited", "runner.joined", "runner.revoked", "relay.registered")
     core.loops.add("relay", fleet.tick, every=60)

@@ -13,7 +13,7 @@ async def install(server: Assembly) -> None:
         core.journal,
         server.git,
         core.loops,
-        fleet.snapshots,
+        server.snapshots,
         fleet.workspaces,
         server.runner_name,
         core.home.work,
@@ -27,6 +27,6 @@ async def install(server: Assembly) -> None:
 
     async def status(principal: Principal) -> EngineStats | None:
         """The figures cover every project."""
-        return engine.effort() if principal.sees(None) else None
+        return engine.stats() if principal.sees(None) else None
 
     core.status["workspaces"] = status
