@@ -165,7 +165,7 @@ def model(tmp_path):
 
 
 @pytest.fixture
-def island_site(model, tmp_path):
+def isolated_site(model, tmp_path):
     """A folder, and the URL at which it is served in the `model`'s network."""
     (folder := tmp_path / "site").mkdir()
     argv = [*model.prefix, sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "0"]

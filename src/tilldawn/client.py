@@ -150,7 +150,7 @@ class Client:
     def _connect(self) -> tuple[http.client.HTTPConnection, str]:
         began, home = time.monotonic(), Home.locate()
         while True:
-            is_running = bool(self._url) or home.is_occupied()
+            is_running = bool(self._url) or home.is_locked()
             with suppress(OSError):
                 if is_running:
                     return self._open_connection(home)

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.island import Island
+from tests.support.namespaces import NetworkNamespace
 from tests.support.server import TILLDAWN
 
 OPEN = {"/healthz"}
@@ -73,15 +73,15 @@ def test_a_limited_token_changes_nothing_that_is_not_its_own(night, routes, limi
 
 def test_no_generated_request_makes_the_server_fail(new_server, tmp_path):
     # With no slots and no network, nothing that is generated is run or fetched.
-    with closing(Island()) as island:
-        server = new_server(prefix=island.prefix).start("--slots", 0)
+    with closing(NetworkNamespace()) as namespace:
+        server = new_server(prefix=namespace.prefix).start("--slots", 0)
         server.cli("add", "x", "--run", ":", "--no-repo")
         options = ["--checks", "not_a_server_error", "--phases", "coverage,fuzzing", "--max-examples", "10"]
         options += ["--seed", "1", "--exclude-path-regex", "/api/(stream|shutdown|demo|doctor)$"]
         options += ["--header", f"Authorization: Bearer {server.token}", "--suppress-health-check", "all"]
         schemathesis = TILLDAWN.replace("bin/tilldawn", "bin/schemathesis")
         argv = [
-            *island.prefix,
+            *namespace.prefix,
             sys.executable,
             schemathesis,
             "run",

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import eventually
-from tests.support.island import Cable
+from tests.support.namespaces import VethPair
 
 
 @pytest.fixture
@@ -33,5 +33,5 @@ def start_relay(new_server):
 
 @pytest.fixture
 def cable():
-    with closing(Cable()) as cable:
+    with closing(VethPair()) as cable:
         yield cable

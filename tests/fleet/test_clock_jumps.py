@@ -1,6 +1,6 @@
 """A real runner whose time of day jumps past the end of its lease, as it does after a sleep."""
 
-from tests.fleet.crew import config, invite
+from tests.fleet.helpers import config, invite
 from tests.support import eventually
 from tests.support.clocks import JumpingClock
 

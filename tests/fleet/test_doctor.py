@@ -1,4 +1,4 @@
-from tests.fleet.crew import await_presence, config, invite
+from tests.fleet.helpers import await_presence, config, invite
 
 
 def test_the_doctor_examines_a_runner_at_any_time_and_leaves_no_board(new_server, start_runner):

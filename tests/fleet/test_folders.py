@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.fleet.crew import config, invite
+from tests.fleet.helpers import config, invite
 from tests.support import eventually
 from tests.support.shell import until_exists
 

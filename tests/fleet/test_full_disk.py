@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.fleet.crew import config, invite
+from tests.fleet.helpers import config, invite
 from tests.support import eventually, need
 
 

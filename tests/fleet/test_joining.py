@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from tests.fleet.crew import await_presence, config, events, invite, runners
+from tests.fleet.helpers import await_presence, config, events, invite, runners
 from tests.support import eventually
 from tilldawn.client import ApiError
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fleet.crew import config, invite, log_of
+from tests.fleet.helpers import config, invite, log_of
 from tests.support import eventually
 from tests.support.repos import Repo
 from tests.support.shell import until_exists

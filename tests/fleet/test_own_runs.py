@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.fleet.crew import config, invite, log_of
+from tests.fleet.helpers import config, invite, log_of
 from tilldawn.config.fleet import FailoverSettings
 from tilldawn.core.clock import Clock
 from tilldawn.core.home import Home

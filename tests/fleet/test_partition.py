@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fleet.crew import await_presence, config, invite
+from tests.fleet.helpers import await_presence, config, invite
 from tests.support import eventually
 from tests.support.shell import commit, until_exists
 

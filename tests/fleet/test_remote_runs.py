@@ -13,7 +13,7 @@ import psutil
 import pytest
 from websockets.sync.client import connect
 
-from tests.fleet.crew import await_presence, config, events, invite, log_of, runners
+from tests.fleet.helpers import await_presence, config, events, invite, log_of, runners
 from tests.support import eventually, need
 from tests.support.agents import says, shell, tool
 from tests.support.repos import Repo

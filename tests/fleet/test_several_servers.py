@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.fleet.crew import await_presence, config, events, invite, log_of, runners
+from tests.fleet.helpers import await_presence, config, events, invite, log_of, runners
 from tests.support import eventually
 from tests.support.postgres import Postgres
 from tests.support.shell import until_exists

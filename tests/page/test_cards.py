@@ -5,7 +5,7 @@ import sys
 
 from playwright.sync_api import expect
 
-from tests.fleet.crew import config, invite, runners
+from tests.fleet.helpers import config, invite, runners
 from tests.page.browser import button, go, region, sign_in
 from tests.support import eventually
 

@@ -265,7 +265,7 @@ def test_the_target_of_a_base_that_is_no_local_branch(server, repo, remote, revi
     assert (repo.files("main"), remote.files("main")) == (["README.md", "pinned", "tracked"], ["README.md"])
 
 
-def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_confined(server, repo, tmp_path):
+def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_sandboxed(server, repo, tmp_path):
     need("bwrap")
     guest = server.client("guest", projects=["shop"])
     fields = {"prompt": "Work", "repo": str(repo), "run": "touch new", "check": f"! touch {tmp_path}/outside"}

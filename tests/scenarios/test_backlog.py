@@ -21,9 +21,9 @@ shift_only = true
 """
 
 
-def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, island_site, tmp_path):
+def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isolated_site, tmp_path):
     need("curl")
-    site, url = island_site
+    site, url = isolated_site
     (site / "tea.csv").write_text("tea,3\n")
     repo.commit({".gitignore": ".env\nnode_modules/\n", ".worktreeinclude": ".env\n"})
     repo.write({".env": f"SHOP_DATABASE={SECRET}\n"})

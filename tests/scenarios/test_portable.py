@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tests.support import eventually
-from tilldawn.monitoring.keep_awake import KEPT_AWAKE, systemd_promise
-from tilldawn.runner.environment import confined_folders
+from tilldawn.monitoring.keep_awake import KEPT_AWAKE, systemd_effect
+from tilldawn.runner.environment import sandbox_folders
 from tilldawn.sandbox.policy import SandboxPolicy
 from tilldawn.sandbox.seatbelt import Seatbelt
 
@@ -67,9 +67,9 @@ def test_a_killed_supervisor_is_noticed_and_its_tree_is_ended(mac):
 def test_the_seatbelt_profile_allows_loopback_and_the_go_cache_is_writable():
     rules = Seatbelt().prefix(SandboxPolicy([Path("/w")], [], []))[2].splitlines()
     assert rules.index("(deny network*)") < rules.index('(allow network-outbound (remote ip "localhost:*"))')
-    assert confined_folders(Path("/temp"), Path("/cache"))["GOCACHE"].startswith("/cache/")
+    assert sandbox_folders(Path("/temp"), Path("/cache"))["GOCACHE"].startswith("/cache/")
 
 
 def test_only_a_systemd_whose_lock_binds_its_holder_promises_to_keep_awake():
-    assert systemd_promise(b"systemd 257 (257.1)\n") == KEPT_AWAKE
-    assert "can still suspend" in systemd_promise(b"systemd 252 (252.39-1)\n")
+    assert systemd_effect(b"systemd 257 (257.1)\n") == KEPT_AWAKE
+    assert "can still suspend" in systemd_effect(b"systemd 252 (252.39-1)\n")

@@ -139,7 +139,9 @@ def test_an_unknown_skill_trips_before_the_model_is_called(agent_server, model, 
     assert "Use the skill tidy" in model.requests[-1]
 
 
-def test_a_confined_agent_reads_no_state_and_writes_only_in_its_folder(agent_server, model, repo, add, agent):
+def test_a_sandboxed_agent_reads_no_state_and_writes_only_in_its_folder(
+    agent_server, model, repo, add, agent
+):
     home, outside = agent_server.home, agent_server.folder / "outside"
     (home / "config.toml").write_text("# a private setting\n")
     hook = repo.path / ".git/hooks/post-commit"

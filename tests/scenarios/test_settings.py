@@ -1,6 +1,6 @@
 """Settings apply without a restart."""
 
-from tests.fleet.crew import config, invite, runners
+from tests.fleet.helpers import config, invite, runners
 from tests.support import eventually
 
 

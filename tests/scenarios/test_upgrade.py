@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.crew import config, invite, log_of, runners
+from tests.fleet.helpers import config, invite, log_of, runners
 from tests.support import eventually
 from tests.support.agents import shell
 from tests.support.shell import until_exists

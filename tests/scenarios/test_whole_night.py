@@ -25,8 +25,8 @@ SCRIPT = {
 }
 
 
-def test_a_whole_night(new_server, model, repo, island_site):
-    folder, url = island_site
+def test_a_whole_night(new_server, model, repo, isolated_site):
+    folder, url = isolated_site
     page = folder / "index.html"
     server = new_server(CONFIG, env=model.env, prefix=model.prefix).start()
     model.script(SCRIPT)

@@ -14,7 +14,7 @@ def server(shared_server):
 
 
 @pytest.fixture
-def confined(server, repo):
+def sandboxed(server, repo):
     """Runs a card of a limited token to its rest."""
     limited = server.client("limited", projects=["shop"])
 
@@ -159,8 +159,8 @@ def test_included_files_are_copied_and_never_committed_or_logged(server, repo):
 
 
 @pytest.mark.parametrize("step", ["setup", "run", "check"])
-def test_confined_commands_read_no_state_and_write_only_in_their_folder(
-    server, confined, repo, tmp_path, step
+def test_sandboxed_commands_read_no_state_and_write_only_in_their_folder(
+    server, sandboxed, repo, tmp_path, step
 ):
     need("bwrap")
     (server.home / "config.toml").write_text("# a private setting\n")
@@ -176,7 +176,7 @@ def test_confined_commands_read_no_state_and_write_only_in_their_folder(
         "own": "touch file $TMPDIR/file $XDG_CACHE_HOME/file",
     }
     command = "; ".join(f"{command} >/dev/null 2>&1 && echo could {name}" for name, command in tries.items())
-    card = confined(**{"run": "true", step: command})
+    card = sandboxed(**{"run": "true", step: command})
 
     could = [
         line[6:] for line in server.cli("logs", card["id"]).stdout.splitlines() if line.startswith("could ")
@@ -184,7 +184,7 @@ def test_confined_commands_read_no_state_and_write_only_in_their_folder(
     assert could == (["network", "own"] if step == "setup" else ["own"])
 
 
-def test_programs_that_a_confined_command_plants_never_run(confined, repo, tmp_path):
+def test_programs_that_a_sandboxed_command_plants_never_run(sandboxed, repo, tmp_path):
     need("bwrap")
     ran = tmp_path / "ran"
     repo.git("config", "core.hooksPath", "hooks")
@@ -196,7 +196,7 @@ def test_programs_that_a_confined_command_plants_never_run(confined, repo, tmp_p
         git -c user.name=A -c user.email=a@example.org commit -qm x
         git config filter.x.clean 'touch {ran}; cat'; git config core.fsmonitor 'touch {ran}'
     """
-    card = confined(run=plant, check="grep -q changed sub/file")
+    card = sandboxed(run=plant, check="grep -q changed sub/file")
 
     assert (card["state"], len(card["runs"])) == ("review", 2)
     assert not ran.exists()
@@ -204,7 +204,7 @@ def test_programs_that_a_confined_command_plants_never_run(confined, repo, tmp_p
     assert ran.exists(), "plain git does run it"
 
 
-def test_without_a_sandbox_a_confined_card_is_held_with_the_remedy_and_others_go_on(new_server, tmp_path):
+def test_without_a_sandbox_a_sandboxed_card_is_held_with_the_remedy_and_others_go_on(new_server, tmp_path):
     (tmp_path / "bin").mkdir()
     for program in ("sh", "git"):
         (tmp_path / "bin" / program).symlink_to(need(program))

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tests.support import need
-from tests.support.island import Island
+from tests.support.namespaces import NetworkNamespace
 
 PROGRAMS = Path(__file__).parents[1] / "programs/node_modules/.bin"
 CODEX_CONFIG = """
@@ -51,8 +51,10 @@ class Model:
         self.folder = folder
         folder.mkdir()
         self.script({})
-        self._island = Island(sys.executable, Path(__file__).with_name("model_server.py"), folder)
-        self.prefix, url = self._island.prefix, self._island.first_line
+        self._namespace = NetworkNamespace(
+            sys.executable, Path(__file__).with_name("model_server.py"), folder
+        )
+        self.prefix, url = self._namespace.prefix, self._namespace.first_line
         (folder / "codex").mkdir()
         (folder / "codex/config.toml").write_text(CODEX_CONFIG.format(url=url))
         self.env = {
@@ -67,7 +69,7 @@ class Model:
         }
 
     def script(self, replies):
-        """A list of replies for every conversation, or lists by a phrase in the conversation."""
+        """A list of replies for every session, or lists by a phrase in the session."""
         (self.folder / "new").write_text(json.dumps(replies if isinstance(replies, dict) else {"": replies}))
         (self.folder / "new").replace(self.folder / "script.json")
 
@@ -84,4 +86,4 @@ class Model:
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     def close(self):
-        self._island.close()
+        self._namespace.close()

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tests.support import eventually
-from tests.support.island import Ferry
+from tests.support.namespaces import PortForwarder
 from tests.support.ports import reserved_port, serving
 from tilldawn.client import Client
 
@@ -57,7 +57,9 @@ class Server:
         self.own_url = self.url
         """For a client in its namespace."""
         if self.prefix:
-            self.url = self._held.enter_context(serving(Ferry(self.prefix, urlsplit(self.url).port))).url
+            self.url = self._held.enter_context(
+                serving(PortForwarder(self.prefix, urlsplit(self.url).port))
+            ).url
         self.api = Client(self.url, self.token)
         return self
 

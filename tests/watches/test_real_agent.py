@@ -6,9 +6,9 @@ from tests.watches.watching import CONFIG
 
 
 def test_the_agent_reads_the_whole_diff_and_the_page_attaches_no_file(
-    new_server, model, repo, island_site, tmp_path
+    new_server, model, repo, isolated_site, tmp_path
 ):
-    folder, site = island_site
+    folder, site = isolated_site
     file, url = folder / "releases.atom", f"{site}releases.atom"
     (notes := tmp_path / "notes.txt").write_text("NOT-FOR-THE-MODEL")
     server = new_server(CONFIG, env=model.env, prefix=model.prefix).start()

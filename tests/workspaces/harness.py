@@ -87,7 +87,7 @@ class EngineHarness:
 
     async def work(self):
         await self.engine.step()
-        while self.engine._readings or self.engine._fetcher.chores:
+        while self.engine._readings or self.engine._fetcher.tasks:
             await asyncio.sleep(0.002)
             await self.engine.step()
 

@@ -55,7 +55,7 @@ def test_at_most_two_run_at_once(new_harness, repo):
 
     async def start():
         await harness.engine.step()
-        return len(harness.engine._fetcher.chores)
+        return len(harness.engine._fetcher.tasks)
 
     assert harness.run(start()) == 2
     harness.settle()

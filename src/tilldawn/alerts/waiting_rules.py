@@ -52,7 +52,7 @@ _UNANSWERED = (
         ~exists().where(
             _later.c.card == events.c.card,
             _later.c.id > events.c.id,
-            _later.c.kind.in_(["card.message", "run.asked"]),
+            _later.c.kind.in_(["card.said", "run.asked"]),
         )
     )
 )
@@ -123,7 +123,7 @@ def kept_going(context: RuleContext) -> Iterator[Alert]:
     idle = [card for card in going if card.idle_revivals >= IDLE_REVIVALS]
     for project, group, ids in grouped(idle, lambda c: c.project):
         message = f"Revivals of {named(ids)} change nothing, and are being spaced out"
-        message += f". The agent message: {group[0].summary}" if group[0].summary else "."
+        message += f". The agent said: {group[0].summary}" if group[0].summary else "."
         message += f"\nGive it a new direction with `tilldawn say {ids[0]} TEXT`, or pause it."
         yield Alert("idle_revivals", project, message, project, ids)
 

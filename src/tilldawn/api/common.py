@@ -8,7 +8,7 @@ from fastapi import Depends, Path, Query, Request
 from prometheus_client import Metric
 from pydantic import Discriminator, Field, Tag
 
-from tilldawn.api.tokens import Access
+from tilldawn.api.tokens import Authenticator
 from tilldawn.background.loops import Loops
 from tilldawn.board.cards.validation import CardValidator
 from tilldawn.config import Settings
@@ -34,7 +34,7 @@ class Core:
     feed: Feed
     loops: Loops
     validator: CardValidator
-    access: Access
+    access: Authenticator
     reloader: Reloader
     status: dict[str, Callable[[Principal], Awaitable[Any]]] = field(default_factory=dict)
     """Parts of `/api/status`, by name."""

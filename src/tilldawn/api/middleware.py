@@ -13,7 +13,7 @@ from tilldawn.api.problems import problem
 from tilldawn.api.routes.page import ASSETS
 from tilldawn.api.signin import LINK_PATH, token_of
 from tilldawn.api.sizes import buffer_body
-from tilldawn.api.tokens import Access
+from tilldawn.api.tokens import Authenticator
 from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, UserError
 from tilldawn.core.principal import Principal
@@ -27,7 +27,7 @@ _READ_ONLY_POSTS = {"/api/snapshots", "/api/sign-in", "/api/sign-out"}
 class AccessMiddleware:
     """Checks the host, the origin, the token and the size of the body."""
 
-    def __init__(self, app: ASGIApp, access: Access, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, access: Authenticator, settings: Settings) -> None:
         self._app, self._access = app, access
         self._any_address = settings.host in EVERY_ADDRESS
         names = {"localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts}
@@ -42,7 +42,7 @@ class AccessMiddleware:
                 headers = Headers(scope=request)
                 self._check_host_and_origin(headers)
                 if request["path"] not in _PUBLIC_PATHS and not request["path"].startswith(ASSETS):
-                    request["principal"] = await self._access.scope_of(token_of(HTTPConnection(request)))
+                    request["principal"] = await self._access.authenticate(token_of(HTTPConnection(request)))
                     _check_token_kind(request, request["principal"])
                     receive = await buffer_body(headers, receive)
             except UserError as error:

@@ -64,13 +64,13 @@ def _find_by_name(db: Connection, name: str) -> Token | None:
     return next(iter(Token.fetch(db, select(tokens).where(tokens.c.name == name))), None)
 
 
-class Access:
+class Authenticator:
     """Authenticates a token, and finds the principal that it stands for."""
 
     def __init__(self, journal: Journal, owner_token: str) -> None:
         self._journal, self._owner = journal, digest(owner_token)
 
-    async def scope_of(self, secret: str) -> Principal:
+    async def authenticate(self, secret: str) -> Principal:
         if hmac.compare_digest(digest(secret), self._owner):
             return OWNER
         if secret and (principal := await self._journal.read(lambda db: _find_principal(db, secret))):

@@ -18,7 +18,7 @@ from tilldawn.options.models import RunOptions
 from tilldawn.protocol.jobs import VERSION, JobKind
 
 BUILT_IN, REMOTE = "built-in", "remote"
-COMMAND, CONFINED_COMMAND = "(command)", "(confined command)"
+COMMAND, SANDBOXED_COMMAND = "(command)", "(confined command)"
 """Stored in place of an agent's name. They differ so that a missing sandbox holds only sandboxed cards."""
 
 
@@ -158,7 +158,7 @@ class Card(ProbeLimits, Record):
         # The head also moves between runs' work: by a merge, or by what a lost run left.
         return last.passed if last and last.head == self.head else None
 
-    def runs_confined(self, settings: Settings) -> bool:
+    def runs_sandboxed(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
 
     def name_branch(self) -> None:
@@ -166,7 +166,7 @@ class Card(ProbeLimits, Record):
         self.branch = "tilldawn/" + "-".join(filter(None, (str(self.id), slug, self.tag)))
 
     def save(self, db: Connection) -> None:
-        self.agent = self.options.agent or (CONFINED_COMMAND if self.confined else COMMAND)
+        self.agent = self.options.agent or (SANDBOXED_COMMAND if self.confined else COMMAND)
         needs = self.agent, self.options.model, self.options.on, self.needs_shift, sorted(self.stored_options)
         history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
         self.placement = json.dumps([*needs, *history])

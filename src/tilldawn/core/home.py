@@ -41,7 +41,7 @@ class Home:
         os.close(os.open(self.config, os.O_RDONLY | os.O_CREAT, 0o600))
 
     @contextmanager
-    def occupied(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         self.create()
         with self._lock.open("a") as lock:
             try:
@@ -54,7 +54,7 @@ class Home:
                 ) from None
             yield
 
-    def is_occupied(self) -> bool:
+    def is_locked(self) -> bool:
         """Whether another process holds the lock. Not for the holder: closing the file drops it."""
         try:
             with self._lock.open("rb") as lock:
@@ -65,15 +65,15 @@ class Home:
             return True
         return False
 
-    def has_runner_up(self) -> bool:
+    def is_runner_running(self) -> bool:
         """A runner's address is a socket, where a server's is a URL."""
         try:
-            return self.is_occupied() and "socket" in json.loads(self.address.read_bytes())
+            return self.is_locked() and "socket" in json.loads(self.address.read_bytes())
         except FileNotFoundError:
             return False
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Replaces the file atomically: readers see the old content or the new, even after a crash."""
     draft = f"{path}.new"
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -84,7 +84,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    write_whole(path, json.dumps(value).encode())
+    write_atomically(path, json.dumps(value).encode())
 
 
 def read_or_create(path: Path, make: Callable[[], str]) -> str:

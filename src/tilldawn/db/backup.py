@@ -48,7 +48,7 @@ def back_up(home: Home, board: Dialect, target: Path) -> None:
 
 def restore(home: Home, source: Path) -> None:
     """Only into an empty home. Afterwards its board is the SQLite file."""
-    with home.occupied():
+    with home.locked():
         if any(path.name != "lock" for path in home.state.iterdir()) or home.config.stat().st_size:
             raise Conflict(
                 "home_in_use",

@@ -6,16 +6,19 @@ from collections.abc import Iterator
 from sqlalchemy import Connection, func, select
 
 from tilldawn.agents import ADAPTERS
+from tilldawn.board.cards.validation import CardValidator
 from tilldawn.board.scheduling.holds import all_holds
 from tilldawn.board.shifts.budgets import budgets
 from tilldawn.board.states import CLOSED
 from tilldawn.config.agents import missing
 from tilldawn.config.reload import Reloader
 from tilldawn.core.clock import local_time
-from tilldawn.core.principal import digest
+from tilldawn.core.fields import Model
+from tilldawn.core.principal import Principal, digest
 from tilldawn.core.text import counted
 from tilldawn.db.tables.board import cards, runs
-from tilldawn.doctor.findings import Finding, ok, problem, warning
+from tilldawn.doctor.dry_run import DryRun, dry_run
+from tilldawn.doctor.findings import Diagnosis, Finding, ok, problem, warning
 from tilldawn.doctor.machine import billing, check_machine
 from tilldawn.journal import Journal
 from tilldawn.monitoring.uptime import free_mb
@@ -30,13 +33,37 @@ DISK_WARNING_FACTOR = 4
 TEST_MESSAGE = Message("tilldawn: a test", "Alerts and reports will arrive here.", "info")
 
 
+class DoctorRequest(Model):
+    """The optional checks for the doctor to run."""
+
+    notify: bool = False
+    """Send a test message to each channel."""
+    rehearse: DryRun | None = None
+
+
 class Doctor:
     """Checks a server's machine, database, settings and notification channels."""
 
-    def __init__(self, runner: Runner, journal: Journal, reloader: Reloader) -> None:
-        self.runner, self.machine, self.journal, self._reloader = runner, runner.machine, journal, reloader
+    def __init__(
+        self, runner: Runner, journal: Journal, reloader: Reloader, validator: CardValidator
+    ) -> None:
+        self.runner, self.machine, self.journal = runner, runner.machine, journal
+        self._reloader, self._validator = reloader, validator
 
-    async def examine(self, message: Message | None) -> list[Finding]:
+    async def diagnose(self, principal: Principal, request: DoctorRequest) -> Diagnosis:
+        cautions = await self.cautions(principal)
+        tried = await dry_run(self.runner, self._validator, request.rehearse) if request.rehearse else []
+        return Diagnosis.of(
+            [*await self._examine(TEST_MESSAGE if request.notify else None), *cautions, *tried]
+        )
+
+    async def cautions(self, principal: Principal) -> list[Finding]:
+        """The warnings to show before a shift: mistakes that are easy to miss and expensive."""
+        principal.require_owner("examine the server's machine")
+        await self._validator.reload()
+        return await self.journal.read(self._cautions)
+
+    async def _examine(self, message: Message | None) -> list[Finding]:
         """`message` is sent to each channel; without one, their URLs are only read."""
         urls = enumerate(self.machine.settings.notify.urls, 1)
         return [
@@ -44,11 +71,9 @@ class Doctor:
             *await self.journal.read(lambda db: list(self._board(db))),
             self._disk(),
             *await asyncio.gather(*(self._channel(number, url, message) for number, url in urls)),
-            *await self.journal.read(self.cautions),
         ]
 
-    def cautions(self, db: Connection) -> list[Finding]:
-        """The warnings to show before a shift: mistakes that are easy to miss and expensive."""
+    def _cautions(self, db: Connection) -> list[Finding]:
         return [
             *self._unapplied_settings(),
             *billing(self.machine),

@@ -48,8 +48,8 @@ async def dry_run(runner: Runner, validator: CardValidator, request: DryRun) -> 
     failures = {"setup": ended.last(SetupResult).failure, "check": ended.last(CheckResult).failure}
     if ended.outcome is not Outcome.FINISHED and not failures["setup"]:
         return [problem("repository", ended.error or f"{ended.ending.capitalize()}.")]
-    is_sandboxed = card.runs_confined(settings)
-    where = f"on {card.base}, {'confined' if is_sandboxed else 'not confined'}"
+    is_sandboxed = card.runs_sandboxed(settings)
+    where = f"on {card.base}, {'in the sandbox' if is_sandboxed else 'without a sandbox'}"
     findings: list[Finding] = []
     for name, command in steps.items():
         if failure := failures[name]:

@@ -46,7 +46,7 @@ async def _agents(machine: Machine) -> AsyncIterator[Finding]:
             yield problem(f"agent {name}", why)
         else:
             found = shutil.which(agent.program or name, path=(machine.env | agent.env).get("PATH"))
-            yield ok(f"agent {name}", f"{found}{'' if agent.sandbox else ', not confined'}")
+            yield ok(f"agent {name}", f"{found}{'' if agent.sandbox else ', without a sandbox'}")
 
 
 async def _sandbox(machine: Machine) -> Finding:

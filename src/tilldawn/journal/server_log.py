@@ -8,7 +8,7 @@ log = logging.getLogger("tilldawn.events")
 
 MAX_VALUE = 200
 _INFO = (
-    *("run.started", "run.ended", "card.tripped", "agent.", "board.", "runner.", "shift.", "settings."),
+    *("run.started", "run.ended", "card.tripped", "agent.", "board.", "runner.", "shift."),
     *("merge.started", "merge.checked", "merge.landed", "merge.failed", "merge.rejected", "alert."),
 )
 

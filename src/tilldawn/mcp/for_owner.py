@@ -24,7 +24,7 @@ def tools(client: Client) -> list[Callable[..., str]]:
     ) -> str:
         """Queue a task for a coding agent.
 
-        The agent sees only `prompt`, and nothing of this conversation. `repo` is the absolute path of a
+        The agent sees only `prompt`, and nothing of this session. `repo` is the absolute path of a
         git repository; without it, the agent works in an empty folder. `check` is a shell command that
         must pass. `after` lists the cards that this one waits for and builds on. A higher `priority`
         starts first. A `draft` waits until a person resumes it.

@@ -21,11 +21,11 @@ def inhibitor() -> tuple[list[str], str] | None:
         return ["/usr/bin/caffeinate", "-i", "cat"], KEPT_AWAKE
     if Path("/run/systemd/system").is_dir() and (program := shutil.which("systemd-inhibit")):
         argv = [program, "--what=idle:sleep", "--who=tilldawn", "--why=Agents are at work", "cat"]
-        return argv, systemd_promise(subprocess.run([program, "--version"], capture_output=True).stdout)
+        return argv, systemd_effect(subprocess.run([program, "--version"], capture_output=True).stdout)
     return None
 
 
-def systemd_promise(version: bytes) -> str:
+def systemd_effect(version: bytes) -> str:
     """Older versions ignore a lock when the user who holds it asks for sleep, as a desktop does."""
     if (found := re.match(rb"systemd (\d+)", version)) and int(found[1]) >= FIRST_STRICT_SYSTEMD:
         return KEPT_AWAKE

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tilldawn.core.errors import Invalid
-from tilldawn.core.home import write_whole
+from tilldawn.core.home import write_atomically
 from tilldawn.relay.identity import to_text
 
 _RECORD = 16 << 10
@@ -56,7 +56,7 @@ def ensure_certificate(path: Path) -> Path:
     valid = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *valid)
     certificate = builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
-    write_whole(path, certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    write_atomically(path, certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
     return path
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
-from tilldawn.board.records import COMMAND, CONFINED_COMMAND
+from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards, runs, spending
 from tilldawn.protocol.messages import Outcome
@@ -28,7 +28,9 @@ _CHECK_KEPT_FAILING = and_(
     exists().where(_later.c.card == runs.c.card, _later.c.cause == runs.c.cause, _later.c.failure),
 )
 _IS_PRODUCTIVE = and_(~runs.c.failure, or_(runs.c.changed, _IS_CONCLUSIVE), ~_CHECK_KEPT_FAILING)
-_MAY_HAVE_SPENT = and_(runs.c.agent_started_at.is_not(None), runs.c.agent.not_in([COMMAND, CONFINED_COMMAND]))
+_MAY_HAVE_SPENT = and_(
+    runs.c.agent_started_at.is_not(None), runs.c.agent.not_in([COMMAND, SANDBOXED_COMMAND])
+)
 
 
 def work(db: Connection, principal: Principal, period: Period) -> Work:

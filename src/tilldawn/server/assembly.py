@@ -12,7 +12,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from tilldawn.api.common import Core
-from tilldawn.api.tokens import Access, new_secret
+from tilldawn.api.tokens import Authenticator, new_secret
 from tilldawn.background.loops import Loop, Loops
 from tilldawn.background.worker import Worker
 from tilldawn.board.cards.validation import CardValidator
@@ -40,6 +40,8 @@ from tilldawn.workspaces.store import Store
 
 @dataclass
 class Assembly:
+    """The parts of one server, which each module in `wiring/` adds to."""
+
     core: Core
     git: Git
     dispatcher: Dispatcher
@@ -72,7 +74,7 @@ class Assembly:
 
 
 def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clock) -> Assembly:
-    stack.enter_context(home.occupied())
+    stack.enter_context(home.locked())
     url = settings.db or f"sqlite:///{home.database}"
     require_same_board(home, dialect_for(url))
     require_intact(home, dialect_for(url))
@@ -103,7 +105,7 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
         Feed(journal),
         loops,
         validator,
-        Access(journal, token),
+        Authenticator(journal, token),
         reloader,
     )
     dispatcher = Dispatcher(journal, settings, name, loops.waker("dispatch"))

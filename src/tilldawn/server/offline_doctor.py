@@ -5,12 +5,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tilldawn import config
-from tilldawn.api.routes.oversight.doctor import DoctorRequest, diagnose
 from tilldawn.core.clock import Clock
 from tilldawn.core.errors import UserError
 from tilldawn.core.home import Home
+from tilldawn.core.principal import OWNER
 from tilldawn.db.location import LAST_USED
-from tilldawn.doctor.doctor import Doctor
+from tilldawn.doctor.doctor import Doctor, DoctorRequest
 from tilldawn.doctor.findings import Diagnosis, problem
 from tilldawn.doctor.machine import billing, check_machine
 from tilldawn.git.process import Git
@@ -24,7 +24,7 @@ async def examine(home: Home, body: dict[str, Any]) -> Diagnosis:
         try:
             settings = config.load(home)
             has_board = settings.db or (home.state / LAST_USED).exists()
-            if home.has_runner_up() or (home.membership.exists() and not has_board):
+            if home.is_runner_running() or (home.membership.exists() and not has_board):
                 return await _examine_runner(Machine(home, settings, Git(), credentials=()), request)
             if not has_board:
                 scratch = stack.enter_context(TemporaryDirectory(prefix="tilldawn-doctor-"))
@@ -33,8 +33,9 @@ async def examine(home: Home, body: dict[str, Any]) -> Diagnosis:
         except UserError as error:
             return Diagnosis.of([problem("settings and database", error.detail)])
         stack.push_async_callback(server.runner.close)
-        return await diagnose(
-            server.core, Doctor(server.runner, server.core.journal, server.core.reloader), request
+        core = server.core
+        return await Doctor(server.runner, core.journal, core.reloader, core.validator).diagnose(
+            OWNER, request
         )
 
 

@@ -13,7 +13,7 @@ from tilldawn.relay.hub.listener import listen
 
 async def serve(home: Home, settings: Settings, clock: Clock, announce: Callable[[list[str]], None]) -> None:
     """`announce` gets the URLs to give to servers."""
-    with home.occupied():
+    with home.locked():
         token = read_or_create(home.state / "relay-token", lambda: secrets.token_urlsafe(24))
         loops = Loops(clock)
         wake = loops.waker("relay")

@@ -12,5 +12,5 @@ from tilldawn.runner.remote.membership import Membership
 async def serve(
     home: Home, settings: Settings, clock: Clock, invite: str | None, say: Callable[[str], None]
 ) -> None:
-    with home.occupied():
+    with home.locked():
         await RunnerApp(home, settings, clock, Membership(home, invite, say)).run()

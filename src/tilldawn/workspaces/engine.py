@@ -15,12 +15,12 @@ from tilldawn.git.process import Git
 from tilldawn.git.process_pool import Urgency
 from tilldawn.git.state.facts import CommitFacts
 from tilldawn.git.state.watcher import Watcher
-from tilldawn.workspaces.agenda import Agenda, Turn
+from tilldawn.workspaces.due_queue import Due, DueQueue
 from tilldawn.workspaces.fetcher import GitFetcher
 from tilldawn.workspaces.pace import QUIET, VIEW_LASTS, ChangeDebounce, Polling
-from tilldawn.workspaces.reader import Reader, Shared, SnapshotTarget
+from tilldawn.workspaces.reader import Reader, RepositoryCaches, SnapshotTarget
 from tilldawn.workspaces.snapshot import Snapshot
-from tilldawn.workspaces.tracking import Origin, Tracked
+from tilldawn.workspaces.tracking import TrackedRepository, TrackedWorkspace
 
 READINGS_AT_ONCE = 5
 """With two fetches beside them, this leaves one slot of the git process pool free."""
@@ -54,11 +54,11 @@ class Engine:
         self._git, self._clock, self._deliver, self._wake = git, clock, deliver, wake
         self._watcher = Watcher(settings.inotify_budget)
         self._fetcher = GitFetcher(git, clock, settings, self._publish, wake)
-        self._readings: KeyedTasks[Tracked] = KeyedTasks(self._after_reading)
-        self._agenda: Agenda[Tracked] = Agenda(self._turn_of)
-        self._tracked: dict[int, Tracked] = {}
+        self._readings: KeyedTasks[TrackedWorkspace] = KeyedTasks(self._after_reading)
+        self._agenda: DueQueue[TrackedWorkspace] = DueQueue(self._turn_of)
+        self._tracked: dict[int, TrackedWorkspace] = {}
         self._targets: dict[int, SnapshotTarget] = {}
-        self._origins: dict[Path, Origin] = {}
+        self._origins: dict[Path, TrackedRepository] = {}
         self._next_step = self._next_sweep = -math.inf
         self._count = 0
 
@@ -74,12 +74,14 @@ class Engine:
         checkout = Checkout.at(target.path, target.git_dir)
         common_dir = checkout.common_dir
         if (origin := self._origins.get(common_dir)) is None:
-            shared = Shared(CommitFacts(self._git, common_dir))
-            origin = Origin(common_dir, shared, self._fetcher.schedule(), self._watcher, self._on_change)
+            shared = RepositoryCaches(CommitFacts(self._git, common_dir))
+            origin = TrackedRepository(
+                common_dir, shared, self._fetcher.schedule(), self._watcher, self._on_change
+            )
             self._origins[common_dir] = origin
             self._fetcher.agenda.plan(origin)
         reader = Reader(self._git, origin.shared, checkout, target.base)
-        tracked = self._tracked[key] = Tracked(key, origin, reader, self._watcher, self._on_change)
+        tracked = self._tracked[key] = TrackedWorkspace(key, origin, reader, self._watcher, self._on_change)
         self._targets[key] = target
         tracked.polling.due = self._clock.awake()
         origin.worktrees.add(tracked)
@@ -138,14 +140,14 @@ class Engine:
         sweep = self._next_sweep if self._tracked else math.inf
         self._next_step = min(self._start_readings(now), self._fetcher.start(), sweep)
         self._readings.raise_crash()
-        self._fetcher.chores.raise_crash()
+        self._fetcher.tasks.raise_crash()
         return self._next_step - now
 
     async def close(self) -> None:
         for key in list(self._tracked):
             self.forget(key)
         await self._readings.close()
-        await self._fetcher.chores.close()
+        await self._fetcher.tasks.close()
         self._watcher.close()
 
     def stats(self) -> EngineStats:
@@ -159,22 +161,22 @@ class Engine:
             git_processes=self._git.started,
         )
 
-    def _tracked_among(self, keys: Iterable[int]) -> list[Tracked]:
+    def _tracked_among(self, keys: Iterable[int]) -> list[TrackedWorkspace]:
         return [self._tracked[key] for key in keys if key in self._tracked]
 
-    def _on_change(self, tracked: Tracked, paths: set[str] | None) -> None:
+    def _on_change(self, tracked: TrackedWorkspace, paths: set[str] | None) -> None:
         tracked.changes.note(self._clock.awake(), paths)
         self._agenda.plan(tracked)
         if tracked.changes.due < self._next_step:
             self._wake()
 
-    def _turn_of(self, tracked: Tracked) -> Turn:
+    def _turn_of(self, tracked: TrackedWorkspace) -> Due:
         """A workspace that is being read is scheduled again when that reading ends."""
         is_free = self._tracked.get(tracked.key) is tracked and tracked not in self._readings
         due = tracked.due(self._clock.awake()) if is_free else math.inf
-        return Turn(due, min(due, tracked.changes.due - HEAD_START))
+        return Due(due, min(due, tracked.changes.due - HEAD_START))
 
-    def _after_reading(self, tracked: Tracked) -> None:
+    def _after_reading(self, tracked: TrackedWorkspace) -> None:
         self._agenda.plan(tracked)
         if self._start_readings(self._clock.awake()) < self._next_step or self._readings.crash:
             self._wake()
@@ -202,7 +204,7 @@ class Engine:
             self._readings.start(tracked, self._read)
         return self._agenda.next_due
 
-    async def _read(self, tracked: Tracked) -> None:
+    async def _read(self, tracked: TrackedWorkspace) -> None:
         # Requests that arrive from now on share the next reading.
         waiters, tracked.waiters = tracked.waiters, []
         try:
@@ -225,17 +227,17 @@ class Engine:
         finally:
             _release(waiters)
 
-    def _record(self, tracked: Tracked, snapshot: Snapshot) -> None:
+    def _record(self, tracked: TrackedWorkspace, snapshot: Snapshot) -> None:
         if snapshot.differs_from(tracked.snapshot):
-            tracked.polling.found_news(self._clock.awake())
+            tracked.polling.found_change(self._clock.awake())
             tracked.has_changed = tracked.snapshot is not None
         else:
-            tracked.polling.found_nothing(self._clock.awake())
+            tracked.polling.found_no_change(self._clock.awake())
         tracked.snapshot = snapshot
         self._count += 1
         self._publish(tracked)
 
-    def _publish(self, tracked: Tracked) -> None:
+    def _publish(self, tracked: TrackedWorkspace) -> None:
         if snapshot := tracked.snapshot:
             error = tracked.origin.fetching.error
             self._deliver(

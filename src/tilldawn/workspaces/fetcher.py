@@ -9,9 +9,9 @@ from tilldawn.core.clock import Clock
 from tilldawn.git.fetch import fetch, refspecs
 from tilldawn.git.process import Git, GitError, GitTimeout
 from tilldawn.git.process_pool import Urgency
-from tilldawn.workspaces.agenda import Agenda, Turn
+from tilldawn.workspaces.due_queue import Due, DueQueue
 from tilldawn.workspaces.pace import FIRST_FETCH, FetchSchedule
-from tilldawn.workspaces.tracking import Origin, Tracked
+from tilldawn.workspaces.tracking import TrackedRepository, TrackedWorkspace
 
 FETCHES_AT_ONCE = 2
 
@@ -24,13 +24,15 @@ class GitFetcher:
         git: Git,
         clock: Clock,
         settings: WorkspacesSettings,
-        show: Callable[[Tracked], None],
+        show: Callable[[TrackedWorkspace], None],
         on_end: Callable[[], None],
     ) -> None:
         self._git, self._clock, self._settings, self._show = git, clock, settings, show
         self._on_end = on_end
-        self.chores: KeyedTasks[Origin] = KeyedTasks(self._ended)
-        self.agenda: Agenda[Origin] = Agenda(lambda origin: Turn(origin.fetching.due, origin.fetching.due))
+        self.tasks: KeyedTasks[TrackedRepository] = KeyedTasks(self._ended)
+        self.agenda: DueQueue[TrackedRepository] = DueQueue(
+            lambda origin: Due(origin.fetching.due, origin.fetching.due)
+        )
 
     def schedule(self) -> FetchSchedule:
         """For a repository that is new to us. Its first readings come first."""
@@ -40,18 +42,18 @@ class GitFetcher:
     def start(self) -> float:
         """Starts those that are due, and returns when the next is."""
         now = self._clock.awake()
-        while (origin := self.agenda.first(now)) and len(self.chores) < FETCHES_AT_ONCE:
+        while (origin := self.agenda.first(now)) and len(self.tasks) < FETCHES_AT_ONCE:
             self.agenda.drop(origin)
             origin.fetching.due = now + origin.fetching.every
-            self.chores.start(origin, self._fetch)
+            self.tasks.start(origin, self._fetch)
         return self.agenda.next_due
 
-    def _ended(self, origin: Origin) -> None:
+    def _ended(self, origin: TrackedRepository) -> None:
         if origin.worktrees:
             self.agenda.plan(origin)
         self._on_end()
 
-    async def _fetch(self, origin: Origin) -> None:
+    async def _fetch(self, origin: TrackedRepository) -> None:
         fetching, shown = origin.fetching, origin.fetching.error
         checkouts = (tracked.reader.checkout for tracked in origin.worktrees)
         if (checkout := next((each for each in checkouts if each.path.is_dir()), None)) is None:

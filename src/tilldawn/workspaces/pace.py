@@ -43,11 +43,11 @@ class Polling:
     due: float = 0
     _unchanged_polls: int = 0
 
-    def found_news(self, now: float) -> None:
+    def found_change(self, now: float) -> None:
         self._unchanged_polls = 0
-        self.found_nothing(now)
+        self.found_no_change(now)
 
-    def found_nothing(self, now: float) -> None:
+    def found_no_change(self, now: float) -> None:
         self._unchanged_polls += 1
         self.due = now + backoff(self._unchanged_polls, FIRST_POLL, MAX_POLL)
 

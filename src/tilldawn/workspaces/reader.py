@@ -32,7 +32,7 @@ class SnapshotTarget:
 
 
 @dataclass
-class Shared:
+class RepositoryCaches:
     """The caches that the readers of one repository's worktrees share."""
 
     facts: CommitFacts
@@ -43,7 +43,7 @@ class Shared:
 class Reader:
     """Builds one checkout's snapshots, reading only what has changed when it can."""
 
-    def __init__(self, git: Git, shared: Shared, checkout: Checkout, base: str | None) -> None:
+    def __init__(self, git: Git, shared: RepositoryCaches, checkout: Checkout, base: str | None) -> None:
         self.checkout = checkout
         self.status: WorktreeStatus | None = None
         """None until a reading has seen every path."""

@@ -9,7 +9,7 @@ from tilldawn.git.checkout import OPERATIONS
 from tilldawn.git.state.status import NO_FILE
 from tilldawn.git.state.watcher import ANYTHING, Tree, Watcher
 from tilldawn.workspaces.pace import ChangeDebounce, FetchSchedule, Polling
-from tilldawn.workspaces.reader import Reader, Shared
+from tilldawn.workspaces.reader import Reader, RepositoryCaches
 from tilldawn.workspaces.snapshot import Snapshot
 
 # What is left over is for git folders, then also for the trees in which agents run or files change.
@@ -21,18 +21,23 @@ _FILE_RULES = {ANYTHING, "config", "info", "info/exclude", "info/attributes"}
 _ANY_REF = {"packed-refs", "reftable/tables.list"}
 _SHARED_FOLDERS = ("info/", "reftable/", "refs/heads/", "refs/remotes/")
 
-Note = Callable[["Tracked", set[str] | None], None]
+Note = Callable[["TrackedWorkspace", set[str] | None], None]
 """Says that these paths have changed. With None, anything may have."""
 
 
-class Origin:
+class TrackedRepository:
     """A repository, with those of its worktrees that are followed."""
 
     def __init__(
-        self, common_dir: Path, shared: Shared, fetching: FetchSchedule, watcher: Watcher, note: Note
+        self,
+        common_dir: Path,
+        shared: RepositoryCaches,
+        fetching: FetchSchedule,
+        watcher: Watcher,
+        note: Note,
     ) -> None:
         self.common_dir, self.shared, self.fetching = common_dir, shared, fetching
-        self.worktrees: set[Tracked] = set()
+        self.worktrees: set[TrackedWorkspace] = set()
         self.ignored: set[str] | None = None
         """The folders that git ignored in the worktree that was read last."""
         self.tree = Tree(watcher, common_dir, self._on_change)
@@ -57,10 +62,12 @@ class Origin:
                 self._note(tracked, {NO_FILE})
 
 
-class Tracked:
+class TrackedWorkspace:
     """One workspace's file watches, pending changes and latest snapshot."""
 
-    def __init__(self, key: int, origin: Origin, reader: Reader, watcher: Watcher, note: Note) -> None:
+    def __init__(
+        self, key: int, origin: TrackedRepository, reader: Reader, watcher: Watcher, note: Note
+    ) -> None:
         self.key, self.origin, self.reader = key, origin, reader
         self.snapshot: Snapshot | None = None
         self.changes, self.polling = ChangeDebounce(paths=None), Polling()

@@ -20,7 +20,6 @@ def routes(shut_down: Callable[[Principal], Awaitable[list[int]]]) -> APIRouter:
     @router.post("/api/shutdown")
     async def shut_down_server(principal: Caller, body: Empty | None = None) -> ShutdownResult:
         """Stops this machine's runs, with their work saved, and then the server."""
-        principal.require_owner("stop the server")
         return ShutdownResult(stopped=await shut_down(principal))
 
     return router

@@ -88,7 +88,7 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
     if changed:
         tx.emit("card.edited", card.project, card.id, fields=sorted(changed))
     if "pr" in changed:
-        pull_requests.want(tx, card)
+        pull_requests.queue_push(tx, card)
     return card
 
 

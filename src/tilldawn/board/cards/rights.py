@@ -22,5 +22,5 @@ def require_rights_over(principal: Principal, card: Card, settings: Settings) ->
         for name in GRANTS
         if getattr(card.options, name) not in (False, None, [], getattr(defaults, name))
     ]
-    if granted or not card.runs_confined(settings):
+    if granted or not card.runs_sandboxed(settings):
         principal.require_owner("change a card that has grants or runs without a sandbox")

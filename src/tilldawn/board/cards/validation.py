@@ -91,7 +91,7 @@ class CardValidator:
             title=request.title or title_of(request.prompt),
             prompt=request.prompt,
             stored_options=options.model_dump(exclude_defaults=True),
-            confined=self.is_confined(principal, options),
+            confined=self.is_sandboxed(principal, options),
             priority=request.priority,
         )
         if repository:
@@ -152,9 +152,9 @@ class CardValidator:
         options = await self.complete(principal, RunOptions.from_input(card.stored_options | changes))
         if not card.repo:
             _require_no_repository_options(options)
-        return ValidatedEdit(card, edit, options, self.is_confined(principal, options))
+        return ValidatedEdit(card, edit, options, self.is_sandboxed(principal, options))
 
-    def is_confined(self, principal: Principal, options: RunOptions) -> bool:
+    def is_sandboxed(self, principal: Principal, options: RunOptions) -> bool:
         """Only the owner's plain commands run without a sandbox. The runner applies `sandbox = false`."""
         is_plain = not options.agent or self._agents.get(options.agent, AgentSettings()).kind == "command"
         return not (is_plain and principal.is_owner)

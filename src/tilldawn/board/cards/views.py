@@ -120,7 +120,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
             "actions": actions(card),
             "after": [parent.id for parent in parents[card.id]],
             "open_run": card.run,
-            "confined": card.runs_confined(settings),
+            "confined": card.runs_sandboxed(settings),
             "totals": Totals.model_validate(card, from_attributes=True),
             "scores": histories[card.id],
             "best": scores.best(card, histories[card.id]),

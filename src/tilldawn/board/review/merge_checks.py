@@ -30,7 +30,7 @@ def start(tx: Tx, merge: Merge, card: Card, runner: str) -> Run:
     run.save(tx.db)
     merge.job = run.id
     merge.save(tx.db)
-    merges.tell(tx, card, "merge.started", f"merging {merge}", run=run.id, runner=runner)
+    merges.set_status(tx, card, "merge.started", f"merging {merge}", run=run.id, runner=runner)
     return run
 
 

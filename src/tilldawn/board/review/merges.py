@@ -65,7 +65,7 @@ class Merge(Claimable):
     def __str__(self) -> str:
         return f"its {self.taken} commit {self.commit[:12]} into {self.target}"
 
-    def stands_for(self, card: Card) -> bool:
+    def is_current_for(self, card: Card) -> bool:
         """Whether the card is still as it was reviewed."""
         return card.state == State.REVIEW and card.starts == self.starts
 
@@ -88,7 +88,7 @@ def enqueue(tx: Tx, merge: Merge) -> Card:
     """Repeating a request changes nothing. A request for another commit or branch replaces it."""
     card = Card.find(tx.db, tx.principal, merge.card)
     require_mergeable(tx.principal, card)
-    if not merge.stands_for(card):
+    if not merge.is_current_for(card):
         raise Conflict("changed_meanwhile", f"Card {card.id} has run again meanwhile. Review it again.")
     for earlier in _of_card(tx, card):
         if (earlier.starts, earlier.commit, earlier.target) == (merge.starts, merge.commit, merge.target):
@@ -99,16 +99,16 @@ def enqueue(tx: Tx, merge: Merge) -> Card:
     resolve_alert(tx, FAILED, str(card.id))
     spending.release_if_shift_is_over(tx, card)  # a conflict sends it back to its agent
     card.save(tx.db)
-    tell(tx, card, "merge.queued", f"queued to merge {merge}")
+    set_status(tx, card, "merge.queued", f"queued to merge {merge}")
     return card
 
 
 def withdraw(tx: Tx, card_id: int) -> Card:
     card = Card.find(tx.db, tx.principal, card_id)
-    if not (found := [merge for merge in _of_card(tx, card) if merge.stands_for(card)]):
+    if not (found := [merge for merge in _of_card(tx, card) if merge.is_current_for(card)]):
         raise Conflict("not_queued", f"Card {card.id} is not queued to merge.")
     _remove(tx, found[0])
-    tell(tx, card, "merge.withdrawn", f"merge withdrawn by {tx.principal.actor}")
+    set_status(tx, card, "merge.withdrawn", f"merge withdrawn by {tx.principal.actor}")
     return card
 
 
@@ -119,17 +119,17 @@ def claim(tx: Tx, server: str) -> list[Merge]:
     turns: dict[str, Merge] = {}
     for merge in queued(tx.db):
         card = Card.find(tx.db, tx.principal, merge.card)
-        if not merge.stands_for(card):
+        if not merge.is_current_for(card):
             _remove(tx, merge)
         elif why := _why_no_runner(tx, merge, card):
             # That may last for days, so it gives up its turn.
             merge.candidate, merge.failures = None, 0
             merge.save(tx.db)
-            tell(tx, card, "merge.waiting", f"waiting to merge: {why}")
+            set_status(tx, card, "merge.waiting", f"waiting to merge: {why}")
         elif merge.holder or merge.candidate:
             turns[merge.repository] = merge
         elif parent := _unmerged_parent(tx, card):
-            tell(tx, card, "merge.waiting", f"waiting to merge until card {parent.id} is merged")
+            set_status(tx, card, "merge.waiting", f"waiting to merge until card {parent.id} is merged")
         elif (merge.due_at or 0) <= tx.now:
             turns.setdefault(merge.repository, merge)
     return claims.take(tx, [merge for merge in turns.values() if not merge.awaits_check], server)
@@ -138,7 +138,7 @@ def claim(tx: Tx, server: str) -> list[Merge]:
 def still_held(tx: Tx, merge: Merge) -> tuple[Merge, Card] | None:
     """The merge as it is stored, and its card, unless it was withdrawn or taken over."""
     stored, card = merge.still_held(tx), Card.find(tx.db, tx.principal, merge.card)
-    return (stored, card) if stored and merge.stands_for(card) else None
+    return (stored, card) if stored and merge.is_current_for(card) else None
 
 
 def propose(tx: Tx, merge: Merge, onto: str, candidate: str) -> bool:
@@ -152,7 +152,7 @@ def propose(tx: Tx, merge: Merge, onto: str, candidate: str) -> bool:
     if card.options.setup or card.options.check:
         merge.release(tx, tx.now)
         return False
-    tell(tx, card, "merge.started", f"merging {merge}")
+    set_status(tx, card, "merge.started", f"merging {merge}")
     merge.tested = candidate
     merge.save(tx.db)
     return True
@@ -163,7 +163,7 @@ def wait(tx: Tx, merge: Merge, why: str) -> None:
     if held := still_held(tx, merge):
         held[0].candidate, held[0].failures = None, 0
         held[0].release(tx, tx.now + RETRY_AFTER)
-        tell(tx, held[1], "merge.waiting", f"waiting to merge: {why}")
+        set_status(tx, held[1], "merge.waiting", f"waiting to merge: {why}")
 
 
 def landed(tx: Tx, merge: Merge, tip: str) -> None:
@@ -173,7 +173,7 @@ def landed(tx: Tx, merge: Merge, tip: str) -> None:
         return
     merge.delete(tx.db)
     tx.emit("merge.landed", card.project, card.id, into=merge.target, commit=merge.commit, tip=tip)
-    if merge.stands_for(card):
+    if merge.is_current_for(card):
         commands.done(tx, card.id, f"merged {merge}")
 
 
@@ -182,7 +182,7 @@ def fail(tx: Tx, merge: Merge, problem: str) -> None:
     if held := still_held(tx, merge):
         merge.delete(tx.db)
         card = held[1]
-        tell(tx, card, "merge.failed", f"not merged: {problem}")
+        set_status(tx, card, "merge.failed", f"not merged: {problem}")
         message = f"Card {card.id} was {card.why}\nFix that, then run `tilldawn merge {card.id}` again."
         raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
 
@@ -209,7 +209,7 @@ def send_back(tx: Tx, card: Card, pending_merge: str, why: str, feedback: str) -
     card.save(tx.db)
 
 
-def tell(tx: Tx, card: Card, event: str, why: str, **data: object) -> None:
+def set_status(tx: Tx, card: Card, event: str, why: str, **data: object) -> None:
     """Sets the card's `why`. The event is left out if it would only repeat the last one."""
     if card.why != (why := encodable(why)[:MAX_WHY]) or data:
         move(tx, card, State.REVIEW, why)

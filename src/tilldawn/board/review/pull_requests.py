@@ -57,7 +57,7 @@ class ForgeState:
     head: str
 
 
-def want(tx: Tx, card: Card) -> None:
+def queue_push(tx: Tx, card: Card) -> None:
     """Queues a push, in the write that brings a card to review, so that closing the card cannot skip it."""
     if card.state == State.REVIEW and card.head and card.options.pr:
         request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)

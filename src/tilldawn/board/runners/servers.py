@@ -43,7 +43,7 @@ def beat(tx: Tx, name: str, server: str, lasts: float) -> None:
     set_presence(tx, runner, "online")
 
 
-def mark_the_silent(tx: Tx) -> None:
+def mark_unresponsive(tx: Tx) -> None:
     """Marks servers without a heartbeat offline. Their runs stay open: supervisors outlive a server."""
     now = database_time(tx.db, tx.now)
     _mark_gone(tx, [runner for runner in _built_in(tx) if (runner.lease_until or 0) < now])

@@ -86,7 +86,7 @@ def _job(
         project=card.project,
         log=log_name(card.folder, number),
         workspace=workspace,
-        sandbox=SandboxSpec(is_wanted=card.confined, may_be_off=not card.runs_confined(settings)),
+        sandbox=SandboxSpec(is_wanted=card.confined, may_be_off=not card.runs_sandboxed(settings)),
         options=card.options,
         steps=[step for step in steps if isinstance(step, StepSpec)],
     )

@@ -157,7 +157,7 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
             _requeue(tx, card, "a follow-up came during the run")
         elif card.repo and card.has_work:
             move(tx, card, State.REVIEW)
-            pull_requests.want(tx, card)
+            pull_requests.queue_push(tx, card)
         else:
             move(tx, card, State.DONE, "no change" if card.repo or not card.has_work else None)
     elif card.follow_ups_sent > card.follow_ups_answered:
@@ -188,7 +188,7 @@ def _keep_going(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
     shift = shifts.current_shift(tx.db)
     if card.state != State.PAUSED and not (shift and shift.is_open(tx.now)):
         run.save(tx.db)
-        shifts.hand_in(tx, card)
+        shifts.finish_keep_going(tx, card)
         return
     card.revivals += 1
     card.idle_revivals = 0 if run.changed else card.idle_revivals + 1

@@ -3,7 +3,7 @@
 from tilldawn.board.breaker import breaker, unknown_errors
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.commands import open_jobs
-from tilldawn.board.records import COMMAND, CONFINED_COMMAND, Card, Run, Session
+from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND, Card, Run, Session
 from tilldawn.board.review import merge_checks
 from tilldawn.board.runners import presence
 from tilldawn.board.runs.jobs import job_for
@@ -67,7 +67,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
 def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
     if (run := Run.get(tx.db, report.run)) is None or run.runner != runner:
         return
-    if run.agent not in (COMMAND, CONFINED_COMMAND):
+    if run.agent not in (COMMAND, SANDBOXED_COMMAND):
         budgets.unreserve(tx, run)
     if run.ended_at is None:
         _close(tx, run, report, settings)

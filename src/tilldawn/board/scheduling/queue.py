@@ -103,14 +103,14 @@ def _start_merge_checks(
     """They get free slots before any card does, since a person is usually waiting."""
     for merge in merge_checks.waiting(tx.db):
         card = Card.find(tx.db, tx.principal, merge.card)
-        if not merge.stands_for(card):
+        if not merge.is_current_for(card):
             continue
         if not isinstance(place := placement.place_check(card, runners), Obstacle):
             run = merge_checks.start(tx, merge, card, place.name)
             placement.count(OpenRun.of(run))
             yield place.name, job_for(tx, card, run, settings)
         elif isinstance(anywhere := placement.place_check(card, placement.runners.values()), Obstacle):
-            merges.tell(tx, card, "merge.waiting", f"waiting to merge: {anywhere.why}")
+            merges.set_status(tx, card, "merge.waiting", f"waiting to merge: {anywhere.why}")
 
 
 def _start(tx: Tx, card: Card, runner: str) -> Run:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from tilldawn.board.cards.commands import live_cards, request_stop
-from tilldawn.board.records import COMMAND, CONFINED_COMMAND, Card, Run, Shift
+from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND, Card, Run, Shift
 from tilldawn.board.scheduling.holds import set_halt
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import LIVE, State
@@ -171,7 +171,7 @@ def enforce(tx: Tx, settings: Settings) -> None:
             request_stop(tx, card, "budget")
         if not budget.is_spent:
             _lower_allowances(
-                tx, budget, [card for card in live if card.agent not in (COMMAND, CONFINED_COMMAND)]
+                tx, budget, [card for card in live if card.agent not in (COMMAND, SANDBOXED_COMMAND)]
             )
 
 

@@ -35,7 +35,7 @@ def start(
             raise Invalid("bad_deadline", "That deadline is years in the past or the future.")
         problem = "is in the past" if deadline <= tx.now else "is more than 31 days away"
         raise Invalid("bad_deadline", f"The deadline {local_time(deadline)} {problem}.")
-    tend(tx)
+    end_if_due(tx)
     if shift := current_shift(tx.db):
         state = f"open until {local_time(shift.deadline)}" if shift.is_open(tx.now) else "still wrapping up"
         raise Conflict("shift_open", f"Shift {shift.id} is {state}. `tilldawn shift end` ends it early.")
@@ -60,7 +60,7 @@ def end(tx: Tx) -> Shift:
     return shift
 
 
-def tend(tx: Tx) -> float | None:
+def end_if_due(tx: Tx) -> float | None:
     """Ends the shift at its deadline. Returns when to check again."""
     shift = current_shift(tx.db)
     if shift and not shift.is_open(tx.now):
@@ -70,7 +70,7 @@ def tend(tx: Tx) -> float | None:
     return shift.deadline if shift.closing_at is None else tx.now + 1
 
 
-def hand_in(tx: Tx, card: Card) -> None:
+def finish_keep_going(tx: Tx, card: Card) -> None:
     """Moves a keep-going card to review or done when its shift is over."""
     card.not_before, card.revivals, card.idle_revivals = None, 0, 0
     breaker.withdraw(tx, card)
@@ -83,7 +83,7 @@ def hand_in(tx: Tx, card: Card) -> None:
     why = "; ".join(filter(None, ("the shift ended", *notes, last.error)))
     if card.repo and card.has_work:
         move(tx, card, State.REVIEW, why)
-        pull_requests.want(tx, card)
+        pull_requests.queue_push(tx, card)
     else:
         move(tx, card, State.DONE, why if card.has_work else f"no change; {why}")
 
@@ -96,7 +96,7 @@ def _close(tx: Tx, shift: Shift) -> None:
             if card.options.keep_going and card.run:
                 request_stop(tx, card, "shift")
             elif card.options.keep_going and (card.has_work or card.revivals):
-                hand_in(tx, card)
+                finish_keep_going(tx, card)
                 card.save(tx.db)
     wrapping_up = tx.db.scalar(
         select(runs.c.id).where(runs.c.ended_at.is_(None), runs.c.stop == "shift").limit(1)

@@ -81,10 +81,10 @@ def copy(
     from tilldawn.db.transfer import transfer
 
     home = Home.locate()
-    if home.is_occupied():
+    if home.is_locked():
         raise Conflict("home_in_use", "The server is running. Stop it first, with `tilldawn down`.")
     # The lock keeps a server from writing what the copy would miss.
-    with home.occupied(), closing(_board(home, db)) as source, closing(dialect_for(url)) as target:
+    with home.locked(), closing(_board(home, db)) as source, closing(dialect_for(url)) as target:
         if source.address == target.address:
             raise Conflict("same_database", f"The board is in {target.address} already.")
         if source.file:

@@ -35,7 +35,7 @@ def doctor(
     request: Json = {"notify": notify}
     if repo or card:
         request["rehearse"] = card | {"repo": str((repo or Path()).expanduser().absolute())}
-    if is_local() and (not has_server() or Home.locate().has_runner_up()):
+    if is_local() and (not has_server() or Home.locate().is_runner_running()):
         found = _examine_here(request)
     else:
         found = Client().request("POST", "/api/doctor", request, DAY)

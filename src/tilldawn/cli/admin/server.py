@@ -67,7 +67,7 @@ def down(as_json: AsJson = False) -> None:
             return
     answer = Client().post("/api/shutdown")
     began = time.monotonic()
-    while is_local() and home.is_occupied() and time.monotonic() - began < MAX_WAIT:
+    while is_local() and home.is_locked() and time.monotonic() - began < MAX_WAIT:
         time.sleep(0.02)
     stopped = ", ".join(map(str, answer["stopped"]))
     resumed = f" These cards resume at the next `up`: {stopped}." if stopped else ""
@@ -97,7 +97,7 @@ def start_in_background(*flags: str) -> bool:
     began = time.monotonic()
     while not home.address.exists() and server.poll() is None and time.monotonic() - began < MAX_WAIT:
         time.sleep(0.02)
-    if not home.is_occupied():
+    if not home.is_locked():
         # Log lines can come before the error.
         error = f"\n{log.read_text(errors='replace')}".rpartition("\ntilldawn: ")[2].strip()
         raise UserError("cannot_start", f"The server did not start: {error}")
@@ -105,7 +105,7 @@ def start_in_background(*flags: str) -> bool:
 
 
 def has_server() -> bool:
-    return not is_local() or Home.locate().is_occupied()
+    return not is_local() or Home.locate().is_locked()
 
 
 def is_local() -> bool:

@@ -29,7 +29,7 @@ def state_line(card: Fields) -> str:
     return f"Card {card['id']} is {state}{why}"
 
 
-def forebears(client: Client, card: Fields, through: Callable[[Fields], bool]) -> Iterator[Fields]:
+def ancestors(client: Client, card: Fields, through: Callable[[Fields], bool]) -> Iterator[Fields]:
     """The card's parents, and in turn the parents of each one that `through` accepts."""
     children, seen = [card], set[int]()
     while ids := {parent for child in children for parent in child["after"]} - seen:

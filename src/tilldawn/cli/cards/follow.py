@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilldawn.cli.admin.server import start_in_background
-from tilldawn.cli.cards.change import PANEL, add_card, forebears, state_line
+from tilldawn.cli.cards.change import PANEL, add_card, ancestors, state_line
 from tilldawn.cli.cards.show import cards_table, next_step, print_card
 from tilldawn.cli.options import CardId, CardIds, Fields, PromptText, card_options
 from tilldawn.cli.output import (
@@ -136,7 +136,7 @@ def _will_progress(client: Client, card: Fields) -> bool:
     """Whether the card will change without a person."""
     if card["state"] != "ready":
         return card["state"] in _ACTIVE or any(job["outcome"] is None for job in _jobs(card))
-    awaited = forebears(client, card, through=lambda parent: parent["state"] == "ready")
+    awaited = ancestors(client, card, through=lambda parent: parent["state"] == "ready")
     return all(parent["state"] in _ACTIVE + _SUCCEEDED for parent in awaited)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tilldawn.cli.cards.change import ask_each, for_each, forebears, state_line
+from tilldawn.cli.cards.change import ancestors, ask_each, for_each, state_line
 from tilldawn.cli.options import OPEN_STATES, CardId, CardIds, Fields
 from tilldawn.cli.output import AsJson, clean, one_line, print_json, say
 from tilldawn.client import Client
@@ -164,7 +164,7 @@ def _unmerged(client: Client, card: Fields) -> list[int]:
     def is_open(parent: Fields) -> bool:
         return parent["state"] in OPEN_STATES and parent["repo"] == card["repo"]
 
-    return sorted(parent["id"] for parent in forebears(client, card, through=is_open) if is_open(parent))
+    return sorted(parent["id"] for parent in ancestors(client, card, through=is_open) if is_open(parent))
 
 
 @app.command("clean", rich_help_panel=PANEL)

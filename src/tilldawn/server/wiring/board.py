@@ -8,7 +8,7 @@ from tilldawn.api.routes.oversight import status
 from tilldawn.board.cards import commands
 from tilldawn.board.runners import servers
 from tilldawn.board.shifts import budgets
-from tilldawn.board.shifts.shifts import tend
+from tilldawn.board.shifts.shifts import end_if_due
 from tilldawn.config.reload import CHECK_EVERY
 from tilldawn.core.errors import Unavailable
 from tilldawn.core.principal import Principal
@@ -37,7 +37,7 @@ def _keep_time(server: Assembly) -> None:
     core = server.core
 
     def look(tx: Tx) -> float | None:
-        due = tend(tx)
+        due = end_if_due(tx)
         budgets.enforce(tx, core.settings)
         return None if due is None else due - tx.now
 
@@ -73,6 +73,7 @@ def _start_runner(server: Assembly) -> None:
 
 
 async def _shut_down(server: Assembly, principal: Principal) -> list[int]:
+    principal.require_owner("stop the server")
     try:
         stopped = await _stop_runs(server, principal)
     except (Unavailable, TimeoutError):

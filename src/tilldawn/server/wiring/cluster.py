@@ -33,7 +33,7 @@ async def _send_heartbeats(server: Assembly) -> None:
 
     def check_others(tx: Tx) -> None:
         beat(tx)
-        servers.mark_the_silent(tx)
+        servers.mark_unresponsive(tx)
 
     await journal.write(enter)
     grace_period = GracePeriod(journal, presence.longest_silence, presence.heartbeat)

@@ -37,7 +37,7 @@ async def install(server: Assembly) -> None:
     server.routers += [alerts.routes(core), metrics.routes(core), report.routes(core, reporter)]
     machine = server.runner.machine
     server.routers += [
-        doctor.routes(core, Doctor(server.runner, core.journal, core.reloader)),
+        doctor.routes(Doctor(server.runner, core.journal, core.reloader, core.validator)),
         demo.routes(core, machine),
     ]
 

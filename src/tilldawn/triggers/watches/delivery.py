@@ -27,7 +27,7 @@ def deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> C
         name = f"change-{card.follow_ups_sent + 2}.diff"
         editing.attach(tx, card, {name: change.diff + "\n"})
         card.save(tx.db)
-        return commands.say(tx, card.id, _change_prompt(watch, change, name))
+        return commands.follow_up(tx, card.id, _change_prompt(watch, change, name))
     validated.card.prompt += "\n\n" + _change_prompt(watch, change, "change.diff")
     validated.attachments = {"change.diff": change.diff + "\n"}
     return watch.create_card(tx, validated)

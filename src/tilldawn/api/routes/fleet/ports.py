@@ -27,7 +27,7 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
         try:
             try:
                 token = socket.headers.get("authorization", "").removeprefix("Bearer ")
-                principal = await core.access.scope_of(token)
+                principal = await core.access.authenticate(token)
                 with await fleet.workspaces.open_port(principal, card_id, port) as stream:
                     await _pump(socket, stream)
             except* UserError as refused:

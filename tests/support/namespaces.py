@@ -14,11 +14,11 @@ def _ip():
     return need("ip", f"{os.environ['PATH']}:/usr/sbin:/sbin")
 
 
-class Island:
+class NetworkNamespace:
     def __init__(self, *argv, beside=None, as_root=False):
         """It lasts as long as the program `argv`, which prints a line when it is ready.
 
-        A cable can join it to the island that it is `beside`, if commands run there `as_root`.
+        A cable can join it to the namespace that it is `beside`, if commands run there `as_root`.
         """
         is_root = os.geteuid() == 0
         user = "--map-root-user" if as_root else "--map-current-user"
@@ -41,18 +41,18 @@ class Island:
         self._process.communicate()
 
 
-class Cable:
-    """Two islands that are joined to each other and to nothing else."""
+class VethPair:
+    """Two namespaces that are joined to each other and to nothing else."""
 
     NEAR, FAR = "10.77.0.1", "10.77.0.2"
 
     def __init__(self):
-        self.near = Island(as_root=True)
-        self.far = Island(beside=self.near)
+        self.near = NetworkNamespace(as_root=True)
+        self.far = NetworkNamespace(beside=self.near)
         self.near.ip(f"link add cable type veth peer name cable netns {self.far.pid}")
-        for island, address in ((self.near, self.NEAR), (self.far, self.FAR)):
-            island.ip(f"address add {address}/24 dev cable")
-            island.ip("link set cable up")
+        for namespace, address in ((self.near, self.NEAR), (self.far, self.FAR)):
+            namespace.ip(f"address add {address}/24 dev cable")
+            namespace.ip("link set cable up")
 
     def pull(self):
         self.near.ip("link set cable down")
@@ -65,18 +65,18 @@ class Cable:
         self.near.close()
 
 
-class Ferry(ThreadingTCPServer):
-    """Carries the test's connections to one port on an island. Nothing there can call back."""
+class PortForwarder(ThreadingTCPServer):
+    """Carries the test's connections to one port on a namespace. Nothing there can call back."""
 
     daemon_threads = True
 
     def __init__(self, prefix, port):
         self.argv = [*prefix, need("socat"), "-", f"TCP:127.0.0.1:{port},nodelay"]
-        super().__init__(("127.0.0.1", 0), _Crossing)
+        super().__init__(("127.0.0.1", 0), _ForwardedConnection)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
 
 
-class _Crossing(BaseRequestHandler):
+class _ForwardedConnection(BaseRequestHandler):
     def handle(self):
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         subprocess.run(self.server.argv, stdin=self.request, stdout=self.request, env={})

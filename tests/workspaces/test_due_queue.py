@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldawn.workspaces.agenda import Agenda, Turn
+from tilldawn.workspaces.due_queue import Due, DueQueue
 
 TIMES = st.integers(0, 20) | st.just(math.inf)
 
@@ -11,7 +11,7 @@ TIMES = st.integers(0, 20) | st.just(math.inf)
 @given(st.lists(st.tuples(st.integers(1, 5), TIMES, st.booleans())))
 def test_it_gives_out_just_what_is_due_though_it_is_told_only_of_turns_that_come_sooner(changes):
     dues = {}
-    agenda = Agenda(lambda subject: Turn(dues[subject], dues[subject]))
+    agenda = DueQueue(lambda subject: Due(dues[subject], dues[subject]))
     for now, (subject, due, is_looked_at) in enumerate(changes):
         is_sooner, dues[subject] = due < dues.get(subject, math.inf), due
         if is_sooner:
@@ -27,12 +27,12 @@ def test_it_gives_out_just_what_is_due_though_it_is_told_only_of_turns_that_come
 
 
 def test_of_those_that_are_due_the_lowest_rank_goes_first():
-    turns = {"old": Turn(1, 1), "urgent": Turn(2, 2), "later": Turn(9, -9)}
-    agenda = Agenda(turns.get)
+    turns = {"old": Due(1, 1), "urgent": Due(2, 2), "later": Due(9, -9)}
+    agenda = DueQueue(turns.get)
     for subject in turns:
         agenda.plan(subject)
     assert agenda.first(5) == "old"
 
-    turns["urgent"] = Turn(2, -1)
+    turns["urgent"] = Due(2, -1)
     agenda.plan("urgent")
     assert (agenda.first(5), agenda.next_due) == ("urgent", 9)

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
-class Turn(NamedTuple):
+class Due(NamedTuple):
     """When an item is due, and its priority once it is."""
 
     due: float
@@ -17,13 +17,13 @@ class Turn(NamedTuple):
     """Of those that are due, the lowest goes first."""
 
 
-class Agenda(Generic[T]):
+class DueQueue(Generic[T]):
     """Finds the next item that is due. Call `plan` when one becomes due sooner; a delay needs no call."""
 
-    def __init__(self, turn_of: Callable[[T], Turn]) -> None:
+    def __init__(self, turn_of: Callable[[T], Due]) -> None:
         self._turn_of = turn_of
         self._numbers = itertools.count()
-        self._planned: dict[T, tuple[int, Turn]] = {}
+        self._planned: dict[T, tuple[int, Due]] = {}
         # An entry whose number is no longer its subject's is passed over.
         self._waiting: list[tuple[float, int, T]] = []
         self._ready: list[tuple[float, int, T]] = []
