@@ -53,7 +53,7 @@ def start_shift(tx: Tx, schedule: Schedule) -> None:
     schedule.require_valid_token(tx.db)
     start, wanted = Occurrence.of(schedule, tx.now).at, RecurringShift.model_validate(schedule.shift)
     deadline = wanted.deadline(start, schedule.times.zone)
-    shifts.tend(tx)
+    shifts.end_if_due(tx)
     current = shifts.current_shift(tx.db)
     if deadline <= tx.now:
         detail = f"Missed the shift from {schedule.times.show(start)} to {schedule.times.show(deadline)}"
