@@ -57,7 +57,7 @@ def test_a_lone_card_goes_on_in_its_session_until_it_is_done(agent_server, model
     model.script([COSTLY | {"seconds": 0}] * 6)
     agent_server.api.post("/api/shift/start", {"until": "8h", "budget_usd": 4})
     card = agent_server.settled(agent_server.add(agent="claude"))
-    assert (card["state"], card["runs"][0]["outcome"], len(model.answers)) == ("done", "stopped", 7)
+    assert (card["state"], [run["outcome"] for run in card["runs"]]) == ("done", ["stopped", "finished"])
     assert sum(run["cost_usd"] for run in card["runs"]) == pytest.approx(sum(billed(model)))
 
 

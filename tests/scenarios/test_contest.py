@@ -76,9 +76,10 @@ def test_claude_stops_at_a_dollar_budget_also_in_a_resumed_conversation(agent_se
     server.cli("say", card, "Go on")
     found = server.until(card, lambda found: found["why"] == "waiting: a budget is spent")
 
-    assert found["runs"][1]["outcome"] == "stopped"
-    assert 0.02 <= found["runs"][1]["cost_usd"] < 0.03
-    assert "0" in repo.files(found["branch"])
+    found = server.until(card, lambda found: not found["open_run"])
+    assert {run["outcome"] for run in found["runs"][1:]} == {"stopped"}
+    assert 0.02 <= sum(run["cost_usd"] for run in found["runs"][1:]) < 0.03
+    assert any(name.isdecimal() for name in repo.files(found["branch"]))
 
 
 def test_work_that_an_outage_cut_short_is_checked_and_scored_all_the_same(server, repo):

@@ -26,7 +26,7 @@ host_gap = 0
 [oversight]
 min_free_mb = 10
 """
-FAULT = "from tilldawn.runner.supervisor import tree; tree.kill_strays = lambda *_: None"
+FAULT = "from tilldawn.runner.supervisor import process_tree; process_tree.kill_strays = lambda *_: None"
 
 
 class Page(QuietHandler):

@@ -135,7 +135,8 @@ def _note(job_id: int | None, message: str) -> Fields:
 def _will_progress(client: Client, card: Fields) -> bool:
     """Whether the card will change without a person."""
     if card["state"] != "ready":
-        return card["state"] in _ACTIVE or any(job["outcome"] is None for job in _jobs(card))
+        is_merging = any(check["outcome"] is None for check in card["merge_checks"] or ())  # lists have none
+        return card["state"] in _ACTIVE or bool(card["open_run"]) or is_merging
     awaited = ancestors(client, card, through=lambda parent: parent["state"] == "ready")
     return all(parent["state"] in _ACTIVE + _SUCCEEDED for parent in awaited)
 
