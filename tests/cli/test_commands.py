@@ -142,3 +142,8 @@ def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):
     assert " \n" not in shown
     assert "3 older closed cards are left out" in shown
     assert "Chore 13." in server.cli("ls", "--all").stdout
+
+
+def test_wait_polls_until_a_live_card_has_ended(server):
+    card = server.add(run="sleep 3; touch new")
+    assert server.json("wait", card)["state"] == "done"

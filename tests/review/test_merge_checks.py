@@ -145,3 +145,11 @@ def test_a_card_that_is_cancelled_just_before_its_landing_is_not_merged(night, r
     run_for(night, CHECK_SECONDS + 3)
 
     assert (night.card(card)["state"], repo.files("main")) == ("cancelled", ["README.md"])
+
+
+def test_it_shows_as_its_runners_load_and_stops_when_its_card_is_cancelled(night, queue):
+    card = queue()
+    assert night.get("/api/board/load") == {"scripted": [card]}
+    night.act(card, "cancel")
+    assert outcomes(night, card) == ["stopped"]
+    assert night.events("merge.checked")[0]["data"]["outcome"] == "stopped"

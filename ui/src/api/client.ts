@@ -8,7 +8,7 @@ export type Schemas = components["schemas"];
 const AT_ONCE = 2;
 const READ_PATIENCE = 60_000;
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(readonly problem: Schemas["Problem"]) {
     super(problem.detail);
   }
@@ -44,7 +44,7 @@ export async function answer<T>(
 ): Promise<T> {
   const { data, error, response } = await asked;
   if (response.ok) return data as T;
-  if (error instanceof Object && "detail" in error) throw new Refusal(error as Schemas["Problem"]);
+  if (error instanceof Object && "detail" in error) throw new ApiError(error as Schemas["Problem"]);
   throw new Error(`The server answered with status ${response.status}.`);
 }
 

@@ -7,16 +7,20 @@ import { Table } from "../parts/tables";
 import type { Card } from "./queries";
 
 export function Runs({ card }: { card: Card }) {
-  const rows = card.runs?.map((run, index) => (
+  const jobs = [
+    ...(card.runs ?? []).map((run, index) => ({ run, name: `Run ${index + 1}`, isCheck: false })),
+    ...(card.merge_checks ?? []).map((run) => ({ run, name: "Merge check", isCheck: true })),
+  ].sort((one, other) => one.run.id - other.run.id);
+  const rows = jobs.map(({ run, name, isCheck }) => (
     <tr key={run.id}>
       <td>
-        <a href={runLink(card.id, run.id)}>Run {index + 1}</a>
+        <a href={runLink(card.id, run.id)}>{name}</a>
       </td>
       <td className="wide">
         <OutcomePill outcome={run.outcome} />{" "}
         {run.ended_at && (
           <small>
-            {run.changed ? "changed files" : "no change"}
+            {isCheck ? "on the merged commit" : run.changed ? "changed files" : "no change"}
             {run.passed !== null && (run.passed ? ", check passed" : ", check failed")}
             {Boolean(run.exit_code) && `, exit ${run.exit_code}`}
           </small>
@@ -26,11 +30,11 @@ export function Runs({ card }: { card: Card }) {
       <td>{moment(run.started_at)}</td>
       <td data-label="took">{duration(run.seconds)}</td>
       <td data-label="on">{run.runner}</td>
-      <td data-label="tokens">{compact(run.tokens)}</td>
-      <td data-label="cost">{dollars(run.cost_usd, run.is_estimate)}</td>
+      <td data-label="tokens">{!isCheck && compact(run.tokens)}</td>
+      <td data-label="cost">{!isCheck && dollars(run.cost_usd, run.is_estimate)}</td>
     </tr>
   ));
-  if (!rows?.length) return <Empty icon={Play} title="It has not run yet" />;
+  if (!rows.length) return <Empty icon={Play} title="It has not run yet" />;
   return (
     <Table headings={["Run", "Outcome", "Started", "Took", "Runner", "Tokens", "Cost"]}>
       {rows.reverse()}

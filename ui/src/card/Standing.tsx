@@ -1,7 +1,7 @@
 // Why the card is where it is, and for a tripped one, the way on.
 
 import { useChange } from "../api/changes";
-import { answer, api, Refusal } from "../api/client";
+import { ApiError, answer, api } from "../api/client";
 import { Button } from "../parts/controls";
 import { Failure } from "../parts/Loaded";
 import { Scrolling } from "../parts/layout";
@@ -38,7 +38,7 @@ function Trip({ card, mayReset, onEdit }: Props) {
   const reset = useChange(CARD_READS, (force: boolean) =>
     answer(api.POST("/api/cards/{card_id}/reset", { ...ofCard(card.id), body: { force } })),
   );
-  const isEarly = reset.error instanceof Refusal && reset.error.problem.code === "reset_too_early";
+  const isEarly = reset.error instanceof ApiError && reset.error.problem.code === "reset_too_early";
   return (
     <section className="standing" data-tone="bad" aria-label="Standing">
       <h2>The breaker is open: this card does not start again by itself</h2>

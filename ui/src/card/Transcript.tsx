@@ -8,7 +8,8 @@ import { Prompt, RunLog } from "./RunLog";
 export function Transcript({ card }: { card: Card }) {
   const runs = card.runs ?? [];
   const asked = Number(useRoute().query.get("run"));
-  const run = runs.find(({ id }) => id === asked) ?? runs.at(-1);
+  const checks = card.merge_checks ?? [];
+  const run = [...runs, ...checks].find(({ id }) => id === asked) ?? runs.at(-1);
   const events = useEvents(card.id).data ?? [];
   if (!run) {
     return (
@@ -27,6 +28,11 @@ export function Transcript({ card }: { card: Card }) {
               Run {index + 1} of {runs.length} · {moment(started_at)}
             </option>
           ))}
+          {checks.map(({ id, started_at }) => (
+            <option key={id} value={id}>
+              Merge check · {moment(started_at)}
+            </option>
+          ))}
         </select>
         <OutcomePill outcome={run.outcome} />
         <span className="clip">
@@ -34,7 +40,11 @@ export function Transcript({ card }: { card: Card }) {
           {run.ended_at && ` · ${duration(run.seconds)}`}
         </span>
       </div>
-      <RunLog key={run.id} run={run} told={[card.prompt, ...followUpsFor(run.id, events)]} />
+      <RunLog
+        key={run.id}
+        run={run}
+        told={checks.includes(run) ? [] : [card.prompt, ...followUpsFor(run.id, events)]}
+      />
     </>
   );
 }

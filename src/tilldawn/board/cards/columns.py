@@ -11,7 +11,7 @@ from tilldawn.board.states import State
 from tilldawn.config import Settings
 from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.board import cards, runs
+from tilldawn.db.tables.board import cards, jobs
 from tilldawn.options.declaration import OPTIONS, Option
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
@@ -158,11 +158,12 @@ def choices(db: Connection, principal: Principal) -> Choices:
 
 
 def load(db: Connection, principal: Principal) -> dict[str, list[int]]:
-    query = select(runs.c.runner, runs.c.card).where(
-        runs.c.ended_at.is_(None), principal.filter(runs.c.project)
+    """The cards of each runner's open jobs."""
+    query = select(jobs.c.runner, jobs.c.card).where(
+        jobs.c.ended_at.is_(None), principal.filter(jobs.c.project)
     )
     by_runner: dict[str, list[int]] = {}
-    for runner, card in db.execute(query.order_by(runs.c.id)):
+    for runner, card in db.execute(query.order_by(jobs.c.id)):
         by_runner.setdefault(runner, []).append(card)
     return by_runner
 

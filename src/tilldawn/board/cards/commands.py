@@ -116,7 +116,8 @@ def _allowing(tx: Tx, card_id: int, action: str) -> Card:
 
 
 def _closed(tx: Tx, card: Card, state: State, why: str) -> Card:
-    request_stop(tx, card, "person")
+    for job in Run.fetch(tx.db, select(jobs).where(jobs.c.card == card.id, jobs.c.ended_at.is_(None))):
+        stop_job(tx, job, "person")
     breaker.withdraw(tx, card)
     card.not_before = None
     return _moved(tx, card, state, why)

@@ -43,7 +43,15 @@ def conclude(tx: Tx, run: Run, report: Ended) -> None:
     run.outcome = Outcome.UNFINISHED if check.failure else report.outcome
     run.error = None if has_passed else problem
     run.save(tx.db)
-    tx.emit("merge.checked", run.project, run.card, run=run.id, runner=run.runner, passed=has_passed)
+    tx.emit(
+        "merge.checked",
+        run.project,
+        run.card,
+        run=run.id,
+        runner=run.runner,
+        passed=has_passed,
+        outcome=run.outcome,
+    )
     for merge in Merge.fetch(tx.db, select(table).where(table.c.job == run.id)):
         is_interrupted = report.outcome in (Outcome.STOPPED, Outcome.LOST, Outcome.TRANSIENT)
         merge.failures += is_interrupted and run.stop is None

@@ -48,6 +48,8 @@ _NEXT_STEP = {
 
 
 def next_step(card: Fields) -> str:
+    if any(check["outcome"] is None for check in card["merge_checks"] or ()):
+        return _NEXT_STEP["running"].format(id=card["id"])
     return _NEXT_STEP.get(card["state"], "").format(id=card["id"])
 
 
