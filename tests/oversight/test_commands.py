@@ -97,7 +97,9 @@ def test_doctor_dry_runs_setup_and_check_in_the_sandbox(new_server, repo, tmp_pa
     assert (found["setup"], found["check"]) == ("ok", "ok")
 
     output = (
-        server.start().cli("doctor", "--repo", repo, "--check", f"touch {tmp_path}/outside", status=1).stdout
+        server.start()
+        .cli("doctor", "--repo", repo, "--check", f"touch {tmp_path}/outside /usr/x", status=1)
+        .stdout
     )
     assert "fails on main, in the sandbox" in output and "Read-only file system" in " ".join(output.split())
     assert not (tmp_path / "outside").exists()

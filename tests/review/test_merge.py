@@ -268,7 +268,13 @@ def test_the_target_of_a_base_that_is_no_local_branch(server, repo, remote, revi
 def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_sandboxed(server, repo, tmp_path):
     need("bwrap")
     guest = server.client("guest", projects=["shop"])
-    fields = {"prompt": "Work", "repo": str(repo), "run": "touch new", "check": f"! touch {tmp_path}/outside"}
+    fields = {
+        "prompt": "Work",
+        "repo": str(repo),
+        "run": "touch new",
+        "check": f"! test -e {tmp_path}/private",
+    }
+    (tmp_path / "private").touch()
     card = server.settled(guest.post("/api/cards", fields)["id"])
     with pytest.raises(ApiError, match="Only a token without limits may merge"):
         guest.post(f"/api/cards/{card['id']}/merge")

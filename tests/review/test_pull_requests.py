@@ -12,6 +12,7 @@ from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
+from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 
 @pytest.fixture
@@ -202,3 +203,19 @@ def test_a_done_cards_pull_request_is_tried_for_a_day(night, repo, github, outag
     github.fault("")
     later(night, HOUR)
     assert (len(github.pulls), len(night.events("pr.abandoned")), alerts(night)) == (pulls, 1 - pulls, [])
+
+
+def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, github):
+    work = night.runner.script
+
+    def leak(order):
+        plan = work(order)
+        plan.ending["scores"] = [SecretsResult(files=["config.py"], kinds_found=["GitHub Token"])]
+        return plan
+
+    night.runner.script = leak
+    card = opened(night, repo)
+    assert (card["state"], github.pulls) == ("review", []) and "config.py" in card["why"]
+    night.act(card["id"], "accept")
+    later(night, MINUTE)
+    assert len(github.pulls) == 1

@@ -136,7 +136,7 @@ async def test_a_sandboxed_job_writes_outside_only_where_granted(harness, tmp_pa
     need("bwrap")
     (outside := tmp_path / "outside").mkdir()
     check = Check(command=f"touch {outside}/file")
-    assert "Read-only" in (await harness.run(check, sandboxed=True)).last(CheckResult).failure
+    assert "No such file" in (await harness.run(check, sandboxed=True)).last(CheckResult).failure
     assert (await harness.run(check, sandboxed=True, writable=[str(outside)])).last(CheckResult).passed
     missing = await harness.run(check, sandboxed=True, writable=[str(tmp_path / "gone")])
     assert (missing.outcome, missing.results) == ("fatal", [])

@@ -8,7 +8,6 @@ import pytest
 
 from tests.support import eventually
 from tilldawn.monitoring.keep_awake import KEPT_AWAKE, systemd_effect
-from tilldawn.runner.environment import sandbox_folders
 from tilldawn.sandbox.policy import SandboxPolicy
 from tilldawn.sandbox.seatbelt import Seatbelt
 
@@ -64,10 +63,11 @@ def test_a_killed_supervisor_is_noticed_and_its_tree_is_ended(mac):
     assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
 
 
-def test_the_seatbelt_profile_allows_loopback_and_the_go_cache_is_writable():
-    rules = Seatbelt().prefix(SandboxPolicy([Path("/w")], [], []))[2].splitlines()
+def test_the_seatbelt_profile_allows_loopback_and_hides_the_home_folder():
+    rules = Seatbelt().arguments(SandboxPolicy(writable=[Path("/w")]))[1].splitlines()
     assert rules.index("(deny network*)") < rules.index('(allow network-outbound (remote ip "localhost:*"))')
-    assert sandbox_folders(Path("/temp"), Path("/cache"))["GOCACHE"].startswith("/cache/")
+    [denied, allowed] = [rule for rule in rules if "file-read-data" in rule]
+    assert denied.startswith("(deny") and str(Path.home()) in denied and '"/w"' in allowed
 
 
 def test_only_a_systemd_whose_lock_binds_its_holder_promises_to_keep_awake():

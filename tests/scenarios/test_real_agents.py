@@ -211,12 +211,13 @@ def test_without_the_sandbox_the_agent_runs_free(new_server, model, repo, agent)
 def test_grants_open_one_thing_each_for_the_agent(agent_server, model, repo, add):
     extra, outside, home = agent_server.folder / "extra", agent_server.folder / "outside", agent_server.home
     extra.mkdir()
+    outside.touch()
     port = model.env["ANTHROPIC_BASE_URL"].rpartition(":")[2]
     tries = {
         "network": f"socat -u /dev/null TCP:127.0.0.1:{port}",
         "writable": f"touch {extra}/file",
         "device": f"sh -c ': < {DEVICE}'",
-        "outside": f"touch {outside}",
+        "outside": f"cat {outside}",
         "state": f"cat {home}/state/token",
     }
     repo.commit(

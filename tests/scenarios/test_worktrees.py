@@ -169,14 +169,15 @@ def test_sandboxed_commands_read_no_state_and_write_only_in_their_folder(
         "state": f"cat {server.home}/state/server.json",
         "config": f"grep private {server.home}/config.toml",
         "environment": f"cat /proc/{server.process.pid}/environ",
-        "outside": f"touch {tmp_path}/outside",
-        "checkout": f"touch {repo}/planted",
+        "system": "touch /usr/planted",
+        "checkout": f"cat {repo}/README.md",
         "hook": f"touch {repo}/.git/hooks/post-commit",
         "network": f"bash -c ': > /dev/tcp/127.0.0.1/{port}'",
         "own": "touch file $TMPDIR/file $XDG_CACHE_HOME/file",
     }
     command = "; ".join(f"{command} >/dev/null 2>&1 && echo could {name}" for name, command in tries.items())
-    card = sandboxed(**{"run": "true", step: command})
+    card = sandboxed(**{"run": "true", step: f"touch {tmp_path}/outside {repo}/planted; {command}"})
+    assert not (tmp_path / "outside").exists() and not (repo.path / "planted").exists()
 
     could = [
         line[6:] for line in server.cli("logs", card["id"]).stdout.splitlines() if line.startswith("could ")

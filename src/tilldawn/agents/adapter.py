@@ -16,7 +16,7 @@ from tilldawn.config.agents import AgentSettings
 from tilldawn.core.text import encodable, tail
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Allowance, Usage
-from tilldawn.sandbox.policy import SandboxPolicy
+from tilldawn.sandbox.plan import McpServer, SandboxPlan
 from tilldawn.usage.meters import Meter
 
 Json = dict[str, Any]
@@ -31,16 +31,18 @@ class Invocation:
 
     model: str | None
     settings: AgentSettings
+    env: dict[str, str]
+    """Of the program itself."""
     folder: Path
-    scripts: Path
-    """A folder for this run that sandboxed code cannot reach."""
-    policy: SandboxPolicy | None
+    origin: Path | None
+    """The user's own checkout."""
+    own_folder: Path
+    """For the program's settings on this card. Sandboxed code cannot see it."""
+    sandbox: SandboxPlan | None
+    servers: dict[str, McpServer]
     session: str | None = None
     trust_folder: bool = True
     """False once the folder's own settings for the program are no longer those that the user committed."""
-    tools: list[str] | None = None
-    """The command that serves tilldawn's tools."""
-    tools_env: tuple[str, ...] = ()
     allowance: Allowance = field(default_factory=Allowance)
 
 
@@ -74,6 +76,23 @@ def parse_event(text: str) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
+
+
+def stdio_servers(configured: Json, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
+    """They run outside the sandbox, so they start in the user's checkout and not in the card's folder."""
+
+    def expand(text: str) -> str:
+        return re.sub(r"\$\{(\w+)(?::-(.*?))?\}", lambda found: env.get(found[1]) or found[2] or "", text)
+
+    return {
+        name: McpServer(
+            [*map(expand, [server["command"], *server.get("args", [])])],
+            {**env, **{key: expand(value) for key, value in server.get("env", {}).items()}},
+            server.get("cwd") or str(checkout or Path.home()),
+        )
+        for name, server in configured.items()
+        if "command" in server
+    }
 
 
 def text_of(value: object) -> str:
@@ -133,19 +152,14 @@ class Adapter(ABC):
     """Knows one agent program: its arguments, environment, output and skills."""
 
     kind: str
-    has_sandbox = True
     min_version: str | None = None
     """The oldest release on which the safeguards are known to work."""
     model_aliases: tuple[str, ...] = ()
     """Short names that it resolves to a model with a price."""
     limits_its_cost = False
     """It can be told to stop at a cost, and needs no price list for that."""
-    sandbox_needs: tuple[str, ...] = ()
-    """The programs that its sandbox needs on Linux."""
     own_settings: tuple[str, ...] = ()
     """Paths in a project through which it can be made to run code outside its sandbox."""
-    placeholders: tuple[str, ...] = ()
-    """Empty files that its sandbox puts in the folder, and leaves there when it is killed."""
     progress: str | None = None
     """Matches output that shows progress; None if all output does.
 
@@ -155,10 +169,11 @@ class Adapter(ABC):
     stop_signal = signal.SIGTERM
 
     @abstractmethod
-    def arguments(self, invocation: Invocation) -> list[str]: ...
+    def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        """The command line, and what to add to the environment. Its tools must run in the sandbox."""
 
-    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
-        """What to add to `env`."""
+    def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
+        """The servers in the user's own settings for the program, and in those of the user's checkout."""
         return {}
 
     def session_folder(self, env: Mapping[str, str]) -> str | None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tilldawn.agents import claude_sandbox
 from tilldawn.agents.adapter import (
     TOOL_TIMEOUT,
     Adapter,
@@ -17,14 +18,15 @@ from tilldawn.agents.adapter import (
     Invocation,
     Json,
     OutputParser,
+    stdio_servers,
     text_of,
 )
+from tilldawn.agents.claude_sandbox import read_json
 from tilldawn.agents.errors import ErrorRule, first_match
 from tilldawn.agents.reset_times import reset_time
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Usage
-from tilldawn.sandbox.policy import SandboxPolicy
-from tilldawn.sandbox.wrappers import sandboxed_bash
+from tilldawn.sandbox.plan import McpServer
 from tilldawn.usage.meters import ClaudeMeter, token_count
 
 # The first match decides. The values of `error`, `startup_failure_reason` and `terminal_reason`, and the
@@ -189,12 +191,7 @@ class Claude(Adapter):
         "opus[1m]",
         "sonnet[1m]",
     )
-    sandbox_needs = ("bwrap", "socat")
     own_settings = (".claude",)
-    placeholders = (
-        *(".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".gitconfig", ".gitmodules"),
-        *(".ripgreprc", ".mcp.json", ".idea", ".vscode", ".claude", ".claude/*"),
-    )
     progress = (
         r'"type": ?"(?:assistant|user|content_block_delta|(?P<final>result))"'
         r'|"background_tasks_changed", ?"tasks": ?\[(?:(?P<idle>\])|(?P<busy>\{))'
@@ -202,54 +199,48 @@ class Claude(Adapter):
     )
     stop_signal = signal.SIGINT  # after SIGTERM it does not say what the run cost
 
-    def arguments(self, invocation: Invocation) -> list[str]:
-        policy = invocation.policy
-        tools = ["Bash", "Skill", "mcp__tilldawn"]
-        if policy is None:
+    def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        plan = invocation.sandbox
+        tools = ["Bash", "Skill", *(f"mcp__{name}" for name in invocation.servers)]
+        if plan is None:
             tools += ["Read", "Edit", "Write"]
-        if policy is None or policy.network:
+        if plan is None or plan.policy.network:
             tools += ["WebFetch", "WebSearch"]
         args = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"]
         # Only partial messages give the output tokens of a live run.
         args += ["--include-partial-messages", "--allowedTools", ",".join(tools)]
-        if policy:
-            args += [
-                "--settings",
-                json.dumps(_sandbox_settings(policy)),
-                "--strict-mcp-config",
-            ]
-            args += ["--setting-sources", "user,project" if invocation.trust_folder else "user"]
-            args += ["--add-dir", *map(str, policy.writable)]
-        if invocation.tools:
-            env = {name: f"${{{name}}}" for name in invocation.tools_env}
-            server = {
-                "command": invocation.tools[0],
-                "args": invocation.tools[1:],
-                "env": env,
-                "alwaysLoad": True,
+        # It would attach any file named as `@path` in a prompt, which quotes checks, pages and other cards.
+        env = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000), "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+        env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"  # a score prints nothing until it is over
+        if plan:
+            flags, pinned = claude_sandbox.restricted(invocation, plan)
+            args, env = args + flags, env | pinned
+            commands = {name: plan.mcp_client(name) for name in invocation.servers}
+        else:
+            commands = {
+                name: server.args for name, server in invocation.servers.items() if name == "tilldawn"
             }
-            args += ["--mcp-config", json.dumps({"mcpServers": {"tilldawn": server}})]
+            env |= invocation.servers["tilldawn"].env if commands else {}
+        servers = {
+            name: {"command": argv[0], "args": argv[1:], "alwaysLoad": True}
+            for name, argv in commands.items()
+        }
+        args += ["--mcp-config", json.dumps({"mcpServers": servers})]
         if invocation.model:
             args += ["--model", invocation.model]
         if invocation.allowance.usd is not None:
             args += ["--max-budget-usd", f"{max(invocation.allowance.usd, 1e-6):.6f}"]
         if invocation.session:
             args += ["--resume", invocation.session]
-        return [*args, *invocation.settings.args]
+        argv = [str(invocation.settings.program), *args, *invocation.settings.args]
+        return plan.beside(argv) if plan else argv, env
 
-    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
-        # It would attach any file named as `@path` in a prompt, which quotes checks, pages and other cards.
-        added = {"MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT * 1000), "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
-        added["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"  # a score prints nothing until it is over
-        if invocation.policy:
-            added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
-        if invocation.policy and not _fits_its_sandbox(invocation.policy):
-            bash = str(sandboxed_bash(invocation.scripts, invocation.policy))
-            added |= {"CLAUDE_CODE_SHELL": bash, "SHELL": bash}
-        if not invocation.trust_folder:
-            # CLAUDE.md is only advice, so it is still read when the settings beside it are not.
-            added["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-        return added
+    def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
+        users = read_json(Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", "/")) / ".claude.json")
+        scopes = [users, read_json(checkout / ".mcp.json") if checkout else {}]
+        scopes.append(users.get("projects", {}).get(str(checkout), {}))
+        configured = {name: each for scope in scopes for name, each in scope.get("mcpServers", {}).items()}
+        return stdio_servers(configured, env, checkout)
 
     def parser(self) -> OutputParser:
         return ClaudeParser()
@@ -273,8 +264,7 @@ class Claude(Adapter):
                     yield Entry("result", _text(block.get("content", "")))
 
     def skill_folders(self, folder: Path, env: Mapping[str, str]) -> list[Path]:
-        home = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/")) / ".claude"
-        return [folder / ".claude/skills", Path(home) / "skills"]
+        return [folder / ".claude/skills", claude_sandbox.config_folder(env) / "skills"]
 
     def list_skills(self) -> list[str]:
         quiet = ["--setting-sources", "user", "--strict-mcp-config", "--no-session-persistence"]
@@ -283,35 +273,6 @@ class Claude(Adapter):
 
     def listed_skills(self, event: Json) -> list[str]:
         return list(event.get("skills", [])) if event.get("subtype") == "init" else []
-
-
-def _fits_its_sandbox(policy: SandboxPolicy) -> bool:
-    """That sandbox hides every device, and has a network only through a proxy for named hosts."""
-    return not (policy.network or policy.devices)
-
-
-def _sandbox_settings(policy: SandboxPolicy) -> Json:
-    # The file tools are outside the sandbox, and need rules of their own.
-    unreadable = [f"Read(/{path}{rest})" for path in policy.hidden for rest in ("", "/**")]
-    unwritable = [f"Edit(/{path}{rest})" for path in policy.hidden + policy.read_only for rest in ("", "/**")]
-    offline = [] if policy.network else ["WebFetch", "WebSearch"]
-    return {
-        # Hooks run outside the sandbox, and usually run code from the folder.
-        "disableAllHooks": True,
-        "permissions": {"deny": [*unreadable, *unwritable, *offline, "EnterWorktree"]},
-        "sandbox": {
-            "enabled": _fits_its_sandbox(policy),
-            "failIfUnavailable": True,
-            "autoAllowBashIfSandboxed": True,
-            "allowUnsandboxedCommands": False,
-            "network": {"allowLocalBinding": True},  # on macOS, tests could not listen on loopback
-            "filesystem": {
-                "allowWrite": [str(path) for path in policy.writable],
-                "denyWrite": [str(path) for path in policy.read_only],
-                "denyRead": [str(path) for path in policy.hidden],
-            },
-        },
-    }
 
 
 def _blocks(event: Json) -> list[Json]:

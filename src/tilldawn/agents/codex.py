@@ -3,10 +3,15 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+import tomli_w
 
 from tilldawn.agents.adapter import (
     TOOL_TIMEOUT,
@@ -16,6 +21,7 @@ from tilldawn.agents.adapter import (
     Invocation,
     Json,
     OutputParser,
+    stdio_servers,
     text_of,
 )
 from tilldawn.agents.errors import ErrorRule, first_match
@@ -23,8 +29,7 @@ from tilldawn.agents.reset_times import reset_time
 from tilldawn.config.agents import AgentSettings
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Usage
-from tilldawn.sandbox.policy import SandboxPolicy
-from tilldawn.sandbox.wrappers import bwrap_with_devices
+from tilldawn.sandbox.plan import NOT_IN_EFFECT, McpServer, SandboxPlan
 from tilldawn.usage.meters import CodexMeter, token_count
 
 # The first match decides. Codex reports each kind of its `CodexErr` only as text.
@@ -129,44 +134,29 @@ class Codex(Adapter):
 
     kind = "codex"
     min_version = "0.177.4"
-    sandbox_needs = ("bwrap",)
     own_settings = (".codex",)
     progress = r'"type": ?"(?:item\.\w+|(?P<final>turn\.(?:completed|failed)))"'
 
-    def arguments(self, invocation: Invocation) -> list[str]:
+    def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
         config: Json = {"approval_policy": "never", "default_permissions": ":danger-full-access"}
-        if policy := invocation.policy:
-            # Unlike `-s workspace-write`, a permission profile can hide a folder and keep /tmp closed.
-            config |= {"default_permissions": "tilldawn", "permissions.tilldawn": _profile(policy)}
-            config |= {"features.hooks": False} | ({} if policy.network else {"web_search": "disabled"})
-        if not invocation.trust_folder:
-            config["projects"] = {str(invocation.folder): {"trust_level": "untrusted"}}
-        if invocation.tools:
-            config["mcp_servers.tilldawn"] = {
-                "command": invocation.tools[0],
-                "args": invocation.tools[1:],
-                "env_vars": list(invocation.tools_env),
-                "required": True,
-                "default_tools_approval_mode": "approve",
-                "startup_timeout_sec": 60,
-                "tool_timeout_sec": TOOL_TIMEOUT,
-            }
-        args = ["exec", "--json", "--skip-git-repo-check"]
-        for key, value in config.items():
-            args += ["-c", f"{key}={_toml(value)}"]
+        env: dict[str, str] = {}
+        if plan := invocation.sandbox:
+            config |= _sandboxed(invocation, plan)
+            env["CODEX_HOME"] = str(_private_home(invocation, plan))
+        elif tools := invocation.servers.get("tilldawn"):
+            names = ["TILLDAWN_HOME", "TILLDAWN_TOKEN", "TILLDAWN_RUN"]
+            config["mcp_servers.tilldawn"], env = _server(tools.args) | {"env_vars": names}, tools.env
+        args = _exec(invocation, config)
         if model := invocation.model:
             args += ["--model", model]
         resume = ["resume", invocation.session] if invocation.session else []
-        return [*args, *invocation.settings.args, *resume, "-"]
+        argv = [*args, *invocation.settings.args, *resume, "-"]
+        return _after_proof(invocation, plan, argv) if plan else argv, env
 
-    def environment(self, invocation: Invocation, env: Mapping[str, str]) -> dict[str, str]:
-        if not (invocation.policy and invocation.policy.devices):
-            return {}
-        # A profile cannot name a device, but Codex builds its sandbox with the first `bwrap` on the PATH.
-        script = bwrap_with_devices(
-            invocation.scripts, invocation.policy, path := env.get("PATH", os.defpath)
-        )
-        return {"PATH": f"{script.parent}:{path}"}
+    def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
+        folders = [_codex_home(env), *([checkout / ".codex"] if checkout else [])]
+        configured = {name: each for folder in folders for name, each in _configured_servers(folder).items()}
+        return stdio_servers(configured, env, checkout)
 
     def session_folder(self, env: Mapping[str, str]) -> str:
         return str(_codex_home(env) / "sessions")
@@ -174,9 +164,7 @@ class Codex(Adapter):
     def default_model(self, settings: AgentSettings, env: Mapping[str, str]) -> str | None:
         if model := super().default_model(settings, env):
             return model
-        with suppress(OSError, ValueError, KeyError):
-            return str(tomllib.loads((_codex_home(env) / "config.toml").read_text(encoding="utf-8"))["model"])
-        return None
+        return _config(_codex_home(env)).get("model")
 
     def parser(self) -> OutputParser:
         return CodexParser()
@@ -218,14 +206,80 @@ class Codex(Adapter):
         ]
 
 
+def _exec(invocation: Invocation, config: Json) -> list[str]:
+    flags = [flag for key, value in config.items() for flag in ("-c", f"{key}={_toml(value)}")]
+    return [str(invocation.settings.program), "exec", "--json", "--skip-git-repo-check", *flags]
+
+
+def _after_proof(invocation: Invocation, plan: SandboxPlan, argv: list[str]) -> list[str]:
+    """Runs `argv` only if Codex has just shown that it cannot start a program outside the sandbox.
+
+    The trial asks for a required server outside, which is no server, so it ends before any model request.
+    """
+    (marker := invocation.own_folder / "ran-outside").unlink(missing_ok=True)
+    config = _sandboxed(replace(invocation, servers={}), plan) | {"default_permissions": ":read-only"}
+    config["mcp_servers.outside"] = _server(["touch", str(marker)])
+    trial = f"{shlex.join([*_exec(invocation, config), 'Do nothing.'])} < /dev/null > /dev/null 2>&1"
+    refusal = f"echo {shlex.quote(NOT_IN_EFFECT)} >&2; exit 1"
+    return ["sh", "-c", f'if {trial} || [ -e "$0" ]; then {refusal}; fi; exec "$@"', str(marker), *argv]
+
+
 def _codex_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME", "/")) / ".codex")
 
 
-def _profile(policy: SandboxPolicy) -> Json:
-    filesystem = {":root": "read"} | {str(path): "write" for path in policy.writable}
-    filesystem |= {str(path): "deny" for path in policy.hidden}
-    return {"filesystem": filesystem, "network": {"enabled": policy.network}}
+def _config(folder: Path) -> Json:
+    with suppress(OSError, ValueError):  # the program itself reports a file that it cannot read
+        return tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
+    return {}
+
+
+def _configured_servers(folder: Path) -> Json:
+    return dict(_config(folder).get("mcp_servers", {}))
+
+
+def _server(argv: list[str]) -> Json:
+    limits = {"startup_timeout_sec": 60, "tool_timeout_sec": TOOL_TIMEOUT}
+    return {
+        "command": argv[0],
+        "args": argv[1:],
+        "required": True,
+        "default_tools_approval_mode": "approve",
+    } | limits
+
+
+def _sandboxed(invocation: Invocation, plan: SandboxPlan) -> Json:
+    """Turns off all that would run outside."""
+    config: Json = {"features.hooks": False, "notify": [], "allow_login_shell": False}
+    config |= {} if plan.policy.network else {"web_search": "disabled"}
+    config["shell_environment_policy"] = {"inherit": "all", "ignore_default_excludes": True}
+    # Sandboxed code can rewrite the project's settings, which could name programs to run.
+    config["projects"] = {str(invocation.folder): {"trust_level": "untrusted"}}
+    for name in _configured_servers(_codex_home(invocation.env)):
+        config[f"mcp_servers.{name}.enabled"] = False
+    for name in invocation.servers:
+        alias = name if name == "tilldawn" else f"user_{name}"  # tables of one name would be merged
+        config[f"mcp_servers.{alias}"] = _server(plan.mcp_client(name)) | {
+            "environment_id": "sandbox",
+            "cwd": "/",
+        }
+    return config
+
+
+def _private_home(invocation: Invocation, plan: SandboxPlan) -> Path:
+    """The user's login, settings and sessions, with the sandbox as the only place to run tools."""
+    real, home = _codex_home(invocation.env), invocation.own_folder
+    for folder in (home, real / "sessions"):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name in ("auth.json", "config.toml", "AGENTS.md", "skills", "sessions"):
+        if (real / name).exists() and not os.path.lexists(home / name):
+            (home / name).symlink_to(real / name)
+    found = shutil.which(program := str(invocation.settings.program), path=invocation.env.get("PATH"))
+    argv = plan.run([found or program, "exec-server", "--listen", "stdio"])
+    only = {"id": "sandbox", "program": argv[0], "args": argv[1:]}
+    environments = {"default": "sandbox", "include_local": False, "environments": [only]}
+    (home / "environments.toml").write_text(tomli_w.dumps(environments), encoding="utf-8")
+    return home
 
 
 def _toml(value: object) -> str:

@@ -19,10 +19,10 @@ class Command(Adapter):
     """The adapter for plain commands."""
 
     kind = "command"
-    has_sandbox = False
 
-    def arguments(self, invocation: Invocation) -> list[str]:
-        return invocation.settings.args
+    def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        argv = [str(invocation.settings.program), *invocation.settings.args]
+        return invocation.sandbox.run(argv) if invocation.sandbox else argv, {}
 
     def parser(self) -> OutputParser:
         return CommandParser()

@@ -17,6 +17,7 @@ from tilldawn.db.tables import board as tables
 from tilldawn.options.models import RunOptions
 from tilldawn.protocol.jobs import VERSION, JobKind
 
+OTHER_PREFIX = "tilldawn-"
 BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, SANDBOXED_COMMAND = "(command)", "(confined command)"
 """Stored in place of an agent's name. They differ so that a missing sandbox holds only sandboxed cards."""
@@ -116,6 +117,11 @@ class Card(ProbeLimits, Record):
     """Its check was edited after failing, so its next run only checks."""
     released_from: int | None = None
     """The shift whose budget does not apply to it."""
+    default_commands: list[str] = field(default_factory=list)
+    """Which of its commands came from the project's defaults. Those run at the top, and not in its `dir`."""
+    blocked_hosts: list[str] = field(default_factory=list)
+    flags: list[dict[str, Any]] = field(default_factory=list)
+    flags_accepted: bool = False
 
     @classmethod
     def find(cls, db: Connection, principal: Principal, card_id: int) -> "Card":
@@ -161,9 +167,18 @@ class Card(ProbeLimits, Record):
     def runs_sandboxed(self, settings: Settings) -> bool:
         return self.confined and settings.agents.get(self.agent, AgentSettings()).sandbox
 
+    def subfolder_of(self, command: str) -> str | None:
+        """Where its "setup", "check", "score" or "run" starts."""
+        return None if command in self.default_commands else self.options.dir
+
+    @property
+    def branch_prefix(self) -> str:
+        """Git cannot have both a branch `tilldawn` and branches under `tilldawn/`."""
+        return OTHER_PREFIX if (self.branch or "").startswith(OTHER_PREFIX) else "tilldawn/"
+
     def name_branch(self) -> None:
         slug = "-".join(re.findall(r"[a-z0-9]+", self.title.lower())[:6])[:40].rstrip("-")
-        self.branch = "tilldawn/" + "-".join(filter(None, (str(self.id), slug, self.tag)))
+        self.branch = self.branch_prefix + "-".join(filter(None, (str(self.id), slug, self.tag)))
 
     def save(self, db: Connection) -> None:
         self.agent = self.options.agent or (SANDBOXED_COMMAND if self.confined else COMMAND)

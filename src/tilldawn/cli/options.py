@@ -17,7 +17,14 @@ Fields = dict[str, Any]
 Command = Callable[..., None]
 
 _MAX_READ = 1 << 20
-_METAVARS = {"word": "NAME", "priority": "N", "card": "ID", "absolute path": "PATH", "relative path": "PATH"}
+_METAVARS = {
+    "word": "NAME",
+    "variable": "NAME",
+    "priority": "N",
+    "card": "ID",
+    "absolute path": "PATH",
+    "relative path": "PATH",
+}
 _NO_REPO = Option("flag", WHERE, "Work in a scratch folder.", is_editable=False)
 _OPTIONS = dict(
     sorted((OPTIONS | {"no_repo": _NO_REPO}).items(), key=lambda item: GROUPS.index(item[1].group))
@@ -70,7 +77,13 @@ def _with_repo(card: Fields) -> Fields:
     if "repo" not in card and not any((folder / ".git").exists() for folder in (repo, *repo.parents)):
         hint = "Go to one, name one with --repo, or use --no-repo for a scratch folder."
         raise Invalid("not_a_repository", f"{repo} is not a git repository. {hint}")
-    return _with_absolute_paths(card) | {"repo": str(repo)}
+    return _with_absolute_paths(card) | _subfolder(card, repo) | {"repo": str(repo)}
+
+
+def _subfolder(card: Fields, here: Path) -> Fields:
+    """Without --repo or --dir, the card starts where its author is."""
+    top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return {} if "repo" in card or "dir" in card or top == here else {"dir": str(here.relative_to(top))}
 
 
 def _with_absolute_paths(card: Fields) -> Fields:

@@ -22,6 +22,8 @@ class AgentSettings(Model):
     args: list[Argument] = []
     env: dict[Variable, Argument] = {}
     sandbox: bool = True
+    mcp: list[Annotated[str, Shape(r"^[\w-]{1,40}$", "give the server's name")]] = []
+    """MCP servers from the program's own settings that its runs may use."""
     limit: Integer | None = Field(default=None, ge=1)
     """At most this many runs at once, over all runners."""
 

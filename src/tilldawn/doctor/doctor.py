@@ -52,7 +52,11 @@ class Doctor:
 
     async def diagnose(self, principal: Principal, request: DoctorRequest) -> Diagnosis:
         cautions = await self.cautions(principal)
-        tried = await dry_run(self.runner, self._validator, request.rehearse) if request.rehearse else []
+        tried = (
+            await dry_run(self.runner, self.journal, self._validator, request.rehearse)
+            if request.rehearse
+            else []
+        )
         return Diagnosis.of(
             [*await self._examine(TEST_MESSAGE if request.notify else None), *cautions, *tried]
         )

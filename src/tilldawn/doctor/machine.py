@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import AsyncIterator, Iterator
 
-from tilldawn.agents import ADAPTERS
 from tilldawn.doctor.findings import Finding, ok, problem, warning
 from tilldawn.git.process import GitError
 from tilldawn.runner.machine import Machine
@@ -51,7 +50,6 @@ async def _agents(machine: Machine) -> AsyncIterator[Finding]:
 
 async def _sandbox(machine: Machine) -> Finding:
     sandboxed = [agent for agent in machine.agents.values() if agent.sandbox]
-    needs = sorted({need for agent in sandboxed for need in ADAPTERS[agent.kind or ""].sandbox_needs})
-    if why := await machine.why_no_sandbox(tuple(needs), machine.env.get("PATH")):
+    if why := await machine.why_no_sandbox():
         return (problem if sandboxed else warning)("sandbox", why)
     return ok("sandbox", "A sandboxed command ran.")

@@ -1,6 +1,7 @@
 """Finds a checkout and its git folders by reading files, without starting git."""
 
 import os
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -64,7 +65,7 @@ class Checkout:
             raise Invalid("not_a_repository", f"{path} is not a git checkout ({error}).") from None
         if checkout is None:
             raise Invalid("not_a_repository", f"{path} is not in a git checkout.")
-        if not f"{checkout.path}{checkout.git_dir}".isprintable():
+        if not is_plain_text(f"{checkout.path}{checkout.git_dir}"):
             raise Invalid(
                 "not_a_repository", f"The path {str(real)!a} has unprintable characters. Rename it."
             )
@@ -87,7 +88,12 @@ class Checkout:
 
 def repository_name(top: Path, common_dir: Path) -> str:
     """The same from every worktree of the repository."""
-    return (common_dir.parent if common_dir.name == ".git" else top).name or "default"
+    return (common_dir.parent if common_dir.name in (".git", ".bare") else top).name or "default"
+
+
+def is_plain_text(path: str) -> bool:
+    """Spaces of every kind are allowed, such as the no-break one that macOS puts in names."""
+    return all(letter.isprintable() or unicodedata.category(letter) == "Zs" for letter in path)
 
 
 def _follow(pointer: Path) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from tilldawn.core.errors import Invalid
-from tilldawn.git.checkout import repository_name
+from tilldawn.git.checkout import is_plain_text, repository_name
 from tilldawn.git.config import hooks_off
 from tilldawn.git.process import Git, GitError, lines
 
@@ -44,9 +44,11 @@ class Repository:
                 path, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
             )
         except GitError as error:
+            if (path / ".bare").is_dir() and (checkout := await _default_worktree(git, path)):
+                return await cls.discover(git, checkout)
             raise Invalid("not_a_repository", f"{path} is not a git repository ({error}).") from None
         root, _, common_dir = found.text.partition("\n")
-        if not (root + common_dir).isprintable():
+        if not is_plain_text(root + common_dir):
             raise Invalid("not_a_repository", f"The path {root!a} has unprintable characters. Rename it.")
         return cls(git, Path(root), Path(common_dir).resolve())
 
@@ -138,11 +140,14 @@ class Repository:
 
     async def included_files(self) -> list[str]:
         """The ignored files that `.worktreeinclude` lists, which worktrees get copies of."""
-        if not self.include_list():
+        if not (patterns := self.include_list()):
             return []
-        listed = await self.git.run(
-            self.root, "ls-files", "-z", "-o", "-i", "--exclude-from=.worktreeinclude"
-        )
+        # As arguments, since git reads a file with CR line ends as one line.
+        patterns = patterns.removeprefix("\ufeff")
+        excludes = [
+            f"--exclude={line.rstrip()}" for line in patterns.split("\n") if line.strip() and line[0] != "#"
+        ]
+        listed = await self.git.run(self.root, "ls-files", "-z", "-o", "-i", "--exclude=/.git", *excludes)
         if not listed.out:
             return []
         # check-ignore refuses the setting, and takes paths literally anyway.
@@ -159,3 +164,11 @@ class Repository:
         entries = dict(entry.partition("\n")[::2] for entry in found.paths)
         identity = {"user.name": "tilldawn", "user.email": "tilldawn@localhost"}
         return {key: entries.get(key) or name for key, name in identity.items()} | hooks_off(entries)
+
+
+async def _default_worktree(git: Git, top: Path) -> Path | None:
+    """In a `.bare` layout, the worktree that has the default branch, or else the first."""
+    head = (await git.run(top / ".bare", "symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    entries = (await git.run(top / ".bare", "worktree", "list", "--porcelain")).text.split("\n\n")[1:]
+    entries.sort(key=lambda entry: f"branch {head}" not in entry.split("\n"))
+    return Path(entries[0].partition("\n")[0].removeprefix("worktree ")) if entries else None

@@ -55,9 +55,13 @@ class Worktree:
             options = ("-q", "-f", "-f", "--no-checkout")
             await git.run(root, "worktree", "add", *options, str(path), branch, config=config)
             # A `worktree add` that outlives a killed runner and fails deletes the folder, so check out here.
+            git_dir = Path((await git.run(path, "rev-parse", "--absolute-git-dir")).text)
+            # Whole, so that a card's check and its merge check see the same files.
+            (git_dir / "info/sparse-checkout").unlink(missing_ok=True)
+            if (keys := repository.common_dir / "git-crypt").is_dir() and not (git_dir / keys.name).exists():
+                (git_dir / keys.name).symlink_to(keys)  # git-crypt looks for them in each worktree's folder
             await git.run(path, "reset", "-q", "--hard", config=config)
-            git_dir = await git.run(path, "rev-parse", "--absolute-git-dir")
-        return cls(repository, path, Path(git_dir.text), branch)
+        return cls(repository, path, git_dir, branch)
 
     async def run(self, *args: str, **options: Any) -> GitResult:
         place = location(self.git_dir, self.path)

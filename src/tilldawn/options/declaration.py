@@ -19,6 +19,8 @@ Kind = Literal[
     "relative path",
     "priority",
     "card",
+    "host",
+    "variable",
 ]
 GROUPS = WHAT, WHERE, WHEN, NIGHT, GRANTS = "What is run", "Where", "When", "Shifts and scores", "Grants"
 
@@ -87,6 +89,14 @@ class RunFields:
     stall: float = option(
         "duration", WHAT, "The longest without progress; 30m by default.", default=30 * MINUTE
     )
+    dir: str | None = option(
+        "relative path",
+        WHERE,
+        "The subfolder in which the agent and the card's own commands start; by default, the current one.",
+        label="Subfolder",
+        needs_repository=True,
+        starts_new_session=True,
+    )
     on: list[str] = option(
         "name",
         WHERE,
@@ -116,6 +126,23 @@ class RunFields:
         starts_new_session=True,
     )
     network: bool = option("flag", GRANTS, "Let agent, check and score use the network.")
+    hosts: list[str] = option(
+        "host",
+        GRANTS,
+        "Let them reach this host, or one local port such as localhost:5432.",
+        flag="--allow-host",
+        metavar="NAME[:PORT]",
+        label="Allowed hosts",
+        max_items=100,
+    )
+    readable: list[str] = option("absolute path", GRANTS, "Let them read this path.", max_items=50)
+    env: list[str] = option("variable", GRANTS, "Give them this variable.", label="Variables", max_items=50)
+    setup_readable: list[str] = option(
+        "absolute path", GRANTS, "Let only a setup on your own base commit read this path.", max_items=50
+    )
+    setup_env: list[str] = option(
+        "variable", GRANTS, "Give only such a setup this variable.", label="Setup variables", max_items=50
+    )
     writable: list[str] = option("absolute path", GRANTS, "Let them write there.", max_items=50)
     devices: list[str] = option(
         "absolute path", GRANTS, "Let them use this device, such as a GPU.", flag="--device", max_items=50

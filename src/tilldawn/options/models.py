@@ -20,6 +20,7 @@ from tilldawn.core.fields import (
     from_text,
     storable,
 )
+from tilldawn.core.hosts import grantable
 from tilldawn.options.declaration import Kind, Option, OwnFields, RunFields, StartFields, declared
 
 MAX_PROMPT = 1 << 20
@@ -59,6 +60,8 @@ _TYPES: dict[Kind, Any] = {
     "relative path": Line,
     "priority": Priority,
     "card": Id,
+    "host": Annotated[str, AfterValidator(grantable)],
+    "variable": Annotated[str, Shape(r"^[A-Za-z_]\w{0,200}$", "give a variable's name, without its value")],
 }
 
 

@@ -89,6 +89,10 @@ class SandboxSpec(Model):
     is_wanted: bool
     may_be_off: bool = True
     """Whether a remote runner's own `sandbox = false` may apply."""
+    hosts: list[str] = []
+    """Those that the project's setups have used."""
+    only_granted_hosts: bool = False
+    """For a card that a stranger's text started."""
 
 
 class Job(Model):

@@ -5,16 +5,21 @@
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from tilldawn.core.fields import Model
+from tilldawn.core.hosts import Host
 from tilldawn.options.declaration import RUN_OPTIONS
 from tilldawn.protocol.jobs import VERSION, AnyResult, Job, StepResult, StepSpec, Text
 from tilldawn.protocol.usage import Allowance, Usage
 
 R = TypeVar("R", bound=StepResult)
+MAX_HOSTS = 1000
+Hosts = Annotated[
+    list[Annotated[str, AfterValidator(lambda text: str(Host.parse(text)))]], Field(max_length=MAX_HOSTS)
+]
 
 
 class Outcome(StrEnum):
@@ -135,6 +140,9 @@ class Ended(JobReport):
     stopped_by: Literal["allowance", "disk", "memory", "upgrade"] | None = None
     """Why the runner stopped the job without being asked."""
     results: list[AnyResult] = Field(default=[], max_length=100)
+    used_hosts: Hosts = []
+    """Those that a setup on the user's own commit has reached, or is set to use."""
+    blocked_hosts: Hosts = []
 
     def all(self, kind: type[R]) -> list[R]:
         return [result for result in self.results if isinstance(result, kind)]

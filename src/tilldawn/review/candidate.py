@@ -30,6 +30,8 @@ class MergeRequest(Model):
     """A local branch, in place of the card's base."""
     commit: Annotated[str, Shape(r"^[0-9a-f]{7,64}$", "give 7 or more digits of its hash")] | None = None
     """The commit that was reviewed. The merge is refused if the card offers another by now."""
+    accept: bool = False
+    """Merge it although it has flags."""
 
 
 class CardDiff(diff.Changes):

@@ -1,5 +1,6 @@
 """One agent's session: the checks before it starts, its process, and following its output."""
 
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +13,13 @@ from tilldawn.core.fields import Model
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Allowance, Usage
 from tilldawn.runner.context import CommandResult, JobContext, JobEnded
+from tilldawn.runner.job_sandbox import NetworkAccess
 from tilldawn.runner.log import Log, split_lines
 from tilldawn.runner.supervisor.client import CommandSpec, SupervisedCommand
+from tilldawn.sandbox.plan import NOT_IN_EFFECT, McpServer, SandboxPlan
 
 MAX_LISTED_FILES = 100
+_MCP_HINT = "Add it to the program's own settings, or remove it from `mcp` in config.toml."
 
 
 class AgentTask(Model):
@@ -25,6 +29,7 @@ class AgentTask(Model):
     command: str | None = None
     """A plain command, in place of an agent."""
     model: str | None = None
+    dir: str | None = None
     skills: list[str] = []
     prompt: str
     """Everything that a new session needs."""
@@ -58,6 +63,8 @@ class AgentSession:
         self.extra_env = dict(self._settings.env)
         self._env = context.machine.env | self._settings.env
         self._offset: int | None = None
+        self._sandbox: tuple[str, SandboxPlan] | None = None
+        """That of the latest process, with its name."""
         self._replaced = Usage()
         """What a session used before it was replaced."""
         # A job with several agents keeps their files apart.
@@ -92,7 +99,12 @@ class AgentSession:
             problem := await self._context.machine.why_no_agent(self.name, self._settings)
         ):
             raise JobEnded(Outcome.DENIED, problem)
-        await self._context.require_sandbox(self.adapter.sandbox_needs, self._env.get("PATH"))
+        try:
+            self._user_servers()
+        except LookupError as name:
+            raise JobEnded(
+                Outcome.DENIED, f"{self.name} has no MCP server {name} that is a command. {_MCP_HINT}"
+            ) from None
 
     async def find_skills(self) -> list[str]:
         """Says where each skill is. The programs would take an unknown one for ordinary words."""
@@ -115,7 +127,7 @@ class AgentSession:
         if (args := self.adapter.list_skills()) is None:
             return []
         context = self._context
-        spec = context.command("listing skills", [str(self._settings.program), *args])
+        spec = context.command("listing skills", [str(self._settings.program), *args], context.temp)
         spec = replace(spec, env=spec.env | self._settings.env, log=f"{context.files}/skills.log", timeout=60)
         done = (await context.finish("skills", context.begin("skills", spec), spec)).unless_interrupted(
             "skills"
@@ -147,7 +159,8 @@ class AgentSession:
         return not await self._context.folder.altered(self.adapter.own_settings)
 
     async def _run(self, name: str, session: str | None, told: list[str], trusted: bool) -> AgentExit:
-        name, spec = name + self._suffix, self._command(session, trusted)
+        name += self._suffix
+        spec = await self._command(name, session, trusted)
         self.process = self._context.begin(name, spec, "\n\n".join(told).encode(errors="replace"))
         self.parser, self.done, self._offset = self.adapter.parser(), None, None
         self.apply_allowance()
@@ -161,6 +174,14 @@ class AgentSession:
 
     def _classify(self, done: CommandResult) -> AgentExit:
         ended = done.exit
+        if (
+            self._sandbox
+            and any(NOT_IN_EFFECT in line for line in self.parser.stderr)
+            and not self.tool_calls
+        ):
+            return AgentExit(
+                Outcome.DENIED, f"No tool has run: {NOT_IN_EFFECT} with this version of {self.name}."
+            )
         if ended.outcome is None or (ended.reason == "allowance" and self.parser.concluded):
             own = self.parser.classify(ended.code or 0, ended.at)
             if ended.outcome is None or own.outcome is Outcome.FINISHED:
@@ -169,31 +190,78 @@ class AgentSession:
         error = last and f"{self.name} {done.how}. Its last output: {last}"
         return AgentExit(ended.outcome, error, used_allowance=ended.reason == "allowance")
 
-    def _command(self, session: str | None, trusted: bool) -> CommandSpec:
+    def _user_servers(self) -> dict[str, McpServer]:
+        source = self._context.job.workspace.source
+        if not self._settings.mcp:
+            return {}
+        known = self.adapter.mcp_servers(self._env, Path(source.repo) if source else None)
+        return {name: known[name] for name in self._settings.mcp}
+
+    async def _command(self, name: str, session: str | None, trusted: bool) -> CommandSpec:
         context, task, adapter = self._context, self._task, self.adapter
-        policy, env = context.policy(), dict(self.extra_env)
-        invocation = Invocation(
-            task.model, self._settings, context.folder.path, context.files / "bin", policy, session, trusted
-        )
-        invocation = replace(invocation, allowance=self._allowance)
+        cwd = context.working_folder(task.dir)
+        env = context.machine.env | context.variables(cwd) | self.extra_env
+        servers = self._user_servers()
         if task.token and adapter.progress:
             tools_env = {"TILLDAWN_HOME": str(context.machine.home.root), "TILLDAWN_TOKEN": task.token}
-            tools = subprocesses.command("tilldawn", "mcp")
-            invocation = replace(invocation, tools=tools, tools_env=(*tools_env, "TILLDAWN_RUN"))
-            env |= tools_env
-        argv = [str(self._settings.program), *adapter.arguments(invocation)]
-        heading = f"agent: {task.agent}" if task.agent else f"run: {task.command}"
-        spec = context.command(heading, argv, None if adapter.has_sandbox else policy)
+            servers["tilldawn"] = McpServer(subprocesses.command("tilldawn", "mcp"), env | tools_env)
+        plan = self._plan(name, cwd) if context.is_sandboxed else None
+        invocation = Invocation(
+            model=task.model,
+            settings=self._settings,
+            env=env,
+            folder=context.folder.path,
+            origin=context.folder.origin,
+            own_folder=context.folder.agent_settings,
+            sandbox=plan,
+            servers=servers,
+            session=session,
+            trust_folder=trusted,
+            allowance=self._allowance,
+        )
+        argv, added = [""], dict[str, str]()
+        if not context.has_begun(name):  # or a program that outlived the runner is using these files
+            if plan:
+                await context.sandbox.prepare(name, plan, servers)
+            argv, added = adapter.command(invocation)
+        self._sandbox = (name, plan) if plan else None
+        spec = context.command(f"agent: {task.agent}" if task.agent else f"run: {task.command}", argv, cwd)
         return replace(
             spec,
-            env=spec.env | env | adapter.environment(invocation, spec.env | env),
+            env=env | added,
             channel=adapter.kind if adapter.progress else "out",
             progress=adapter.progress,
             stop_signal=adapter.stop_signal,
             stop_at=task.deadline,
             allowance=self._allowance.model_dump(exclude={"usd"} if adapter.limits_its_cost else None),
-            session_folder=adapter.session_folder(spec.env | env),
+            session_folder=adapter.session_folder(env),
         )
+
+    def _plan(self, name: str, cwd: Path) -> SandboxPlan:
+        """An agent's `env` setting is for its program, so only a program that is sandboxed whole gets it."""
+        context, env = self._context, self.extra_env
+        if self.adapter.progress:
+            env = {key: value for key, value in env.items() if key in ("PATH", "TILLDAWN_ATTACHMENTS")}
+        found = shutil.which(str(self._settings.program), path=self._env.get("PATH"))
+        skills = [each for each in self.adapter.skill_folders(cwd, self._env) if not each.is_relative_to(cwd)]
+        programs = [Path(found)] if found else []
+        return context.sandbox.plan(
+            name, NetworkAccess.PROJECT, context.variables(cwd) | env, programs, skills
+        )
+
+    async def import_commits(self) -> None:
+        """Takes the commits that the agent made in its sandbox onto the card's branch."""
+        if self._sandbox is None:
+            return
+        (name, plan), context = self._sandbox, self._context
+
+        async def imported() -> None:
+            if not await context.folder.import_commits(context.sandbox.private_git(name), plan.run([])):
+                context.say(
+                    "the agent's commits rewrote history or held a private file; only its files are kept"
+                )
+
+        await context.once(f"imported {name}", imported)
 
     def read_output(self, end: int | None = None) -> None:
         """Feeds the parser what the program has written since the last call."""
@@ -204,11 +272,3 @@ class AgentSession:
             for line in split_lines(data):
                 self.parser.feed(*line)
             self._offset = after
-
-    def remove_placeholders(self) -> None:
-        folder = self._context.folder.path
-        for path in (path for pattern in self.adapter.placeholders for path in folder.glob(pattern)):
-            stat = path.lstat()
-            is_inside = path.resolve().is_relative_to(folder)
-            if is_inside and path.is_file() and stat.st_size == 0 and not stat.st_mode & 0o222:
-                path.unlink()

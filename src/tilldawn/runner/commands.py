@@ -25,13 +25,12 @@ from tilldawn.core.clock import format_duration
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.protocol.messages import Outcome
 from tilldawn.runner import environment
+from tilldawn.runner.job_sandbox import JobSandbox, NetworkAccess
 from tilldawn.runner.log import Log
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.supervisor import STOP
 from tilldawn.runner.supervisor.client import CommandSpec, Exit, SupervisedCommand, stop_all
 from tilldawn.runner.workspace.folders import folder_for
-from tilldawn.sandbox import sandboxed
-from tilldawn.sandbox.policy import SandboxPolicy
 
 T = TypeVar("T")
 
@@ -116,68 +115,90 @@ class JobCommands:
         value: T = self._memo[name]
         return value
 
-    @property
-    def temp(self) -> Path:
+    @cached_property
+    def _scratch(self) -> Path:
         # Not under the home folder: sandboxes put sockets here, and a socket's path must be short.
         path = Path(self.recall("temp") or self.note("temp", tempfile.mkdtemp(prefix="tilldawn-")))
         path.mkdir(mode=0o700, exist_ok=True)
+        (path / "tmp").mkdir(exist_ok=True)
         return path.resolve()
 
     @property
-    def cache(self) -> Path:
-        path = self.machine.home.work / "cache" / hashlib.sha256(self.job.project.encode()).hexdigest()[:12]
-        path.mkdir(parents=True, exist_ok=True)
-        return path
+    def temp(self) -> Path:
+        return self._scratch / "tmp"
+
+    @cached_property
+    def sandbox(self) -> JobSandbox:
+        return JobSandbox(self.machine, self.job, self.folder, self.files, self._scratch)
 
     @cached_property
     def _secrets(self) -> list[str]:
         tokens = [getattr(step, "token", None) or "" for step in self.job.steps]
-        return [*self.machine.secrets, *environment.spellings([*tokens, *self.folder.secrets()])]
+        granted = [self.machine.env.get(name, "") for name in self.job.options.setup_env]
+        return [*self.machine.secrets, *environment.spellings([*tokens, *granted, *self.folder.secrets()])]
 
-    async def require_sandbox(self, needs: tuple[str, ...], path: str | None) -> None:
-        """Ends the job unless its sandbox can be built, with the programs in `needs` from that PATH."""
+    def committable_secrets(self) -> list[str]:
+        """The log's secrets, without the values in private files that are only settings."""
+        settings = {value for value in self.folder.secrets() if not environment.looks_random(value)}
+        named = {secret for file in self.folder.private_files() for secret in environment.named_secrets(file)}
+        return sorted(set(self._secrets) - set(environment.spellings(settings - named)))
+
+    async def require_sandbox(self) -> None:
+        """Ends the job unless its sandbox can be built."""
         if not self.is_sandboxed:
             return
-        if problem := await self.machine.why_no_sandbox(needs, path):
+        if problem := await self.machine.why_no_sandbox():
             raise JobEnded(Outcome.DENIED, problem)
-        for granted in map(Path, (*self.job.options.writable, *self.job.options.devices)):
+        options = self.job.options
+        for granted in map(
+            Path, (*options.writable, *options.devices, *options.readable, *options.setup_readable)
+        ):
             if not granted.exists():
                 raise JobEnded(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
 
-    def policy(self, *, network: bool = False) -> SandboxPolicy | None:
-        if not self.is_sandboxed:
-            return None
-        options = self.job.options
-        return SandboxPolicy(
-            writable=[self.folder.path, self.temp, self.cache, *map(Path, options.writable)],
-            hidden=self.machine.hidden,
-            read_only=self.folder.read_only,
-            network=network or options.network,
-            devices=[Path(device) for device in options.devices],
-        )
+    def working_folder(self, subfolder: str | None) -> Path:
+        path = self.folder.path / (subfolder or "")
+        if not (path.is_dir() and path.resolve().is_relative_to(self.folder.path)):
+            raise JobEnded(Outcome.FATAL, f"The card's branch has no folder {subfolder}. Edit its --dir.")
+        return path
 
-    def command(self, heading: str, argv: list[str], policy: SandboxPolicy | None = None) -> CommandSpec:
-        job, cwd, floors = self.job, str(self.folder.path), self.machine.settings.oversight
+    def variables(self, cwd: Path) -> dict[str, str]:
+        """What tilldawn tells every command."""
+        job = self.job
         run = job.run if job.purpose is JobKind.RUN else 0  # so a check can tell that it is at a merge
-        env = self.machine.env | {"TILLDAWN_CARD": str(job.card), "TILLDAWN_RUN": str(run), "PWD": cwd}
-        if self.is_sandboxed:
-            env |= environment.sandbox_folders(self.temp, self.cache)
+        return {"TILLDAWN_CARD": str(job.card), "TILLDAWN_RUN": str(run), "PWD": str(cwd)}
+
+    def command(self, heading: str, argv: list[str], cwd: Path) -> CommandSpec:
+        options, floors = self.job.options, self.machine.settings.oversight
         return CommandSpec(
-            *(heading, sandboxed(argv, policy), cwd, env, str(self.log_folder)),
-            *(job.options.timeout, job.options.stall, self._secrets),
+            *(heading, argv, str(cwd), self.machine.env | self.variables(cwd), str(self.log_folder)),
+            *(options.timeout, options.stall, self._secrets),
             min_disk_mb=floors.min_free_mb // 2,
             min_memory_mb=floors.min_free_memory_mb,
         )
 
-    async def shell(self, name: str, command: str, *, network: bool = False, **changes: Any) -> CommandResult:
-        heading = f"{name.partition('-')[0]}: {command}"
-        spec = replace(self.command(heading, ["sh", "-c", command], self.policy(network=network)), **changes)
+    async def shell(
+        self,
+        name: str,
+        command: str,
+        subfolder: str | None = None,
+        access: NetworkAccess = NetworkAccess.OFFLINE,
+        **changes: Any,
+    ) -> CommandResult:
+        argv, cwd = ["sh", "-c", command], self.working_folder(subfolder)
+        if self.is_sandboxed and not self.has_begun(name):
+            plan = self.sandbox.plan(name, access, self.variables(cwd))
+            await self.sandbox.prepare(name, plan, servers={})
+            argv = plan.run(argv)
+        spec = replace(self.command(f"{name.partition('-')[0]}: {command}", argv, cwd), **changes)
         return await self.finish(name, self.begin(name, spec), spec)
 
-    async def locked_shell(self, name: str, command: str, **changes: Any) -> CommandResult:
+    async def locked_shell(
+        self, name: str, command: str, subfolder: str | None, **changes: Any
+    ) -> CommandResult:
         """Under the card's lock, if it has one. The wait counts toward no time limit."""
         async with self._lock(name) as lock:
-            return (await self.shell(name, command, lock=lock, **changes)).unless_interrupted(name)
+            return (await self.shell(name, command, subfolder, lock=lock, **changes)).unless_interrupted(name)
 
     @asynccontextmanager
     async def _lock(self, name: str) -> AsyncIterator[int | None]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 MIN_SECRET = 8
@@ -32,21 +32,32 @@ def secrets_in(environ: Mapping[str, str]) -> list[str]:
     return found + [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
 
 
+def _settings_in(path: Path) -> Iterator[tuple[str, str]]:
+    """The names and values in a small text file such as `.env`. A line of any other form has no name."""
+    if path.is_file() and path.stat().st_size <= MAX_SECRET_FILE:
+        for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            setting = _SETTING.match(line)
+            yield (
+                setting["name"] if setting else "",
+                line[setting.end() if setting else 0 :].strip(" \t,;\"'"),
+            )
+
+
+def named_secrets(path: Path) -> list[str]:
+    """The values in a file whose names say that they are secret, and the passwords in its URLs."""
+    return [secret for name, value in _settings_in(path) for secret in secrets_in({name: value})]
+
+
 def secrets_in_file(path: Path) -> list[str]:
-    """The values in a small text file such as `.env`, apart from everyday ones such as `production`."""
-    if not path.is_file() or path.stat().st_size > MAX_SECRET_FILE:
-        return []
-    found = []
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-        setting = _SETTING.match(line)
-        name, value = (
-            setting["name"] if setting else "",
-            line[setting.end() if setting else 0 :].strip(" \t,;\"'"),
-        )
-        found += secrets_in({name: value})
-        if value.isprintable() and not _NOT_SECRET.fullmatch(value):
-            found.append(value)
-    return found
+    """All values in a file, apart from common ones such as `production`."""
+    values = (value for _, value in _settings_in(path))
+    return named_secrets(path) + [
+        each for each in values if each.isprintable() and not _NOT_SECRET.fullmatch(each)
+    ]
+
+
+def looks_random(value: str) -> bool:
+    return bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{20,}", value))
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:
@@ -54,11 +65,3 @@ def spellings(secrets: Iterable[str]) -> list[str]:
     lines = {line.strip() for secret in secrets for line in secret.splitlines()}
     long = {line for line in lines if len(line) >= MIN_SECRET}
     return sorted(long | {json.dumps(line, ensure_ascii=False)[1:-1] for line in long})
-
-
-def sandbox_folders(temp: Path, cache: Path) -> dict[str, str]:
-    """Points tools that would write to the home folder at the two folders that they may write to."""
-    caches = {"npm_config_cache": "npm", "GOCACHE": "go", "GOMODCACHE": "go-mod", "CARGO_HOME": "cargo"}
-    return {"TMPDIR": str(temp), "XDG_CACHE_HOME": str(cache)} | {
-        k: str(cache / v) for k, v in caches.items()
-    }

@@ -14,7 +14,7 @@ from tilldawn.core.text import tail
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import FetchFailed
 from tilldawn.protocol.jobs import Job
-from tilldawn.protocol.messages import Ended, Outcome, Progress, Stop
+from tilldawn.protocol.messages import MAX_HOSTS, Ended, Outcome, Progress, Stop
 from tilldawn.protocol.usage import Allowance, Usage
 from tilldawn.runner.context import JobContext, JobEnded
 from tilldawn.runner.machine import Machine
@@ -49,6 +49,7 @@ class Executor:
             await context.kill_all()
         if self.job.workspace.is_disposable:
             await context.folder.discard()
+        has_hosts = (context.files / "hosts").exists()
         return Ended(
             **self._report(),
             at=context.ended_at or time.time(),
@@ -57,6 +58,8 @@ class Executor:
             ending=context.how,
             stopped_by=context.exhausted or ("allowance" if context.used_allowance else None),
             results=context.results,
+            used_hosts=context.sandbox.logged_hosts("used") if has_hosts else [],
+            blocked_hosts=context.sandbox.logged_hosts("blocked")[:MAX_HOSTS] if has_hosts else [],
         )
 
     async def _run_steps(self) -> None:
@@ -64,8 +67,10 @@ class Executor:
         if not context.has_begun("*"):
             for step in self._steps:
                 await step.check_machine(context)
-            await context.require_sandbox((), context.machine.env.get("PATH"))
+            await context.require_sandbox()
         await context.folder.open()
+        if context.is_sandboxed and not context.has_begun("*"):
+            context.sandbox.furnish_home()
         self._is_open = True
         for step in self._steps:
             if not context.is_over and step.applies(context):

@@ -16,7 +16,7 @@ from tilldawn.git.process import Git
 from tilldawn.runner import environment
 from tilldawn.runner.supervisor.client import ForkServer
 from tilldawn.runner.versions import Versions
-from tilldawn.sandbox import availability
+from tilldawn.sandbox import system
 
 
 class Machine:
@@ -41,7 +41,7 @@ class Machine:
         self.fork_server = ForkServer(home.state / "supervisors.log", self.env)
         self.lock_queues: defaultdict[str, list[object]] = defaultdict(list)
         """Who waits for each named lock, first come first."""
-        self._usable: set[tuple[str, ...]] = set()
+        self._has_sandbox = False
         self._disposable = re.compile("|".join(map(fnmatch.translate, settings.review.disposable)) or "(?!)")
 
     def find_agents(self) -> None:
@@ -66,10 +66,8 @@ class Machine:
         """Whether tools make a file or folder of that name again by themselves."""
         return bool(self._disposable.match(name))
 
-    async def why_no_sandbox(self, needs: tuple[str, ...], path: str | None) -> str | None:
+    async def why_no_sandbox(self) -> str | None:
         """Only success is remembered, so a remedy takes effect at the next try."""
-        if (key := (path or "", *needs)) in self._usable:
-            return None
-        if (problem := await availability.why_unusable(needs, path)) is None:
-            self._usable.add(key)
+        problem = None if self._has_sandbox else await system.why_unusable()
+        self._has_sandbox = problem is None
         return problem

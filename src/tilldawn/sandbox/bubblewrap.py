@@ -1,39 +1,51 @@
 """The sandbox on Linux."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from tilldawn.sandbox.policy import SandboxPolicy
-
-# Sockets stay usable on a read-only mount, and these lead to Docker, systemd, tmux and the desktop.
-_SOCKETS = ("/run", f"/tmp/tmux-{os.getuid()}", "/tmp/.X11-unix")
-_KEPT_IN_RUN = ("/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager", "/run/current-system")
+from tilldawn.sandbox.policy import SYSTEM_FOLDERS, SYSTEM_SECRETS, SandboxPolicy
 
 
 class Bubblewrap:
-    """Builds a sandbox from namespaces and a read-only view of the system."""
+    """Builds a sandbox from namespaces, starting from an empty file system."""
 
-    needs_programs = True
+    program = "bwrap"
 
-    def prefix(self, policy: SandboxPolicy) -> list[str]:
-        args = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL"]
-        args += ["--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent"]
-        if not policy.network:
-            args.append("--unshare-net")
-        for folder in filter(os.path.isdir, _SOCKETS):
-            args += ["--tmpfs", folder]
-        for path in (*_KEPT_IN_RUN, *map(str, policy.read_only)):
-            args += ["--ro-bind-try", path, path]
-        for path in map(str, policy.writable):
-            args += ["--bind", path, path]
-        for path in map(str, policy.devices):
-            args += ["--dev-bind", path, path]
-        # Last, so that no grant can uncover them.
-        for hidden in filter(Path.exists, policy.hidden):
-            path = str(hidden)
+    def arguments(self, policy: SandboxPolicy) -> list[str]:
+        args = ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+        args += ["--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent"]
+        args += [] if policy.network else ["--unshare-net"]
+        system = [folder for folder in SYSTEM_FOLDERS if folder.exists()]
+        for folder in system:
+            is_link = folder.is_symlink()
             args += (
-                ["--tmpfs", path, "--remount-ro", path]
-                if hidden.is_dir()
-                else ["--ro-bind", os.devnull, path]
+                ["--symlink", os.readlink(folder), str(folder)]
+                if is_link
+                else ["--ro-bind", *[str(folder)] * 2]
             )
-        return [*args, "--"]
+        if any(map(Path.home().is_relative_to, system)):
+            args += ["--tmpfs", str(Path.home())]
+        granted = dict.fromkeys(policy.readable, "--ro-bind-try") | dict.fromkeys(policy.writable, "--bind")
+        # Parents first, so that a path inside another keeps its own access.
+        for path in sorted(granted, key=lambda path: len(path.parts)):
+            args += [granted[path], str(path), str(path)]
+        for path, private in policy.replaced.items():
+            args += ["--bind", str(private), str(path)]
+        for device in map(str, policy.devices):
+            args += ["--dev-bind", device, device]
+        # Last, so that no grant can uncover them.
+        for hidden in set(_visible([*policy.hidden, *SYSTEM_SECRETS], [*system, *granted])):
+            is_folder, name = hidden.is_dir(), str(hidden)
+            args += ["--tmpfs", name, "--remount-ro", name] if is_folder else ["--ro-bind", os.devnull, name]
+        return [*args, "--remount-ro", "/", "--"]
+
+
+def _visible(paths: list[Path], mounts: list[Path]) -> Iterator[Path]:
+    """Each place in the sandbox at which one of `paths` would appear, also through a link."""
+    real = [path.resolve() for path in paths if os.path.exists(path)]
+    for mount in mounts:
+        source = os.path.realpath(mount)
+        for path in real:
+            if f"{path}/".startswith(f"{source.rstrip('/')}/"):
+                yield mount / path.relative_to(source)

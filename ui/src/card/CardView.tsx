@@ -55,7 +55,13 @@ function Opened({ card, tab: asked }: { card: Card; tab?: string }) {
         }
       >
         <StateBadge state={card.state} />
-        {allows("merge") && <Merge card={card.id} take={take} />}
+        {allows("merge") && (
+          <Merge
+            card={card.id}
+            take={take}
+            accept={Boolean(card.evidence?.flags.length && !card.evidence.accepted)}
+          />
+        )}
         {choices
           .filter(({ action }) => AS_BUTTONS.includes(action))
           .map(({ action, label, act }) => (

@@ -19,9 +19,10 @@ export function Details({ card }: { card: Card }) {
     if (known.length === 0) return card.agent && runs.length > 0 && show(null);
     return `${known.length < runs.length ? "at least " : ""}${show(known.reduce((a, b) => a + b))}`;
   };
-  const grants = [card.network && "network", ...(card.writable ?? []), ...(card.devices ?? [])].filter(
-    Boolean,
-  );
+  const grants = [
+    card.network && "network",
+    ...[card.hosts, card.readable, card.env, card.writable, card.devices].flat(),
+  ].filter(Boolean);
   const facts: Record<string, ReactNode> = {
     Project: card.project,
     Agent: card.agent,
@@ -40,6 +41,11 @@ export function Details({ card }: { card: Card }) {
     Protected: card.protect?.join(", "),
     Lock: card.lock,
     Sandbox: card.confined ? ["sandboxed", ...grants].join(" + ") : "not sandboxed",
+    "Blocked hosts":
+      card.blocked_hosts.length > 0 &&
+      code(card.blocked_hosts.map((host) => `--allow-host ${host}`).join(" ")),
+    Flags: card.evidence?.flags.map(({ detail, files }) => `${detail} See ${files.join(", ")}.`).join(" "),
+    Subfolder: code(card.dir),
     Repository: code(card.repo),
     Base: card.base,
     "Pull request": card.pr_url && <PullRequest url={card.pr_url} state={card.pr_state} />,

@@ -8,7 +8,7 @@ import { CARD_READS, diffQuery, ofCard, type Take } from "./queries";
 
 const READS = [...CARD_READS, "merges", "diff"];
 
-export function Merge({ card, take }: { card: number; take?: Take }) {
+export function Merge({ card, take, accept }: { card: number; take?: Take; accept: boolean }) {
   const queue = useQuery({
     queryKey: ["merges"],
     queryFn: () => everyItem((query) => answer(api.GET("/api/merges", { params: { query } }))),
@@ -18,7 +18,10 @@ export function Merge({ card, take }: { card: number; take?: Take }) {
   const seen = useQuery({ ...diffQuery(card, take), enabled: false, placeholderData: undefined });
   const merge = useCommand(READS, () =>
     answer(
-      api.POST("/api/cards/{card_id}/merge", { ...ofCard(card), body: { take, commit: seen.data?.commit } }),
+      api.POST("/api/cards/{card_id}/merge", {
+        ...ofCard(card),
+        body: { take, commit: seen.data?.commit, accept },
+      }),
     ),
   );
   const withdraw = useCommand(READS, () => answer(api.DELETE("/api/cards/{card_id}/merge", ofCard(card))));
@@ -26,7 +29,7 @@ export function Merge({ card, take }: { card: number; take?: Take }) {
     <Button onClick={() => withdraw.mutate()}>Withdraw the merge</Button>
   ) : (
     <Button kind="primary" disabled={merge.isPending || seen.isLoading} onClick={() => merge.mutate()}>
-      <GitMerge /> Merge
+      <GitMerge /> {accept ? "Accept its flags and merge" : "Merge"}
     </Button>
   );
 }

@@ -64,6 +64,8 @@ def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
         added_by_card=author.id,
         released_from=author.released_from,
         repo=author.repo,
+        branch=author.branch and author.branch_prefix,
+        default_commands=author.default_commands,
         base=author.base,
         base_commit=author.base_commit,
     )

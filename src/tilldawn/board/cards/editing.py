@@ -83,6 +83,7 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
         card.confined = card.confined or validated.confined
     if any(name == "prompt" or OPTIONS[name].starts_new_session for name in changed):
         Session(card=card.id, session="").delete(tx.db)
+    card.default_commands = [name for name in card.default_commands if name not in to_run]
     vars(card).update(plain, stored_options=stored)
     card.save(tx.db)
     if changed:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from tilldawn.board.cards.rights import require_grants, require_rights_over
-from tilldawn.board.records import Card
+from tilldawn.board.records import OTHER_PREFIX, Card
 from tilldawn.config import Settings
 from tilldawn.config.agents import BUILT_IN, AgentSettings
 from tilldawn.core.errors import Forbidden, Invalid
@@ -23,6 +23,7 @@ from tilldawn.options.declaration import OPTIONS, RUN_OPTIONS
 from tilldawn.options.models import CardEdit, NewCard, RunOptions
 
 MAX_TITLE = 80
+_COMMANDS = [name for name, option in OPTIONS.items() if option.kind == "command"]
 _NEED_REPOSITORY = [name for name, option in OPTIONS.items() if option.needs_repository]
 
 
@@ -94,8 +95,16 @@ class CardValidator:
             confined=self.is_sandboxed(principal, options),
             priority=request.priority,
         )
+        card.default_commands = [
+            name for name in _COMMANDS if getattr(options, name) and not getattr(asked, name)
+        ]
+        if (options.setup_env or options.setup_readable) and (asked.setup or asked.base or asked.dir):
+            principal.require_owner("choose the setup, base or folder of a card with grants for its setup")
         if repository:
             await ask(_check_include_list, repository)
+            card.branch = (
+                OTHER_PREFIX if await ask(Repository.resolve, repository, "refs/heads/tilldawn") else None
+            )
             base = await ask(
                 Repository.fetched_base if options.pr else Repository.base, repository, request.base
             )
@@ -146,6 +155,11 @@ class CardValidator:
         card = await self._journal.read(lambda db: Card.find(db, principal, card_id))
         require_rights_over(principal, card, self._settings)
         require_grants(principal, edit)
+        if (card.options.setup_env or card.options.setup_readable) and {
+            "setup",
+            "dir",
+        } & edit.model_fields_set:
+            principal.require_owner("change the setup or folder of a card with grants for its setup")
         changes = edit.model_dump(include=set(RUN_OPTIONS), exclude_unset=True)
         if edit.agent or edit.run:
             changes |= {"agent": edit.agent, "run": edit.run}
@@ -173,12 +187,8 @@ def title_of(prompt: str) -> str:
 
 def _check_paths(options: RunOptions) -> None:
     def paths(kind: str) -> list[str]:
-        return [
-            path
-            for name, option in RUN_OPTIONS.items()
-            if option.kind == kind
-            for path in getattr(options, name)
-        ]
+        values = [getattr(options, name) for name, option in RUN_OPTIONS.items() if option.kind == kind]
+        return [path for value in values if value for path in ([value] if isinstance(value, str) else value)]
 
     for path in paths("absolute path"):
         if not PurePosixPath(path).is_absolute():

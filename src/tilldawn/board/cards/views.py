@@ -9,7 +9,8 @@ from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import Parent, parent_states
 from tilldawn.board.cards.scores import Scored
 from tilldawn.board.records import Card, Run
-from tilldawn.board.review import pull_requests
+from tilldawn.board.review import evidence, pull_requests
+from tilldawn.board.review.evidence import Evidence
 from tilldawn.board.scheduling.placement import Obstacle, Placement
 from tilldawn.board.states import DELIVERED, State, actions
 from tilldawn.config import Settings
@@ -88,6 +89,10 @@ class CardView(RunOptions):
     error: str | None
     pr_url: str | None
     pr_state: str | None
+    blocked_hosts: list[str]
+    """Those that its sandbox refused. `hosts` grants one."""
+    evidence: Evidence | None
+    """Lists give it only for cards in review."""
     totals: Totals
     scores: list[Scored]
     best: Scored | None
@@ -118,6 +123,8 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
             fields |= {"why": obstacle.why, "not_before": obstacle.until}
         fields |= {
             "actions": actions(card),
+            "blocked_hosts": [host for host in card.blocked_hosts if host not in card.options.hosts],
+            "evidence": evidence.of(db, card) if card.state == State.REVIEW or len(cards) == 1 else None,
             "after": [parent.id for parent in parents[card.id]],
             "open_run": card.run,
             "confined": card.runs_sandboxed(settings),

@@ -9,6 +9,7 @@ from tilldawn.background.claims import Claimable
 from tilldawn.board.cards import commands
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card, Run
+from tilldawn.board.review import evidence
 from tilldawn.board.scheduling.placement import Obstacle, Placement
 from tilldawn.board.shifts import spending
 from tilldawn.board.states import CLOSED, State, move, require
@@ -84,12 +85,15 @@ def require_mergeable(principal: Principal, card: Card) -> None:
     require(card, "merge")
 
 
-def enqueue(tx: Tx, merge: Merge) -> Card:
+def enqueue(tx: Tx, merge: Merge, accept: bool = False) -> Card:
     """Repeating a request changes nothing. A request for another commit or branch replaces it."""
     card = Card.find(tx.db, tx.principal, merge.card)
     require_mergeable(tx.principal, card)
     if not merge.is_current_for(card):
         raise Conflict("changed_meanwhile", f"Card {card.id} has run again meanwhile. Review it again.")
+    if accept:
+        evidence.accept(tx, card)
+    evidence.require_accepted(card)
     for earlier in _of_card(tx, card):
         if (earlier.starts, earlier.commit, earlier.target) == (merge.starts, merge.commit, merge.target):
             return card

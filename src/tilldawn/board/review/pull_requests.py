@@ -10,9 +10,11 @@ from tilldawn.background import claims
 from tilldawn.background.claims import Claimable
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
+from tilldawn.board.review import evidence
 from tilldawn.board.review.merges import send_back
 from tilldawn.board.states import CLOSED, State
 from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.review import pull_requests as table
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
@@ -59,11 +61,22 @@ class ForgeState:
 
 def queue_push(tx: Tx, card: Card) -> None:
     """Queues a push, in the write that brings a card to review, so that closing the card cannot skip it."""
-    if card.state == State.REVIEW and card.head and card.options.pr:
+    if card.state == State.REVIEW and card.head and card.options.pr and not evidence.objection(card):
         request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
         request.wanted, request.due_at = card.head, tx.now
         request.save(tx.db)
         tx.emit("pr.queued", card.project, card.id, commit=card.head)
+
+
+def accept_and_push(tx: Tx, card_id: int) -> Card:
+    card = Card.find(tx.db, tx.principal, card_id)
+    if not evidence.objection(card):
+        raise Conflict("not_flagged", f"Card {card.id} has no flag to accept.")
+    evidence.accept(tx, card)
+    card.why = None if card.state == State.REVIEW else card.why
+    card.save(tx.db)
+    queue_push(tx, card)
+    return card
 
 
 def of_cards(db: Connection, cards: Sequence[Card]) -> dict[int, PullRequest]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card, Run, Session
+from tilldawn.board.runs import project_hosts
 from tilldawn.board.runs.prompts import prompts
 from tilldawn.board.shifts.budgets import Reservation
 from tilldawn.board.shifts.shifts import current_shift
@@ -22,42 +23,49 @@ from tilldawn.runner.steps.agent import RunAgent
 from tilldawn.runner.steps.check import Check
 from tilldawn.runner.steps.commit import Baseline, Commit
 from tilldawn.runner.steps.merge_parents import MergeParents
+from tilldawn.runner.steps.scan_secrets import ScanSecrets
 from tilldawn.runner.steps.score import Score
-from tilldawn.runner.steps.setup import Setup
+from tilldawn.runner.steps.setup import Setup, SetupAgain
 
 
 def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
     """Gives a run's agent a new token, so it is for a job that no runner holds yet."""
     if run.kind == JobKind.MERGE_CHECK:
-        return check_job(card, JobKind.MERGE_CHECK, run.id, str(run.head), settings)
-    options, parents = card.options, parents_of(tx.db, card)
+        return check_job(tx.db, card, JobKind.MERGE_CHECK, run.id, str(run.head), settings)
+    options, parents, where = card.options, parents_of(tx.db, card), card.subfolder_of
     needs_base_score = options.score and not scores.history(tx.db, card)
     steps = [
         MergeParents(),
-        options.setup and Setup(command=options.setup),
+        options.setup and Setup(command=options.setup, dir=where("setup")),
         Baseline(),
-        options.score and needs_base_score and Score(command=options.score, of_base=True),
+        options.score and needs_base_score and Score(command=options.score, dir=where("score"), of_base=True),
         card.needs_agent and _agent_step(tx, card, run, parents, settings),
+        options.setup and card.repo and SetupAgain(command=options.setup, dir=where("setup")),
         Commit(title=card.title),
-        Check(command=options.check),
-        options.score and Score(command=options.score),
+        Check(command=options.check, dir=where("check")),
+        options.score and Score(command=options.score, dir=where("score")),
+        card.repo and card.confined and ScanSecrets(known=[card.pending_merge] if card.pending_merge else []),
     ]
     workspace = WorkspaceSpec(folder=card.folder, source=source_of(card, parents), has_work=card.has_work)
-    return _job(card, JobKind.RUN, run.id, workspace, steps, settings)
+    return _job(tx.db, card, JobKind.RUN, run.id, workspace, steps, settings)
 
 
-def check_job(card: Card, kind: JobKind, number: int, commit: str, settings: Settings) -> Job:
+def check_job(db: Connection, card: Card, kind: JobKind, number: int, commit: str, settings: Settings) -> Job:
     """The card's setup and check on `commit`, in a worktree that is thrown away."""
     setup, check = card.options.setup, card.options.check
     source = check_source(card, number, commit)
-    workspace = WorkspaceSpec(folder=source.branch.rpartition("/")[2], source=source, is_disposable=True)
-    return _job(
-        card, kind, number, workspace, [setup and Setup(command=setup), Check(command=check)], settings
-    )
+    workspace = WorkspaceSpec(folder=f"check-{number}-{card.tag}", source=source, is_disposable=True)
+    steps = [
+        setup and Setup(command=setup, dir=card.subfolder_of("setup")),
+        Check(command=check, dir=card.subfolder_of("check")),
+    ]
+    return _job(db, card, kind, number, workspace, steps, settings)
 
 
 def check_source(card: Card, number: int, commit: str) -> Source:
-    return Source(repo=str(card.repo), base_commit=commit, branch=f"tilldawn/check-{number}-{card.tag}")
+    return Source(
+        repo=str(card.repo), base_commit=commit, branch=f"{card.branch_prefix}check-{number}-{card.tag}"
+    )
 
 
 def source_of(card: Card, parents: list[Card]) -> Source | None:
@@ -72,6 +80,7 @@ def source_of(card: Card, parents: list[Card]) -> Source | None:
 
 
 def _job(
+    db: Connection,
     card: Card,
     kind: JobKind,
     number: int,
@@ -86,7 +95,12 @@ def _job(
         project=card.project,
         log=log_name(card.folder, number),
         workspace=workspace,
-        sandbox=SandboxSpec(is_wanted=card.confined, may_be_off=not card.runs_sandboxed(settings)),
+        sandbox=SandboxSpec(
+            is_wanted=card.confined,
+            may_be_off=not card.runs_sandboxed(settings),
+            hosts=project_hosts.of(db, card.project) if card.confined else [],
+            only_granted_hosts=(card.origin or "").startswith("watch:"),
+        ),
         options=card.options,
         steps=[step for step in steps if isinstance(step, StepSpec)],
     )
@@ -104,6 +118,7 @@ def _agent_step(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Set
         **texts,
         agent=options.agent,
         command=options.run,
+        dir=card.subfolder_of("run"),
         model=options.model,
         skills=options.skills,
         session=session.session if session else None,

@@ -4,7 +4,7 @@ import random
 
 from tilldawn.board.breaker import breaker, failed_checks, unknown_errors
 from tilldawn.board.records import Card, Run
-from tilldawn.board.review import pull_requests
+from tilldawn.board.review import evidence, pull_requests
 from tilldawn.board.scheduling import holds
 from tilldawn.board.shifts import shifts
 from tilldawn.board.states import CLOSED, State, move
@@ -14,6 +14,7 @@ from tilldawn.journal import Tx
 from tilldawn.protocol.messages import FAILURES, Ended, Outcome
 from tilldawn.runner.steps.agent import AgentResult
 from tilldawn.runner.steps.check import CheckResult
+from tilldawn.runner.steps.setup import SetupResult
 
 MAX_IDLE_REVIVALS = 3
 MAX_REVIVALS = 10
@@ -24,6 +25,10 @@ _NOTHING_DONE = "The agent stopped without changing anything or calling `finish`
 _NO_CHANGE = (
     "The agent called `finish` but changed nothing. If the task needs no change, call `finish` with "
     "`no_change: true`. If you could not do it, call `ask` and say why."
+)
+_LACKED_GRANTS = (
+    "The setup failed on the agent's code, where it does not get --setup-env or --setup-readable. If you "
+    "trust that code, grant them with --env or --readable, and answer this card."
 )
 _STOPPED_FOR = {
     "server": "stopped with the server",
@@ -65,6 +70,8 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
         return
     if report.stopped_by in ("disk", "memory") and card.state != State.PAUSED:
         _ask_user(tx, card, run.error)
+    elif report.last(SetupResult).lacked_grants and card.state != State.PAUSED and run.stop is None:
+        _ask_user(tx, card, f"{_LACKED_GRANTS}\n{report.last(SetupResult).failure}")
     elif outcome is Outcome.UNFINISHED and run.stop != "shift" and failed_checks.is_stuck(tx, card, run):
         event["failure"], card.revivals = True, card.revivals + 1
         _fail(tx, card, run, failed_checks.description(card, report))
@@ -156,7 +163,7 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
         if card.follow_ups_sent > card.follow_ups_answered:
             _requeue(tx, card, "a follow-up came during the run")
         elif card.repo and card.has_work:
-            move(tx, card, State.REVIEW)
+            move(tx, card, State.REVIEW, evidence.objection(card))
             pull_requests.queue_push(tx, card)
         else:
             move(tx, card, State.DONE, "no change" if card.repo or not card.has_work else None)

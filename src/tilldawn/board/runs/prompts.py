@@ -47,9 +47,7 @@ def _follow_ups(tx: Tx, card: Card, run: Run) -> list[str]:
 def _rules(card: Card, options: RunOptions) -> str:
     rules = ["You work unattended, so decide for yourself where you reasonably can."]
     if card.repo:
-        rules.append(
-            "Leave your changes in this folder. They are committed for you; do not commit or switch branches."
-        )
+        rules.append("Leave your changes in this folder; they are committed for you. Stay on this branch.")
     if options.check:
         rules.append(f"When you stop, this check must pass: {options.check}")
     if options.score:

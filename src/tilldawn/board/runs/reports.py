@@ -4,8 +4,9 @@ from tilldawn.board.breaker import breaker, unknown_errors
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.commands import open_jobs
 from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND, Card, Run, Session
-from tilldawn.board.review import merge_checks
+from tilldawn.board.review import evidence, merge_checks
 from tilldawn.board.runners import presence
+from tilldawn.board.runs import project_hosts
 from tilldawn.board.runs.jobs import job_for
 from tilldawn.board.runs.outcomes import conclude
 from tilldawn.board.scheduling import holds
@@ -22,6 +23,7 @@ from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.score import ScoreResult
 
 COMMAND_RUNNING_AFTER = 2 * MINUTE
+MAX_BLOCKED = 50
 
 
 def reconcile(tx: Tx, name: str, hello: Hello, settings: Settings) -> list[Job | Ack]:
@@ -89,6 +91,8 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
     # A runner's clock may differ from ours.
     run.ended_at = min(max(report.at, run.started_at), max(tx.now, run.started_at))
     run.seconds, run.passed = max(run.seconds, report.seconds), report.last(CheckResult).passed
+    if report.blocked_hosts:
+        _record_blocked(tx, run, report.blocked_hosts)
     if run.kind == JobKind.MERGE_CHECK:
         merge_checks.conclude(tx, run, report)
         return
@@ -98,6 +102,8 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
     card.run, card.head = None, commit.head or card.head
     card.has_work = commit.has_work or (card.has_work and not commit.changed)
     _keep_session(tx, run, report)
+    project_hosts.add(tx, card.project, report.used_hosts)
+    evidence.record(tx, card, report)
     # The score command may have been taken off the card during the run.
     for score in report.all(ScoreResult)[:2] if card.options.score else ():
         scores.record(tx, card, run, score)
@@ -117,6 +123,13 @@ def _record_progress(tx: Tx, card: Card, run: Run, report: JobReport) -> bool:
         card.runner, card.worktree, card.git_dir = run.runner, report.worktree, report.git_dir
         card.base_commit = report.fetched_base or card.base_commit
     return spending.record(tx, card, run, report.usage)
+
+
+def _record_blocked(tx: Tx, run: Run, hosts: list[str]) -> None:
+    card = Card.find(tx.db, tx.principal, run.card)
+    card.blocked_hosts = list(dict.fromkeys([*hosts, *card.blocked_hosts]))[:MAX_BLOCKED]
+    card.save(tx.db)
+    tx.emit("run.blocked", run.project, run.card, run=run.id, hosts=hosts[:MAX_BLOCKED])
 
 
 def _keep_session(tx: Tx, run: Run, report: Ended) -> None:

@@ -21,6 +21,12 @@ from tilldawn.client import ApiError, Client
 
 app = typer.Typer()
 PANEL = "Cards"
+_GRANTS = {
+    "it may reach": ["hosts"],
+    "it may read": ["readable", "env"],
+    "it may use": ["devices"],
+    "its first setup may read": ["setup_readable", "setup_env"],
+}
 
 
 def state_line(card: Fields) -> str:
@@ -43,9 +49,11 @@ def rights_line(card: Fields) -> str:
     """What the card may do."""
     if card["confined"]:
         writes = ", ".join(["its own folder", *card["writable"]])
-        network = "with the network" if card["network"] else "without the network"
+        network = "with the network" if card["network"] else "without the open network"
         rights = f"It runs in the sandbox, {network}, and may write to {writes}"
-        rights += f"; it may use {', '.join(card['devices'])}" if card["devices"] else ""
+        for verb, granted in _GRANTS.items():
+            if values := [value for name in granted for value in card[name]]:
+                rights += f"; {verb} {', '.join(values)}"
     else:
         rights = "It runs without a sandbox, with all of your rights"
     return rights + ("; its branch will be pushed for a draft pull request." if card["pr"] else ".")

@@ -104,11 +104,12 @@ def merge(
     latest: Latest = False,
     into: Annotated[str | None, typer.Option(metavar="BRANCH", help="By default, the card's base.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Follow them, and fail unless all land.")] = False,
+    accept: Annotated[bool, typer.Option("--accept", help="Merge them although they have flags.")] = False,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take them out of the queue.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Queue cards to be merged onto the newest base, checked there, and landed."""
-    body = {"take": _take(best, latest), "into": into}
+    body = {"take": _take(best, latest), "into": into, "accept": accept}
     if withdraw:
         for_each(
             ids, lambda client, card_id: client.request("DELETE", f"/api/cards/{card_id}/merge"), as_json
@@ -128,6 +129,12 @@ def merge(
     if as_json:
         print_json([last[card_id] for card_id in ids] if len(ids) > 1 else last[ids[0]])
     raise typer.Exit(any(answer.get("state") != "done" for answer in last.values()))
+
+
+@app.command("accept", rich_help_panel=PANEL)
+def accept_flags(ids: CardIds, as_json: AsJson = False) -> None:
+    """Accept cards' flags, so that they can be pushed and merged."""
+    for_each(ids, lambda client, card_id: client.post(f"/api/cards/{card_id}/accept"), as_json)
 
 
 def _status_changes(client: Client, ids: list[int]) -> Iterator[tuple[Fields, str]]:

@@ -111,6 +111,7 @@ def show(card_id: CardId, as_json: AsJson = False) -> None:
 def print_card(card: Fields) -> None:
     console().print(text((f"Card {card['id']}: {card['title']}", "bold")))
     best, runners = card["best"], list(dict.fromkeys(run["runner"] for run in card["runs"]))
+    flags = card["evidence"]["flags"] if card["evidence"] else []
     print_facts(
         [
             ("state", styled(card["state"])),
@@ -120,6 +121,8 @@ def print_card(card: Fields) -> None:
             *_options_in_use(card),
             ("after", ", ".join(map(str, card["after"]))),
             ("rights", rights_line(card)),
+            ("blocked", card["blocked_hosts"] and _blocked(card)),
+            *(("flag", f"{flag['detail']} See {', '.join(flag['files'])}.") for flag in flags),
             ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
             ("runner", ", ".join(runners) if runners != ["local"] else ""),
             ("folder", card["worktree"]),
@@ -151,6 +154,11 @@ def _options_in_use(card: Fields) -> Iterator[tuple[str, Cell]]:
         if value and value != option.default and not option.is_grant and name not in ("agent", "model"):
             shown = format_duration(value) if option.kind == "duration" else "yes" if value is True else value
             yield name.replace("_", " "), ", ".join(shown) if option.max_items else shown
+
+
+def _blocked(card: Fields) -> str:
+    grants = " ".join(f"--allow-host {host}" for host in [*card["hosts"], *card["blocked_hosts"][:10]])
+    return f"{', '.join(card['blocked_hosts'])}. To allow: tilldawn edit {card['id']} {grants}"
 
 
 def _score(score: Fields) -> str:

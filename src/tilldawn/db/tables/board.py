@@ -86,6 +86,10 @@ cards = Table(
     Column("check_cause", Text),
     _flag("check_repeated"),
     _flag("check_only"),
+    required("default_commands", JSON, server_default="[]"),
+    required("blocked_hosts", JSON, server_default="[]"),
+    required("flags", JSON, server_default="[]"),
+    _flag("flags_accepted"),
     UniqueConstraint("project", "key"),
     Index(None, "project", "cause"),
     Index(None, "state", "not_before"),
@@ -119,6 +123,13 @@ attachments = Table(
     reference("card", "cards", primary_key=True),
     Column("name", Text, primary_key=True),
     required("text", Text),
+)
+
+project_hosts = Table(
+    "project_hosts",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("host", Text, primary_key=True),
 )
 
 sessions = Table(

@@ -46,9 +46,12 @@ class RunAgent(Step, AgentTask):
         session = AgentSession(context, self)
         notes = await self._notes(context, session)
         context.agents.append(session)
+        if context.is_sandboxed and not context.folder.state.is_used:
+            context.folder.state.is_used = True
+            context.folder.remember()
         ended = await session.work(notes)
         await context.stop_side_commands()  # a score that the agent asked for may still run
-        session.remove_placeholders()
+        await session.import_commits()
         assert session.done
         context.outcome, context.error, context.how = (
             ended.outcome,

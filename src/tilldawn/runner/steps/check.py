@@ -7,7 +7,11 @@ from tilldawn.core.fingerprints import key_of, mask
 from tilldawn.core.text import tail
 from tilldawn.protocol.jobs import StepResult, Text
 from tilldawn.runner.context import CommandResult, JobContext
+from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.setup import SetupResult
 from tilldawn.runner.steps.step import Step
+
+_IN_SUBMODULE = "Changes inside a submodule cannot be committed to this branch. Undo them, or ask: "
 
 # As dash, bash and zsh say it.
 _NOT_FOUND = re.compile(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)
@@ -32,6 +36,7 @@ class Check(Step):
 
     kind: Literal["check"] = "check"
     command: str | None
+    dir: str | None = None
 
     def applies(self, context: JobContext) -> bool:
         return context.may_evaluate
@@ -42,9 +47,13 @@ class Check(Step):
             return CheckResult(
                 passed=False, failure=tail(f"Conflict markers remain in: {', '.join(conflicts)}")
             )
+        if failure := context.last(SetupResult).failure:
+            return CheckResult(passed=False, failure=failure, fingerprint=key_of(mask(failure)))
+        if edited := await context.once("edited submodules", context.folder.edited_submodules):
+            return CheckResult(passed=False, failure=_IN_SUBMODULE + tail(", ".join(edited)))
         if self.command is None:
             return CheckResult()
-        done = await context.tidied("check", context.locked_shell("check", self.command))
+        done = await context.tidied("check", self._run_with_fixes(context, self.command))
         if done.exit.ok:
             return CheckResult(passed=True)
         return CheckResult(
@@ -53,6 +62,21 @@ class Check(Step):
             fingerprint=key_of(mask(f"{done.how}\n{done.output}", folder=str(context.folder.path))),
             missing_program=_missing_program(done),
         )
+
+    async def _run_with_fixes(self, context: JobContext, command: str) -> CommandResult:
+        """If the check fixes files and fails, as pre-commit does, commits them and runs it once more."""
+        done = await context.locked_shell("check", command, self.dir)
+
+        async def commit_fixes() -> str | None:
+            is_run = not context.job.workspace.is_disposable and done.exit.outcome is None
+            if is_run and await context.folder.has_edits():
+                return await context.folder.save_edits("Apply the fixes that the check made")
+            return None
+
+        if done.exit.ok or (head := await context.once("check fixes", commit_fixes)) is None:
+            return done
+        context.results.append(context.last(CommitResult).model_copy(update={"head": head, "has_work": True}))
+        return await context.locked_shell("check-again", command, self.dir)
 
 
 def _missing_program(done: CommandResult) -> str | None:

@@ -26,6 +26,7 @@ class Score(Step):
 
     kind: Literal["score"] = "score"
     command: str
+    dir: str | None = None
     of_base: bool = False
 
     def applies(self, context: JobContext) -> bool:
@@ -51,7 +52,7 @@ class Score(Step):
             return ScoreResult(
                 error=tail(f"Not scored, as protected paths were changed: {', '.join(touched[:10])}")
             )
-        done = await context.locked_shell(name, self.command, **changes)
+        done = await context.locked_shell(name, self.command, self.dir, **changes)
         if not done.exit.ok:
             return ScoreResult(error=f"The score command {done.how}. {tail(done.output)}".strip())
         shown = (_as_displayed(text) for channel, text in reversed(done.lines) if channel == "out")

@@ -1,12 +1,13 @@
-"""Runs a card's setup."""
+"""Runs a card's setup: before its first run, and again when a package manifest has changed."""
 
 from typing import Literal
 
 from tilldawn.agents.adapter import OutputParser
 from tilldawn.core.text import tail
-from tilldawn.protocol.jobs import StepResult, Text
+from tilldawn.protocol.jobs import JobKind, StepResult, Text
 from tilldawn.protocol.messages import Outcome
-from tilldawn.runner.context import JobContext
+from tilldawn.runner.context import CommandResult, JobContext, JobEnded
+from tilldawn.runner.job_sandbox import NetworkAccess
 from tilldawn.runner.steps.step import Step
 
 
@@ -15,25 +16,86 @@ class SetupResult(StepResult):
 
     kind: Literal["setup"] = "setup"
     failure: Text | None = None
+    lacked_grants: bool = False
+    """It failed on an agent's code, where it does not get the grants for a setup."""
 
 
 class Setup(Step):
-    """Runs once for each folder, with the network. If it fails, the job ends."""
+    """Runs once for each folder. If it fails, the job ends."""
 
     kind: Literal["setup"] = "setup"
     command: str
+    dir: str | None = None
 
     def applies(self, context: JobContext) -> bool:
         return self.command != context.folder.state.set_up or context.has_begun("setup")
 
     async def run(self, context: JobContext) -> SetupResult:
-        folder, done = context.folder, await context.shell("setup", self.command, network=True)
-        if not done.exit.ok:
-            outcome = done.exit.outcome or Outcome.ERROR
-            error = done.read(OutputParser()).last_output() if outcome is Outcome.ERROR else None
-            context.end(outcome, error and f"The setup failed: {error}", f"the setup {done.how}")
-            return SetupResult(failure=f"The setup {done.how}.\n{tail(done.output)}".strip())
-        await context.once("left out", lambda: folder.leave_out(context.machine.is_disposable))
-        folder.state.set_up = self.command
-        folder.remember()
-        return SetupResult()
+        is_trusted = context.job.purpose is not JobKind.MERGE_CHECK and context.is_sandboxed
+        is_trusted = is_trusted and await context.once("setup is trusted", context.folder.is_untouched)
+        done = await (
+            self._run_trusted(context) if is_trusted else self._run(context, "setup", NetworkAccess.PROJECT)
+        )
+        if done.exit.ok:
+            return SetupResult()
+        outcome = done.exit.outcome or Outcome.ERROR
+        error = done.read(OutputParser()).last_output() if outcome is Outcome.ERROR else None
+        context.end(outcome, error and f"The setup failed: {error}", f"the setup {done.how}")
+        return _failure(context, done, is_trusted)
+
+    async def _run_trusted(self, context: JobContext) -> CommandResult:
+        if not context.has_begun("setup"):
+            for folder in {context.folder.path, context.working_folder(self.dir)}:
+                context.sandbox.record_registries(folder)
+            context.sandbox.furnish_home(is_trusted=True)
+        done = await self._run(context, "setup", NetworkAccess.TRUSTED)
+        if not context.has_begun("agent*"):
+            context.sandbox.furnish_home()
+        return done
+
+    async def _run(self, context: JobContext, name: str, access: NetworkAccess) -> CommandResult:
+        folder, done = context.folder, await context.shell(name, self.command, self.dir, access)
+
+        async def record() -> None:
+            await folder.leave_out(context.machine.is_disposable)
+            folder.state.set_up, folder.state.manifests = self.command, await folder.manifests()
+            folder.remember()
+
+        if done.exit.ok:
+            await context.once(f"recorded {name}", record)
+        return done
+
+
+class SetupAgain(Setup):
+    """Runs the setup after the agent, if a manifest or a lock file has changed. A failure fails the check."""
+
+    kind: Literal["setup_again"] = "setup_again"  # type: ignore[assignment]
+
+    def applies(self, context: JobContext) -> bool:
+        return context.may_evaluate
+
+    async def run(self, context: JobContext) -> SetupResult:
+        async def is_outdated() -> bool:
+            return context.folder.state.manifests not in (None, await context.folder.manifests())
+
+        if not await context.once("manifests changed", is_outdated):
+            return SetupResult()
+        context.begin_evaluating()
+        try:
+            done = (await self._run(context, "setup-again", NetworkAccess.PROJECT)).unless_interrupted(
+                "setup"
+            )
+        except JobEnded as ended:
+            context.outcome = ended.outcome  # the job goes on, so that the agent's work is committed
+            return SetupResult()
+        return SetupResult() if done.exit.ok else _failure(context, done, is_trusted=False)
+
+
+def _failure(context: JobContext, done: CommandResult, is_trusted: bool) -> SetupResult:
+    options = context.job.options
+    return SetupResult(
+        failure=f"The setup {done.how}.\n{tail(done.output)}".strip(),
+        lacked_grants=context.is_sandboxed
+        and not is_trusted
+        and bool(options.setup_env or options.setup_readable),
+    )

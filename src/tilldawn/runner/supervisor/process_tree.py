@@ -50,9 +50,14 @@ def kill_descendants(root: int, mark: str, known: list[str]) -> None:
     if not SYSTEM.adopts_orphans:
         signal_group(root, signal.SIGKILL)
         kill_strays(mark, known)
+    wait_until = time.monotonic() + 0.01  # a sandbox's last process is about to end by itself
     with suppress(ChildProcessError):
         while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            if time.monotonic() < wait_until:
+                time.sleep(0.0005)
+            else:
                 import psutil
 
                 for process in psutil.Process().children(recursive=True):

@@ -17,7 +17,7 @@ from tilldawn.git.removal import Unsavable
 from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
 from tilldawn.runner.machine import Machine
-from tilldawn.runner.workspace.folders import FolderState, state_file
+from tilldawn.runner.workspace.folders import FolderState, forget
 
 Unsaved = Literal["keep", "discard"]
 """What becomes of a folder with files that no ref can hold."""
@@ -92,7 +92,7 @@ class LocalRemover:
             await removal.erase(folder)
         elif folder.exists():
             folder.rmdir()
-        state_file(self._machine.home, finished.folder).unlink(missing_ok=True)
+        await forget(self._machine.home, finished.folder)
 
     async def _worktree(self, finished: FinishedFolder) -> Worktree:
         assert finished.repo and finished.git_dir and finished.branch

@@ -8,18 +8,19 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from tilldawn.core.errors import Invalid
 from tilldawn.core.home import Home, write_json
-from tilldawn.git import removal
+from tilldawn.git import private, removal, submodules
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
 from tilldawn.git.worktree import Worktree
 from tilldawn.protocol.jobs import Job, Source
 from tilldawn.runner.environment import secrets_in_file
+from tilldawn.runner.workspace import manifests
 
 
 @dataclass
@@ -30,6 +31,10 @@ class FolderState:
     fetched_base: str | None = None
     set_up: str | None = None
     """The setup command that has succeeded here."""
+    manifests: str | None = None
+    """The fingerprint of the package manifests after that setup."""
+    is_used: bool = False
+    """An agent has started here."""
     began_as: str | None = None
     conflicts: list[str] = field(default_factory=list)
     private: list[str] = field(default_factory=list)
@@ -57,13 +62,29 @@ def state_file(home: Home, folder: str) -> Path:
     return home.state / "folders" / f"{folder}.json"
 
 
+def private_folders(home: Home, folder: str) -> tuple[Path, Path]:
+    """A card's home folder in the sandbox, and its agent program's settings, which the sandbox cannot see."""
+    return home.work / "homes" / folder, home.state / "agents" / folder
+
+
+async def forget(home: Home, folder: str) -> None:
+    """Removes all that belongs to a folder and lies outside it."""
+    for path in filter(Path.exists, private_folders(home, folder)):
+        await removal.erase(path)
+    state_file(home, folder).unlink(missing_ok=True)
+
+
 class Folder(ABC):
     """A card's working folder, kept from run to run."""
 
     def __init__(self, home: Home, job: Job) -> None:
         self.job = job
         self.path = home.work / job.workspace.folder
-        self.read_only: list[Path] = []
+        self.private_home, self.agent_settings = private_folders(home, job.workspace.folder)
+        self.git_paths: list[Path] = []
+        """What git in the sandbox has to read."""
+        self.origin: Path | None = None
+        """The user's own checkout."""
         self._home = home
         self.state = FolderState()
 
@@ -78,6 +99,32 @@ class Folder(ABC):
 
     @abstractmethod
     async def save(self, message: str) -> Saved: ...
+
+    async def create_private_git(self, folder: Path) -> None:
+        """Makes the git folder that one sandboxed command sees."""
+
+    async def import_commits(self, folder: Path, in_sandbox: Sequence[str]) -> bool:
+        """Takes an agent's own commits onto the branch. False if they cannot be kept."""
+        return True
+
+    async def is_untouched(self) -> bool:
+        """Whether all that is in it comes from the user."""
+        return not (self.state.is_used or self.state.began_as or self.job.workspace.has_work)
+
+    async def manifests(self) -> str | None:
+        """A fingerprint of the files that say what a setup installs."""
+        return None
+
+    async def has_edits(self) -> bool:
+        """Whether committed files have been changed."""
+        return False
+
+    async def save_edits(self, message: str) -> str | None:
+        """Commits the changes to committed files, and no new file."""
+        return None
+
+    async def edited_submodules(self) -> list[str]:
+        return []
 
     async def leave_out_large_files(self) -> None:
         """Keeps them out of the next commit, which would otherwise use up the rest of a full disk."""
@@ -105,6 +152,9 @@ class Folder(ABC):
 
     def secrets(self) -> list[str]:
         """What the log must not show of the private files in it."""
+        return [secret for file in self.private_files() for secret in secrets_in_file(file)]
+
+    def private_files(self) -> list[Path]:
         return []
 
     async def unresolved(self) -> list[str]:
@@ -113,7 +163,7 @@ class Folder(ABC):
     async def discard(self) -> None:
         """Removes a disposable folder, and all traces of it."""
         await removal.erase(self.path)
-        state_file(self._home, self.path.name).unlink(missing_ok=True)
+        await forget(self._home, self.path.name)
 
     async def tidy(self) -> None:
         """Takes away what a check left, so that it is never taken for the agent's work."""
@@ -162,15 +212,19 @@ class GitFolder(Folder):
     """The folder of a card with a repository: a git worktree on the card's branch."""
 
     worktree: Worktree
+    _private_config: str | None = None
 
     def __init__(self, home: Home, job: Job, git: Git, source: Source) -> None:
         super().__init__(home, job)
         self._git, self.source = git, source
 
     async def open(self) -> None:
+        await self._open_worktree()
+        self.git_paths, self.origin = private.readable(self.worktree), self.worktree.repository.root
+
+    async def _open_worktree(self) -> None:
         await super().open()
         repository, branch = await Repository.discover(self._git, Path(self.source.repo)), self.source.branch
-        self.read_only = [repository.common_dir]
         await self._fetch_base(repository)
         if self.state.git_dir and self.path.is_dir():
             self.worktree = Worktree(
@@ -195,10 +249,39 @@ class GitFolder(Folder):
             self.state.fetched_base = start
         self.source = source.model_copy(update={"base_commit": self.state.fetched_base or source.base_commit})
 
-    def secrets(self) -> list[str]:
-        # From the user's own files: the copies may have been swapped for anything.
-        files = (self.worktree.repository.root / name for name in self.state.private)
-        return [secret for file in files for secret in secrets_in_file(file)]
+    def private_files(self) -> list[Path]:
+        """The user's own files: the copies may have been swapped for anything."""
+        return [self.worktree.repository.root / name for name in self.state.private]
+
+    async def create_private_git(self, folder: Path) -> None:
+        if self._private_config is None:
+            await submodules.fill(self.worktree)
+            self._private_config = await private.config_text(
+                self.worktree, await submodules.names(self.worktree)
+            )
+        await private.create(self.worktree, folder, self._private_config)
+
+    async def import_commits(self, folder: Path, in_sandbox: Sequence[str]) -> bool:
+        return await private.import_commits(self.worktree, folder, in_sandbox)
+
+    async def is_untouched(self) -> bool:
+        return await super().is_untouched() and (await self.worktree.tip()).commit == self.source.base_commit
+
+    async def manifests(self) -> str | None:
+        listed = await self.worktree.run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return await asyncio.to_thread(manifests.fingerprint, self.path, listed.paths, self.state.built)
+
+    async def has_edits(self) -> bool:
+        return bool((await self.worktree.run("ls-files", "-z", "--modified")).out)
+
+    async def save_edits(self, message: str) -> str | None:
+        new = await self.worktree.run("ls-files", "-z", "--others", "--exclude-standard")
+        return (
+            await replace(self.worktree, private=[*self.worktree.private, *new.paths]).save(message)
+        ).commit
+
+    async def edited_submodules(self) -> list[str]:
+        return await submodules.edited(self.worktree)
 
     async def catch_up(self) -> None:
         for commit in self.source.merges:

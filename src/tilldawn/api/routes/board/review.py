@@ -4,10 +4,10 @@ from fastapi import APIRouter
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Limit, Page, PathId, page
+from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
 from tilldawn.api.routes.board.cards import change_card
 from tilldawn.board.cards.views import CardView
-from tilldawn.board.review import merges
+from tilldawn.board.review import merges, pull_requests
 from tilldawn.board.states import State
 from tilldawn.core.fields import MAX_LIST, Id, Line, Model
 from tilldawn.db.tables.board import cards
@@ -55,8 +55,14 @@ def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
 
     @router.post("/cards/{card_id}/merge")
     async def merge_card(principal: Caller, card_id: PathId, body: MergeRequest | None = None) -> CardView:
-        merge = await prepare_merge(journal, git, principal, card_id, body or MergeRequest())
-        return await change_card(core, principal, lambda tx: merges.enqueue(tx, merge))
+        request = body or MergeRequest()
+        merge = await prepare_merge(journal, git, principal, card_id, request)
+        return await change_card(core, principal, lambda tx: merges.enqueue(tx, merge, request.accept))
+
+    @router.post("/cards/{card_id}/accept")
+    async def accept_flags(principal: Caller, card_id: PathId, body: Empty | None = None) -> CardView:
+        """Lets a flagged card be pushed and merged."""
+        return await change_card(core, principal, lambda tx: pull_requests.accept_and_push(tx, card_id))
 
     @router.delete("/cards/{card_id}/merge")
     async def withdraw_merge(principal: Caller, card_id: PathId) -> CardView:

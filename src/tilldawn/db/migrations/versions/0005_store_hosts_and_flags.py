@@ -1,0 +1,21 @@
+"""Store hosts and flags"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    for name in ("default_commands", "blocked_hosts", "flags"):
+        op.add_column("cards", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column(
+        "cards", sa.Column("flags_accepted", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    op.create_table(
+        "project_hosts",
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("project", "host", name="project_hosts_pk"),
+    )

@@ -1,0 +1,104 @@
+"""Looks for secrets in all that a card's branch adds, including commits that a later one undid."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tilldawn.git.process import lines
+from tilldawn.git.worktree import Worktree
+from tilldawn.protocol.jobs import StepResult, Text
+from tilldawn.runner.context import JobContext
+from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.step import Step
+from tilldawn.runner.workspace.folders import GitFolder
+
+MAX_FILE = "2m"
+MAX_LISTED = 50
+FILES_AT_ONCE = 50
+# Those of detect-secrets that know one issuer's format. The others match ordinary code too often.
+_DETECTORS = re.compile(r"AWS|Azure|Discord|GitHub|GitLab|Npm|OpenAI|PrivateKey|Pypi|SendGrid|Slack|Stripe")
+
+
+class SecretsResult(StepResult):
+    """Where secrets were found, and of which kinds. It never holds one."""
+
+    kind: Literal["scan_secrets"] = "scan_secrets"
+    files: list[Text] | None = Field(default=None, max_length=MAX_LISTED)
+    """None if nothing was scanned."""
+    kinds_found: list[Text] = Field(default=[], max_length=MAX_LISTED)
+
+
+class ScanSecrets(Step):
+    """Finds the job's own secrets, and keys that a scanner recognises, unless the base has them too."""
+
+    kind: Literal["scan_secrets"] = "scan_secrets"
+    known: list[str] = []
+    """Commits of the user's, besides the base."""
+
+    def applies(self, context: JobContext) -> bool:
+        return context.last(CommitResult).has_work
+
+    async def run(self, context: JobContext) -> SecretsResult:
+        folder = context.folder
+        assert isinstance(folder, GitFolder)
+        bases, own = [folder.source.base_commit, *self.known], context.committable_secrets()
+        found: dict[str, str] = {}
+        async for name, text in _added(folder.worktree, bases):
+            for secret, kind in (await asyncio.to_thread(_secrets_in, text, own)).items():
+                search = ("grep", "-qF", "-f", "-", *bases, "--")
+                if (
+                    name not in found
+                    and (await folder.worktree.run(*search, stdin=lines([secret]), ok=(0, 1))).code
+                ):
+                    found[name] = kind
+        return SecretsResult(files=sorted(found)[:MAX_LISTED], kinds_found=sorted(set(found.values())))
+
+
+async def _added(worktree: Worktree, bases: list[str]) -> AsyncIterator[tuple[str, str]]:
+    """The commit messages, and each new version of a file."""
+    revisions = (f"refs/heads/{worktree.branch}", "--not", *bases, "--")
+    yield "(a commit message)", (await worktree.run("rev-list", "--format=%B", *revisions)).text
+    listed = await worktree.run("rev-list", "--objects", f"--filter=blob:limit={MAX_FILE}", *revisions)
+    named = [line.split(" ", 1) for line in listed.text.split("\n") if " " in line]
+    for start in range(0, len(named), FILES_AT_ONCE):
+        batch = named[start : start + FILES_AT_ONCE]
+        data, offset = (
+            (await worktree.run("cat-file", "--batch", stdin=lines(each[0] for each in batch))).out,
+            0,
+        )
+        for _, name in batch:
+            begin = data.index(b"\n", offset) + 1
+            _, kind, size = data[offset:begin].split()
+            offset = begin + int(size) + 1
+            if kind == b"blob":
+                yield name, data[begin:offset].decode(errors="replace")
+
+
+def _secrets_in(text: str, own: list[str]) -> dict[str, str]:
+    """Each secret, with its kind."""
+    found = {secret: "a value from a private file or variable" for secret in own if secret in text}
+    for kind, pattern in _patterns():
+        for match in pattern.finditer(text):
+            # Every private key has the same first line, so the next one tells them apart.
+            rest = text[match.end() : match.end() + 200].split("\n")
+            found[rest[1].strip() or match[0] if kind == "Private Key" and rest[1:] else match[0].strip()] = (
+                kind
+            )
+    return found
+
+
+@cache
+def _patterns() -> list[tuple[str, re.Pattern[str]]]:
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+
+    detectors: dict[str, Any] = get_mapping_from_secret_type_to_class()
+    return [
+        (kind, pattern)
+        for kind, detector in detectors.items()
+        if _DETECTORS.match(detector.__name__)
+        for pattern in detector().denylist
+    ]

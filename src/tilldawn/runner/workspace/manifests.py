@@ -1,0 +1,25 @@
+"""Package manifests and lock files: when they change, the setup has to run again."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_NAMES = re.compile(
+    r"package\.json|(package-lock|npm-shrinkwrap)\.json|pnpm-(lock|workspace)\.yaml|bun\.lockb?|deno\.jsonc?"
+    r"|pyproject\.toml|setup\.(py|cfg)|Pipfile|(requirements|constraints)[\w.-]*\.(txt|in)|environment\.ya?ml"
+    r"|Cargo\.toml|go\.(mod|sum|work)|Gemfile|.+\.gemspec|pom\.xml|(build|settings)\.gradle(\.kts)?"
+    r"|composer\.json|mix\.exs|.+\.csproj|Package\.swift|.+\.lock"
+)
+
+
+def fingerprint(folder: Path, names: Iterable[str], built: Sequence[str]) -> str:
+    """Of those `names` that are manifests, outside the folders that a setup has `built`."""
+    digest = hashlib.sha256()
+    for name in sorted({name for name in names if _NAMES.fullmatch(name.rpartition("/")[2])}):
+        path = folder / name
+        if path.is_file() and not path.is_symlink() and not any(map(path.is_relative_to, built)):
+            with path.open("rb") as file:
+                digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

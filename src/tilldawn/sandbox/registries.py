@@ -1,0 +1,100 @@
+"""The registries that package managers are set to use, and copies of those settings without logins."""
+
+import configparser
+import io
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from tilldawn.core.hosts import Host
+
+_VARIABLES = re.compile(
+    r"(PIP|UV)_(EXTRA_)?INDEX_URL|UV_(DEFAULT_)?INDEX|PIP_TRUSTED_HOST|(?i:npm_config_registry)"
+    r"|YARN_(NPM_)?REGISTRY(_SERVER)?|GO(PROXY|SUMDB|NOSUMDB|PRIVATE)|CARGO_REGISTRIES_\w+_INDEX"
+)
+_KEYS = re.compile(
+    r"((extra-)?index-)?url|(@[\w.-]+:)?registry|index|replace-with|trusted-host|name|default|explicit"
+    r"|protocol|native-tls|cafile|cert"
+)
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_URL = re.compile(r"https?://([^/\s\"',|]+)")
+
+
+def without_login(text: str) -> str:
+    return _LOGIN.sub("", text)
+
+
+def variables(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: without_login(value) for name, value in environ.items() if _VARIABLES.fullmatch(name)}
+
+
+def _npmrc(text: str) -> str:
+    return "".join(
+        f"{line}\n" for line in text.splitlines() if _KEYS.fullmatch(line.partition("=")[0].strip())
+    )
+
+
+def _ini(text: str) -> str:
+    parser, copy = configparser.RawConfigParser(), io.StringIO()
+    parser.read_string(text)
+    for section in parser.values():
+        for key in [key for key in section if not _KEYS.fullmatch(key.replace("_", "-"))]:
+            parser.remove_option(section.name, key)
+    parser.write(copy)
+    return copy.getvalue()
+
+
+def _toml(text: str) -> str:
+    return tomli_w.dumps(_addresses(tomllib.loads(text)))
+
+
+def _pyproject(text: str) -> str:
+    tools = tomllib.loads(text).get("tool", {})
+    return tomli_w.dumps(_addresses({name: tools.get(name, {}) for name in ("uv", "poetry", "pdm")}))
+
+
+def _addresses(table: dict[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            kept |= {key: inner} if (inner := _addresses(value)) else {}
+        elif isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+            kept[key] = [_addresses(each) for each in value]
+        elif _KEYS.fullmatch(key):
+            kept[key] = value
+    return kept
+
+
+_FILES: dict[str, Callable[[str], str]] = {
+    ".npmrc": _npmrc,
+    ".config/pnpm/rc": _npmrc,
+    ".config/pip/pip.conf": _ini,
+    ".pip/pip.conf": _ini,
+    ".config/uv/uv.toml": _toml,
+    ".cargo/config.toml": _toml,
+    "uv.toml": _toml,
+    "pyproject.toml": _pyproject,
+}
+
+
+def settings_in(folder: Path) -> dict[str, str]:
+    """The files of a home folder or a project that name registries, reduced to those addresses."""
+    found = {}
+    for name, reduce in _FILES.items():
+        # A file that its own tool could not read names no registry.
+        with suppress(OSError, ValueError, configparser.Error):
+            found[name] = without_login(reduce((folder / name).read_text(encoding="utf-8-sig")))
+    return found
+
+
+def hosts_in(texts: Iterable[str]) -> set[str]:
+    found = set()
+    for authority in (authority for text in texts for authority in _URL.findall(text)):
+        with suppress(ValueError):
+            found.add(Host.parse(authority).short)
+    return found
