@@ -44,6 +44,7 @@ class Gateway:
             "tool": self.tool,
             "manifest": git_transfer.manifest,
             "bundle": git_transfer.bundle,
+            "lfs": git_transfer.lfs_objects,
             "commits": git_transfer.commits,
         }
         self.handlers = ChannelHandlers(workspaces.on_open, self.on_lost, self.receive, services)

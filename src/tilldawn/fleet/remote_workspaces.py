@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -144,7 +145,10 @@ class _RemoteRemover:
         with self._open("save", wire.SaveRequest(spent=finished, had=had)) as stream:
             if not (head := await asyncio.wait_for(stream.read(), 10 * TIMEOUT)):
                 return finished.saved_as
-            await self._git_transfer.receive(card, stream, _COMMIT.validate_python(head), finished.ref)
+            commit = _COMMIT.validate_python(head)
+            await self._git_transfer.receive(
+                card, stream, commit, finished.ref, partial(self._workspaces.open, card)
+            )
             await self._git_transfer.drop_run_refs(card, finished.ref)
         return finished.ref
 

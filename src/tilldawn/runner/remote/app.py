@@ -65,6 +65,7 @@ class RunnerApp:
             "ports": self._serve_ports,
             "save": cleanup.save,
             "erase": cleanup.erase,
+            "lfs": self._mirrors.serve_lfs,
         }
         handlers = ChannelHandlers(
             self._connection.on_open, self._connection.on_lost, self._receive, services

@@ -1,25 +1,28 @@
-"""A runner's copies of repositories. A mirror's own checkout holds only the private files."""
+"""A runner's copies of repositories. A mirror's checkout holds only private files and submodules' mirrors."""
 
 import asyncio
 import hashlib
 import os
+import shutil
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from tilldawn.core.errors import Invalid
 from tilldawn.core.home import Home
-from tilldawn.git import bundle
-from tilldawn.git.process import Git
+from tilldawn.git import bundle, lfs
+from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.repository import Repository
 from tilldawn.protocol.jobs import Job, Source
+from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
-from tilldawn.runner.remote import wire
+from tilldawn.runner.remote import filters, lfs_transfer, wire
 from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.server_connection import ServerConnection
 
 NEWEST_REFS = 200
-# With these, whatever else is in the checkout counts as listed in `.worktreeinclude`.
-_MARKERS = {".gitignore": b"*\n", ".worktreeinclude": b"*\n!/.gitignore\n!/.worktreeinclude\n"}
+# With these, every other file in the checkout counts as listed in `.worktreeinclude`, and no submodule does.
+_MARKERS = {".gitignore": b"*\n", ".worktreeinclude": b"*\n!*/\n!/.gitignore\n!/.worktreeinclude\n"}
 
 
 def server_branch_ref(folder: str) -> str:
@@ -66,8 +69,12 @@ class Mirrors:
             manifest = wire.Manifest.model_validate_json(answer)
             await self._prepare(mirror, manifest)
             wanted = list({source.base_commit, manifest.tip, manifest.base, *source.merges} - {tip_ref})
-            if len(await bundle.present(mirror, wanted)) < len(wanted):
-                await self._download(mirror, job.run, wanted)
+            await self._download(mirror, whole := wire.RepositoryRef(run=job.run), wanted)
+            checked_out = list({manifest.tip, *source.merges} - {tip_ref})
+            await self._prepare_checkout(mirror, whole, manifest, checked_out)
+            # Submodules are filled only for a sandbox.
+            for index, entry in enumerate(manifest.submodules if job.sandbox.is_wanted else ()):
+                await self._fetch_submodule(mirror, wire.RepositoryRef(run=job.run, submodule=index), entry)
             refs = {tip_ref: manifest.tip, base_ref(job.workspace.folder): manifest.base}
             refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
             await mirror.set_refs(refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip}))
@@ -82,14 +89,66 @@ class Mirrors:
 
         await self._connection.call("commits", wire.CommitUpload(run=job.run, head=head), exchange)
 
+    async def serve_lfs(self, channel: Channel, stream: Stream) -> None:
+        """Sends the LFS objects that the server asks for after it has received their commits."""
+        mirror = self.repository(self.path_of(wire.MirrorRef.model_validate_json(stream.argument).repo))
+        oids = await lfs_transfer.read_request(stream)
+        with wire.reported_as("git_failed", GitError, OSError):
+            await lfs_transfer.send(stream, await lfs.LfsStore.of(mirror), oids)
+
     async def delete_refs(self, repo: str, folder: str, *others: str) -> None:
         """Deletes the refs that `fetch` made for a folder, and `others`."""
         await self.repository(repo).delete_refs([server_branch_ref(folder), base_ref(folder), *others])
 
-    async def _download(self, mirror: Repository, run: int, wanted: list[str]) -> None:
+    async def _fetch_submodule(
+        self, parent: Repository, ref: wire.RepositoryRef, entry: wire.SubmoduleEntry
+    ) -> None:
+        """Its mirror lies where the user's checkout of it does, so a worktree is filled in the same way."""
+        mirror = self.repository(parent.root / entry.path)
+        mirror.root.mkdir(parents=True, exist_ok=True)
+        await self._init(mirror, entry.commits[0])
+        self._write_git_files(mirror, entry)
+        await self._download(mirror, ref, entry.commits)
+        await mirror.set_refs({f"refs/tilldawn/held/{commit}": commit for commit in entry.commits})
+        try:
+            await self._prepare_checkout(mirror, ref, entry, entry.commits)
+        except Invalid as error:
+            raise Invalid(error.code, f"Submodule {entry.path}: {error.detail}") from None
+
+    async def _prepare_checkout(
+        self,
+        mirror: Repository,
+        ref: wire.RepositoryRef,
+        settings: wire.RepositorySettings,
+        commits: list[str],
+    ) -> None:
+        """Makes sure that these commits give the same files here as on the server."""
+        used = await filters.in_use(mirror, commits)
+        await filters.require(mirror, used.intersection(settings.filters) - {"lfs"})
+        if "lfs" not in used:
+            return
+        await filters.enable_lfs(mirror)
+        store, files = await lfs.LfsStore.of(mirror), dict[lfs.Pointer, str]()
+        for commit in commits:
+            files |= await lfs.checked_out(mirror, commit)
+        if store.lacking(files):
+            await self._connection.call(
+                "lfs", ref, lambda stream: lfs_transfer.receive(stream, store, store.lacking(files))
+            )
+        if names := sorted(as_text(files[pointer]) for pointer in store.lacking(files)):
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            raise Invalid(
+                filters.UNSUPPORTED,
+                f"The server lacks the Git LFS objects of {', '.join(names[:3])}{more}. "
+                "Run `git lfs fetch --all` in the repository there, and try again.",
+            )
+
+    async def _download(self, mirror: Repository, ref: wire.RepositoryRef, wanted: list[str]) -> None:
+        if len(await bundle.present(mirror, wanted)) == len(wanted):
+            return
         newest = (f"--count={NEWEST_REFS}", "--sort=-committerdate", "--format=%(objectname)")
         had = (await self._git.run(mirror.root, "for-each-ref", *newest)).text.split()
-        request = wire.BundleRequest(run=run, had=had)
+        request = wire.BundleRequest(run=ref.run, submodule=ref.submodule, had=had)
         await self._connection.call(
             "bundle", request, lambda stream: self._bundles.receive(stream, mirror, wanted)
         )
@@ -100,19 +159,29 @@ class Mirrors:
         async with self._git.repository_lock(mirror.common_dir):
             # The markers are written last, so a repository without them may be incomplete.
             if not (root / ".worktreeinclude").exists():
-                hashes = "sha1" if len(manifest.tip) == 40 else "sha256"
-                await self._git.run(root, "init", "-q", "--template=", f"--object-format={hashes}")
+                await self._init(mirror, manifest.tip)
             known = await mirror.write_config()
             for key in [key for key, value in manifest.identity.items() if known[key] != value]:
                 await self._git.run(root, "config", "--", key, manifest.identity[key])
-        for name, data in manifest.git_files.items():
-            self._write_atomically(mirror.common_dir / name, data, 0o600)
+        self._write_git_files(mirror, manifest)
+        # The mirror of what is no longer a submodule would hide the private files in its folder.
+        for folder in {folder for name in manifest.private for folder in Path(name).parents[:-1]}:
+            shutil.rmtree(root / folder / ".git", ignore_errors=True)
         for name in set(await mirror.included_files()) - manifest.private.keys():
             (root / name).unlink()
         for name, file in manifest.private.items():
             self._write_atomically(root / name, file.data, file.mode)
         for name, data in _MARKERS.items():
             self._write_atomically(root / name, data, 0o600)
+
+    async def _init(self, mirror: Repository, commit: str) -> None:
+        hashes = "sha1" if len(commit) == 40 else "sha256"
+        await self._git.run(mirror.root, "init", "-q", "--template=", f"--object-format={hashes}")
+
+    def _write_git_files(self, mirror: Repository, settings: wire.RepositorySettings) -> None:
+        # Attributes that the server no longer has must not stay in force.
+        for name, data in ({"info/attributes": b""} | settings.git_files).items():
+            self._write_atomically(mirror.common_dir / name, data, 0o600)
 
     def _write_atomically(self, path: Path, data: bytes, mode: int) -> None:
         """Other runs may be reading the file."""

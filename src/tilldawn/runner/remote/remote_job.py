@@ -11,7 +11,7 @@ from tilldawn.git.process import GitError
 from tilldawn.protocol.jobs import Source
 from tilldawn.protocol.messages import Ended, Outcome, Stop
 from tilldawn.runner.executor import Executor
-from tilldawn.runner.remote import wire
+from tilldawn.runner.remote import filters, wire
 from tilldawn.runner.remote.lease import EXPIRED_MARKER, Lease
 from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.remote.server_connection import ServerConnection
@@ -151,5 +151,7 @@ class RemoteTransport(Transport):
 
 
 def _outcome(error: Exception) -> Outcome:
+    if isinstance(error, UserError) and error.code in (filters.UNSUPPORTED, "lfs_corrupt"):
+        return Outcome.FATAL
     is_transient = is_disk_full(error) or (isinstance(error, UserError) and error.code == "fetch_failed")
     return Outcome.TRANSIENT if is_transient else Outcome.ERROR

@@ -17,6 +17,7 @@ from tilldawn.workspaces.snapshot import Snapshot
 MAX_BODY = 128 << 20
 
 Commit = Annotated[str, StringConstraints(pattern=f"^({COMMIT.pattern})$")]
+LfsOid = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 Offset = Annotated[int, Field(ge=0, le=MAX_ID)]
 
 
@@ -85,7 +86,19 @@ class LogChunk(JobRef):
     until: Offset
 
 
-class BundleRequest(JobRef):
+class RepositoryRef(JobRef):
+    """Names a job's repository, or one of its submodules by its position in the manifest."""
+
+    submodule: Offset | None = None
+
+
+class MirrorRef(Model):
+    """Names a runner's mirror by the repository's path on the server."""
+
+    repo: str
+
+
+class BundleRequest(RepositoryRef):
     """Asks for a job's commits, apart from those that the runner has."""
 
     had: list[Commit] = Field(max_length=500)
@@ -120,18 +133,33 @@ class PrivateFile(Model):
     mode: int
 
 
-class Manifest(Model):
-    """What a repository holds besides its commits."""
+class RepositorySettings(Model):
+    """What a mirror needs of a repository's git folder."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    git_files: dict[str, bytes]
+    filters: list[str]
+    """The filters that are configured on the server, whether or not a file uses them."""
+
+
+class SubmoduleEntry(RepositorySettings):
+    """A submodule that is checked out on the server, and the commits of it that a job needs."""
+
+    path: str
+    commits: list[Commit]
+
+
+class Manifest(RepositorySettings):
+    """What a repository holds besides its commits."""
 
     tip: Commit
     """The tip of the card's branch, or of its base if it has no branch yet."""
     base: Commit
     """The current tip of the base."""
     identity: dict[str, str]
-    git_files: dict[str, bytes]
     private: dict[str, PrivateFile]
+    submodules: list[SubmoduleEntry]
 
 
 def send(channel: Channel, message: Model) -> None:
