@@ -2,12 +2,13 @@
 
 import os
 import unicodedata
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from tilldawn.core.errors import Invalid
-from tilldawn.git.process import location
+from tilldawn.git.process import GitResult, location
 
 Stamp = tuple[int, ...] | None
 
@@ -21,6 +22,8 @@ OPERATIONS = {
     "BISECT_LOG": "bisect",
 }
 """By the file in the git folder that shows each. A rebase comes first, as it stops in the others."""
+_ROOT_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+"""Those that the reftable format keeps with the other refs, and not as files."""
 
 
 def stamp(path: str | Path) -> Stamp:
@@ -80,10 +83,13 @@ class Checkout:
         """For a read. A partial clone must not fetch what it lacks: its config names the program for that."""
         return location(self.git_dir, self.path) | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
-    def operation(self) -> str | None:
-        return next(
-            (name for file, name in OPERATIONS.items() if os.access(f"{self.git_dir}/{file}", os.F_OK)), None
-        )
+    async def operation(self, run: Callable[..., Awaitable[GitResult]]) -> str | None:
+        """What git has stopped in. `run` runs git in this checkout, which only the reftable format needs."""
+        found = {file for file in OPERATIONS if os.access(f"{self.git_dir}/{file}", os.F_OK)}
+        if os.access(f"{self.common_dir}/reftable", os.F_OK):
+            listed = await run("for-each-ref", "--include-root-refs", "--format=%(refname)", *_ROOT_REFS)
+            found.update(listed.text.split())
+        return next((name for file, name in OPERATIONS.items() if file in found), None)
 
 
 def repository_name(top: Path, common_dir: Path) -> str:

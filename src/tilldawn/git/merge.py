@@ -109,7 +109,7 @@ async def _checkout_of(repository: Repository, branch: str) -> Checkout | None:
     # It may be a card's worktree, whose `.git` file the agent may have tampered with.
     if (checkout := Checkout.of(place)) is None or checkout.common_dir != repository.common_dir:
         raise InUse(f"the checkout {place} no longer belongs to this repository")
-    if operation := checkout.operation():
+    if operation := await checkout.operation(partial(repository.git.run, place, env=checkout.environment)):
         raise InUse(f"git {operation} is under way in the checkout {place}")
     return checkout
 

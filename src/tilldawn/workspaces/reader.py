@@ -128,7 +128,7 @@ class Reader:
         known |= {
             "remote": remote and as_text(remote),
             "linked": self.checkout.is_linked,
-            "operation": self.checkout.operation(),
+            "operation": await self.checkout.operation(git.run),
             "branch": status.branch and as_text(status.branch),
             "head": status.head,
             "detached": status.branch is None,
