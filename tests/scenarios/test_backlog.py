@@ -40,7 +40,7 @@ def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isol
     server = new_server(CONFIG.format(gh=github.program), env=model.env, prefix=model.prefix).start()
 
     # The evening.
-    assert "without the network" in server.cli("add", "Import offline", cwd=repo).stdout
+    assert "without the open network" in server.cli("add", "Import offline", cwd=repo).stdout
     promised = server.cli("add", "Import online", "--network", cwd=repo).stdout
     assert "with the network" in promised and "draft pull request" in promised
     assert [(card["state"], card["totals"]["starts"]) for card in server.json("ls")["items"]] == [

@@ -9,7 +9,8 @@ down_revision = "0004"
 
 def upgrade() -> None:
     for name in ("default_commands", "blocked_hosts", "flags"):
-        op.add_column("cards", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
+        op.add_column("cards", sa.Column(name, sa.JSON()))
+        op.execute(f"UPDATE cards SET {name} = '[]'")
     op.add_column(
         "cards", sa.Column("flags_accepted", sa.Boolean(), nullable=False, server_default=sa.false())
     )
