@@ -210,7 +210,9 @@ def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, gi
 
     def leak(order):
         plan = work(order)
-        plan.ending["scores"] = [SecretsResult(files=["config.py"], kinds_found=["GitHub Token"])]
+        plan.ending["scores"] = [
+            SecretsResult(commit=plan.ending["head"], files=["config.py"], kinds_found=["GitHub Token"])
+        ]
         return plan
 
     night.runner.script = leak

@@ -219,9 +219,23 @@ def test_claude_gets_the_users_instructions_and_the_projects(agent_server, model
     repo.commit({"CLAUDE.md": "Rule of the project", ".gitignore": "CLAUDE.local.md\n"})
     (repo.path / "CLAUDE.local.md").write_text("Rule of the checkout")
     (folder := agent_server.folder / "user/.claude").mkdir()
-    (folder / "CLAUDE.md").write_text("Rule of the user")
+    (folder / "CLAUDE.md").write_text("Rule of the user\n@style.md")
+    (folder / "style.md").write_text("Rule of style")
+    repo.commit({"pkg/CLAUDE.md": "Rule of the package"})
     (folder / "settings.json").write_text('{"model": "claude-haiku-4-5"}')
     model.script([shell("touch new")])
+    agent_server.settled(agent_server.add(agent="claude", repo=repo, dir="pkg"))
+    rules = [
+        f"Rule of {name}" for name in ("the project", "the checkout", "the user", "style", "the package")
+    ]
+    assert [text for text in (*rules, "claude-haiku-4-5") if text not in model.requests[-1]] == []
+
+
+def test_a_skill_of_claudes_can_run_its_script(agent_server, model, repo):
+    skill = "---\nname: tidy\ndescription: Tidies\n---\nIt says: !`sh ${CLAUDE_SKILL_DIR}/go.sh`\n"
+    repo.commit(
+        {".claude/skills/tidy/SKILL.md": skill, ".claude/skills/tidy/go.sh": "echo tidied-$((6 * 7))"}
+    )
+    model.script([{"tool": "Skill", "args": {"skill": "project:tidy"}}, shell("touch new")])
     agent_server.settled(agent_server.add(agent="claude", repo=repo))
-    for expected in ("Rule of the project", "Rule of the checkout", "Rule of the user", "claude-haiku-4-5"):
-        assert expected in model.requests[-1]
+    assert "tidied-42" in model.requests[-1]

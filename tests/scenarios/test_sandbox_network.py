@@ -80,7 +80,10 @@ def test_grants_for_a_setup_hold_only_on_the_users_commit_and_a_rerun_asks(start
     (server.user / ".netrc").write_text("made-up-netrc")
     server.start()
     has_both = 'test -n "$REGISTRY_LOGIN" && test -s ~/.netrc'
-    model.script([shell(f'echo "$REGISTRY_LOGIN" | cat - ~/.netrc {server.user}/.netrc > package.json')])
+    has_both += ' && echo "//x.test/:_authToken=$REGISTRY_LOGIN" >> ~/.npmrc'
+    model.script(
+        [shell(f'echo "$REGISTRY_LOGIN" | cat - ~/.npmrc ~/.netrc {server.user}/.netrc > package.json')]
+    )
     grants = {"setup_env": ["REGISTRY_LOGIN"], "setup_readable": [str(server.user / ".netrc")]}
     card = server.settled(server.add(agent="claude", repo=repo, setup=has_both, **grants))
     assert (card["state"], repo.show(card["branch"], "package.json")) == ("asking", "")

@@ -1,6 +1,8 @@
 """Ordinary repositories and habits work in the sandbox."""
 
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +27,11 @@ def server(shared_server):
 
 
 def test_a_check_has_a_private_home_and_tmp(server, repo):
-    card = server.run(repo, "touch new ~/kept", check="test -e ~/kept && mkdir -p ~/.cache/x && touch /tmp/x")
+    temp = Path(f"/tmp/{uuid.uuid4()}")
+    card = server.run(
+        repo, "touch new ~/kept", check=f"test -e ~/kept && mkdir -p ~/.cache/x && touch {temp}"
+    )
+    assert not temp.exists()
     assert card["state"] == "review" and not (server.folder / "user/kept").exists()
 
 
@@ -52,7 +58,7 @@ def test_lfs_works_inside_and_its_objects_are_kept(server, repo):
         "rm old.bin && git restore old.bin && cp old.bin copy.txt"
         " && echo new > new.bin && git add . && git commit -m Add"
     )
-    card = server.run(repo, work, check='test -z "$(git status --porcelain)"')
+    card = server.run(repo, work, check='s=$(git status --porcelain) && test -z "$s"')
     assert (card["state"], repo.show(card["branch"], "copy.txt")) == ("review", "old content")
     assert repo.show(card["branch"], "new.bin").startswith("version https://git-lfs")
     assert repo.git("cat-file", "--filters", f"{card['branch']}:new.bin") == "new"
@@ -63,7 +69,7 @@ def test_an_unlocked_git_crypt_repository_works_and_stays_encrypted(server, repo
     repo.commit({".gitattributes": "*.key filter=git-crypt\n", "old.key": "old words\n"})
     card = server.run(
         repo,
-        "git status && cp old.key new.key; git add . && git commit -m Plain; true",
+        "echo x > old.key && git restore old.key && cp old.key new.key && git add . && git commit -m Copy",
         check="grep old new.key",
     )
     assert card["state"] == "review" and repo.git("rev-list", "--count", f"main..{card['branch']}") == "1"
@@ -140,14 +146,15 @@ def test_included_files_are_copied_whatever_the_line_ends(server, repo, ending):
 @pytest.mark.parametrize(
     ("work", "files"),
     [
-        ("cut -d= -f2 .env > copied", ["copied"]),
+        (". ./.env; echo $DB_PASSWORD > copied", ["copied"]),
+        (f"echo sk-ant-api03-{'x1' * 20} > key", ["key"]),
         (f"echo {MADE_UP_KEY} > gone; git add .; git commit -m Add; git rm gone; touch new", ["gone"]),
         ("cp known.txt again.txt; echo api.shop.example > host", None),
     ],
 )
 def test_a_secret_that_the_base_lacks_flags_the_card_until_it_is_accepted(server, repo, work, files):
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "known.txt": "ghp_" + "z9" * 18})
-    (repo.path / ".env").write_text("DB_PASSWORD=made-up-password\nHOST=api.shop.example\n")
+    (repo.path / ".env").write_text("DB_PASSWORD='made-up-password' # staging\nHOST=api.shop.example\n")
     card = server.run(repo, work)
     assert [flag["files"] for flag in card["evidence"]["flags"]] == ([files] if files else [])
     if files:
@@ -164,3 +171,34 @@ def test_commits_that_hold_a_private_file_are_not_kept(server, repo):
         repo, "git add -f .env; git commit -m Add; git rm --cached .env; git commit -m Undo; touch new"
     )
     assert repo.git("log", "--format=", "--name-only", f"main..{card['branch']}") == "new"
+
+
+def test_accepting_one_secret_accepts_no_later_one(server, repo):
+    card = server.run(repo, f"echo {MADE_UP_KEY[:-1]}$(cat keys | wc -l) >> keys")["id"]
+    server.cli("accept", card)
+    server.cli("say", card, "Once more")
+    assert server.settled(card)["evidence"]["accepted"] is False
+
+
+def test_a_run_that_is_stopped_in_its_check_has_been_scanned(server, repo):
+    fields = {
+        "prompt": "Work",
+        "repo": str(repo),
+        "run": f"echo {MADE_UP_KEY} > key",
+        "check": "touch begun; sleep 600",
+    }
+    card = server.client("other", projects=["shop"]).post("/api/cards", fields)["id"]
+    server.until(card, lambda found: found["worktree"] and Path(found["worktree"], "begun").exists())
+    server.cli("pause", card)
+    assert server.settled(card)["evidence"]["flags"][0]["files"] == ["key"]
+
+
+def test_a_stash_lasts_until_the_next_run_and_a_side_branch_is_kept(server, repo):
+    side = "git switch -c try && git commit --allow-empty -m Try && git switch -"
+    card = server.run(
+        repo,
+        f"git stash pop || {{ {side} && echo kept > README.md && git stash; }}",
+        check="grep kept README.md",
+    )
+    assert (card["state"], card["totals"]["starts"]) == ("review", 2)
+    assert repo.git("for-each-ref", "--format=%(subject)", "refs/tilldawn/side") == "Try"

@@ -190,7 +190,7 @@ def test_programs_that_a_sandboxed_command_plants_never_run(sandboxed, repo, tmp
     ran = tmp_path / "ran"
     repo.git("config", "core.hooksPath", "hooks")
     plant = f"""
-        [ -e sub ] && echo changed! > sub/file && { echo 'gitdir: sub/.git' > .git; exit 0; }
+        [ -e sub ] && echo changed! > sub/file && {{ echo 'gitdir: sub/.git' > .git; exit 0; }}
         mkdir hooks; printf '#!/bin/sh\\ntouch {ran}\\n' > hooks/post-index-change; chmod +x hooks/*
         cp hooks/post-index-change hooks/reference-transaction
         git init -q sub; cd sub; echo original > file; echo '* filter=x' > .gitattributes; git add .

@@ -176,6 +176,9 @@ class Adapter(ABC):
         """The servers in the user's own settings for the program, and in those of the user's checkout."""
         return {}
 
+    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+        return []
+
     def session_folder(self, env: Mapping[str, str]) -> str | None:
         """Where it records its usage, if not in its output."""
         return None

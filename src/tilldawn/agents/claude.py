@@ -242,6 +242,9 @@ class Claude(Adapter):
         configured = {name: each for scope in scopes for name, each in scope.get("mcpServers", {}).items()}
         return stdio_servers(configured, env, checkout)
 
+    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+        return [claude_sandbox.config_folder(env) / ".credentials.json"]
+
     def parser(self) -> OutputParser:
         return ClaudeParser()
 

@@ -5,6 +5,8 @@ shell as the only way to run code. What the user's own sessions would have is pa
 """
 
 import json
+import os
+import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +18,7 @@ from tilldawn.sandbox.plan import SandboxPlan
 
 _TOOLS = ("Bash", "Read", "Edit", "Write", "Glob", "Grep", "NotebookEdit", "Skill", "Agent", "TaskStop")
 _LOGIN_AND_MODEL = ("model", "effortLevel", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "env")
+_IMPORT = re.compile(r"(?<!\S)@(\S+\.md)\b")
 # A login shell would reset the PATH.
 _DROP_LOGIN_FLAG = 'if [ "$2" = -l ]; then flag=$1; shift 2; set -- "$flag" "$@"; fi'
 
@@ -47,7 +50,7 @@ def restricted(invocation: Invocation, plan: SandboxPlan) -> tuple[list[str], di
     tools = [*_TOOLS, *(("WebFetch", "WebSearch") if policy.network else ())]
     args = ["--restricted", "--tools", ",".join(tools), "--strict-mcp-config"]
     args += ["--settings", str(folder / "settings.json"), "--add-dir", *map(str, policy.writable)]
-    return [*args, *_instructions(invocation), *_skills(invocation)], pinned
+    return [*args, *_instructions(invocation, plan), *_skills(invocation, plan)], pinned
 
 
 def _is_own_file(invocation: Invocation) -> bool:
@@ -60,7 +63,8 @@ def _settings(invocation: Invocation, plan: SandboxPlan, pinned: dict[str, str])
     users = read_json(config_folder(invocation.env) / "settings.json")
     settings = {key: users[key] for key in _LOGIN_AND_MODEL if key in users}
     policy = plan.policy
-    read_only = [path for path in policy.readable if path.is_dir() and invocation.folder not in path.parents]
+    readable = (*policy.readable, plan.folder, Path("/usr"))
+    read_only = [path for path in readable if path.is_dir() and invocation.folder not in path.parents]
     read_only = [path for path in read_only if not any(each.is_relative_to(path) for each in policy.writable)]
     deny = [f"Edit(/{path}/**)" for path in read_only]
     deny += [
@@ -77,30 +81,35 @@ def _settings(invocation: Invocation, plan: SandboxPlan, pinned: dict[str, str])
     }
 
 
-def _instructions(invocation: Invocation) -> list[str]:
-    files = [config_folder(invocation.env) / "CLAUDE.md"]
-    files += [invocation.origin / "CLAUDE.local.md"] if invocation.origin else []
-    if not (texts := [file.read_bytes() for file in files if file.is_file()]):
-        return []
+def _instructions(invocation: Invocation, plan: SandboxPlan) -> list[str]:
+    """The instruction files that `--restricted` leaves out."""
+    users = [config_folder(invocation.env) / "CLAUDE.md"]
+    users += [invocation.origin / "CLAUDE.local.md"] if invocation.origin else []
+    for file in [file for file in users if file.is_file()]:
+        imported = _IMPORT.findall(file.read_text(errors="replace"))
+        users += [file.parent / os.path.expanduser(name) for name in imported]
+    cwd, top = Path(invocation.env["PWD"]), invocation.folder
+    nested = [folder / "CLAUDE.md" for folder in (*reversed(cwd.parents), cwd) if top in folder.parents]
+    files = [*users, *(file for file in nested if file.resolve().is_relative_to(top))]
+    notes = (
+        f"Your file tools cannot reach /tmp, so put scratch files in {plan.policy.env['TMPDIR']}. "
+        "Before you work in a subfolder that has a CLAUDE.md, read it."
+    )
+    texts = [*(file.read_bytes() for file in files if os.path.isfile(file)), notes.encode()]
     (joined := invocation.own_folder / "instructions.md").write_bytes(b"\n\n".join(texts))
     return ["--append-system-prompt-file", str(joined)]
 
 
-def _skills(invocation: Invocation) -> list[str]:
+def _skills(invocation: Invocation, plan: SandboxPlan) -> list[str]:
     sources = {"user": config_folder(invocation.env) / "skills"}
     if invocation.trust_folder:
         sources["project"] = invocation.folder / ".claude/skills"
     args = []
     for name, skills in sources.items():
         if skills.is_dir():
-            (plugin := invocation.own_folder / name).mkdir()
             # A copy, since sandboxed code could later turn the project's into links to private files.
             shutil.copytree(
-                skills, plugin / "skills", ignore=_all_but_instructions, ignore_dangling_symlinks=True
+                skills, plan.folder / name / "skills", ignore_dangling_symlinks=True, dirs_exist_ok=True
             )
-            args += ["--plugin-dir", str(plugin)]
+            args += ["--plugin-dir", str(plan.folder / name)]
     return args
-
-
-def _all_but_instructions(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if name != "SKILL.md"] if "SKILL.md" in names else []

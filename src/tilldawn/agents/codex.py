@@ -158,6 +158,9 @@ class Codex(Adapter):
         configured = {name: each for folder in folders for name, each in _configured_servers(folder).items()}
         return stdio_servers(configured, env, checkout)
 
+    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+        return [_codex_home(env) / "auth.json"]
+
     def session_folder(self, env: Mapping[str, str]) -> str:
         return str(_codex_home(env) / "sessions")
 

@@ -141,7 +141,8 @@ class JobCommands:
         """The log's secrets, without the values in private files that are only settings."""
         settings = {value for value in self.folder.secrets() if not environment.looks_random(value)}
         named = {secret for file in self.folder.private_files() for secret in environment.named_secrets(file)}
-        return sorted(set(self._secrets) - set(environment.spellings(settings - named)))
+        logins = environment.login_tokens(self.machine.login_files())
+        return sorted({*self._secrets, *logins} - set(environment.spellings(settings - named)))
 
     async def require_sandbox(self) -> None:
         """Ends the job unless its sandbox can be built."""

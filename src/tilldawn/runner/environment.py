@@ -9,6 +9,8 @@ MIN_SECRET = 8
 MAX_SECRET_FILE = 1 << 16
 _SETTING = re.compile(r"""^\s*(export )?["']?(?P<name>[\w.-]+)["']?\s*(=|: )""")
 _NOT_SECRET = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
+_QUOTED = re.compile(r"""(["'])(.*?)\1[,;]?(\s+#.*)?""")
+_TOKEN_IN_JSON = re.compile(r'(?:token|key)" *: *"([^"]{20,})"', re.I)
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Git's variables would turn a run's git commands on the checkout that the server was started from.
@@ -37,10 +39,10 @@ def _settings_in(path: Path) -> Iterator[tuple[str, str]]:
     if path.is_file() and path.stat().st_size <= MAX_SECRET_FILE:
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
             setting = _SETTING.match(line)
-            yield (
-                setting["name"] if setting else "",
-                line[setting.end() if setting else 0 :].strip(" \t,;\"'"),
-            )
+            value = line[setting.end() if setting else 0 :].strip()
+            quoted = _QUOTED.fullmatch(value)
+            value = quoted[2] if quoted else value.partition(" #")[0]
+            yield setting["name"] if setting else "", value.strip(" \t,;\"'")
 
 
 def named_secrets(path: Path) -> list[str]:
@@ -54,6 +56,12 @@ def secrets_in_file(path: Path) -> list[str]:
     return named_secrets(path) + [
         each for each in values if each.isprintable() and not _NOT_SECRET.fullmatch(each)
     ]
+
+
+def login_tokens(files: Iterable[Path]) -> list[str]:
+    """The tokens in agent programs' login files."""
+    texts = (file.read_text(errors="replace") for file in files if file.is_file())
+    return [token for text in texts for token in _TOKEN_IN_JSON.findall(text)]
 
 
 def looks_random(value: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -10,12 +11,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tilldawn.protocol.jobs import Job
+from tilldawn.runner.environment import MAX_SECRET_FILE, MIN_SECRET
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.supervisor import MARK
 from tilldawn.runner.workspace.folders import Folder
 from tilldawn.sandbox import registries, toolchains, variables
 from tilldawn.sandbox.plan import PYTHON, McpServer, SandboxPlan
 from tilldawn.sandbox.policy import SandboxPolicy
+
+_SETTINGS_FILES = ("*", ".*/*", ".config/*/*")
 
 
 class NetworkAccess(Enum):
@@ -63,7 +67,7 @@ class JobSandbox:
         policy = SandboxPolicy(
             writable=[self._folder.path, temp, home, *map(Path, options.writable)],
             readable=[*visible, *self._folder.git_paths],
-            hidden=[*self._machine.hidden, *toolchains.credential_files(tools)],
+            hidden=[*self._machine.hidden, *self._machine.login_files(), *toolchains.credential_files(tools)],
             replaced={Path(git_dir): self.private_git(name)}
             if (git_dir := self._folder.state.git_dir)
             else {},
@@ -83,7 +87,12 @@ class JobSandbox:
 
     async def prepare(self, name: str, plan: SandboxPlan, servers: Mapping[str, McpServer]) -> None:
         """Once for each command, before it starts."""
-        await self._folder.create_private_git(self.private_git(name))
+        # The user's filters, such as git-crypt, run outside, where their keys are.
+        filters, servers, cwd = await self._folder.git_filters(), dict(servers), str(self._folder.origin)
+        for number, command in enumerate(filters.values()):
+            servers[f"filter{number}"] = McpServer(["sh", "-c", command], self._machine.env, cwd)
+        clients = {key: shlex.join(plan.mcp_client(f"filter{number}")) for number, key in enumerate(filters)}
+        await self._folder.create_private_git(self.private_git(name), clients)
         upstream = variables.proxies(self._machine.env)
         plan.write(self._files / "hosts", self._own_ports, upstream, servers, inherited=[MARK])
 
@@ -111,6 +120,17 @@ class JobSandbox:
                     link.parent.mkdir(parents=True, exist_ok=True)
                     link.unlink(missing_ok=True)
                     link.symlink_to(path)
+
+    def remove_setup_tokens(self) -> None:
+        """A setup often writes its token into a file such as `~/.npmrc`, which the agent could then read."""
+        values = (self._machine.env.get(name, "") for name in self._job.options.setup_env)
+        tokens = [os.fsencode(value) for value in values if len(value) >= MIN_SECRET]
+        roots = (self._folder.private_home, self._folder.path, self._scratch / "tmp") if tokens else ()
+        for path in (path for root in roots for pattern in _SETTINGS_FILES for path in root.glob(pattern)):
+            if path.resolve() == path and path.is_file() and path.stat().st_size <= MAX_SECRET_FILE:
+                lines = path.read_bytes().splitlines(keepends=True)
+                if (kept := [line for line in lines if not any(token in line for token in tokens)]) != lines:
+                    path.write_bytes(b"".join(kept))
 
     def record_registries(self, project: Path) -> None:
         """For a folder that holds the user's own commit, and nothing that an agent wrote."""

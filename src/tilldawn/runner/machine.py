@@ -51,6 +51,14 @@ class Machine:
         secrets = [secret for env in environments for secret in environment.secrets_in(env)]
         self.secrets = environment.spellings([*self._credentials, *secrets])
 
+    def login_files(self) -> list[Path]:
+        agents = self.agents.values()
+        return [
+            file
+            for each in agents
+            for file in ADAPTERS[each.kind or "command"].login_files(self.env | each.env)
+        ]
+
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or missing(name)
 

@@ -44,7 +44,7 @@ export function Details({ card }: { card: Card }) {
     "Blocked hosts":
       card.blocked_hosts.length > 0 &&
       code(card.blocked_hosts.map((host) => `--allow-host ${host}`).join(" ")),
-    Flags: card.evidence?.flags.map(({ detail, files }) => `${detail} See ${files.join(", ")}.`).join(" "),
+    Flags: card.evidence?.flags.map(({ detail, files }) => [detail, ...files].join(" ")).join(" "),
     Subfolder: code(card.dir),
     Repository: code(card.repo),
     Base: card.base,

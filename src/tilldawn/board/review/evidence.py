@@ -8,7 +8,8 @@ from tilldawn.board.records import Card
 from tilldawn.core.errors import Conflict
 from tilldawn.core.fields import Model
 from tilldawn.journal import Tx
-from tilldawn.protocol.messages import Ended
+from tilldawn.protocol.messages import Ended, Outcome
+from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 
@@ -18,6 +19,8 @@ class Flag(Model):
     kind: Literal["secret"]
     detail: str
     files: list[str]
+    fingerprint: str
+    """Changes with what was found, so that accepting one finding accepts no later one."""
 
 
 class Evidence(Model):
@@ -42,10 +45,18 @@ def of(db: Connection, card: Card) -> Evidence | None:
 
 def record(tx: Tx, card: Card, report: Ended) -> None:
     """The caller saves the card."""
-    if (scan := report.last(SecretsResult)).files is None:
+    scan, commit = report.last(SecretsResult), report.last(CommitResult)
+    if scan.commit and scan.commit == commit.head:
+        detail = f"The branch adds text that looks secret: {', '.join(scan.kinds_found)}."
+        found = [Flag(kind="secret", detail=detail, files=scan.files, fingerprint=scan.fingerprint)]
+        flags = [flag.model_dump() for flag in found if flag.files]
+    elif report.outcome is Outcome.FINISHED:
+        flags = []  # the branch adds nothing
+    elif card.confined and commit.head and commit.has_work:
+        detail = "Its run ended before its last commit was scanned for secrets."
+        flags = [Flag(kind="secret", detail=detail, files=[], fingerprint=commit.head[:12]).model_dump()]
+    else:
         return
-    detail = f"The branch adds text that looks secret: {', '.join(scan.kinds_found)}."
-    flags = [Flag(kind="secret", detail=detail, files=scan.files).model_dump()] if scan.files else []
     if flags != card.flags:
         card.flags, card.flags_accepted = flags, False
         tx.emit("card.flagged", card.project, card.id, flags=flags)
@@ -55,7 +66,8 @@ def objection(card: Card) -> str | None:
     """Why the card may not be merged or pushed yet."""
     if not card.flags or card.flags_accepted:
         return None
-    return " ".join(f"{flag['detail']} See {', '.join(flag['files'][:5])}." for flag in card.flags)
+    files = [name for flag in card.flags for name in flag["files"]]
+    return " ".join(flag["detail"] for flag in card.flags) + f" See {', '.join(files[:5])}." * bool(files)
 
 
 def accept(tx: Tx, card: Card) -> None:

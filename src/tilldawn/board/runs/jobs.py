@@ -34,6 +34,9 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
         return check_job(tx.db, card, JobKind.MERGE_CHECK, run.id, str(run.head), settings)
     options, parents, where = card.options, parents_of(tx.db, card), card.subfolder_of
     needs_base_score = options.score and not scores.history(tx.db, card)
+    scan = (
+        card.repo and card.confined and ScanSecrets(known=[card.pending_merge] if card.pending_merge else [])
+    )
     steps = [
         MergeParents(),
         options.setup and Setup(command=options.setup, dir=where("setup")),
@@ -42,9 +45,10 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
         card.needs_agent and _agent_step(tx, card, run, parents, settings),
         options.setup and card.repo and SetupAgain(command=options.setup, dir=where("setup")),
         Commit(title=card.title),
+        scan,
         Check(command=options.check, dir=where("check")),
         options.score and Score(command=options.score, dir=where("score")),
-        card.repo and card.confined and ScanSecrets(known=[card.pending_merge] if card.pending_merge else []),
+        scan,  # the check may have committed fixes
     ]
     workspace = WorkspaceSpec(folder=card.folder, source=source_of(card, parents), has_work=card.has_work)
     return _job(tx.db, card, JobKind.RUN, run.id, workspace, steps, settings)

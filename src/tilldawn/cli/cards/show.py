@@ -122,7 +122,7 @@ def print_card(card: Fields) -> None:
             ("after", ", ".join(map(str, card["after"]))),
             ("rights", rights_line(card)),
             ("blocked", card["blocked_hosts"] and _blocked(card)),
-            *(("flag", f"{flag['detail']} See {', '.join(flag['files'])}.") for flag in flags),
+            *(("flag", " ".join([flag["detail"], *flag["files"]])) for flag in flags),
             ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
             ("runner", ", ".join(runners) if runners != ["local"] else ""),
             ("folder", card["worktree"]),

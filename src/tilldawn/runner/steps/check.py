@@ -11,7 +11,7 @@ from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.setup import SetupResult
 from tilldawn.runner.steps.step import Step
 
-_IN_SUBMODULE = "Changes inside a submodule cannot be committed to this branch. Undo them, or ask: "
+_IN_SUBMODULE = "Changes inside a submodule cannot be committed to this branch. Undo them by hand, or ask: "
 
 # As dash, bash and zsh say it.
 _NOT_FOUND = re.compile(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)

@@ -4,10 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 from pydantic import Field
 
+from tilldawn.core.fingerprints import key_of
 from tilldawn.git.process import lines
 from tilldawn.git.worktree import Worktree
 from tilldawn.protocol.jobs import StepResult, Text
@@ -18,7 +20,9 @@ from tilldawn.runner.workspace.folders import GitFolder
 
 MAX_FILE = "2m"
 MAX_LISTED = 50
+MAX_PER_FILE = 200
 FILES_AT_ONCE = 50
+_ANTHROPIC = ("Anthropic Key", re.compile(r"sk-ant-[a-z]{3,5}\d\d-[\w-]{20,}"))
 # Those of detect-secrets that know one issuer's format. The others match ordinary code too often.
 _DETECTORS = re.compile(r"AWS|Azure|Discord|GitHub|GitLab|Npm|OpenAI|PrivateKey|Pypi|SendGrid|Slack|Stripe")
 
@@ -27,8 +31,11 @@ class SecretsResult(StepResult):
     """Where secrets were found, and of which kinds. It never holds one."""
 
     kind: Literal["scan_secrets"] = "scan_secrets"
-    files: list[Text] | None = Field(default=None, max_length=MAX_LISTED)
-    """None if nothing was scanned."""
+    commit: Text | None = None
+    """The one that was scanned."""
+    files: list[Text] = Field(default=[], max_length=MAX_LISTED)
+    fingerprint: Text = ""
+    """Changes with the set of secrets, and is too short to give one away."""
     kinds_found: list[Text] = Field(default=[], max_length=MAX_LISTED)
 
 
@@ -40,22 +47,27 @@ class ScanSecrets(Step):
     """Commits of the user's, besides the base."""
 
     def applies(self, context: JobContext) -> bool:
-        return context.last(CommitResult).has_work
+        commit = context.last(CommitResult)
+        return commit.has_work and commit.head != context.last(SecretsResult).commit
 
     async def run(self, context: JobContext) -> SecretsResult:
         folder = context.folder
         assert isinstance(folder, GitFolder)
         bases, own = [folder.source.base_commit, *self.known], context.committable_secrets()
-        found: dict[str, str] = {}
+        found: set[tuple[str, str, str]] = set()
         async for name, text in _added(folder.worktree, bases):
-            for secret, kind in (await asyncio.to_thread(_secrets_in, text, own)).items():
+            for secret, kind in islice(
+                (await asyncio.to_thread(_secrets_in, text, own)).items(), MAX_PER_FILE
+            ):
                 search = ("grep", "-qF", "-f", "-", *bases, "--")
-                if (
-                    name not in found
-                    and (await folder.worktree.run(*search, stdin=lines([secret]), ok=(0, 1))).code
-                ):
-                    found[name] = kind
-        return SecretsResult(files=sorted(found)[:MAX_LISTED], kinds_found=sorted(set(found.values())))
+                if (await folder.worktree.run(*search, stdin=lines([secret]), ok=(0, 1))).code:
+                    found.add((name, kind, secret))
+        return SecretsResult(
+            commit=context.last(CommitResult).head,
+            files=sorted({name for name, _, _ in found})[:MAX_LISTED],
+            kinds_found=sorted({kind for _, kind, _ in found}),
+            fingerprint=key_of(ascii(sorted(found)))[:4],
+        )
 
 
 async def _added(worktree: Worktree, bases: list[str]) -> AsyncIterator[tuple[str, str]]:
@@ -81,7 +93,7 @@ async def _added(worktree: Worktree, bases: list[str]) -> AsyncIterator[tuple[st
 def _secrets_in(text: str, own: list[str]) -> dict[str, str]:
     """Each secret, with its kind."""
     found = {secret: "a value from a private file or variable" for secret in own if secret in text}
-    for kind, pattern in _patterns():
+    for kind, pattern in (_ANTHROPIC, *_patterns()):
         for match in pattern.finditer(text):
             # Every private key has the same first line, so the next one tells them apart.
             rest = text[match.end() : match.end() + 200].split("\n")

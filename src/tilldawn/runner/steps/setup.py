@@ -50,6 +50,7 @@ class Setup(Step):
             context.sandbox.furnish_home(is_trusted=True)
         done = await self._run(context, "setup", NetworkAccess.TRUSTED)
         if not context.has_begun("agent*"):
+            context.sandbox.remove_setup_tokens()
             context.sandbox.furnish_home()
         return done
 

@@ -11,6 +11,8 @@ from contextlib import suppress
 from tilldawn.runner.supervisor import MARK
 from tilldawn.runner.supervisor.system import SYSTEM
 
+_TOOL_SERVER = "exec-server"
+"""Codex's half in the sandbox, which keeps writing to the other half while both wait."""
 BUSY_SHARE = 0.02
 """Of one core; idle programs and their timers stay below it."""
 
@@ -108,7 +110,8 @@ class ActivityMonitor:
                 if self._count_root or process.pid != root:
                     cpu += times.user + times.system + times.children_user + times.children_system
                 # An agent program writes as it retries; its tools run in groups of their own.
-                if self._count_root or os.getpgid(process.pid) != root:
+                is_program = os.getpgid(process.pid) == root or _TOOL_SERVER in process.cmdline()
+                if self._count_root or not is_program:
                     written += SYSTEM.written_by(process)
         # Two ticks of the kernel's accounting can fall into any interval, however short.
         advanced = cpu - self._cpu > max(0.025, seconds * BUSY_SHARE) or written > self._written

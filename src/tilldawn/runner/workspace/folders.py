@@ -100,7 +100,11 @@ class Folder(ABC):
     @abstractmethod
     async def save(self, message: str) -> Saved: ...
 
-    async def create_private_git(self, folder: Path) -> None:
+    async def git_filters(self) -> dict[str, str]:
+        """The commands of the user's own clean and smudge filters, by their keys in git's config."""
+        return {}
+
+    async def create_private_git(self, folder: Path, filters: dict[str, str]) -> None:
         """Makes the git folder that one sandboxed command sees."""
 
     async def import_commits(self, folder: Path, in_sandbox: Sequence[str]) -> bool:
@@ -212,7 +216,7 @@ class GitFolder(Folder):
     """The folder of a card with a repository: a git worktree on the card's branch."""
 
     worktree: Worktree
-    _private_config: str | None = None
+    _settings: dict[str, str] | None = None
 
     def __init__(self, home: Home, job: Job, git: Git, source: Source) -> None:
         super().__init__(home, job)
@@ -253,13 +257,17 @@ class GitFolder(Folder):
         """The user's own files: the copies may have been swapped for anything."""
         return [self.worktree.repository.root / name for name in self.state.private]
 
-    async def create_private_git(self, folder: Path) -> None:
-        if self._private_config is None:
+    async def git_filters(self) -> dict[str, str]:
+        return private.outside_filters(await self._git_settings())
+
+    async def create_private_git(self, folder: Path, filters: dict[str, str]) -> None:
+        await private.create(self.worktree, folder, await self._git_settings() | filters)
+
+    async def _git_settings(self) -> dict[str, str]:
+        if self._settings is None:
             await submodules.fill(self.worktree)
-            self._private_config = await private.config_text(
-                self.worktree, await submodules.names(self.worktree)
-            )
-        await private.create(self.worktree, folder, self._private_config)
+            self._settings = await private.settings(self.worktree, await submodules.names(self.worktree))
+        return self._settings
 
     async def import_commits(self, folder: Path, in_sandbox: Sequence[str]) -> bool:
         return await private.import_commits(self.worktree, folder, in_sandbox)
