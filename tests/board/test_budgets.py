@@ -164,7 +164,7 @@ def test_a_model_without_a_price_is_named(begin_night):
     assert "has no price" in night.alerts("budget")[0]["message"]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 16))])
 def test_spending_never_exceeds_the_budget_by_more_than_a_request_for_each_slot(night, seed):
     chance = random.Random(seed)
     slots, unit = chance.randint(1, 8), chance.choice(["usd", "tokens"])

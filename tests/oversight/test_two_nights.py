@@ -13,6 +13,7 @@ MISSING = "Error: Unknown skill(s): benchmark-runner"
 
 
 @pytest.mark.parametrize("force", [False, True])
+@pytest.mark.slow
 def test_a_retry_storm_is_reported_at_once_and_only_a_few_times(begin_night, receiver, force):
     night = begin_night(lambda job: fails(MISSING), notify={"urls": [receiver.channel]})
     receiver.clock = night.clock

@@ -188,6 +188,7 @@ async def test_a_runner_moves_to_a_relay_that_it_learned_of_and_both_ends_are_to
     await until(lambda: net.at_runner[2:] == ["lost", "new", b"again"])
 
 
+@pytest.mark.slow
 async def test_a_runner_leaves_a_relay_that_no_server_reaches(tmp_path):
     async with AsyncExitStack() as stack:
         net = await LoopbackNetwork().open(stack, tmp_path, PresenceSettings(heartbeat=1))

@@ -101,6 +101,7 @@ def finished_card(night, repo):
     return card.id, folder.path
 
 
+@pytest.mark.slow
 def test_a_removal_is_finished_or_undone_at_the_next_start(quiet_night, repo):
     night, endings = quiet_night, set()
     for at in itertools.count():

@@ -43,6 +43,7 @@ def test_retry_messages_are_not_progress(kept):
     assert (ended.reason, ended.code) == ("stalled", -signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_a_program_that_stays_after_its_last_word_is_ended_without_blame(kept):
     ended = kept("""echo '{"type":"result"}'; sleep 900""", stall=3, **AS_CLAUDE)
 

@@ -3,6 +3,7 @@
 import asyncio
 import select
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -69,8 +70,9 @@ class EngineHarness:
 
     async def _settle(self):
         # A file that is written in the very tick in which a reading begins is rightly read again.
-        tick = self.engine._watcher.now()
-        while tick and self.engine._watcher.now() == tick:
+        # The coarse clock can lag by more than a tick, while files get fine timestamps.
+        written = time.time_ns()
+        while (tick := self.engine._watcher.now()) and tick <= written:
             await asyncio.sleep(0.001)
         while True:
             await self.drain_events()

@@ -154,6 +154,7 @@ def unborn(repo):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("shape", [linked, tracking, sparse, with_submodule, detached, unborn])
+@pytest.mark.slow
 def test_the_incremental_snapshot_equals_one_from_scratch(harness, tmp_path, shape, seed):
     main = Repo.create(tmp_path / "shop", FILES)
     repo = shape(main)
