@@ -146,6 +146,11 @@ class Card(ProbeLimits, Record):
         return not self.check_only or self.follow_ups_sent > self.follow_ups_answered
 
     @property
+    def is_from_stranger(self) -> bool:
+        """Whether text from outside the team started it. Every trigger but a schedule brings such text."""
+        return self.origin is not None and not self.origin.startswith("schedule:")
+
+    @property
     def needs_shift(self) -> bool:
         return self.options.keep_going or self.options.shift_only
 

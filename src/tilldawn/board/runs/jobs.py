@@ -103,7 +103,7 @@ def _job(
             is_wanted=card.confined,
             may_be_off=not card.runs_sandboxed(settings),
             hosts=project_hosts.of(db, card.project) if card.confined else [],
-            only_granted_hosts=(card.origin or "").startswith("watch:"),
+            only_granted_hosts=card.is_from_stranger,
         ),
         options=card.options,
         steps=[step for step in steps if isinstance(step, StepSpec)],
