@@ -124,7 +124,7 @@ def test_its_cards_have_its_creators_rights_for_as_long_as_those_last(night):
     night.post("/api/tokens", {"name": "ci"})
     wait(night, HOUR)
     assert [card["project"] for card in night.get("/api/cards")["items"]] == ["shop", "default", "default"]
-    assert "The token 'ci' that added it is revoked" in alerts(night)[0]
+    assert "is revoked. Edit it to take it over" in alerts(night)[0]
     night.post("/api/schedules/1/pause")
     assert alerts(night) == []
     assert night.request("POST", "/api/schedules/1/resume").status_code == 409

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -11,6 +12,13 @@ from tilldawn.journal import Tx
 
 _OPEN = select(alerts).where(alerts.c.resolved_at.is_(None), alerts.c.kind == bindparam("kind"))
 _ONE = _OPEN.where(alerts.c.subject == bindparam("subject"))
+_SUBJECTS = {
+    "watch_failing": "watch",
+    "schedule": "schedule",
+    "webhook_failing": "webhook",
+    "runner_gone": "runner",
+    "runner_outdated": "runner",
+}
 
 
 @dataclass
@@ -29,6 +37,11 @@ class Alert(Record):
     id: int = 0
     raised_at: float = 0
     resolved_at: float | None = None
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The watch, schedule, webhook or runner that its subject names, if any."""
+        return {_SUBJECTS[self.kind]: self.subject} if self.kind in _SUBJECTS else {}
 
 
 def open_alerts(db: Connection, kind: str) -> list[Alert]:

@@ -6,6 +6,9 @@ from tilldawn.board.states import State
 from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.alerts import alerts
+from tilldawn.journal.alerts import Alert
+
+_STORED = ("id", "kind", "project", "message", "cards", "raised_at", "resolved_at")
 
 
 class AlertView(Model):
@@ -18,14 +21,21 @@ class AlertView(Model):
     cards: list[int]
     raised_at: Time
     resolved_at: Time | None
+    watch: int | None = None
+    schedule: int | None = None
+    webhook: int | None = None
+    runner: str | None = None
+    """At most one of these four is set: what the alert is about."""
 
 
 def alert_views(
     db: Connection, principal: Principal, limit: int, *where: ColumnElement[bool]
 ) -> list[AlertView]:
-    query = select(*(alerts.c[name] for name in AlertView.model_fields))
-    query = query.where(principal.filter(alerts.c.project), *where).order_by(alerts.c.id).limit(limit)
-    return [AlertView(**row) for row in db.execute(query).mappings()]
+    query = select(alerts).where(principal.filter(alerts.c.project), *where).order_by(alerts.c.id)
+    return [
+        AlertView(**{name: getattr(alert, name) for name in _STORED}, **alert.about)
+        for alert in Alert.fetch(db, query.limit(limit))
+    ]
 
 
 class DiffStat(Model):

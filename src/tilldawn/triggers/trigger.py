@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, 
 from tilldawn.board.cards import dependencies, editing
 from tilldawn.board.cards.validation import CardValidator, ValidatedCard
 from tilldawn.board.records import Card
-from tilldawn.core.errors import Conflict, NotFound
+from tilldawn.core.errors import Conflict, NotFound, UserError
 from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables.access import tokens
@@ -83,6 +83,15 @@ class Trigger(Record):
         projects = None if self.projects is None else frozenset(self.projects)
         return Principal(f"{self.kind} {self.name}", projects)
 
+    @property
+    def limited(self) -> bool:
+        """Whether a limited token made or edited it. Its cards then have only such a token's rights."""
+        return self.projects is not None
+
+    def rights_for_edit(self, editor: Principal) -> Principal:
+        """An edit is checked against the trigger's own limits, even if the owner makes it."""
+        return self.principal if editor.is_owner else editor
+
     def add(self, tx: Tx, **event_data: object) -> None:
         self.take_ownership(tx)
         self.created_at, self.created_by = tx.now, tx.principal.actor
@@ -112,6 +121,12 @@ class Trigger(Record):
         """Builds the next card from the template, with the owner's rights."""
         [validated] = await validator.prepare(self.principal, [NewCard.model_validate(self.template)])
         return validated
+
+    def explain(self, error: Exception) -> str:
+        """Why its card cannot be made, with the command that corrects a moved repository."""
+        if isinstance(error, UserError) and error.code == "not_a_repository":
+            return f"{error} If it has moved, run `tilldawn {self.kind} edit {self.id} --repo PATH`."
+        return str(error)
 
     def create_card(self, tx: Tx, validated: ValidatedCard) -> Card:
         self.require_valid_token(tx.db)

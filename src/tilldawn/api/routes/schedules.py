@@ -10,7 +10,13 @@ from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
 from tilldawn.journal import Tx
 from tilldawn.triggers.schedules import commands
-from tilldawn.triggers.schedules.records import NewSchedule, OccurrenceResult, RecurringShift, Schedule
+from tilldawn.triggers.schedules.records import (
+    NewSchedule,
+    OccurrenceResult,
+    RecurringShift,
+    Schedule,
+    ScheduleEdit,
+)
 from tilldawn.triggers.trigger import TriggerState
 
 
@@ -24,7 +30,11 @@ class ScheduleView(Model):
     zone: str
     in_words: str
     paused: bool
+    limited: bool
+    """Whether its cards have only a limited token's rights."""
+    failures: int
     next_at: Time | None
+    """When it next tries: a scheduled time, or the retry of one. Null while paused."""
     not_before: Time | None
     """When a due time is retried."""
     template: dict[str, Any] | None
@@ -36,11 +46,20 @@ class ScheduleView(Model):
     last_result: OccurrenceResult | None
     last_detail: str | None
     last_card: int | None
+    result_card: int | None
+    """The card that the last result is about. A failure has none."""
 
     @classmethod
     def of(cls, schedule: Schedule) -> "ScheduleView":
         stored = {name: value for name, value in vars(schedule).items() if name in cls.model_fields}
-        return cls(**stored, in_words=schedule.times.in_words(), paused=schedule.state == TriggerState.PAUSED)
+        derived = {
+            "in_words": schedule.times.in_words(),
+            "paused": schedule.state == TriggerState.PAUSED,
+            "limited": schedule.limited,
+            "next_at": schedule.not_before or schedule.next_at,
+            "result_card": None if schedule.last_result == OccurrenceResult.FAILED else schedule.last_card,
+        }
+        return cls.model_validate(stored | derived)
 
 
 def routes(core: Core) -> APIRouter:
@@ -65,6 +84,23 @@ def routes(core: Core) -> APIRouter:
     @router.get("/{schedule_id}")
     async def get_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:
         return ScheduleView.of(await journal.read(lambda db: Schedule.find(db, principal, schedule_id)))
+
+    @router.patch("/{schedule_id}")
+    async def edit_schedule(principal: Caller, schedule_id: PathId, body: ScheduleEdit) -> ScheduleView:
+        seen = await journal.read(lambda db: Schedule.find(db, principal, schedule_id))
+        draft = await commands.prepare_edit(core.validator, principal, seen, body, core.clock.now())
+        return await change(
+            principal, lambda tx: commands.edit(tx, seen, draft, name_was_given=bool(body.name))
+        )
+
+    @router.post("/{schedule_id}/run")
+    async def run_schedule(principal: Caller, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
+        """Makes its card, or starts its shift, now."""
+        seen = await journal.read(lambda db: Schedule.find(db, principal, schedule_id))
+        if not seen.limited:
+            principal.require_owner("run a schedule that has the owner's rights")
+        validated = await seen.validate_card(core.validator) if seen.template else None
+        return await change(principal, lambda tx: commands.run_now(tx, seen, validated))
 
     @router.post("/{schedule_id}/pause")
     async def pause_schedule(

@@ -18,9 +18,9 @@ from tilldawn.api.common import (
     PathId,
     page,
 )
-from tilldawn.core.fields import Model, Name
+from tilldawn.core.fields import MAX_ID, Model, Name
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.watches import watches
+from tilldawn.db.tables.watches import polls, watches
 from tilldawn.journal import Tx
 from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches import lifecycle, views
@@ -51,6 +51,12 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
 
     async def change(principal: Principal, job: Callable[[Tx], Watch]) -> WatchView:
         return (await change_all(principal, lambda tx: [job(tx)]))[0]
+
+    async def preview(target: Target | Watch) -> PreviewView:
+        try:
+            return views.preview_view(*await checker.preview(target))
+        except PollFailure as failure:
+            return PreviewView(reason=failure.reason, detail=failure.detail)
 
     @router.post("")
     async def add_watches(
@@ -84,10 +90,7 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
     @router.post("/try")
     async def try_watch(body: Target) -> PreviewView:
         """Fetches twice, and shows what would be compared and what moved in between."""
-        try:
-            return views.preview_view(await checker.preview(body))
-        except PollFailure as failure:
-            return PreviewView(reason=failure.reason, detail=failure.detail)
+        return await preview(body)
 
     @router.post("/poll")
     async def poll_watches(principal: Caller, body: Empty | None = None) -> MadeDue:
@@ -106,6 +109,12 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
         seen = await journal.read(lambda db: Watch.find(db, principal, watch_id))
         draft = await checker.draft_edit(principal, seen, body)
         return await change(principal, lambda tx: lifecycle.edit(tx, seen, draft, body))
+
+    @router.post("/{watch_id}/try")
+    async def try_watch_edit(principal: Caller, watch_id: PathId, body: WatchEdit) -> PreviewView:
+        """Previews the watch as this edit would leave it, with its secret headers. Nothing is stored."""
+        seen = await journal.read(lambda db: Watch.find(db, principal, watch_id))
+        return await preview(await checker.draft_edit(principal, seen, body))
 
     @router.post("/{watch_id}/pause")
     async def pause_watch(principal: Caller, watch_id: PathId, body: Empty | None = None) -> WatchView:
@@ -128,13 +137,15 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
         principal: Caller,
         watch_id: PathId,
         status: Annotated[list[PollStatus] | None, Query(max_length=len(PollStatus))] = None,
+        card: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
         order: views.PollOrder = "oldest",
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[PollView]:
+        where = [*([polls.c.status.in_(status)] if status else []), *([polls.c.card == card] if card else [])]
+
         def read(db: Connection) -> list[PollView]:
-            watch = Watch.find(db, principal, watch_id)
-            return views.poll_views(db, watch, status or [], order, after, limit + 1)
+            return views.poll_views(db, Watch.find(db, principal, watch_id), order, after, limit + 1, *where)
 
         return page(await journal.read(read), limit)
 

@@ -4,11 +4,31 @@ from typing import Annotated
 
 import typer
 
-from tilldawn.cli.options import Fields, PromptText, card_options, read_prompt
-from tilldawn.cli.output import AsJson, moment, one_line, print_list, print_table, say, tell
+from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt
+from tilldawn.cli.output import (
+    AsJson,
+    Cell,
+    moment,
+    one_line,
+    print_facts,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    tell,
+)
 from tilldawn.cli.shifts import BudgetTokens, BudgetUsd
+from tilldawn.cli.triggers.common import (
+    NOT_EDITED,
+    NewPrompt,
+    NewRepo,
+    NoRepo,
+    card_changes,
+    given,
+    path_of,
+    template_facts,
+)
 from tilldawn.client import Client
-from tilldawn.core.errors import Conflict, NotFound
 from tilldawn.triggers.schedules.cron import local_zone
 
 app = typer.Typer()
@@ -67,6 +87,46 @@ def ls(as_json: AsJson = False) -> None:
 
 
 @schedule.command()
+def show(which: Which, as_json: AsJson = False) -> None:
+    """Show a schedule, with the prompt and options of its cards or the budget of its shifts."""
+    found = Client().get(_path(which))
+    print_json(found) if as_json else _print_schedule(found)
+
+
+@schedule.command()
+@card_options(without=NOT_EDITED)
+def edit(
+    which: Which,
+    card: Fields,
+    cron: Annotated[str | None, typer.Option("--cron", metavar="CRON", help="Other times.")] = None,
+    name: Name = None,
+    zone: Annotated[str | None, typer.Option(help="Such as Europe/Berlin.")] = None,
+    prompt: NewPrompt = None,
+    repo: NewRepo = None,
+    no_repo: NoRepo = False,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="When each shift ends.")] = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a schedule; an empty value clears an option."""
+    changes = cleared(given(cron=cron, name=name, zone=zone)) | card_changes(card, prompt, repo, no_repo)
+    if wanted := given(until=until, budget_usd=budget_usd, budget_tokens=budget_tokens):
+        changes["shift"] = cleared(wanted)
+    if not changes:
+        raise typer.BadParameter("name what to change, such as --cron or --prompt")
+    edited = Client().request("PATCH", _path(which), changes)
+    print_json(edited) if as_json else _print_schedule(edited)
+
+
+@schedule.command()
+def run(which: Which, as_json: AsJson = False) -> None:
+    """Make its card, or start its shift, now. Its later times stay."""
+    found = Client().post(f"{_path(which)}/run")
+    tell(found, as_json, found["last_detail"])
+
+
+@schedule.command()
 def pause(which: Which, as_json: AsJson = False) -> None:
     """Create no cards or shifts until it is resumed."""
     paused = Client().post(f"{_path(which)}/pause")
@@ -94,14 +154,7 @@ def _add(cron: str, name: str | None, zone: str | None, **what: Fields) -> Field
 
 
 def _path(which: str) -> str:
-    if which.isascii() and which.isdigit():
-        return f"{PATH}/{which}"
-    ids = [str(found["id"]) for found in Client().each(PATH) if found["name"] == which]
-    if not ids:
-        raise NotFound("unknown_schedule", f"No schedule is named {which!r}. See `tilldawn schedule ls`.")
-    if len(ids) > 1:
-        raise Conflict("ambiguous_name", f"Schedules {', '.join(ids)} are named {which!r}. Give an id.")
-    return f"{PATH}/{ids[0]}"
+    return path_of(Client(), "schedule", PATH, which)
 
 
 def _makes(found: Fields) -> str:
@@ -115,13 +168,37 @@ def _summary(found: Fields) -> str:
     )
 
 
-def _row(found: Fields) -> tuple[object, ...]:
+def _print_schedule(found: Fields) -> None:
+    say(f"Schedule {found['id']}, {found['name']}, makes {_makes(found)}.")
+    usd, tokens = ((found["shift"] or {}).get(name) for name in ("budget_usd", "budget_tokens"))
+    print_facts(
+        [
+            ("when", f"{found['in_words']} ({found['cron']}), {found['zone']} time"),
+            ("next", _next(found)),
+            ("last", found["last_at"] and _last(found)),
+            ("rights", found["limited"] and "those of a limited token"),
+            ("dollars", usd and f"${usd:,.2f} a shift"),
+            ("tokens", tokens and f"{tokens:,} a shift"),
+            *(template_facts(found["template"]) if found["template"] else ()),
+        ]
+    )
+
+
+def _next(found: Fields) -> Cell:
+    return ("paused", "dim") if found["paused"] else moment(found["next_at"])
+
+
+def _last(found: Fields) -> Cell:
     last = f"{moment(found['last_at'])} {one_line(found['last_detail'], 200)}" if found["last_at"] else ""
+    return last, _STYLES.get(found["last_result"], "")
+
+
+def _row(found: Fields) -> tuple[object, ...]:
     return (
         found["id"],
         one_line(found["name"], 40),
         _makes(found),
         f"{found['cron']} {found['zone']}",
-        ("paused", "dim") if found["paused"] else moment(found["not_before"] or found["next_at"]),
-        (last, _STYLES.get(found["last_result"], "")),
+        _next(found),
+        _last(found),
     )

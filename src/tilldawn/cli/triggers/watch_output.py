@@ -2,6 +2,7 @@
 
 from tilldawn.cli.options import Fields
 from tilldawn.cli.output import Cell, console, moment, one_line, print_facts, print_table, say, text
+from tilldawn.cli.triggers.common import template_facts
 from tilldawn.client import Client
 from tilldawn.core.clock import format_duration
 
@@ -16,7 +17,6 @@ def headline(found: Fields) -> str:
 
 
 def print_watch(found: Fields) -> None:
-    options = {name: value for name, value in found["card"].items() if name not in ("prompt", "project")}
     say(headline(found))
     print_facts(
         [
@@ -32,8 +32,7 @@ def print_watch(found: Fields) -> None:
             ("headers", ", ".join(found["header_names"])),
             ("rights", found["limited"] and "those of a limited token"),
             ("cards today", found["cards_today"]),
-            ("prompt", one_line(found["card"]["prompt"], 300)),
-            *options.items(),
+            *template_facts(found["card"]),
         ]
     )
 

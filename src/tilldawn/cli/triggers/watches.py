@@ -7,6 +7,7 @@ import typer
 
 from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt, read_text
 from tilldawn.cli.output import AsJson, print_json, print_list, print_table, say, tell, warn
+from tilldawn.cli.triggers.common import NOT_EDITED, NewPrompt, NewRepo, NoRepo, card_changes, given
 from tilldawn.cli.triggers.watch_output import (
     headline,
     print_diff,
@@ -64,7 +65,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Watch a URL. Each change makes a card with this prompt and the diff."""
-    body = _given(name=name, every=every, require=require, follow_up=follow_up)
+    body = given(name=name, every=every, require=require, follow_up=follow_up)
     body |= _target(url, select, links, ignore, headers, fetch_timeout)
     added = Client().post("/api/watches", body | {"card": card | {"prompt": read_prompt(prompt)}})
     if as_json:
@@ -75,14 +76,14 @@ def add(
 
 
 @watch.command()
-@card_options(without=("key", "repo", "no_repo", "project"))
+@card_options(without=NOT_EDITED)
 def edit(
     which: Which,
     card: Fields,
     url: Annotated[str | None, _option("--url", "URL", "Another URL.")] = None,
-    prompt: Annotated[
-        str | None, _option("--prompt", "TEXT", "A new prompt; - reads standard input.")
-    ] = None,
+    prompt: NewPrompt = None,
+    repo: NewRepo = None,
+    no_repo: NoRepo = False,
     name: Name = None,
     every: Every = None,
     select: Select = None,
@@ -98,10 +99,9 @@ def edit(
     as_json: AsJson = False,
 ) -> None:
     """Change a watch; an empty value clears an option. Changing what is compared starts a new baseline."""
-    changes = _given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=new_baseline)
+    changes = given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=new_baseline)
     changes = cleared(changes | _target(url, select, links, ignore, headers, fetch_timeout))
-    if card := cleared(card) | _given(prompt=prompt and read_prompt(prompt)):
-        changes["card"] = card
+    changes |= card_changes(card, prompt, repo, no_repo)
     if not changes:
         raise typer.BadParameter("name what to change, such as --every or --prompt")
     client = Client()
@@ -111,7 +111,9 @@ def edit(
 
 @watch.command(name="try")
 def preview_watch(
-    url: Url,
+    url: Annotated[
+        str, typer.Argument(metavar="URL", help="Or a watch's id, to use its options and headers.")
+    ],
     select: Select = None,
     links: Links = None,
     ignore: Ignore = None,
@@ -120,7 +122,11 @@ def preview_watch(
     as_json: AsJson = False,
 ) -> None:
     """Show what would be compared, and what differs between two fetches."""
-    preview = Client().post("/api/watches/try", _target(url, select, links, ignore, headers, fetch_timeout))
+    target = _target(None, select, links, ignore, headers, fetch_timeout)
+    if url.isascii() and url.isdigit():
+        preview = Client().post(f"/api/watches/{url}/try", cleared(target))
+    else:
+        preview = Client().post("/api/watches/try", target | {"url": url})
     if as_json:
         print_json(preview)
     elif preview["reason"]:
@@ -133,11 +139,12 @@ def preview_watch(
             else f", the first {len(preview['text']):,} shown"
         )
         say(f"\nRead as {preview['kind']}: {preview['characters']:,} characters{shown}.")
+        fetches = f"two fetches {preview['seconds_apart']:g}s apart"
         if preview["moved"]:
-            say("This moved between two fetches, and would make a card. Use --ignore or --select on it:")
+            say(f"This moved between {fetches}, and would make a card. Use --ignore or --select on it:")
             print_diff(preview["moved"])
         else:
-            say("Nothing moved between two fetches.")
+            say(f"Nothing moved between {fetches}.")
     raise typer.Exit(bool(preview["reason"]))
 
 
@@ -210,10 +217,6 @@ watch.command("resume", help="Poll again, and report what changed during the pau
 watch.command("end", help="Stop permanently. Its cards and its history are kept.")(_action("end"))
 
 
-def _given(**values: object) -> Fields:
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def _target(
     url: str | None,
     select: str | None,
@@ -222,12 +225,12 @@ def _target(
     headers: list[str] | None,
     fetch_timeout: str | None,
 ) -> Fields:
-    target = _given(url=url, select=select, links=links, ignore=ignore or None, fetch_timeout=fetch_timeout)
+    target = given(url=url, select=select, links=links, ignore=ignore or None, fetch_timeout=fetch_timeout)
     return target | ({"headers": _headers(headers)} if headers else {})
 
 
-def _headers(given: list[str]) -> dict[str, str]:
-    lines = [line for each in given for line in _lines(each) if line.strip()]
+def _headers(headers: list[str]) -> dict[str, str]:
+    lines = [line for each in headers for line in _lines(each) if line.strip()]
     if not all(":" in line for line in lines):
         raise typer.BadParameter("write a header as 'NAME: VALUE'")
     return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}

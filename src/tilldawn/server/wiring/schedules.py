@@ -9,5 +9,5 @@ async def install(server: Assembly) -> None:
     core = server.core
     # Timers stop while the machine sleeps, so check regularly even if the next time is far off.
     loop = core.loops.add("schedules", Scheduler(core.journal, core.validator).step, every=30, timeout=120)
-    server.wake_on(loop, "schedule.added", "schedule.resumed")
+    server.wake_on(loop, "schedule.added", "schedule.edited", "schedule.resumed")
     server.routers.append(schedules.routes(core))

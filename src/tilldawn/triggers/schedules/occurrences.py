@@ -7,6 +7,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.shifts import shifts
 from tilldawn.board.states import CLOSED, DELIVERED
 from tilldawn.core.clock import HOUR, MINUTE, backoff, format_duration
+from tilldawn.core.errors import Conflict
 from tilldawn.journal import Tx
 from tilldawn.triggers.schedules.cron import MAX_COUNTED
 from tilldawn.triggers.schedules.records import OccurrenceResult, RecurringShift, Schedule
@@ -40,11 +41,8 @@ class Occurrence:
 
 def create_card(tx: Tx, schedule: Schedule, validated: ValidatedCard) -> None:
     schedule.require_valid_token(tx.db)
-    last = Card.get(tx.db, schedule.last_card) if schedule.last_card else None
-    # A tripped card counts as unfinished. Otherwise each new card would bypass the circuit breaker.
-    if last and (last.run or last.state not in CLOSED | DELIVERED):
-        state = "stopping" if last.state in CLOSED else last.state
-        _finish(tx, schedule, OccurrenceResult.SKIPPED, f"Skipped, since card {last.id} is still {state}")
+    if unfinished := _unfinished_card(tx, schedule):
+        _finish(tx, schedule, OccurrenceResult.SKIPPED, f"Skipped, since {unfinished}")
     else:
         _finish(tx, schedule, OccurrenceResult.MADE, f"Made card {schedule.create_card(tx, validated).id}")
 
@@ -68,6 +66,24 @@ def start_shift(tx: Tx, schedule: Schedule) -> None:
         schedule.save(tx.db)
 
 
+def run_now(tx: Tx, schedule: Schedule, validated: ValidatedCard | None) -> None:
+    """One extra occurrence, even while paused. It covers a time that is due, and moves no later one."""
+    schedule.require_valid_token(tx.db)
+    if validated is None:
+        wanted = RecurringShift.model_validate(schedule.shift)
+        deadline = wanted.deadline(tx.now, schedule.times.zone)
+        made = f"Started shift {shifts.start(tx, deadline, wanted.budget_usd, wanted.budget_tokens).id}"
+    elif unfinished := _unfinished_card(tx, schedule):
+        raise Conflict("card_unfinished", f"Its {unfinished}. Finish or cancel that card first.")
+    else:
+        made = f"Made card {schedule.create_card(tx, validated).id}"
+    if schedule.next_at is not None and schedule.next_at <= tx.now:
+        _finish(tx, schedule, OccurrenceResult.MADE, f"{made} on request")
+    else:
+        _record(tx, schedule, Occurrence(tx.now, 0, ""), OccurrenceResult.MADE, f"{made} on request.")
+        schedule.save(tx.db)
+
+
 def fail(tx: Tx, schedule: Schedule, problem: str) -> None:
     """The time stays due, so it is made up once the cause is fixed."""
     if not schedule.failures:
@@ -80,6 +96,14 @@ def fail(tx: Tx, schedule: Schedule, problem: str) -> None:
     schedule.count_failure(tx, message)
     schedule.last_detail, schedule.not_before = problem, tx.now + backoff(schedule.failures, MINUTE, HOUR)
     schedule.save(tx.db)
+
+
+def _unfinished_card(tx: Tx, schedule: Schedule) -> str | None:
+    """A tripped card counts as unfinished. Otherwise each new card would bypass the circuit breaker."""
+    last = Card.get(tx.db, schedule.last_card) if schedule.last_card else None
+    if last and (last.run or last.state not in CLOSED | DELIVERED):
+        return f"card {last.id} is still {'stopping' if last.state in CLOSED else last.state}"
+    return None
 
 
 def _finish(tx: Tx, schedule: Schedule, result: OccurrenceResult, detail: str) -> None:

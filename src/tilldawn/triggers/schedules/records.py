@@ -1,4 +1,4 @@
-"""The request that adds a schedule, and the stored record."""
+"""The requests that add and edit a schedule, and the stored record."""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from tilldawn.core.clock import parse_deadline
 from tilldawn.core.fields import Deadline, Model, Name
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.options.models import Dollars, NewCard, Tokens
+from tilldawn.triggers.changes import CardChanges, Changes
 from tilldawn.triggers.schedules.cron import Cron
 from tilldawn.triggers.trigger import Trigger
 
@@ -53,6 +54,22 @@ class NewSchedule(Model):
         return self
 
 
+class ShiftChanges(Changes, RecurringShift):
+    """The fields of a recurring shift to change."""
+
+    until: Deadline = ""
+
+
+class ScheduleEdit(Changes):
+    """A partial update of a schedule. Only the given fields change, within `card` and `shift` too."""
+
+    name: Name = ""
+    cron: Name = ""
+    zone: Name = ""
+    card: CardChanges | None = None
+    shift: ShiftChanges | None = None
+
+
 class OccurrenceResult(StrEnum):
     """The outcome of one scheduled time."""
 
@@ -69,6 +86,9 @@ class Schedule(Trigger):
 
     table = schedules
     kind = alert_kind = "schedule"
+    revoked_message = (
+        "The token that made or last edited it is revoked. Edit it to take it over, or remove it."
+    )
 
     cron: str
     zone: str

@@ -45,7 +45,7 @@ class Scheduler:
             try:
                 await self._fire(schedule)
             except (UserError, GitError) as error:
-                await self._write(schedule, partial(occurrences.fail, problem=str(error)))
+                await self._write(schedule, partial(occurrences.fail, problem=schedule.explain(error)))
         return 0
 
     async def _fire(self, schedule: Schedule) -> None:

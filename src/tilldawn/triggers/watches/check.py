@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import importlib
 import logging
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -69,21 +70,30 @@ class WatchChecker:
         ]
 
     async def draft_edit(self, principal: Principal, watch: Watch, edit: WatchEdit) -> Watch:
-        """The edit is checked against the watch's own limits, even if the owner makes it."""
-        rights = watch.principal if principal.is_owner else principal
-        [draft] = await self.draft(rights, [lifecycle.with_changes(watch, edit)])
+        """Builds the watch as the edit would leave it."""
+        request = lifecycle.with_changes(watch, edit)
+        if principal.is_owner and request.card.model_dump(exclude_unset=True) == watch.template:
+            # A card that can no longer be made, as when its repository has moved, blocks no other edit.
+            [host] = await self._validate_targets([request])
+            draft = lifecycle.build(request, watch.project, host, limited=watch.limited)
+        else:
+            [draft] = await self.draft(watch.rights_for_edit(principal), [request])
+        if "headers" not in edit.changes:
+            lifecycle.require_headers_for_new_url(principal, watch, draft)
         return draft
 
-    async def preview(self, target: Target) -> Preview:
-        """Fetches twice, as a watch would, and keeps nothing."""
+    async def preview(self, target: Target | Watch) -> tuple[Preview, float]:
+        """Fetches twice, as a watch would, and keeps nothing. Also returns the seconds between the two."""
         await self._validate_targets([target])
         fetcher = await self.fetcher()
         async with self._previews:
+            began = time.monotonic()
             first = await fetcher.fetch(target)
             await asyncio.sleep(min(self._settings.host_gap, MAX_PREVIEW_GAP))
+            apart = time.monotonic() - began
             second = await fetcher.fetch(target)
             assert first and second, "only a conditional request gets no body"
-            return await self._parsers.preview(first.body, second.body, target.selector)
+            return await self._parsers.preview(first.body, second.body, target.selector), apart
 
     async def poll(self, watch: Watch) -> PollResult:
         """Any error becomes a failed poll of this watch, and affects no other."""
@@ -128,7 +138,7 @@ class WatchChecker:
         card = await watch.validate_card(self._validator)
         return PollResult(watch, PollStatus.CHANGED, accepted, comparison.baseline, change, card=card)
 
-    async def _validate_targets(self, targets: Sequence[Target]) -> list[str]:
+    async def _validate_targets(self, targets: Sequence[Target | Watch]) -> list[str]:
         """Returns their hosts."""
         fetcher = await self.fetcher()
         try:
@@ -143,5 +153,5 @@ class WatchChecker:
 
 def card_failure(watch: Watch, error: UserError) -> PollResult:
     """The baseline stays, so the change is reported once the cause is fixed."""
-    detail = f"The change could not be made into a card: {error.detail}"
+    detail = f"The change could not be made into a card: {watch.explain(error)}"
     return PollResult(watch, PollStatus.FAILED, failure=PollFailure(Reason.UNKNOWN, detail))

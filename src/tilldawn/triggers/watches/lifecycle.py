@@ -6,8 +6,10 @@ from typing import Any
 from sqlalchemy import or_
 
 from tilldawn.core.errors import Conflict, Invalid
+from tilldawn.core.principal import Principal
 from tilldawn.db.tables.watches import baselines, watches
 from tilldawn.journal import Tx
+from tilldawn.triggers.changes import patched, patched_template
 from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches.options import NewWatch, WatchEdit
 from tilldawn.triggers.watches.records import Watch
@@ -33,11 +35,9 @@ def add(tx: Tx, watch: Watch) -> Watch:
 
 def with_changes(watch: Watch, edit: WatchEdit) -> NewWatch:
     """The request that would have created the edited watch, so that it can be validated like a new one."""
-    card = edit.card.changes if edit.card else {}
-    if card.get("agent") or card.get("run"):
-        card = {"agent": None, "run": None} | card
-    fields = _patched(_definition(watch), edit.changes | {"new_baseline": None})
-    return NewWatch.from_input(fields | {"project": watch.project, "card": _patched(watch.template, card)})
+    fields = patched(_definition(watch), edit.changes | {"new_baseline": None})
+    card = patched_template(watch.template, edit.card)
+    return NewWatch.from_input(fields | {"project": watch.project, "card": card})
 
 
 def edit(tx: Tx, seen: Watch, draft: Watch, request: WatchEdit) -> Watch:
@@ -46,8 +46,6 @@ def edit(tx: Tx, seen: Watch, draft: Watch, request: WatchEdit) -> Watch:
     before, after = _definition(watch), _definition(draft)
     if before != _definition(seen):
         raise Conflict("edited_meanwhile", f"Watch {watch.id} was edited meanwhile. Try again.")
-    if "headers" not in request.changes:
-        _require_headers_for_new_url(tx, watch, draft)
     changed = {name for name in before if before[name] != after[name]}
     if request.new_baseline:
         changed.add("baseline")
@@ -124,10 +122,6 @@ def _definition(watch: Watch) -> dict[str, Any]:
     return {name: getattr(watch, name) for name in _EDITABLE} | {"card": watch.template}
 
 
-def _patched(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in (fields | changes).items() if value is not None}
-
-
 def _delete_baseline(tx: Tx, watch: Watch) -> None:
     tx.db.execute(baselines.delete().where(baselines.c.watch == watch.id))
     watch.digest = watch.validated_url = watch.etag = watch.last_modified = None
@@ -143,10 +137,10 @@ def _ensure_unique_name(tx: Tx, watch: Watch) -> None:
         watch.name += f"-{secrets.token_hex(4)}"
 
 
-def _require_headers_for_new_url(tx: Tx, watch: Watch, draft: Watch) -> None:
+def require_headers_for_new_url(principal: Principal, watch: Watch, draft: Watch) -> None:
     """Otherwise anyone who may edit a watch could send its secret headers to a URL of their choice."""
     origins = {(each.url.partition(":")[0].lower(), each.host) for each in (watch, draft)}
-    if watch.headers and watch.url != draft.url and (len(origins) > 1 or not tx.principal.is_owner):
+    if watch.headers and watch.url != draft.url and (len(origins) > 1 or not principal.is_owner):
         raise Invalid(
             "headers_needed",
             "The watch's secret headers were given for its old URL. Give them again, or clear them.",

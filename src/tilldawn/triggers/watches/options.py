@@ -1,12 +1,13 @@
 """The requests that add, edit and preview a watch."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.core.fields import ONE_LINE, Duration, Line, Model, Name, Shape, storable
-from tilldawn.options.models import NewCard, Prompt
+from tilldawn.options.models import NewCard
+from tilldawn.triggers.changes import CardChanges, Changes
 from tilldawn.triggers.watches.parsing.content import Selector
 
 _RESERVED_HEADERS = {
@@ -91,32 +92,7 @@ class NewWatch(_Options):
         return self
 
 
-class _Changes(Model):
-    _cleared: set[str] = set()
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _null_clears(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        if not isinstance(given, dict):
-            return validate(given)
-        cleared = {name for name in cls.model_fields if given.get(name, ...) is None}
-        changes = validate({name: value for name, value in given.items() if name not in cleared})
-        changes._cleared = cleared
-        return changes
-
-    @property
-    def changes(self) -> dict[str, Any]:
-        """None for a field that goes back to its default."""
-        return self.model_dump(exclude_unset=True) | dict.fromkeys(self._cleared)
-
-
-class CardChanges(_Changes, NewCard):
-    """The fields of a watch's card template to change."""
-
-    prompt: Prompt = ""
-
-
-class WatchEdit(_Changes, _Options):
+class WatchEdit(Changes, _Options):
     """A partial update of a watch. Only the given fields change, within `card` too; null resets one."""
 
     url: Url = ""

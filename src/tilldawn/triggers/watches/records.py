@@ -97,10 +97,5 @@ class Watch(Trigger, Claimable):
     reports_that_day: int = 0
 
     @property
-    def limited(self) -> bool:
-        """Whether a limited token made or edited it. Its cards then have only such a token's rights."""
-        return self.projects is not None
-
-    @property
     def selector(self) -> Selector:
         return Selector(self.select, self.links, tuple(self.ignore), self.require)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from tilldawn.core.errors import NotFound
 from tilldawn.core.fields import Model, Time
@@ -79,13 +79,17 @@ class PreviewView(Model):
     """Of the whole text, of which `text` may be only the beginning."""
     moved: str | None = None
     """The diff between two fetches."""
+    seconds_apart: float | None = None
+    """The time between those fetches. What changes more slowly, such as a date, is not in `moved`."""
     reason: Reason | None = None
     detail: str | None = None
 
 
-def preview_view(preview: Preview) -> PreviewView:
+def preview_view(preview: Preview, apart: float) -> PreviewView:
     text, moved = preview.text[:MAX_PREVIEW_TEXT], preview.moved and preview.moved[:MAX_PREVIEW_TEXT]
-    return PreviewView(kind=preview.kind, text=text, characters=len(preview.text), moved=moved)
+    return PreviewView(
+        kind=preview.kind, text=text, characters=len(preview.text), moved=moved, seconds_apart=round(apart, 1)
+    )
 
 
 def watch_views(db: Connection, now: float, found: Sequence[Watch]) -> list[WatchView]:
@@ -101,11 +105,9 @@ def last_polls(db: Connection, ids: Sequence[int]) -> dict[int, PollView]:
 
 
 def poll_views(
-    db: Connection, watch: Watch, statuses: Sequence[PollStatus], order: PollOrder, after: int, limit: int
+    db: Connection, watch: Watch, order: PollOrder, after: int, limit: int, *where: ColumnElement[bool]
 ) -> list[PollView]:
-    query = _POLLS.where(polls.c.watch == watch.id).limit(limit)
-    if statuses:
-        query = query.where(polls.c.status.in_(statuses))
+    query = _POLLS.where(polls.c.watch == watch.id, *where).limit(limit)
     if after:
         query = query.where(polls.c.id > after if order == "oldest" else polls.c.id < after)
     query = query.order_by(polls.c.id if order == "oldest" else polls.c.id.desc())
