@@ -189,7 +189,7 @@ class Card(ProbeLimits, Record):
         self.agent = self.options.agent or (SANDBOXED_COMMAND if self.confined else COMMAND)
         needs = self.agent, self.options.model, self.options.on, self.needs_shift, sorted(self.stored_options)
         history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
-        self.placement = json.dumps([*needs, *history])
+        self.placement = json.dumps([*needs, *history, *self.options.fallback])
         super().save(db)
 
 
@@ -203,6 +203,8 @@ class Session(Record):
     session: str
     tokens: int = 0
     cost_usd: float = 0
+    agent: str | None = None
+    """None stands for the card's own agent."""
 
 
 @dataclass(kw_only=True)
@@ -239,6 +241,8 @@ class Run(Record):
     model: str | None = None
     """As the card named it."""
     follow_ups_given: int = 0
+    urgent_follow_ups: int = 0
+    """Its agent is interrupted until it has been given this many."""
     stop: str | None = None
     """Why it was asked to stop: `person`, `server`, `budget` or `shift`."""
     token_digest: str | None = None

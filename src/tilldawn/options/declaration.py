@@ -67,6 +67,9 @@ class RunFields:
         "command", WHAT, "A plain command in place of an agent.", starts_new_session=True
     )
     model: str | None = option("word", WHAT, "The agent's model.", metavar="MODEL")
+    fallback: list[str] = option(
+        "name", WHAT, "An agent that takes over while the card's own is held.", metavar="AGENT", max_items=10
+    )
     skills: list[str] = option(
         "word",
         WHAT,

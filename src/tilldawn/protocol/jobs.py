@@ -22,6 +22,7 @@ class JobKind(StrEnum):
     RUN = "run"
     MERGE_CHECK = "merge_check"
     DRY_RUN = "dry_run"
+    ATTACH = "attach"
 
 
 class _Tagged(Model):

@@ -49,6 +49,15 @@ class Allow(Model):
     allowance: Allowance
 
 
+class Steer(Model):
+    """Follow-ups for which a live run's agent is interrupted."""
+
+    kind: Literal["steer"] = "steer"
+    run: int
+    follow_ups: tuple[tuple[int, str], ...]
+    """Each with its number."""
+
+
 class Stop(Model):
     """Tells a runner to stop a job."""
 
@@ -114,6 +123,8 @@ class JobReport(Model):
     tool_calls: int | None = None
     """Completed ones; None for a plain command."""
     usage: Usage = Usage()
+    follow_ups_heard: int = 0
+    """The number of the last follow-up that a `Steer` has brought to the agent."""
     worktree: str | None = None
     git_dir: str | None = None
     fetched_base: str | None = None
@@ -158,7 +169,7 @@ def last_result(results: Sequence[StepResult], kind: type[R]) -> R:
     )
 
 
-ToRunner = Job | Allow | Stop | Ack | ScoreRequest
+ToRunner = Job | Allow | Steer | Stop | Ack | ScoreRequest
 ToServer = Hello | Capacity | Progress | Ended | ScoreAnswer
 SendToRunner = Callable[[ToRunner], None]
 SendToServer = Callable[[ToServer], None]

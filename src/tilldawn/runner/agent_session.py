@@ -37,6 +37,10 @@ class AgentTask(Model):
     """What is new, for a session that continues."""
     earlier_work: str = ""
     """What a new session is told of the card's earlier runs."""
+    earlier_log: str | None = None
+    """The log of a run by another agent, from which this one takes over."""
+    is_author: bool = False
+    """It does the card's work, so urgent follow-ups are for it."""
     session: str | None = None
     counted: Usage = Usage()
     """What earlier runs of that session have used."""

@@ -16,6 +16,7 @@ from tilldawn.git.repository import FetchFailed
 from tilldawn.protocol.jobs import Job
 from tilldawn.protocol.messages import MAX_HOSTS, Ended, Outcome, Progress, Stop
 from tilldawn.protocol.usage import Allowance, Usage
+from tilldawn.runner import steering
 from tilldawn.runner.context import JobContext, JobEnded
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.steps.score import Score, ScoreResult
@@ -127,6 +128,7 @@ class Executor:
             "agent_seconds": sum(agent.seconds for agent in context.agents),
             "tool_calls": sum(calls) if calls else None,
             "usage": sum((agent.usage for agent in context.agents), Usage()),
+            "follow_ups_heard": steering.heard(context),
             "worktree": str(folder.path) if self._is_open else None,
             "git_dir": folder.state.git_dir,
             "fetched_base": folder.state.fetched_base,

@@ -23,11 +23,12 @@ from tilldawn.protocol.messages import (
     ScoreAnswer,
     ScoreRequest,
     SendToServer,
+    Steer,
     Stop,
     ToRunner,
     ToServer,
 )
-from tilldawn.runner import steps
+from tilldawn.runner import steering, steps
 from tilldawn.runner.executor import Executor
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.supervisor.client import stop_all
@@ -147,6 +148,8 @@ class Runner:
                 self._accept(message)
             case Allow() if held:
                 held.executor.allow(message.allowance)
+            case Steer() if held and not held.ended:
+                steering.receive(held.executor.context, message)
             case Ack() if message.run in self._unreadable:
                 files = self.machine.home.runs / str(message.run)
                 self._unreadable[message.run].add_done_callback(lambda _: self._drop(message.run, files))

@@ -126,7 +126,7 @@ class CardValidator:
         if options.run:
             return options
         known = set(self._agents)
-        if options.agent not in known:
+        if not known.issuperset([options.agent, *options.fallback]):
             known |= await self._journal.read(_agents_of_runners)
         agent = (
             options.agent or self._settings.default_agent or next((n for n in BUILT_IN if n in known), None)
@@ -136,14 +136,20 @@ class CardValidator:
             raise Invalid(
                 "unknown_agent", f"No agent is the default (known: {', '.join(sorted(known))}). {hint}"
             )
-        if agent not in known:
-            problem = f"There is no agent {agent!r}" if agent else "No agent was found"
+        for name in (name for name in (agent, *options.fallback) if name not in known):
+            problem = f"There is no agent {name!r}" if name else "No agent was found"
             raise Invalid(
                 "unknown_agent",
                 f"{problem} (known: {', '.join(sorted(known)) or 'none'}). Put its program on the PATH or "
                 "add [agents.NAME] to config.toml, or use --run COMMAND.",
             )
-        if not (self._agents.get(agent, AgentSettings()).sandbox or principal.is_owner):
+        unsandboxed = {name for name, settings in self._agents.items() if not settings.sandbox}
+        if agent not in unsandboxed and (free := unsandboxed.intersection(options.fallback)):
+            raise Invalid(
+                "unsandboxed_fallback",
+                f"The agent {min(free)!r} runs without a sandbox, so it cannot take over a sandboxed card.",
+            )
+        if agent in unsandboxed and not principal.is_owner:
             raise Forbidden(
                 "owner_only",
                 f"The agent {agent!r} runs without a sandbox, so a limited token may not use it.",
@@ -170,7 +176,8 @@ class CardValidator:
 
     def is_sandboxed(self, principal: Principal, options: RunOptions) -> bool:
         """Only the owner's plain commands run without a sandbox. The runner applies `sandbox = false`."""
-        is_plain = not options.agent or self._agents.get(options.agent, AgentSettings()).kind == "command"
+        agents = [options.agent, *options.fallback] if options.agent else []
+        is_plain = all(self._agents.get(name, AgentSettings()).kind == "command" for name in agents)
         return not (is_plain and principal.is_owner)
 
 

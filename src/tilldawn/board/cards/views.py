@@ -27,6 +27,8 @@ class RunView(Model):
 
     id: int
     card: int
+    agent: str
+    """The card's own, or the fallback that took over."""
     runner: str
     started_at: Time
     ended_at: Time | None

@@ -7,9 +7,10 @@ from sqlalchemy import Connection, select
 
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import parents_of
-from tilldawn.board.records import Card, Run, Session
+from tilldawn.board.records import Card, Run
 from tilldawn.board.runs import project_hosts
 from tilldawn.board.runs.prompts import prompts
+from tilldawn.board.scheduling import fallback
 from tilldawn.board.shifts.budgets import Reservation
 from tilldawn.board.shifts.shifts import current_shift
 from tilldawn.config import Settings
@@ -32,6 +33,7 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
     """Gives a run's agent a new token, so it is for a job that no runner holds yet."""
     if run.kind == JobKind.MERGE_CHECK:
         return check_job(tx.db, card, JobKind.MERGE_CHECK, run.id, str(run.head), settings)
+    card = fallback.as_run_by(card, run.agent)
     options, parents, where = card.options, parents_of(tx.db, card), card.subfolder_of
     needs_base_score = options.score and not scores.history(tx.db, card)
     scan = (
@@ -64,6 +66,12 @@ def check_job(db: Connection, card: Card, kind: JobKind, number: int, commit: st
         Check(command=check, dir=card.subfolder_of("check")),
     ]
     return _job(db, card, kind, number, workspace, steps, settings)
+
+
+def folder_job(db: Connection, card: Card, kind: JobKind, step: StepSpec, settings: Settings) -> Job:
+    """One step in the card's own folder, outside any run."""
+    workspace = WorkspaceSpec(folder=card.folder, source=source_of(card, []), has_work=card.has_work)
+    return _job(db, card, kind, 0, workspace, [step], settings)
 
 
 def check_source(card: Card, number: int, commit: str) -> Source:
@@ -113,13 +121,14 @@ def _job(
 def _agent_step(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Settings) -> RunAgent:
     options, token, session, reservation = card.options, None, None, None
     if options.agent:
-        token, session = run_token(run.id), Session.get(tx.db, card.id)
+        token, session = run_token(run.id), fallback.own_session(tx.db, card)
         reservation, run.token_digest = Reservation.get(tx.db, run.id), digest(token)
         run.save(tx.db)
     files = select(attachments.c.name, attachments.c.text).where(attachments.c.card == card.id)
-    texts: dict[str, Any] = prompts(tx, card, run, parents, settings)
+    texts: dict[str, Any] = prompts(tx, card, run, parents, settings) | fallback.hand_over(tx.db, card)
     return RunAgent(
         **texts,
+        is_author=True,
         agent=options.agent,
         command=options.run,
         dir=card.subfolder_of("run"),

@@ -83,7 +83,7 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
         _requeue(tx, card, f"retrying after: {run.error}", breaker.retry_delay(1))
     elif outcome in FAILURES or card.losses >= MAX_LOSSES:
         card.losses, event["failure"] = 0, True
-        _fail(tx, card, run, report.error or f"{card.agent}: {report.ending or outcome}")
+        _fail(tx, card, run, report.error or f"{run.agent}: {report.ending or outcome}")
     elif outcome is Outcome.TRANSIENT:
         delay = min(15 * MINUTE, backoff(card.transients, 30, 15 * MINUTE) * random.uniform(1, 1.1))
         _requeue(tx, card, f"retrying after: {run.error}", delay)

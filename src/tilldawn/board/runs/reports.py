@@ -117,6 +117,7 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
 def _record_progress(tx: Tx, card: Card, run: Run, report: JobReport) -> bool:
     """Returns whether more has been spent."""
     run.agent_started_at = run.agent_started_at or report.agent_started_at
+    run.follow_ups_given = max(run.follow_ups_given, min(report.follow_ups_heard, run.urgent_follow_ups))
     is_plain = report.tool_calls is None
     run.working |= report.agent_seconds >= COMMAND_RUNNING_AFTER if is_plain else bool(report.tool_calls)
     if report.worktree:
@@ -140,7 +141,7 @@ def _keep_session(tx: Tx, run: Run, report: Ended) -> None:
     if session.session != used:
         if not (run.working or report.outcome is Outcome.FINISHED or report.stopped_by == "allowance"):
             return
-        session.session, session.tokens, session.cost_usd = used, 0, 0
+        session.session, session.tokens, session.cost_usd, session.agent = used, 0, 0, run.agent
     session.tokens += run.tokens or 0
     session.cost_usd += run.cost_usd or 0
     session.save(tx.db)

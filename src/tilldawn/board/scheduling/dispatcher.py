@@ -29,6 +29,7 @@ from tilldawn.protocol.messages import (
     ScoreAnswer,
     ScoreRequest,
     SendToRunner,
+    Steer,
     Stop,
     ToServer,
 )
@@ -70,7 +71,7 @@ class _Link:
     """A write failed but may have committed, so the runner's jobs need reconciling with a new hello."""
     is_outdated: bool = False
     """It speaks another version of the protocol, and understands only `Stop`."""
-    stops: set[Stop | Allow] = field(default_factory=set)
+    stops: set[Stop | Allow | Steer] = field(default_factory=set)
     asked: dict[str, asyncio.Future[str]] = field(default_factory=dict)
 
 
@@ -204,7 +205,9 @@ class Dispatcher:
         self._deliver(linked, claim.messages)
         return None if claim.next_at is None else claim.next_at - self._journal.clock.now()
 
-    def _deliver(self, linked: dict[str, _Link], messages: list[tuple[str, Job | Allow | Stop]]) -> None:
+    def _deliver(
+        self, linked: dict[str, _Link], messages: list[tuple[str, Job | Allow | Steer | Stop]]
+    ) -> None:
         sent = {name: link.stops for name, link in linked.items()}
         for link in linked.values():
             link.stops = set()

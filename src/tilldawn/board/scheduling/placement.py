@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from sqlalchemy import Connection, select
 
 from tilldawn.board.records import REMOTE, Card, Halt, Hold, KnownRunner, Run
+from tilldawn.board.scheduling import fallback
 from tilldawn.board.scheduling.holds import all_holds
 from tilldawn.board.shifts import budgets
 from tilldawn.board.shifts.spending import latest_shift
@@ -17,9 +18,6 @@ from tilldawn.db.tables.board import halts, jobs, runners
 SUSPECTS_WAIT = MINUTE
 """How much longer a hold lasts for the cards that may have caused it, so that another card probes it."""
 
-_OPEN_RUNS = select(*jobs.c["id", "card", "project", "agent", "model", "runner", "started_at", "stop"]).where(
-    jobs.c.ended_at.is_(None)
-)
 # A budget's halt is only shown. Whether it applies is decided for each card.
 _HALTS, _RUNNERS = select(halts).where(halts.c.name != budgets.HALT), select(runners)
 
@@ -36,10 +34,15 @@ class OpenRun:
     runner: str
     started_at: float
     stop: str | None = None
+    follow_ups_given: int = 0
+    urgent_follow_ups: int = 0
 
     @classmethod
     def of(cls, run: Run) -> "OpenRun":
         return cls(run.id, run.card, run.project, run.agent, run.model, run.runner, run.started_at)
+
+
+_OPEN_RUNS = select(*(jobs.c[field.name] for field in fields(OpenRun))).where(jobs.c.ended_at.is_(None))
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,14 @@ class Obstacle:
     no_runner: bool = False
     """Waiting will not help: no runner that is there could ever take the card."""
     is_halt: bool = False
+    is_hold: bool = False
 
 
 class Placement:
     """A snapshot of runners, holds and budgets, from which it chooses a runner for each card."""
 
     def __init__(self, db: Connection, now: float, settings: Settings) -> None:
-        self.now = now
+        self.now, self._settings = now, settings
         self.runners = {runner.name: runner for runner in KnownRunner.fetch(db, _RUNNERS)}
         self.holds = all_holds(db)
         self.halts = Halt.fetch(db, _HALTS)
@@ -81,6 +85,24 @@ class Placement:
 
     def place(self, card: Card, among: Iterable[KnownRunner]) -> KnownRunner | Obstacle:
         """The answer is the same for all cards with one `placement`."""
+        return self.choose(card, among)[1]
+
+    def choose(self, card: Card, among: Iterable[KnownRunner]) -> tuple[str, KnownRunner | Obstacle]:
+        """The agent too: the card's own, or while that is held, the first fallback that can start."""
+        among = list(among)
+        own = self._place(card, among)
+        if not (isinstance(own, Obstacle) and own.is_hold):
+            return card.agent, own
+        for other in fallback.candidates(card, self._settings):
+            if not isinstance(place := self._place(other, among), Obstacle):
+                return other.agent, place
+            # Without a time, it waits only for a slot or a turn.
+            until = None if place.until is None and not place.no_runner else own.until
+            until = min(until, place.until) if until and place.until else until
+            own = replace(own, why=f"{own.why}; its fallback {other.agent}: {place.why}", until=until)
+        return card.agent, own
+
+    def _place(self, card: Card, among: list[KnownRunner]) -> KnownRunner | Obstacle:
         if self.halts:
             return Obstacle(self.halts[0].reason, is_halt=True)
         if why := budgets.why_waiting(self.budgets, card):
@@ -142,9 +164,11 @@ class Placement:
             elif hold.is_unexplained and hold.strikes == 1:
                 until = 0  # two bad cards must not delay the good ones
             if until > self.now:
-                return Obstacle(f"{hold.subject} is held until {local_time(until)}: {hold.reason}", until)
+                why = f"{hold.subject} is held until {local_time(until)}: {hold.reason}"
+                return Obstacle(why, until, is_hold=True)
             if any(run.started_at >= hold.renewed_at for run in self.runs_under(hold)):
-                return Obstacle(f"{hold.subject} is held while one card tries it again: {hold.reason}")
+                why = f"{hold.subject} is held while one card tries it again: {hold.reason}"
+                return Obstacle(why, is_hold=True)
         return None
 
     def runs_under(self, hold: Hold) -> list[OpenRun]:

@@ -8,6 +8,7 @@ from sqlalchemy import and_, bindparam, exists, func, or_, select
 from tilldawn.board.records import Card, KnownRunner, Run
 from tilldawn.board.review import merge_checks, merges
 from tilldawn.board.runs.jobs import job_for
+from tilldawn.board.scheduling import fallback, steering
 from tilldawn.board.scheduling.placement import Obstacle, OpenRun, Placement
 from tilldawn.board.shifts import budgets
 from tilldawn.board.states import DELIVERED, State, move
@@ -15,7 +16,7 @@ from tilldawn.config import Settings
 from tilldawn.db.tables.board import cards, dependencies, reservations
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import Job
-from tilldawn.protocol.messages import Allow, Stop
+from tilldawn.protocol.messages import Allow, Steer, Stop
 
 MAX_CLAIM = 64
 
@@ -44,7 +45,7 @@ class Claim:
     """The result of one scheduling pass."""
 
     open_runs: list[OpenRun]
-    messages: list[tuple[str, Job | Allow | Stop]] = field(default_factory=list)
+    messages: list[tuple[str, Job | Allow | Steer | Stop]] = field(default_factory=list)
     """Each with the runner that it is for."""
     next_at: float | None = None
     """When a card could start without anything else having happened."""
@@ -64,8 +65,11 @@ def claim(
     for run in (run for run in placement.open_runs if run.runner in linked):
         if run.stop:
             result.messages.append((run.runner, Stop(run=run.id, wrap_up=run.stop in ("shift", "budget"))))
-        elif run.id in allowances:
+            continue
+        if run.id in allowances:
             result.messages.append((run.runner, Allow(run=run.id, allowance=allowances[run.id])))
+        if run.urgent_follow_ups > run.follow_ups_given:
+            result.messages.append((run.runner, steering.message_for(tx.db, run)))
 
     runners = [
         each for each in placement.runners.values() if each.name in taking and each.server in (None, server)
@@ -80,10 +84,11 @@ def claim(
         for card in found:
             if card.placement in blocked:
                 continue
-            if isinstance(place := placement.place(card, runners), Obstacle):
+            agent, place = placement.choose(card, runners)
+            if isinstance(place, Obstacle):
                 blocked.append(card.placement)
                 continue
-            new = _start(tx, card, place.name)
+            new = _start(tx, card, agent, place.name)
             free_slots = sum(map(placement.free_slots, runners))
             placement.budgets = budgets.reserve(tx, placement.budgets, card, new, free_slots)
             placement.count(OpenRun.of(new))
@@ -113,19 +118,20 @@ def _start_merge_checks(
             merges.set_status(tx, card, "merge.waiting", f"waiting to merge: {anywhere.why}")
 
 
-def _start(tx: Tx, card: Card, runner: str) -> Run:
+def _start(tx: Tx, card: Card, agent: str, runner: str) -> Run:
     run = Run(
         card=card.id,
         project=card.project,
-        agent=card.agent,
+        agent=agent,
         runner=runner,
         started_at=tx.now,
         follow_ups_given=card.follow_ups_sent,
     )
-    run.model = card.options.model
+    run.model = fallback.as_run_by(card, agent).options.model
     run.save(tx.db)
     card.run, card.starts, card.not_before = run.id, card.starts + 1, None
-    tx.emit("run.started", card.project, card.id, run=run.id, runner=runner, agent=card.agent)
+    tx.emit("run.started", card.project, card.id, run=run.id, runner=runner, agent=agent)
+    fallback.announce(tx, card, run)
     move(tx, card, State.STARTING)
     card.save(tx.db)
     return run

@@ -81,18 +81,18 @@ def add(prompt: PromptText, card: Fields, as_json: AsJson = False) -> None:
 @app.command(rich_help_panel=PANEL)
 @card_options(without=FIXED)
 def edit(
-    card_id: CardId,
+    ids: CardIds,
     card: Fields,
     prompt: Annotated[str | None, typer.Option(help="A new prompt; - reads it from standard input.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a card. An empty value clears a command, model or list, and `--after 0` its parents."""
+    """Change cards. An empty value clears a command, model or list, and `--after 0` the parents."""
     changes = cleared(card)
     if prompt is not None:
         changes["prompt"] = read_prompt(prompt)
     if not changes:
         raise typer.BadParameter("name what to change, such as --prompt or --check")
-    for_each([card_id], lambda client, each: client.request("PATCH", f"/api/cards/{each}", changes), as_json)
+    for_each(ids, lambda client, each: client.request("PATCH", f"/api/cards/{each}", changes), as_json)
 
 
 def ask_each(ids: list[int], request: Callable[[Client, int], Any]) -> Iterator[tuple[Fields, bool]]:
@@ -175,7 +175,9 @@ def reset(
 def say_to(
     card_id: CardId,
     text: Annotated[str, typer.Argument(help="What to say; - reads it from standard input.")],
+    now: Annotated[bool, typer.Option("--now", help="Interrupt a working agent for it.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Answer a card's question, or send it back from review."""
-    act([card_id], "say", as_json, text=read_prompt(text))
+    """Answer a card's question, send it back from review, or steer its agent."""
+    card = Client().post(f"/api/cards/{card_id}/say", {"text": read_prompt(text), "now": now})
+    tell(card, as_json, f"{state_line(card)}\n{card['delivery']}")

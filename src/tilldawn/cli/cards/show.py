@@ -1,6 +1,7 @@
 """Commands that show cards."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
 
@@ -119,6 +120,7 @@ def print_card(card: Fields) -> None:
             ("project", card["project"]),
             ("agent", " ".join(filter(None, (card["agent"], card["model"])))),
             *_options_in_use(card),
+            ("worked on by", _agents(card)),
             ("after", ", ".join(map(str, card["after"]))),
             ("rights", rights_line(card)),
             ("blocked", card["blocked_hosts"] and _blocked(card)),
@@ -154,6 +156,16 @@ def _options_in_use(card: Fields) -> Iterator[tuple[str, Cell]]:
         if value and value != option.default and not option.is_grant and name not in ("agent", "model"):
             shown = format_duration(value) if option.kind == "duration" else "yes" if value is True else value
             yield name.replace("_", " "), ", ".join(shown) if option.max_items else shown
+
+
+def _agents(card: Fields) -> str:
+    """Who made which runs, unless the card's own agent made them all."""
+    if not card["agent"] or all(run["agent"] == card["agent"] for run in card["runs"]):
+        return ""
+    turns = groupby(card["runs"], itemgetter("agent"))
+    return ", then ".join(
+        f"{agent} (run {', '.join(str(run['id']) for run in runs)})" for agent, runs in turns
+    )
 
 
 def _blocked(card: Fields) -> str:

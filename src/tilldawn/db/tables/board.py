@@ -139,6 +139,7 @@ sessions = Table(
     required("session", Text),
     required("tokens", BigInteger),
     required("cost_usd", Double),
+    Column("agent", Text),
 )
 
 # Every job is a row of the table "runs", since the API and the logs number all jobs as runs.
@@ -174,6 +175,7 @@ jobs = Table(
     Column("model", Text),
     _flag("is_estimate"),
     _flag("no_change"),
+    required("urgent_follow_ups", Integer, server_default="0"),
     Index("runs_one_open", "card", "kind", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
     CheckConstraint("(ended_at IS NULL) = (outcome IS NULL)", name="ended_has_outcome"),
 )

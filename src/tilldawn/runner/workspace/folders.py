@@ -62,9 +62,10 @@ def state_file(home: Home, folder: str) -> Path:
     return home.state / "folders" / f"{folder}.json"
 
 
-def private_folders(home: Home, folder: str) -> tuple[Path, Path]:
-    """A card's home folder in the sandbox, and its agent program's settings, which the sandbox cannot see."""
-    return home.work / "homes" / folder, home.state / "agents" / folder
+def private_folders(home: Home, folder: str) -> tuple[Path, Path, Path]:
+    """A card's home in the sandbox, and the files of agent programs that run outside and inside it."""
+    homes = home.work / "homes"
+    return homes / folder, home.state / "agents" / folder, homes / f"{folder}.agents"
 
 
 async def forget(home: Home, folder: str) -> None:
@@ -80,7 +81,7 @@ class Folder(ABC):
     def __init__(self, home: Home, job: Job) -> None:
         self.job = job
         self.path = home.work / job.workspace.folder
-        self.private_home, self.agent_settings = private_folders(home, job.workspace.folder)
+        self.private_home, self.agent_settings, self.agent_homes = private_folders(home, job.workspace.folder)
         self.git_paths: list[Path] = []
         """What git in the sandbox has to read."""
         self.origin: Path | None = None

@@ -19,13 +19,14 @@ from tilldawn.api.common import (
     page,
 )
 from tilldawn.board.breaker import breaker
-from tilldawn.board.cards import commands, editing
+from tilldawn.board.cards import commands, editing, takeover
 from tilldawn.board.cards.views import CardView, card_views, full_views
 from tilldawn.board.records import Card
+from tilldawn.board.scheduling import steering
 from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.board.states import State
 from tilldawn.core.errors import Unavailable
-from tilldawn.core.fields import MAX_LIST, Id, Model, Name
+from tilldawn.core.fields import MAX_LIST, Id, Line, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards as table
 from tilldawn.journal import Tx
@@ -65,6 +66,29 @@ class SayRequest(Model):
     """A follow-up for a card's agent."""
 
     text: Prompt
+    now: bool = False
+    """Interrupt a working agent for it. The agent goes on in the same session."""
+
+
+class SayAnswer(CardView):
+    """The card after a follow-up."""
+
+    delivery: str
+    """When the agent will hear it, as a sentence."""
+
+
+class AttachRequest(Model):
+    """Where the person is who takes over a card."""
+
+    work_folder: Line
+    """The folder that holds the cards' folders on that person's machine."""
+
+
+class AttachAnswer(Model):
+    """What the command line needs to open a card's session."""
+
+    job: dict[str, Any] | None
+    """Null while the card's last run is still stopping."""
 
 
 async def show_card(core: Core, principal: Principal, card_id: int) -> CardView:
@@ -183,7 +207,22 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         return await change_card(core, principal, lambda tx: breaker.reset(tx, card_id, force=force))
 
     @router.post("/{card_id}/say")
-    async def say_to_card(principal: Caller, card_id: PathId, body: SayRequest) -> CardView:
-        return await change_card(core, principal, lambda tx: commands.say(tx, card_id, body.text))
+    async def say_to_card(principal: Caller, card_id: PathId, body: SayRequest) -> SayAnswer:
+        def say(tx: Tx) -> SayAnswer:
+            card, delivery = steering.say(tx, card_id, body.text, body.now)
+            return SayAnswer(**dict(full_views(tx.db, tx.now, settings, [card])[0]), delivery=delivery)
+
+        return await journal.write(say, principal)
+
+    @router.post("/{card_id}/attach")
+    async def attach_card(principal: Caller, card_id: PathId, body: AttachRequest) -> AttachAnswer:
+        """Pauses the card for `tilldawn attach`. Ask again until the answer has a job."""
+        job = await journal.write(lambda tx: takeover.attach(tx, card_id, body.work_folder), principal)
+        return AttachAnswer(job=job and job.model_dump(mode="json"))
+
+    @router.post("/{card_id}/detach")
+    async def detach_card(principal: Caller, card_id: PathId, body: Empty | None = None) -> CardView:
+        """Lets the card go on after `tilldawn attach`."""
+        return await change_card(core, principal, lambda tx: takeover.detach(tx, card_id))
 
     return router

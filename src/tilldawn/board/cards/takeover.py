@@ -1,0 +1,76 @@
+"""A person takes over a card's session in a terminal, and gives it back."""
+
+from pathlib import PurePosixPath
+
+from tilldawn.board.cards.commands import request_stop
+from tilldawn.board.records import REMOTE, Card, KnownRunner, Run, Session
+from tilldawn.board.runs.jobs import folder_job
+from tilldawn.board.scheduling import fallback
+from tilldawn.board.states import CLOSED, State, move
+from tilldawn.core.errors import Conflict
+from tilldawn.db.tables.board import runs
+from tilldawn.journal import Tx
+from tilldawn.protocol.jobs import Job, JobKind
+from tilldawn.runner.steps.agent import RunAgent
+
+_ATTACHED = "attached in a terminal"
+_FROM_REVIEW = f"{_ATTACHED}, from review"
+_GO_ON = "A person has worked on this task with you in a terminal. Go on from the folder as it is now."
+
+
+def attach(tx: Tx, card_id: int, work_folder: str) -> Job | None:
+    """Pauses the card. Returns the job that opens its session, or None while its run is still open."""
+    card = Card.find(tx.db, tx.principal, card_id)
+    tx.principal.require_owner("attach to a card")
+    _require_attachable(tx, card, work_folder)
+    if card.state != State.TRIPPED and card.why not in (_ATTACHED, _FROM_REVIEW):
+        request_stop(tx, card, "person")
+        move(tx, card, State.PAUSED, _FROM_REVIEW if card.state == State.REVIEW else _ATTACHED)
+        card.save(tx.db)
+        tx.emit("card.attached", card.project, card.id)
+    if card.run:
+        return None
+    session, last = Session.get(tx.db, card.id), Run.latest(tx.db, card, runs.c.working)
+    seen = fallback.as_run_by(card, (session.agent if session else last and last.agent) or card.agent)
+    step = RunAgent(
+        agent=seen.agent,
+        model=seen.options.model,
+        dir=card.subfolder_of("run"),
+        prompt="",
+        session=session and session.session,
+    )
+    return folder_job(tx.db, seen, JobKind.ATTACH, step, tx.settings)
+
+
+def _require_attachable(tx: Tx, card: Card, work_folder: str) -> None:
+    instead = f"`tilldawn say {card.id} TEXT --now`"
+    if card.state in CLOSED:
+        raise Conflict("wrong_state", f"Card {card.id} is {card.state}, so its session cannot be opened.")
+    if not card.options.agent or getattr(tx.settings.agents.get(card.agent), "kind", None) == "command":
+        raise Conflict("no_session", f"Card {card.id} runs a plain command, which has no session to open.")
+    if not (card.worktree and card.runner):
+        raise Conflict("no_session", f"Card {card.id} has not started yet, so it has no session to open.")
+    runner = KnownRunner.get(tx.db, card.runner)
+    if (runner and runner.kind == REMOTE) or PurePosixPath(card.worktree).parent != PurePosixPath(
+        work_folder
+    ):
+        raise Conflict(
+            "remote_card",
+            f"The session of card {card.id} is on the runner {card.runner}, and cannot be opened from here. "
+            f"Steer it with {instead}. Or run `tilldawn pause {card.id}`, work in {card.worktree} on that "
+            f"machine, and run `tilldawn resume {card.id}`.",
+        )
+
+
+def detach(tx: Tx, card_id: int) -> Card:
+    """Its next run commits and checks the work. A card that was tripped or moved meanwhile stays as it is."""
+    card = Card.find(tx.db, tx.principal, card_id)
+    tx.principal.require_owner("attach to a card")
+    if card.state != State.PAUSED or card.why not in (_ATTACHED, _FROM_REVIEW):
+        return card
+    card.check_only = card.why == _FROM_REVIEW
+    card.feedback = None if card.check_only else _GO_ON
+    card.revivals, card.idle_revivals, card.not_before = 0, 0, None
+    move(tx, card, State.READY, f"{tx.principal.actor} has worked on it in a terminal")
+    card.save(tx.db)
+    return card

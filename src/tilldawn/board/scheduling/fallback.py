@@ -1,0 +1,56 @@
+"""While a card's agent is held, the next one in its `fallback` takes over."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from tilldawn.board.records import Card, Run, Session
+from tilldawn.config import Settings
+from tilldawn.db.tables.board import runs
+from tilldawn.journal import Tx
+from tilldawn.runner.log import log_name
+
+
+def as_run_by(card: Card, agent: str) -> Card:
+    """The card as that agent runs it. For a fallback this is a copy, which must not be saved."""
+    if agent == card.agent or not card.options.agent:
+        return card
+    # The card's model is one of its own agent's.
+    options = {name: value for name, value in card.stored_options.items() if name != "model"}
+    return replace(card, agent=agent, stored_options=options | {"agent": agent})
+
+
+def candidates(card: Card, settings: Settings) -> list[Card]:
+    """The card as each fallback would run it. None may take a sandboxed card out of its sandbox."""
+    others = [as_run_by(card, agent) for agent in card.options.fallback if agent != card.agent]
+    is_sandboxed = card.runs_sandboxed(settings)
+    return [each for each in others if each is not card and each.runs_sandboxed(settings) >= is_sandboxed]
+
+
+def own_session(db: Connection, card: Card) -> Session | None:
+    """One agent cannot continue another's session."""
+    session = Session.get(db, card.id)
+    return session if session and session.agent in (None, card.agent) else None
+
+
+def _last_at_work(db: Connection, card: Card) -> Run | None:
+    return Run.latest(db, card, runs.c.working, runs.c.ended_at.is_not(None))
+
+
+def announce(tx: Tx, card: Card, run: Run) -> None:
+    """Records that a new run changes the card's agent."""
+    if not (card.options.agent and card.options.fallback):
+        return
+    last = Run.latest(tx.db, card, runs.c.id < run.id)
+    if (before := last.agent if last else card.agent) != run.agent:
+        tx.emit("card.handed_over", card.project, card.id, run=run.id, **{"from": before, "to": run.agent})
+
+
+def hand_over(db: Connection, card: Card) -> dict[str, str]:
+    """The fields of an `AgentTask` that tell it what another agent has done."""
+    last = _last_at_work(db, card) if card.options.agent and card.starts > 1 else None
+    if last is None or last.agent == card.agent:
+        return {}
+    told = f"You take over this task from another agent, {last.agent}. Its work is in this folder."
+    told += f"\nThe last summary: {card.summary}" if card.summary else ""
+    return {"earlier_work": told, "earlier_log": log_name(card.folder, last.id)}
