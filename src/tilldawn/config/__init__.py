@@ -1,7 +1,6 @@
 """Settings, from the command line, the environment and `config.toml`, in that order."""
 
 import os
-import tomllib
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -12,6 +11,7 @@ from tilldawn.config.fleet import FleetSettings, PresenceSettings, RelaySettings
 from tilldawn.config.oversight import NotifySettings, OversightSettings
 from tilldawn.config.review import ReviewSettings
 from tilldawn.config.shifts import BudgetSettings, ShiftSettings
+from tilldawn.config.toml import parse_toml
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.config.workspaces import WorkspacesSettings
 from tilldawn.core.errors import Invalid
@@ -89,19 +89,11 @@ def load(home: Home, **flags: object) -> Settings:
 
 def _read(home: Home) -> dict[str, Any]:
     try:
-        values = tomllib.loads(home.config.read_text(encoding="utf-8-sig"))
+        values = parse_toml(home.config.read_bytes(), str(home.config), "bad_setting")
     except FileNotFoundError:
         return {}
-    except UnicodeDecodeError:
-        raise Invalid("bad_setting", f"{home.config} is not UTF-8 text; save it as UTF-8.") from None
     except OSError as error:
         raise Invalid("bad_setting", f"{home.config} cannot be read: {error.strerror}.") from None
-    except RecursionError:
-        raise Invalid("bad_setting", f"{home.config} is nested too deeply.") from None
-    except ValueError as error:
-        hint = "Text and durations need straight quotes, and single ones if they hold a backslash."
-        hint += " Spaces must be plain ones, not no-break spaces."
-        raise Invalid("bad_setting", f"{home.config} is not TOML: {error}. {hint}") from None
     # BaseSettings would take names with a leading underscore for its own options.
     if unknown := values.keys() - Settings.model_fields.keys():
         raise Invalid("bad_setting", f"Bad setting in {home.config}: {min(unknown)}: unknown key")

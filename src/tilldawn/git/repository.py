@@ -66,6 +66,20 @@ class Repository:
         found = await self.git.run(self.root, "merge-base", "--is-ancestor", commit, tip, ok=(0, 1))
         return found.code == 0
 
+    async def committed_names(self, commit: str) -> list[str]:
+        return (await self.git.run(self.root, "ls-tree", "-rz", "--name-only", commit)).paths
+
+    async def committed_file(self, commit: str, path: str, max_size: int) -> bytes | None:
+        """None if the commit has nothing at that path."""
+        if not (entry := (await self.git.run(self.root, "ls-tree", "-l", commit, "--", path)).text):
+            return None
+        mode, _, blob, size = entry.split()[:4]
+        if not mode.startswith("100"):
+            raise Invalid("bad_file", f"The committed {path} is a link or a folder. Make it a plain file.")
+        if int(size) > max_size:
+            raise Invalid("bad_file", f"The committed {path} can have at most {max_size >> 10:,} KiB.")
+        return (await self.git.run(self.root, "cat-file", "blob", blob)).out
+
     async def set_refs(self, refs: Mapping[str, str]) -> None:
         await self._update_refs(f"update {ref} {commit}" for ref, commit in refs.items())
 
