@@ -1,6 +1,7 @@
 """The routes that only the page needs."""
 
 from datetime import datetime
+from urllib.parse import urlencode
 
 import pytest
 
@@ -48,6 +49,53 @@ def test_the_board_counts_every_card_and_gives_the_first_of_each_column(begin_ni
     assert night.get("/api/board/load", token) == {}
     assert [row["card"] for row in night.get("/api/timeline", token)["rows"]] == [broken]
     assert len(night.get("/api/timeline", token)["busy"]) == 1
+
+
+@pytest.mark.contract
+def test_search_finds_the_beginnings_of_the_words_that_a_card_shows(begin_night):
+    night = begin_night(lambda job: Plan())
+    done = night.add("Die Übersicht (v2) im ShoppingCart", project="shop")
+    night.pass_time(5 * MINUTE)
+    draft = night.add("An abandoned, ABANDONED cafe\u0301 数据库", draft=True)
+    later, child = night.add("Tonight", shift_only=True), night.add("Next", after=[draft])
+
+    def found(words):
+        return sorted(
+            card for _, ids in columns(night, urlencode({"search": words})).values() for card in ids
+        )
+
+    for words in ("übersicht", "ÜBER", "shop übersicht", "done", "closed", "(v2)", "cart"):
+        assert found(words) == [done], words
+    assert found("café") == found("据库") == [draft]
+    assert found("shift") == [later]
+    assert found("which is draft") == [child]
+    assert found("waiting") == [draft, later, child]
+    assert found("[ \\ .* ^") == []
+    assert columns(night, "state=draft&state=done") == {"waiting": (1, [draft]), "closed": (1, [done])}
+
+
+@pytest.mark.contract
+def test_a_run_keeps_the_prompt_and_the_follow_ups_that_it_got(begin_night):
+    night = begin_night(lambda job: Plan(HOUR))
+    card = night.add("First")
+    for prompts in (["Unused", "Second"], ["Third"]):
+        night.pass_time(MINUTE)
+        night.act(card, "pause")
+        night.pass_time(MINUTE)
+        for prompt in prompts:
+            night.request("PATCH", f"/api/cards/{card}", {"prompt": prompt})
+        night.act(card, "say", text=f"About {prompts[-1]}")
+        if prompts != ["Third"]:
+            night.act(card, "resume")
+
+    around = f"/api/board/cards/{card}"
+    assert [night.get(f"{around}/prompt?run={run}")["text"] for run in (1, 2, 3)] == [
+        "First",
+        "Second",
+        "Third",
+    ]
+    assert [said["run"] for said in night.get(around)["follow_ups"]] == [2, None]
+    assert night.get(f"/api/cards/{card}")["title"] == "Third"
 
 
 @pytest.mark.contract

@@ -66,7 +66,8 @@ def test_a_link_has_the_rights_of_its_token_for_as_long_as_that_lasts(shared_ser
     signed, unused = halves(reader.post("/api/sign-in")["url"]), reader.post("/api/sign-in")["url"]
 
     viewer = visit(f"{shared_server.url}/api/viewer", **signed).json()
-    assert viewer == {"name": "reader", "projects": ["shop"], "read_only": True, "is_owner": False}
+    rights = {"name": "reader", "projects": ["shop"], "read_only": True, "is_owner": False}
+    assert viewer == rights | {"zones": {"UTC": 0}}
     shared_server.api.request("DELETE", "/api/tokens/reader")
     for headers in (signed, halves(unused)):
         assert visit(f"{shared_server.url}/api/viewer", **headers).status_code == 401

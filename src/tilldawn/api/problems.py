@@ -9,7 +9,7 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
 from tilldawn.core.errors import UserError
-from tilldawn.core.fields import Model, describe
+from tilldawn.core.fields import Model, by_field, describe
 from tilldawn.core.text import encodable
 
 MEDIA_TYPE = "application/problem+json"
@@ -24,18 +24,22 @@ class Problem(Model):
     status: int
     code: str
     detail: str
+    fields: dict[str, str] | None = None
+    """For invalid input: what is wrong, by field."""
 
 
-def problem(status: int, code: str, detail: str) -> Response:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=encodable(detail))
+def problem(status: int, code: str, detail: str, fields: dict[str, str] | None = None) -> Response:
+    fields = fields and {encodable(key): encodable(text) for key, text in fields.items()}
+    title = HTTPStatus(status).phrase
+    body = Problem(title=title, status=status, code=code, detail=encodable(detail), fields=fields)
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def user_error(_: Request, error: UserError) -> Response:
-        return problem(error.status, error.code, error.detail)
+        return problem(error.status, error.code, error.detail, error.fields)
 
     @app.exception_handler(RequestValidationError)
     async def validation_error(_: Request, error: RequestValidationError) -> Response:
@@ -49,7 +53,7 @@ def install(app: FastAPI) -> None:
             each | {"loc": [key for key in each["loc"] if key not in _INTERNAL_LOCATIONS]}
             for each in error.errors()
         ]
-        return problem(422, "invalid", describe(found))
+        return problem(422, "invalid", describe(found), by_field(found))
 
     @app.exception_handler(HTTPException)
     async def http_error(_: Request, error: HTTPException) -> Response:

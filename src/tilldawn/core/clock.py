@@ -56,7 +56,8 @@ def parse_deadline(value: str | float, now: float, zone: tzinfo | None = None) -
         if isinstance(value, str) and re.fullmatch(r"([01]?\d|2[0-4])[0-5]\d|\d\d?\.\d", text):
             raise ValueError  # 730 may be 07:30 or a number of seconds
         if re.match(r"\d{4}-", text):
-            return datetime.fromisoformat(text).timestamp()
+            at = datetime.fromisoformat(text)
+            return at.replace(tzinfo=at.tzinfo or zone).timestamp()
         return now + parse_duration(value)
     except (ValueError, OverflowError):
         raise ValueError(f"Invalid deadline {text[:40]!r}. Use 07:00, 8h or 2030-01-31T07:00.") from None

@@ -9,10 +9,11 @@ class UserError(Exception):
 
     status = 400
 
-    def __init__(self, code: str, detail: str) -> None:
+    def __init__(self, code: str, detail: str, fields: dict[str, str] | None = None) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
+        self.fields = fields
 
 
 class Unauthorized(UserError):

@@ -1,5 +1,6 @@
 """Field types for everything that people type: requests and settings."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -32,6 +33,14 @@ _MESSAGES = {
     "extra_forbidden": "unknown key",
     "string_unicode": "the text is not UTF-8",
     "too_long": "give at most {max_length:,} items",
+    "missing": "this is required",
+    "string_too_short": "this cannot be blank",
+    "string_too_long": "use at most {max_length:,} characters",
+    "greater_than": "give more than {gt:,.15g}",
+    "greater_than_equal": "give at least {ge:,.15g}",
+    "less_than_equal": "give at most {le:,.16g}",
+    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "give a whole number"),
+    **dict.fromkeys(("float_parsing", "float_type"), "give a number"),
 }
 
 
@@ -46,7 +55,7 @@ class Model(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise Invalid("invalid", describe(error.errors())) from None
+            raise Invalid("invalid", describe(error.errors()), by_field(error.errors())) from None
 
 
 @dataclass(frozen=True)
@@ -95,15 +104,20 @@ def from_text(parse: Callable[[str], object]) -> BeforeValidator:
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as one line that names the keys, and repeats no value: it may be a secret."""
-    lines = []
+    return "; ".join(f"{key}: {problem}" if key else problem for key, problem in by_field(errors).items())
+
+
+def by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """The first few errors, under dotted keys such as `card.after.1`."""
+    found: dict[str, str] = {}
     for error in list(errors)[:5]:
         key = ".".join(str(part)[:80] for part in error["loc"])
         if error["type"] in _MESSAGES:
             problem = _MESSAGES[error["type"]].format_map(error.get("ctx", {}))
         else:
             problem = error["msg"].removeprefix("Value error, ")
-        lines.append(f"{key}: {problem}" if key else problem)
-    return "; ".join(lines)
+        found.setdefault(key, problem)
+    return found
 
 
 NUMERIC = BeforeValidator(_reject_bool)
@@ -113,6 +127,8 @@ Id = Annotated[int, Field(ge=1, le=MAX_ID), NUMERIC]
 ONE_LINE = Shape(r"^[^\x00-\x1f\x7f]*$", "write one line, without tabs or other control characters")
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200), ONE_LINE]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(storable)]
+LocalPath = Annotated[Line, AfterValidator(os.path.expanduser)]
+"""A path on the server's machine. A form has no shell that would expand its `~`."""
 Command = Annotated[str, StringConstraints(min_length=1, max_length=30_000), AfterValidator(storable)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Period = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]

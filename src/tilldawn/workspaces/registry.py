@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from tilldawn.background.loops import Loops
 from tilldawn.core.errors import Conflict, Invalid
-from tilldawn.core.fields import Line, Model, Name
+from tilldawn.core.fields import LocalPath, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.workspaces import workspaces
 from tilldawn.git.checkout import Checkout, repository_name
@@ -31,7 +31,7 @@ _OF_WORKSPACES = frozenset({"workspace.added", "workspace.edited", "workspace.re
 class NewWorkspace(Model):
     """A checkout on this machine to be shown as a workspace."""
 
-    path: Line
+    path: LocalPath
     project: Name | None = None
     """By default, the repository's name."""
 

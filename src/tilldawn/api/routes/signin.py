@@ -1,3 +1,5 @@
+import time
+
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse, Response
 
@@ -24,6 +26,8 @@ class Viewer(Model):
     projects: list[str] | None
     read_only: bool
     is_owner: bool
+    zones: dict[str, int]
+    """The names of the server's time zone, which its messages use, with their seconds east of UTC."""
 
 
 def routes(links: SignInLinks) -> APIRouter:
@@ -66,6 +70,7 @@ def routes(links: SignInLinks) -> APIRouter:
             projects=projects,
             read_only=principal.read_only,
             is_owner=principal.is_owner,
+            zones={time.tzname[1]: -time.altzone, time.tzname[0]: -time.timezone},
         )
 
     return router

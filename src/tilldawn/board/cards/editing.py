@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from tilldawn.board.cards import dependencies
-from tilldawn.board.cards.validation import ValidatedCard, ValidatedEdit
+from tilldawn.board.cards import dependencies, earlier_prompts
+from tilldawn.board.cards.validation import ValidatedCard, ValidatedEdit, title_of
 from tilldawn.board.records import Card, Run, Session
 from tilldawn.board.review import pull_requests
 from tilldawn.board.shifts import spending
@@ -70,6 +70,10 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
 
     if "after" in changed:
         dependencies.relink(tx, card, edit.after)
+    if "prompt" in changed:
+        earlier_prompts.keep(tx.db, card)
+        if card.title == title_of(card.prompt):
+            plain.setdefault("title", title_of(edit.prompt))
     if to_run or "prompt" in changed:
         is_first_edit = card.check_only or not card.edited
         card.check_only = (

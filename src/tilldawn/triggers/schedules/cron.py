@@ -36,7 +36,7 @@ class Cron:
         fields = _SHORTHANDS.get(text.strip().lower(), text).split()
         if len(fields) != 5:
             raise Invalid("bad_cron", f"{text!r} does not have five fields. {_SYNTAX_HINT}")
-        cron = cls(" ".join(fields), _zone_named(zone))
+        cron = cls(" ".join(fields), zone_named(zone))
         try:
             cron.first_after(now)
         except (CronSimError, ValueError) as error:
@@ -84,7 +84,7 @@ def local_zone() -> str:
     return name
 
 
-def _zone_named(name: str) -> ZoneInfo:
+def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):

@@ -6,16 +6,19 @@ from tilldawn.board.records import Shift
 from tilldawn.board.shifts import budgets, shifts
 from tilldawn.core.clock import parse_deadline
 from tilldawn.core.errors import Invalid
-from tilldawn.core.fields import Deadline, Model, Time
+from tilldawn.core.fields import Deadline, Model, Name, Time
 from tilldawn.journal import Tx
 from tilldawn.options.models import Dollars, Tokens
+from tilldawn.triggers.schedules.cron import zone_named
 
 
 class NewShift(Model):
     """The deadline and budget of a shift to start."""
 
     until: Deadline
-    """A time of day, a duration, or a date and time. Without an offset, it is the server's local time."""
+    """A time of day, a duration, or a date and time. Without an offset, it is in `zone`."""
+    zone: Name | None = None
+    """Such as Europe/Berlin; by default the server's."""
     budget_usd: Dollars | None = None
     budget_tokens: Tokens | None = None
 
@@ -62,7 +65,7 @@ def routes(core: Core) -> APIRouter:
     async def start_shift(principal: Caller, body: NewShift) -> ShiftView:
         def start(tx: Tx) -> Shift:
             try:
-                deadline = parse_deadline(body.until, tx.now)
+                deadline = parse_deadline(body.until, tx.now, zone_named(body.zone) if body.zone else None)
             except ValueError as error:
                 raise Invalid("bad_deadline", str(error)) from None
             return shifts.start(tx, deadline, body.budget_usd, body.budget_tokens)

@@ -23,6 +23,8 @@ class RunnerView(Model):
     slots: int = 0
     presence: Literal["online", "offline", "unknown"] = "offline"
     agents: list[str] = []
+    kind: str | None = None
+    """`built-in` for a server's own runner, else `remote`. Null until it has worked for a server."""
     draining: bool = False
     needs_upgrade: bool = False
     """It speaks another version of the protocol, and gets no cards."""

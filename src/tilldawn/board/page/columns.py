@@ -1,18 +1,22 @@
 """The board's columns for the page. The response does not grow with the number of cards."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, String, case, cast, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, case, func, literal, select
 
 from tilldawn.board.cards.views import CardView, Totals, card_views
+from tilldawn.board.page.option_fields import OptionField, option_fields
+from tilldawn.board.page.search import Search
 from tilldawn.board.records import Card
+from tilldawn.board.review.evidence import Evidence
 from tilldawn.board.states import State
 from tilldawn.config import Settings
 from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
+from tilldawn.core.text import quote
 from tilldawn.db.tables.board import cards, jobs
-from tilldawn.options.declaration import OPTIONS, Option
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
 Shown = Annotated[int, Field(ge=1, le=MAX_LIST)]
@@ -34,6 +38,7 @@ _COLUMNS: dict[ColumnName, tuple[tuple[State, ...], tuple[ColumnElement[Any], ..
     "waiting": (_WAITING, _QUEUE_ORDER),
     "closed": ((State.DONE, State.CANCELLED), _LATEST_FIRST),
 }
+_HEADINGS = {"Needs you" if name == "attention" else name: states for name, (states, _) in _COLUMNS.items()}
 # A prompt can be a mebibyte long, and a tile does not show it.
 _WITHOUT_PROMPT = select(
     *(column for column in cards.c if column.name != "prompt"), literal("").label("prompt")
@@ -47,17 +52,21 @@ class BoardQuery(Model):
     project: Name | None = None
     agent: Name | None = None
     runner: Name | None = None
+    state: Annotated[list[State], Field(max_length=len(State))] = []
     attention: Shown = FIRST_SHOWN
     review: Shown = FIRST_SHOWN
     running: Shown = FIRST_SHOWN
     waiting: Shown = FIRST_SHOWN
     closed: Shown = FIRST_SHOWN
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def conditions(self, db: Connection, now: float, settings: Settings) -> list[ColumnElement[bool]]:
         chosen = ((cards.c.project, self.project), (cards.c.agent, self.agent), (cards.c.runner, self.runner))
-        return [column == value for column, value in chosen if value] + [
-            _mentions(word) for word in (self.search or "").split()
-        ]
+        where = [column == value for column, value in chosen if value]
+        if self.state:
+            where.append(cards.c.state.in_(self.state))
+        if self.search:
+            where += map(Search(db, now, settings, _HEADINGS).mentions, self.search.split())
+        return where
 
 
 class Tile(Model):
@@ -77,10 +86,12 @@ class Tile(Model):
     keep_going: bool
     totals: Totals
     best: float | None
+    after: list[int]
+    evidence: Evidence | None
 
     @classmethod
     def of(cls, card: CardView) -> "Tile":
-        brief = {"why": card.why and card.why[:MAX_WHY], "best": card.best and card.best.value}
+        brief = {"why": card.why and _first_and_last_line(card.why), "best": card.best and card.best.value}
         return cls(**{name: getattr(card, name) for name in cls.model_fields} | brief)
 
 
@@ -98,27 +109,6 @@ class Board(Model):
     columns: list[BoardColumn]
 
 
-class OptionField(Model):
-    """A card option, as the page's forms need it."""
-
-    name: str
-    label: str
-    help: str
-    input: Literal["text", "number", "checkbox"]
-    is_list: bool
-
-    @classmethod
-    def of(cls, name: str, option: Option) -> "OptionField":
-        is_number = option.kind in ("priority", "card")
-        return cls(
-            name=name,
-            label=option.label or name.replace("_", " ").capitalize(),
-            help=option.help,
-            input="checkbox" if option.kind == "flag" else "number" if is_number else "text",
-            is_list=bool(option.max_items),
-        )
-
-
 class Choices(Model):
     """For the page's filters and forms: the values that cards have used, the latest first."""
 
@@ -126,11 +116,13 @@ class Choices(Model):
     agents: list[str]
     runners: list[str]
     repos: list[str]
+    """Without the demo's."""
+    has_demo: bool
     options: list[OptionField]
 
 
 def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, settings: Settings) -> Board:
-    where = [principal.filter(cards.c.project), *asked.conditions()]
+    where = [principal.filter(cards.c.project), *asked.conditions(db, now, settings)]
     totals = dict(db.execute(select(cards.c.state, func.count()).where(*where).group_by(cards.c.state)).all())
     columns = []
     for name, (states, order) in _COLUMNS.items():
@@ -142,18 +134,21 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
     return Board(columns=columns)
 
 
-def choices(db: Connection, principal: Principal) -> Choices:
+def choices(db: Connection, principal: Principal, home: Path) -> Choices:
     def used(name: str) -> list[str]:
         column = cards.c[name]
         query = select(column).where(column.is_not(None), principal.filter(cards.c.project)).group_by(column)
         return list(db.scalars(query.order_by(func.max(cards.c.id).desc()).limit(MAX_CHOICES)))
 
+    repos = used("repo")
+    own = [repo for repo in repos if Path(repo).parent != home]
     return Choices(
         projects=used("project"),
         agents=used("agent"),
         runners=used("runner"),
-        repos=used("repo"),
-        options=[OptionField.of(*each) for each in OPTIONS.items()],
+        repos=own,
+        has_demo=own != repos,
+        options=option_fields(),
     )
 
 
@@ -168,9 +163,9 @@ def load(db: Connection, principal: Principal) -> dict[str, list[int]]:
     return by_runner
 
 
-def _mentions(word: str) -> ColumnElement[bool]:
-    numbered = cast(cards.c.id, String) == word.removeprefix("#")
-    if word.startswith("#") and word[1:].isdecimal():
-        return numbered
-    texts = (cards.c.title, cards.c.prompt, cards.c.state, cards.c.why)
-    return or_(numbered, *(text.icontains(word, autoescape=True) for text in texts))
+def _first_and_last_line(why: str) -> str:
+    """The first says what happened, and the last is where a traceback names its error."""
+    lines = why.strip().splitlines()
+    if len(lines) < 2:
+        return quote(why, MAX_WHY)
+    return f"{quote(lines[0], MAX_WHY // 3)}\n{quote(lines[-1], MAX_WHY * 2 // 3)}"
