@@ -94,6 +94,8 @@ class SandboxSpec(Model):
     """Those that the project's setups have used."""
     only_granted_hosts: bool = False
     """For a card that a stranger's text started."""
+    commands: list[str] = []
+    """These are sandboxed even if the rest of the job is not."""
 
 
 class Job(Model):

@@ -144,12 +144,23 @@ class JobCommands:
         logins = environment.login_tokens(self.machine.login_files())
         return sorted({*self._secrets, *logins} - set(environment.spellings(settings - named)))
 
+    @property
+    def uses_sandbox(self) -> bool:
+        return self.is_sandboxed or bool(self.job.sandbox.commands)
+
+    def sandboxes(self, command: str) -> bool:
+        return self.is_sandboxed or command in self.job.sandbox.commands
+
     async def require_sandbox(self) -> None:
         """Ends the job unless its sandbox can be built."""
-        if not self.is_sandboxed:
+        if not self.uses_sandbox:
             return
         if problem := await self.machine.why_no_sandbox():
-            raise JobEnded(Outcome.DENIED, problem)
+            if self.is_sandboxed:
+                raise JobEnded(Outcome.DENIED, problem)
+            # A hold would also stop this agent's cards that need no sandbox.
+            why = "A command from tilldawn.toml or from a plan runs only in the sandbox"
+            raise JobEnded(Outcome.FATAL, f"{why}; one that you give on the card does not need it. {problem}")
         options = self.job.options
         for granted in map(
             Path, (*options.writable, *options.devices, *options.readable, *options.setup_readable)
@@ -187,7 +198,7 @@ class JobCommands:
         **changes: Any,
     ) -> CommandResult:
         argv, cwd = ["sh", "-c", command], self.working_folder(subfolder)
-        if self.is_sandboxed and not self.has_begun(name):
+        if self.sandboxes(command) and not self.has_begun(name):
             plan = self.sandbox.plan(name, access, self.variables(cwd))
             await self.sandbox.prepare(name, plan, servers={})
             argv = plan.run(argv)

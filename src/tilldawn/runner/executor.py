@@ -70,7 +70,7 @@ class Executor:
                 await step.check_machine(context)
             await context.require_sandbox()
         await context.folder.open()
-        if context.is_sandboxed and not context.has_begun("*"):
+        if context.uses_sandbox and not context.has_begun("*"):
             context.sandbox.furnish_home()
         self._is_open = True
         for step in self._steps:

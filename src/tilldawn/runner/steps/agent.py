@@ -46,7 +46,7 @@ class RunAgent(Step, AgentTask):
         session = AgentSession(context, self)
         notes = await self._notes(context, session)
         context.agents.append(session)
-        if context.is_sandboxed and not context.folder.state.is_used:
+        if context.uses_sandbox and not context.folder.state.is_used:
             context.folder.state.is_used = True
             context.folder.remember()
         ended = await session.work(notes)

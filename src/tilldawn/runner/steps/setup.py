@@ -31,7 +31,7 @@ class Setup(Step):
         return self.command != context.folder.state.set_up or context.has_begun("setup")
 
     async def run(self, context: JobContext) -> SetupResult:
-        is_trusted = context.job.purpose is not JobKind.MERGE_CHECK and context.is_sandboxed
+        is_trusted = context.job.purpose is not JobKind.MERGE_CHECK and context.sandboxes(self.command)
         is_trusted = is_trusted and await context.once("setup is trusted", context.folder.is_untouched)
         done = await (
             self._run_trusted(context) if is_trusted else self._run(context, "setup", NetworkAccess.PROJECT)
@@ -41,7 +41,7 @@ class Setup(Step):
         outcome = done.exit.outcome or Outcome.ERROR
         error = done.read(OutputParser()).last_output() if outcome is Outcome.ERROR else None
         context.end(outcome, error and f"The setup failed: {error}", f"the setup {done.how}")
-        return _failure(context, done, is_trusted)
+        return _failure(context, done, has_grants=is_trusted or not context.sandboxes(self.command))
 
     async def _run_trusted(self, context: JobContext) -> CommandResult:
         if not context.has_begun("setup"):
@@ -89,14 +89,13 @@ class SetupAgain(Setup):
         except JobEnded as ended:
             context.outcome = ended.outcome  # the job goes on, so that the agent's work is committed
             return SetupResult()
-        return SetupResult() if done.exit.ok else _failure(context, done, is_trusted=False)
+        has_grants = not context.sandboxes(self.command)
+        return SetupResult() if done.exit.ok else _failure(context, done, has_grants)
 
 
-def _failure(context: JobContext, done: CommandResult, is_trusted: bool) -> SetupResult:
+def _failure(context: JobContext, done: CommandResult, has_grants: bool) -> SetupResult:
     options = context.job.options
     return SetupResult(
         failure=f"The setup {done.how}.\n{tail(done.output)}".strip(),
-        lacked_grants=context.is_sandboxed
-        and not is_trusted
-        and bool(options.setup_env or options.setup_readable),
+        lacked_grants=not has_grants and bool(options.setup_env or options.setup_readable),
     )
