@@ -26,7 +26,8 @@ bench: $(READY)  ## measure; ARGS names some of the benchmarks, or --scale 10
 soak: $(READY)  ## a long night under random kills
 	$(BIN)/python -m tests.soak $(ARGS)
 
-programs:  ## install the real agent programs that the tests run
+programs:  ## install the real agent programs that the tests run, and GitHub's schemas
+	cd tests/support/github && npm ci --no-audit --no-fund
 	cd tests/programs && npm ci --no-audit --no-fund
 
 # .venv/path holds the command alone, so that putting it on the PATH does not change which Python cards find.

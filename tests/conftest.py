@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
 from tests.support.agents import Model
+from tests.support.github import GitHub
 from tests.support.night import Night
 from tests.support.postgres import Postgres
 from tests.support.repos import Repo
@@ -22,7 +24,7 @@ for name in list(filter(re.compile(r"(TILLDAWN_|PG|GIT_).*|(?i:.*_proxy)").fullm
 os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "TZ": "UTC"}
 time.tzset()
 
-SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser"}
+SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser", "github"}
 
 
 def pytest_addoption(parser):
@@ -123,6 +125,12 @@ def night(begin_night):
 @pytest.fixture
 def repo(tmp_path):
     return Repo.create(tmp_path / "shop")
+
+
+@pytest.fixture
+def github(tmp_path, repo):
+    with closing(GitHub(tmp_path / "github", repo)) as github:
+        yield github
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.review.github import add_remote
+from tests.support.repos import add_remote
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 
-from tests.review.github import GitHub
 from tests.support import eventually, need
 from tests.support.agents import says, shell, tool
 
@@ -21,13 +20,13 @@ shift_only = true
 """
 
 
-def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isolated_site, tmp_path):
+def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isolated_site, github):
     need("curl")
     site, url = isolated_site
     (site / "tea.csv").write_text("tea,3\n")
     repo.commit({".gitignore": ".env\nnode_modules/\n", ".worktreeinclude": ".env\n"})
     repo.write({".env": f"SHOP_DATABASE={SECRET}\n"})
-    github = GitHub(tmp_path / "github", repo)
+    repo.git("push", "-q", "origin", "main")
     newest = github.push_as_colleague("main", {"fetch.sh": f"curl -fsS -m 20 -o prices.csv {url}tea.csv\n"})
     fetch = shell("sh fetch.sh")
     done = tool("finish", summary="Imported the prices.")
@@ -53,13 +52,13 @@ def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isol
     offline, online = server.settled(1), server.until(2, lambda card: card["pr_url"])
     assert (offline["state"], offline["pr_url"], offline["runs"][0]["passed"]) == ("asking", None, False)
     assert "curl: (" in server.cli("logs", 1, "--full").stdout
-    assert (online["state"], online["pr_state"], online["pr_url"]) == ("review", "draft", pull["url"])
+    assert (online["state"], online["pr_state"], online["pr_url"]) == ("review", "draft", pull["html_url"])
     assert (online["base"], online["base_commit"]) == ("origin/main", newest)
-    assert (pull["base"], pull["head"], pull["title"]) == ("main", online["branch"], "Import online")
+    assert (pull["_base"], pull["_head"], pull["title"]) == ("main", online["branch"], "Import online")
     assert pull["body"].startswith("Imported the prices.") and "Its check passed." in pull["body"]
     assert github.remote.show(online["branch"], "prices.csv") == "tea,3"
-    assert pull["url"] in server.cli("show", 2).stdout
-    assert pull["url"] in json.dumps(server.json("report"))
+    assert pull["html_url"] in server.cli("show", 2).stdout
+    assert pull["html_url"] in json.dumps(server.json("report"))
 
     # The check could read the secret, but no commit or log has it.
     assert SECRET not in repo.git("log", "--all", "-p") + github.remote.git("log", "--all", "-p")
@@ -69,10 +68,9 @@ def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isol
     # A follow-up updates the same pull request, and a squash merge ends the card.
     server.cli("say", 2, "Add coffee")
     eventually(lambda: "coffee" in github.remote.show(online["branch"], "prices.csv"), timeout=180)
-    github.end(pull["url"], "MERGED")
+    github.merge(pull)
     online = server.until(2, lambda card: card["state"] == "done")
     assert (online["pr_state"], len(github.pulls)) == ("merged", 1)
     assert "Removed 1, kept 0." in server.cli("clean").stdout
 
     assert "Traceback" not in server.log
-    github.check_calls_against_the_real_help()

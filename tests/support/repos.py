@@ -51,3 +51,11 @@ class Repo:
 
     def files(self, revision):
         return self.git("ls-tree", "-r", "--name-only", revision).splitlines()
+
+
+def add_remote(repo, path):
+    repo.git("clone", "-q", "--bare", ".", path)
+    repo.git("remote", "add", "origin", path)
+    repo.git("fetch", "-q", "origin")
+    repo.git("branch", "-q", "--set-upstream-to", "origin/main")
+    return Repo(path)

@@ -72,6 +72,11 @@ async def added_by(repository: Repository, commit: str) -> set[Pointer]:
     return await _reachable(repository, [commit], "--not", "--all", "--not")
 
 
+async def not_on(repository: Repository, remote: str, commit: str) -> set[Pointer]:
+    """The pointers in the part of a commit's history that the remote is not known to have."""
+    return await _reachable(repository, [commit], "--not", f"--remotes={remote}", "--not")
+
+
 async def _reachable(repository: Repository, commits: Sequence[str], *options: str) -> set[Pointer]:
     git, root = repository.git, repository.root
     args = ("rev-list", "--objects", "--no-object-names", *options, "--stdin")

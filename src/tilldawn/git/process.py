@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from tilldawn.git.process_pool import ProcessPool, Urgency
 
@@ -137,13 +138,18 @@ class Git:
 
 
 async def spawn(
-    argv: list[str], stdin: bytes | None, env: dict[str, str], timeout: float, cwd: Path | None = None
+    argv: list[str],
+    stdin: bytes | None,
+    env: dict[str, str],
+    timeout: float,
+    cwd: Path | None = None,
+    stdout: IO[bytes] | None = None,
 ) -> GitResult:
-    """Runs git or `gh`. A timeout or a cancellation kills its whole process group."""
+    """Runs git, ssh or `gh`. A timeout or a cancellation kills its whole process group."""
     pipe = asyncio.subprocess.PIPE
     source = asyncio.subprocess.DEVNULL if stdin is None else pipe
     process = await asyncio.create_subprocess_exec(
-        *argv, stdin=source, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
+        *argv, stdin=source, stdout=stdout or pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
     )
     try:
         async with asyncio.timeout(timeout):
@@ -151,7 +157,8 @@ async def spawn(
     except (TimeoutError, asyncio.CancelledError):
         await _kill(process)
         raise
-    return GitResult(await process.wait(), out, _URL.sub(r"://\1", errors.decode(errors="replace").strip()))
+    error = _URL.sub(r"://\1", errors.decode(errors="replace").strip())
+    return GitResult(await process.wait(), out or b"", error)
 
 
 async def _kill(process: asyncio.subprocess.Process) -> None:

@@ -1,9 +1,12 @@
 """Pushing a card's branch. Nothing is ever forced."""
 
-from tilldawn.git.config import identity
+from tilldawn.git import lfs
 from tilldawn.git.repository import Repository
 
 TIMEOUT = 300
+LFS_TIMEOUT = 3600
+LFS_BATCH = 1000
+"""Objects on one command line."""
 
 
 class Diverged(Exception):
@@ -33,14 +36,19 @@ async def push(repository: Repository, remote: str, branch: str, commit: str) ->
             return
         if not await repository.holds(commit, theirs):
             raise Diverged(theirs)
+    await _upload_lfs_objects(repository, remote, commit)
     options = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--")
     await git.run(root, "push", *options, remote, f"{commit}:{ref}", config=config, timeout=TIMEOUT)
 
 
-async def address_if_ambiguous(repository: Repository, remote: str) -> str | None:
-    """`HOST/OWNER/NAME`, without credentials, if the repository has other remotes to mistake this one for."""
-    git, root = repository.git, repository.root
-    if (await git.run(root, "remote")).text == remote:
-        return None
-    address = identity((await git.run(root, "remote", "get-url", "--", remote)).text)
-    return address if address.count("/") == 2 and not address.startswith(("/", ".")) else None
+async def _upload_lfs_objects(repository: Repository, remote: str, commit: str) -> None:
+    """The hook of git-lfs would do this, but no hook runs."""
+    pointers = await lfs.not_on(repository, remote, commit)
+    if not pointers:
+        return
+    # A pointer without an object here was copied from a file that was never fetched, or is plain text.
+    lacking = (await lfs.LfsStore.of(repository)).lacking(pointers)
+    ids = sorted(pointer.oid for pointer in pointers.difference(lacking) if pointer.size)
+    for start in range(0, len(ids), LFS_BATCH):
+        args = ("lfs", "push", "--object-id", "--", remote, *ids[start : start + LFS_BATCH])
+        await repository.git.run(repository.root, *args, timeout=LFS_TIMEOUT)

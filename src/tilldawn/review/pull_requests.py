@@ -10,13 +10,14 @@ from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card
 from tilldawn.board.review import pull_requests
-from tilldawn.board.review.pull_requests import ForgeState, PullRequest
+from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.principal import SYSTEM
+from tilldawn.forge.forges import Forges
+from tilldawn.forge.interface import ForgeError, ForgeState
 from tilldawn.git import push
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal, Tx
-from tilldawn.review.github import GitHub, GitHubError
 from tilldawn.runner.machine import Machine
 
 MAX_PART = 20_000
@@ -25,11 +26,11 @@ MAX_PART = 20_000
 class PullRequestSync(Worker[PullRequest]):
     """Keeps each pull request in step with its card."""
 
-    expected_errors = (GitError, GitHubError)
+    expected_errors = (GitError, ForgeError)
 
-    def __init__(self, journal: Journal, machine: Machine, server: str, wake: Wake) -> None:
+    def __init__(self, journal: Journal, machine: Machine, forges: Forges, server: str, wake: Wake) -> None:
         super().__init__(journal, server, wake)
-        self._machine, self._settings = machine, machine.settings.review
+        self._machine, self._forges, self._settings = machine, forges, machine.settings.review
 
     def next_due(self, db: Connection) -> float | None:
         return pull_requests.next_due(db)
@@ -56,18 +57,15 @@ class PullRequestSync(Worker[PullRequest]):
         assert card.repo and card.base and card.branch
         repository = await Repository.discover(self._machine.git, Path(card.repo))
         remote, base = await push.remote_branch(repository, card.base)
-        address = await push.address_if_ambiguous(repository, remote)
-        gh = GitHub(self._settings.gh, repository.root, self._machine.env, address)
-        seen = await gh.newest(card.branch)
+        forge = await self._forges.of(repository, remote)
+        seen = await forge.newest_pull_request(card.branch)
         if not request.needs_push(card):
             return seen, request.published
         if seen is None or seen.head != request.wanted:
             await push.push(repository, remote, card.branch, request.wanted)
             if seen is None or seen.state in ("merged", "closed"):
                 body = await self.journal.read(lambda db: _description(db, card))
-                seen = ForgeState(
-                    await gh.open_draft(card.branch, base, card.title, body), "draft", request.wanted
-                )
+                seen = await forge.open_draft(card.branch, base, card.title, body)
         return seen, request.wanted
 
 

@@ -27,6 +27,7 @@ from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.location import require_intact, require_same_board
 from tilldawn.fleet.fleet import Fleet
+from tilldawn.forge.forges import Forges
 from tilldawn.git.process import Git
 from tilldawn.journal import Journal
 from tilldawn.journal.feed import Feed
@@ -54,6 +55,7 @@ class Assembly:
     fleet: Fleet
     reload: Reload
     snapshots: Store
+    forges: Forges
     runner_name: str = servers.FIRST
     url: str = ""
     routers: list[APIRouter] = field(default_factory=list)
@@ -111,7 +113,10 @@ def foundation(stack: AsyncExitStack, home: Home, settings: Settings, clock: Clo
     dispatcher = Dispatcher(journal, settings, name, loops.waker("dispatch"))
     snapshots = Store(core.feed.publish)
     fleet = Fleet(home, settings, journal, stack, name, git, dispatcher, loops, snapshots, lambda: server.url)
-    server: Assembly = Assembly(core, git, dispatcher, runner, token, stack, name, fleet, reload, snapshots)
+    forges = Forges(settings, runner.machine.env, clock)
+    server: Assembly = Assembly(
+        core, git, dispatcher, runner, token, stack, name, fleet, reload, snapshots, forges
+    )
     return server
 
 

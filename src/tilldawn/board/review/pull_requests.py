@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from sqlalchemy import Connection, bindparam, func, select
 
@@ -16,6 +15,7 @@ from tilldawn.board.states import CLOSED, State
 from tilldawn.core.clock import DAY, MINUTE
 from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.review import pull_requests as table
+from tilldawn.forge.interface import ForgeState
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 
@@ -25,8 +25,6 @@ FOLLOWED_FOR = 30 * DAY
 PUSHED_FOR = DAY
 """How long a push is still tried after its card was marked done."""
 FAILED = "pull_request_failed"
-
-PrState = Literal["draft", "open", "merged", "closed"]
 
 _NEXT_DUE = select(func.min(table.c.due_at))
 _DUE = select(table).where(table.c.due_at <= bindparam("now")).order_by(table.c.due_at, table.c.card)
@@ -48,15 +46,6 @@ class PullRequest(Claimable):
 
     def needs_push(self, card: Card) -> bool:
         return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr
-
-
-@dataclass(frozen=True)
-class ForgeState:
-    """A pull request as GitHub reports it."""
-
-    url: str
-    state: PrState
-    head: str
 
 
 def queue_push(tx: Tx, card: Card) -> None:

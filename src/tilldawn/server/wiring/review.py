@@ -14,7 +14,7 @@ async def install(server: Assembly) -> None:
     loops = core.loops
     queue = MergeQueue(core.journal, server.git, server.name, loops.waker("merges"))
     server.add_worker("merges", queue, "merge.queued", "merge.withdrawn", "merge.checked", "card.said")
-    sync = PullRequestSync(core.journal, machine, server.name, loops.waker("pull_requests"))
+    sync = PullRequestSync(core.journal, machine, server.forges, server.name, loops.waker("pull_requests"))
     server.add_worker("pull_requests", sync, "pr.queued")
 
     cleaner = Cleaner(

@@ -1,11 +1,11 @@
-"""On the simulated clock, with real repositories; each scripted run makes a real commit."""
+"""Pushing a card's work and opening its pull request, on the simulated clock."""
 
-import itertools
+import hashlib
 
 import pytest
 
-from tests.review.github import GitHub
-from tests.support.night import Plan
+from tests.github.working import holders, later, lose_the_answer, opened, refuse
+from tests.support import need
 from tilldawn.background.claims import CLAIM_LASTS
 from tilldawn.board.review import pull_requests
 from tilldawn.board.review.pull_requests import PullRequest
@@ -13,48 +13,6 @@ from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
 from tilldawn.runner.steps.scan_secrets import SecretsResult
-
-
-@pytest.fixture
-def github(tmp_path, repo):
-    return GitHub(tmp_path / "github", repo)
-
-
-@pytest.fixture
-def night(begin_night, repo, github):
-    numbers = itertools.count()
-
-    def work(order):
-        source = order.source
-        is_new = not repo.git("branch", "--list", source.branch)
-        repo.git("switch", "-q", *(("-c", source.branch, source.base_commit) if is_new else (source.branch,)))
-        for commit in source.merges:
-            repo.git("merge", "-q", "--no-edit", commit)
-        head = repo.commit({f"file-{next(numbers)}": ""})
-        repo.git("switch", "-q", "main")
-        return Plan(ending={"head": head, "summary": "It is done."})
-
-    night = begin_night(work, review={"gh": str(github.program)})
-    night.frozen.add("pull_requests")
-    return night
-
-
-def holders(db):
-    return [row.holder for row in db.execute(PullRequest.table.select()) if row.holder]
-
-
-def later(night, seconds):
-    """Lets time pass, and then the server do all that is due, which takes real time."""
-    night.pass_time(seconds, stride=seconds)
-    while (due := night.read(pull_requests.next_due)) is not None and due <= night.clock.now():
-        night.make_a_pass("pull_requests")
-        night.do(night.journal.until(lambda db: not holders(db), 0.1))
-
-
-def opened(night, repo, **fields):
-    card = night.add(repo=str(repo), pr=True, **fields)
-    later(night, MINUTE)
-    return night.card(card)
 
 
 def follow_up(night, card):
@@ -72,7 +30,7 @@ def test_only_a_card_that_asks_is_pushed_and_its_title_stays_text(night, repo, g
     night.add(repo=str(repo))
     card = opened(night, repo, title="--web $(reboot)")
 
-    assert [(pull["title"], pull["base"], pull["isDraft"]) for pull in github.pulls] == [
+    assert [(pull["title"], pull["_base"], pull["draft"]) for pull in github.pulls] == [
         ("--web $(reboot)", "main", True)
     ]
     assert github.remote.git("branch", "--format=%(refname:short)").split() == ["main", card["branch"]]
@@ -80,15 +38,16 @@ def test_only_a_card_that_asks_is_pushed_and_its_title_stays_text(night, repo, g
 
 @pytest.mark.parametrize("fault", ["refuse", "lose the answer"])
 def test_a_failure_alerts_and_is_retried_without_a_double(night, repo, github, fault):
-    github.fault(fault)
+    hooks, hook = (github.api.before, refuse) if fault == "refuse" else (github.api.after, lose_the_answer)
+    hooks["POST .*/pulls"] = hook
     card = opened(night, repo)
     assert (card["pr_url"], len(alerts(night))) == (None, 1)
-    assert ("Bad credentials" if fault == "refuse" else "unexpected EOF") in alerts(night)[0]
+    assert ("Bad credentials" if fault == "refuse" else "EOF") in alerts(night)[0]
 
-    github.fault("")
+    hooks.clear()
     night.restart()
     later(night, MINUTE)
-    assert [pull["url"] for pull in github.pulls] == [night.card(card["id"])["pr_url"]]
+    assert [pull["html_url"] for pull in github.pulls] == [night.card(card["id"])["pr_url"]]
     assert alerts(night) == []
 
 
@@ -107,7 +66,7 @@ def test_retries_back_off_and_end_with_the_card(night, repo, github):
 
 def test_a_closed_pull_request_is_shown_and_a_forks_is_not_taken_for_ours(night, repo, github):
     card = opened(night, repo)
-    github.end(card["pr_url"], "CLOSED")
+    github.close_pull(github.pulls[0])
     github.add_from_fork(card["branch"])
     later(night, 5 * MINUTE)
 
@@ -116,10 +75,14 @@ def test_a_closed_pull_request_is_shown_and_a_forks_is_not_taken_for_ours(night,
 
 def test_a_follow_up_that_misses_the_merge_gets_a_pull_request_of_its_own(night, repo, github):
     card = opened(night, repo)
-    github.end(card["pr_url"], "MERGED")
+    github.merge(github.pulls[0])
     card = follow_up(night, card)
 
-    assert (card["state"], card["pr_state"], card["pr_url"]) == ("review", "draft", github.pulls[1]["url"])
+    assert (card["state"], card["pr_state"], card["pr_url"]) == (
+        "review",
+        "draft",
+        github.pulls[1]["html_url"],
+    )
     assert github.remote.git("rev-parse", card["branch"]) == card["head"]
 
 
@@ -147,21 +110,41 @@ def test_another_servers_claim_is_left_alone_until_it_expires(night, repo, githu
     assert len(github.pulls) == 1
 
 
-def test_gh_is_told_which_of_several_remotes_without_credentials(night, repo, github):
-    card = opened(night, repo)
-    repo.git("config", "protocol.https.allow", "never")  # the address below is only to be read
-    repo.git("remote", "add", "upstream", github.remote)
-    repo.git("remote", "set-url", "origin", "https://me:secret@github.example/acme/shop.git")
-    github.program.write_text(f'#!/bin/sh\necho "$@" > {github.folder}/said; echo []\n')
-    later(night, 5 * MINUTE)
+def test_an_ssh_alias_is_resolved_among_two_remotes(night, repo, github, tmp_path):
+    (config := tmp_path / "ssh-config").write_text("Host work\n  HostName ssh.github.com\n")
+    # Only the real ssh's reading of its settings is used. Git's connection stays on this machine.
+    (ssh := tmp_path / "ssh").write_text(
+        f'[ "$1" = -G ] && exec {need("ssh")} -F {config} "$@"\n'
+        f"for last; do :; done; exec ${{last%% *}} {github.remote}\n"
+    )
+    repo.git("config", "core.sshCommand", f"sh {ssh}")
+    repo.git("config", "ssh.variant", "simple")
+    repo.git("remote", "set-url", "origin", "git@work:acme/shop.git")
+    repo.git("remote", "add", "upstream", "https://github.example/other/shop.git")
 
-    assert (github.folder / "said").read_text().split()[-1] == "--repo=github.example/acme/shop"
-    assert night.card(card["id"])["pr_url"] == card["pr_url"]
+    assert opened(night, repo)["pr_url"] == github.pulls[0]["html_url"]
+    assert {request.host for request in github.requests()} == {"api.github.com"}
+
+
+def test_lfs_objects_are_uploaded(night, repo, github):
+    need("git-lfs")
+    repo.git("lfs", "install", "--local", "--skip-repo")
+    repo.git("config", "lfs.url", f"file://{github.remote}")
+    card = night.add(repo=str(repo), pr=True, draft=True)
+    repo.git("switch", "-qc", night.card(card)["branch"])
+    not_in_lfs = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
+    repo.commit({".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "large", "example.txt": not_in_lfs})
+    night.act(card, "resume")
+    later(night, MINUTE)
+
+    [uploaded] = [path for path in (github.remote.path / "lfs/objects").rglob("*") if path.is_file()]
+    assert (uploaded.name, uploaded.read_text()) == (hashlib.sha256(b"large").hexdigest(), "large")
+    assert len(github.pulls) == 1
 
 
 def test_reaching_the_remote_never_prompts_and_tells_no_secret(night, repo, github):
     card = night.add(repo=str(repo), pr=True)
-    repo.git("remote", "set-url", "origin", "ssh://github.example/shop")
+    repo.git("remote", "set-url", "origin", "ssh://github.example/acme/shop")
     ssh = 'echo "https://me:secret@github.example/?token=secret askpass=$SSH_ASKPASS_REQUIRE" >&2; false'
     repo.git("config", "core.sshCommand", ssh)
     later(night, MINUTE)
@@ -179,7 +162,7 @@ def test_a_card_that_is_marked_done_at_once_still_gets_its_pull_request(night, r
     night.act(card, "done")
     night.restart()
     later(night, MINUTE)
-    assert [pull["url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
+    assert [pull["html_url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
 
 
 def test_a_card_in_review_can_be_given_a_pull_request(night, repo, github):
@@ -187,7 +170,7 @@ def test_a_card_in_review_can_be_given_a_pull_request(night, repo, github):
     later(night, MINUTE)
     night.request("PATCH", f"/api/cards/{card}", {"pr": True})
     later(night, 1)
-    assert [pull["url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
+    assert [pull["html_url"] for pull in github.pulls] == [night.card(card)["pr_url"]]
 
 
 @pytest.mark.parametrize(("outage", "pulls"), [(HOUR, 1), (DAY, 0)])
@@ -195,12 +178,12 @@ def test_a_done_cards_pull_request_is_tried_for_a_day(night, repo, github, outag
     card = night.add(repo=str(repo), pr=True)
     night.pass_time(MINUTE)
     night.act(card, "done")
-    github.fault("refuse")
+    github.api.before[""] = refuse
     later(night, MINUTE)
     assert "Bad credentials" in alerts(night)[0]
 
     later(night, outage)
-    github.fault("")
+    github.api.before.clear()
     later(night, HOUR)
     assert (len(github.pulls), len(night.events("pr.abandoned")), alerts(night)) == (pulls, 1 - pulls, [])
 

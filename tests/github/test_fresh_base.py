@@ -1,8 +1,4 @@
-from tests.review.github import GitHub
-
-
-def test_a_pull_requests_base_is_fetched_when_its_card_starts(new_server, repo, tmp_path):
-    github = GitHub(tmp_path / "github", repo)
+def test_a_pull_requests_base_is_fetched_when_its_card_starts(new_server, repo, github, tmp_path):
     server = new_server(f'[review]\ngh = "{github.program}"\n').start()
     first, second = (server.add(run="cp news copy", repo=repo, pr=True, draft=True) for _ in range(2))
     newest = github.push_as_colleague("main", {"news": "of the night\n"})
