@@ -81,8 +81,10 @@ class Authenticator:
 def _find_principal(db: Connection, secret: str) -> Principal | None:
     if run_id := run_of(secret):
         run = Run.get(db, run_id)
-        if run and run.ended_at is None and hmac.compare_digest(run.token_digest or "", digest(secret)):
-            return Principal(f"run {run.id}", frozenset({run.project}), run=run.id)
+        if run and run.ended_at is None:
+            for known, is_reviewer in ((run.token_digest, False), (run.reviewer_digest, True)):
+                if hmac.compare_digest(known or "", digest(secret)):
+                    return Principal(f"run {run.id}", frozenset({run.project}), False, run.id, is_reviewer)
     for token in Token.fetch(db, select(tokens).where(tokens.c.digest == digest(secret))):
         return Principal(
             token.name, None if token.projects is None else frozenset(token.projects), token.read_only

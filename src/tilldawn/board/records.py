@@ -53,6 +53,8 @@ class Card(ProbeLimits, Record):
     priority: int = 0
     created_at: float = 0
     created_by: str = ""
+    author: str | None = None
+    """Of its commit, as `NAME <EMAIL>`."""
     added_by_card: int | None = None
     origin: str | None = None
     """The trigger that created it, such as `watch:3`."""
@@ -246,6 +248,9 @@ class Run(Record):
     stop: str | None = None
     """Why it was asked to stop: `person`, `server`, `budget` or `shift`."""
     token_digest: str | None = None
+    reviewer_digest: str | None = None
+    verdict: dict[str, Any] | None = None
+    """What its reviewer gave to `verdict`."""
     declared: str | None = None
     """The summary that its agent gave to `finish`."""
     no_change: bool = False

@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import subprocess
 import sys
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +42,8 @@ def card_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def with_card(**given: Any) -> None:
             card = {name: value for name in names if (value := given.pop(name)) not in (None, [])}
-            command(card=_with_repo(card) if "repo" in names else _with_absolute_paths(card), **given)
+            is_new = "no_repo" in names and "repo" in names
+            command(card=_with_repo(card) if is_new else _with_absolute_paths(card), **given)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "card"]
         parameters = [*own, *map(_parameter, names)]
@@ -77,7 +80,17 @@ def _with_repo(card: Fields) -> Fields:
     if "repo" not in card and not any((folder / ".git").exists() for folder in (repo, *repo.parents)):
         hint = "Go to one, name one with --repo, or use --no-repo for a scratch folder."
         raise Invalid("not_a_repository", f"{repo} is not a git repository. {hint}")
-    return _with_absolute_paths(card) | _subfolder(card, repo) | {"repo": str(repo)}
+    return _git_author(repo) | _with_absolute_paths(card) | _subfolder(card, repo) | {"repo": str(repo)}
+
+
+def _git_author(repo: Path) -> Fields:
+    """The user's own identity, which the server may not share. Git is told not to guess one."""
+    folder = repo if repo.is_dir() else "."
+    command = ["git", "-C", str(folder), "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]
+    with suppress(OSError):
+        if name := subprocess.run(command, capture_output=True).stdout.rpartition(b">")[0]:
+            return {"author": name.decode(errors="replace") + ">"}
+    return {}
 
 
 def _subfolder(card: Fields, here: Path) -> Fields:
@@ -89,6 +102,8 @@ def _subfolder(card: Fields, here: Path) -> Fields:
 def _with_absolute_paths(card: Fields) -> Fields:
     if "agent" in card and "run" in card:
         raise typer.BadParameter("give either --agent or --run")
+    if card.get("repo"):
+        card = card | {"repo": _expanded(card["repo"])}
     granted = {name: paths for name, paths in card.items() if OPTIONS[name].kind == "absolute path"}
     return card | {name: [path and _expanded(path) for path in paths] for name, paths in granted.items()}
 

@@ -21,6 +21,8 @@ class Principal:
     read_only: bool = False
     run: int | None = None
     """Set for the token that a run's agent holds."""
+    is_reviewer: bool = False
+    """That agent reviews the run's work, and did not write it."""
 
     @property
     def is_owner(self) -> bool:

@@ -21,8 +21,11 @@ Kind = Literal[
     "card",
     "host",
     "variable",
+    "choice",
+    "author",
 ]
-GROUPS = WHAT, WHERE, WHEN, NIGHT, GRANTS = "What is run", "Where", "When", "Shifts and scores", "Grants"
+WHAT, WHERE, WHEN, REVIEW = "What is run", "Where", "When", "Review and merge"
+GROUPS = *_, NIGHT, GRANTS = WHAT, WHERE, WHEN, REVIEW, "Shifts and scores", "Grants"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Option:
     metavar: str | None = None
     max_items: int = 0
     """Set for a list."""
+    choices: tuple[str, ...] = ()
     is_inherited: bool = True
     """A card that an agent adds takes it from the agent's own card."""
     is_editable: bool = True
@@ -108,6 +112,32 @@ class RunFields:
         label="Runner labels",
         max_items=50,
     )
+    tests: list[str] = option(
+        "relative path",
+        REVIEW,
+        "More files that define the check, besides the usual tests and configuration.",
+        metavar="GLOB",
+        max_items=100,
+        needs_repository=True,
+    )
+    trust_tests: bool = option(
+        "flag", REVIEW, "Do not run the check again when the work changes its tests.", needs_repository=True
+    )
+    reviewer: str | None = option(
+        "name",
+        REVIEW,
+        "An agent that reviews the work before you do.",
+        metavar="AGENT",
+        needs_repository=True,
+    )
+    merge_style: str = option(
+        "choice",
+        REVIEW,
+        "squash lands one commit; merge puts that commit under a merge commit.",
+        default="squash",
+        choices=("squash", "merge"),
+        metavar="squash|merge",
+    )
     keep_going: bool = option("flag", NIGHT, "Revive it until the shift ends.", is_inherited=False)
     shift_only: bool = option("flag", NIGHT, "Do not start outside a shift.")
     score: str | None = option(
@@ -121,10 +151,9 @@ class RunFields:
     lock: str | None = option("name", NIGHT, "One check or score with this lock at a time on a runner.")
     protect: list[str] = option(
         "relative path",
-        NIGHT,
-        "Work that changes this path is not scored.",
+        REVIEW,
+        "Work that changes this path does not pass.",
         max_items=100,
-        is_inherited=False,
         needs_repository=True,
         starts_new_session=True,
     )
@@ -158,6 +187,13 @@ class RunFields:
         is_inherited=False,
         needs_repository=True,
     )
+    auto_merge: bool = option(
+        "flag",
+        GRANTS,
+        "Merge it without asking, if it is ready to merge.",
+        is_inherited=False,
+        needs_repository=True,
+    )
 
 
 class StartFields:
@@ -168,7 +204,6 @@ class StartFields:
         WHERE,
         "What to branch from; by default, what is checked out.",
         metavar="REF",
-        is_editable=False,
         needs_repository=True,
     )
     priority: int = option("priority", WHEN, "Higher starts first; 0 by default.", default=0)
@@ -179,8 +214,13 @@ class OwnFields:
     """What belongs to one card alone."""
 
     title: str | None = option("name", WHAT, "By default, the prompt's first line.", metavar="TEXT")
-    repo: str | None = option(
-        "path", WHERE, "By default, the current folder's repository.", is_editable=False
+    repo: str | None = option("path", WHERE, "By default, the current folder's repository.")
+    author: str | None = option(
+        "author",
+        REVIEW,
+        "The author of its commit; by default, your git identity.",
+        metavar="'NAME <EMAIL>'",
+        is_editable=False,
     )
     project: str | None = option("name", WHERE, "By default, the repository's name.", is_editable=False)
     after: list[int] = option(

@@ -1,6 +1,6 @@
 """The models that validate card options, built from their declaration."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, create_model, model_validator
 
@@ -61,15 +61,17 @@ _TYPES: dict[Kind, Any] = {
     "relative path": Line,
     "priority": Priority,
     "card": Id,
+    "author": Annotated[Name, Shape(r"^[^<>]*\w[^<>]*<[^<>]*>$", "write it as NAME <EMAIL>")],
     "host": Annotated[str, AfterValidator(grantable)],
     "variable": Annotated[str, Shape(r"^[A-Za-z_]\w{0,200}$", "give a variable's name, without its value")],
 }
 
 
 def _field(option: Option) -> tuple[Any, Any]:
-    kind, default = _TYPES[option.kind], False if option.kind == "flag" else option.default
+    kind: Any = Literal[option.choices] if option.choices else _TYPES[option.kind]
+    default = False if option.kind == "flag" else option.default
     if option.max_items:
-        return list[kind], Field([], max_length=option.max_items, description=option.help)  # type: ignore[valid-type]
+        return list[kind], Field([], max_length=option.max_items, description=option.help)
     return kind | None if default is None else kind, Field(default, description=option.help)
 
 
@@ -113,3 +115,5 @@ class CardEdit(RunOptions):
     title: Name = ""
     priority: Priority = 0
     after: Parents = []
+    repo: Line = ""
+    base: Name = ""

@@ -59,6 +59,7 @@ def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
             name: value for name, value in author.stored_options.items() if OPTIONS[name].is_inherited
         },
         origin=author.origin,
+        author=author.author,
         confined=author.confined,
         priority=author.priority,
         added_by_card=author.id,

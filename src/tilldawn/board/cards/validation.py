@@ -18,6 +18,7 @@ from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards, runners
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
+from tilldawn.git.review import pins
 from tilldawn.journal import Journal
 from tilldawn.options.declaration import OPTIONS, RUN_OPTIONS
 from tilldawn.options.models import CardEdit, NewCard, RunOptions
@@ -94,6 +95,7 @@ class CardValidator:
             stored_options=options.model_dump(exclude_defaults=True),
             confined=self.is_sandboxed(principal, options),
             priority=request.priority,
+            author=request.author,
         )
         card.default_commands = [
             name for name in _COMMANDS if getattr(options, name) and not getattr(asked, name)
@@ -109,6 +111,7 @@ class CardValidator:
                 Repository.fetched_base if options.pr else Repository.base, repository, request.base
             )
             card.repo, card.base, card.base_commit = str(repository.root), base.name, base.commit
+            await ask(pins.pin_base, repository, base.commit)
         return ValidatedCard(card, request.after, request.draft)
 
     def _with_defaults(self, request: NewCard, project: str) -> NewCard:
@@ -123,6 +126,8 @@ class CardValidator:
     async def complete(self, principal: Principal, options: RunOptions) -> RunOptions:
         """Chooses the default agent, and refuses what could never run."""
         _check_paths(options)
+        if options.reviewer:
+            await self._check_reviewer(principal, options.reviewer)
         if options.run:
             return options
         known = set(self._agents)
@@ -155,6 +160,13 @@ class CardValidator:
                 f"The agent {agent!r} runs without a sandbox, so a limited token may not use it.",
             )
         return options.model_copy(update={"agent": agent})
+
+    async def _check_reviewer(self, principal: Principal, reviewer: str) -> None:
+        await self.complete(principal, RunOptions.from_input({"agent": reviewer}))
+        if self._agents.get(reviewer, AgentSettings()).kind == "command":
+            raise Invalid(
+                "bad_reviewer", f"The agent {reviewer!r} has no tools, so it cannot give a verdict."
+            )
 
     async def prepare_edit(self, principal: Principal, card_id: int, edit: CardEdit) -> "ValidatedEdit":
         await self.reload()

@@ -76,6 +76,7 @@ class CardView(RunOptions):
     confined: bool
     created_at: Time
     created_by: str
+    author: str | None
     origin: str | None
     """The trigger that created it, such as `watch:3` or `schedule:1`."""
     moved_at: Time

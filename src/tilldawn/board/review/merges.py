@@ -58,6 +58,17 @@ class Merge(Claimable):
     """The merge check that is testing the candidate."""
     tested: str | None = None
     """The candidate, once it has passed."""
+    head: str | None = None
+    message: str | None = None
+    final_message: str | None = None
+    hook: object = None
+    landing: object = None
+    sent_back_at: float | None = None
+    follow_ups: int = 0
+    failed_checks: int = 0
+    rounds: int = 0
+    is_suspect: bool = False
+    skips_hook: bool = False
 
     @property
     def awaits_check(self) -> bool:
