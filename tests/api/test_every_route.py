@@ -56,7 +56,9 @@ def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
     token = night.runner.orders[0].token
 
     allowed = {path for (_, path), call in routes.items() if call(token).status_code != 403}
-    assert allowed == {f"/api/run/{tool}" for tool in ("finish", "ask", "note", "add_card", "score")}
+    assert allowed == {
+        f"/api/run/{tool}" for tool in ("finish", "ask", "note", "add_card", "propose_plan", "score")
+    }
 
 
 @pytest.mark.contract

@@ -121,6 +121,10 @@ class Card(ProbeLimits, Record):
     """The shift whose budget does not apply to it."""
     default_commands: list[str] = field(default_factory=list)
     """Which of its commands came from the project's defaults. Those run at the top, and not in its `dir`."""
+    untrusted_commands: list[str] = field(default_factory=list)
+    """The texts of the commands that came from tilldawn.toml or a plan. Those are always sandboxed."""
+    plan: int | None = None
+    """The plan that it belongs to, which has the id of its planner's card."""
     blocked_hosts: list[str] = field(default_factory=list)
     flags: list[dict[str, Any]] = field(default_factory=list)
     flags_accepted: bool = False
@@ -154,7 +158,17 @@ class Card(ProbeLimits, Record):
 
     @property
     def needs_shift(self) -> bool:
-        return self.options.keep_going or self.options.shift_only
+        return (self.options.keep_going or self.options.shift_only) and not self.is_planner
+
+    @property
+    def is_planner(self) -> bool:
+        return self.plan == self.id
+
+    @property
+    def sandboxed_commands(self) -> dict[str, str]:
+        """The `untrusted_commands` that it still has, by their options' names."""
+        options = self.stored_options.items()
+        return {name: text for name, text in options if name != "run" and text in self.untrusted_commands}
 
     @property
     def folder(self) -> str:

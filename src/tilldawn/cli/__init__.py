@@ -13,7 +13,10 @@ from tilldawn.client import ApiError, NoServer
 from tilldawn.core.errors import UserError
 
 MODULES = {
+    "backlog.init": ("init",),
     "cards.change": ("add", "edit", "pause", "resume", "cancel", "done", "reset", "say"),
+    "backlog.importing": ("import",),
+    "backlog.plans": ("plan",),
     "cards.follow": ("run", "wait", "logs", "events"),
     "cards.show": ("ls", "show"),
     "cards.review": ("diff", "merge", "clean"),

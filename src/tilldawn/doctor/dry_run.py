@@ -36,6 +36,8 @@ class DryRun(Model):
     setup: Command | None = None
     check: Command | None = None
     network: bool = False
+    as_project_file: bool = False
+    """Run the setup and check as those of a new tilldawn.toml: sandboxed, and in place of the present one."""
 
 
 async def dry_run(
@@ -47,7 +49,7 @@ async def dry_run(
         name: command for name, command in (("setup", options.setup), ("check", options.check)) if command
     }
     if not steps:
-        hint = f"Give --setup or --check, or set them under [projects.{card.project}]."
+        hint = "Give --setup or --check, or let `tilldawn init` find them."
         return [warning("repository", f"There is no setup or check to run. {hint}")]
     # Far above the number of any job on the board.
     number, settings = 2**48 + secrets.randbits(32), runner.machine.settings
@@ -58,12 +60,17 @@ async def dry_run(
     failures = {"setup": ended.last(SetupResult).failure, "check": ended.last(CheckResult).failure}
     if ended.outcome is not Outcome.FINISHED and not failures["setup"]:
         return [problem("repository", ended.error or f"{ended.ending.capitalize()}.")]
-    is_sandboxed = card.runs_sandboxed(settings)
-    where = f"on {card.base}, {'in the sandbox' if is_sandboxed else 'without a sandbox'}"
+    sandboxed = steps if card.runs_sandboxed(settings) else card.sandboxed_commands
     hosts = ", ".join(sorted({*job.sandbox.hosts, *ended.used_hosts})) or "none"
     findings = [ok("hosts", f"Setups of {card.project} have used these, so its agents may too: {hosts}.")]
-    findings = findings if is_sandboxed else []
+    findings = findings if sandboxed else []
+    defaults = settings.projects.get(card.project)
+    if request.as_project_file and (names := [name for name in steps if getattr(defaults, name, None)]):
+        text = f"[projects.{card.project}] in config.toml overrides the {' and '.join(names)}."
+        findings.append(warning("project", text))
     for name, command in steps.items():
+        is_sandboxed = name in sandboxed
+        where = f"on {card.base}, {'in the sandbox' if is_sandboxed else 'without a sandbox'}"
         if failure := failures[name]:
             hint = _grants_for(name, failure, ended.blocked_hosts, runner.machine) if is_sandboxed else ""
             return [*findings, problem(name, f"`{command}` fails {where}. {failure}{hint}")]
@@ -92,13 +99,17 @@ def _grants_for(step: str, failure: str, blocked: list[str], machine: Machine) -
 
 
 async def _as_card(validator: CardValidator, request: DryRun) -> Card:
-    new = NewCard.model_validate({"prompt": "Dry run", **request.model_dump(exclude_defaults=True)})
+    options = request.model_dump(exclude_defaults=True, exclude={"as_project_file"})
+    new = NewCard.model_validate({"prompt": "Dry run", **options})
+    shared: dict[str, str] | None = {} if request.as_project_file else None
     try:
-        [prepared] = await validator.prepare(OWNER, [new])
+        [prepared] = await validator.prepare(OWNER, [new], shared)
     except Invalid as error:
         if error.code != "unknown_agent" or request.agent:
             raise
         # No agent is installed yet; assume the default, a sandboxed one.
-        [prepared] = await validator.prepare(OWNER, [new.model_copy(update={"run": ":"})])
+        [prepared] = await validator.prepare(OWNER, [new.model_copy(update={"run": ":"})], shared)
         prepared.card.confined = True
+    if request.as_project_file:
+        prepared.card.untrusted_commands = [command for command in (request.setup, request.check) if command]
     return prepared.card

@@ -3,10 +3,21 @@
 import time
 from collections.abc import Callable
 
+from pydantic import BaseModel
+
 from tilldawn.client import Client, NoServer
 from tilldawn.core.clock import DAY, MINUTE
 
 RESTART_TIMEOUT = 5 * MINUTE
+
+
+class PlannedCard(BaseModel):
+    """One card of a plan."""
+
+    title: str
+    prompt: str
+    check: str | None = None
+    after: list[int] = []
 
 
 def tools(client: Client) -> list[Callable[..., str]]:
@@ -40,8 +51,16 @@ def tools(client: Client) -> list[Callable[..., str]]:
         """Queue a separate task. An agent takes it up after yours, on top of your work."""
         return call("add_card", prompt=prompt, title=title)
 
+    def propose_plan(cards: list[PlannedCard]) -> str:
+        """Only if you were asked for a plan: propose all of its cards, in order, for a person to start.
+
+        `check` is a shell command that passes once the card is done. `after` holds the positions in
+        this list, counted from 1, of the earlier cards that it builds on.
+        """
+        return call("propose_plan", cards=[card.model_dump() for card in cards])
+
     def score() -> str:
         """Run this card's score command on your folder as it is now. It waits until the machine is free."""
         return call("score")
 
-    return [finish, ask, note, add_card, score]
+    return [finish, ask, note, add_card, propose_plan, score]

@@ -50,6 +50,8 @@ class Option:
     needs_repository: bool = False
     starts_new_session: bool = False
     """Editing it outdates what the agent has been told."""
+    is_shared: bool = False
+    """A repository's `tilldawn.toml` may set it."""
 
     @property
     def is_grant(self) -> bool:
@@ -82,9 +84,9 @@ class RunFields:
         max_items=50,
         starts_new_session=True,
     )
-    setup: str | None = option("command", WHAT, "Runs once, before the first run.")
+    setup: str | None = option("command", WHAT, "Runs once, before the first run.", is_shared=True)
     check: str | None = option(
-        "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True
+        "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True, is_shared=True
     )
     timeout: float = option(
         "duration",
@@ -116,6 +118,7 @@ class RunFields:
         "relative path",
         REVIEW,
         "More files that define the check, besides the usual tests and configuration.",
+        is_shared=True,
         metavar="GLOB",
         max_items=100,
         needs_repository=True,
@@ -137,6 +140,7 @@ class RunFields:
         default="squash",
         choices=("squash", "merge"),
         metavar="squash|merge",
+        is_shared=True,
     )
     keep_going: bool = option("flag", NIGHT, "Revive it until the shift ends.", is_inherited=False)
     shift_only: bool = option("flag", NIGHT, "Do not start outside a shift.")
@@ -144,6 +148,7 @@ class RunFields:
         "command",
         NIGHT,
         "Prints a number as its last line; higher is better.",
+        is_shared=True,
         is_inherited=False,
         starts_new_session=True,
     )
@@ -153,6 +158,7 @@ class RunFields:
         "relative path",
         REVIEW,
         "Work that changes this path does not pass.",
+        is_shared=True,
         max_items=100,
         needs_repository=True,
         starts_new_session=True,
@@ -241,3 +247,5 @@ def declared(*classes: type) -> dict[str, Option]:
 
 RUN_OPTIONS = declared(RunFields)
 OPTIONS = declared(RunFields, StartFields, OwnFields)
+PROJECT_FILE = "tilldawn.toml"
+SHARED_OPTIONS = [name for name, each in OPTIONS.items() if each.is_shared]

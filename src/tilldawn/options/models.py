@@ -1,11 +1,12 @@
 """The models that validate card options, built from their declaration."""
 
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, create_model, model_validator
 
 from tilldawn.core.amounts import parse_dollars, parse_tokens
-from tilldawn.core.errors import TooLarge
+from tilldawn.core.errors import Invalid, TooLarge
 from tilldawn.core.fields import (
     MAX_ID,
     MAX_LIST,
@@ -22,7 +23,15 @@ from tilldawn.core.fields import (
     storable,
 )
 from tilldawn.core.hosts import grantable
-from tilldawn.options.declaration import Kind, Option, OwnFields, RunFields, StartFields, declared
+from tilldawn.options.declaration import (
+    RUN_OPTIONS,
+    Kind,
+    Option,
+    OwnFields,
+    RunFields,
+    StartFields,
+    declared,
+)
 
 MAX_PROMPT = 1 << 20
 
@@ -117,3 +126,16 @@ class CardEdit(RunOptions):
     after: Parents = []
     repo: Line = ""
     base: Name = ""
+
+
+def check_paths(options: RunOptions) -> None:
+    def paths(kind: str) -> list[str]:
+        values = [getattr(options, name) for name, option in RUN_OPTIONS.items() if option.kind == kind]
+        return [path for value in values if value for path in ([value] if isinstance(value, str) else value)]
+
+    for path in paths("absolute path"):
+        if not PurePosixPath(path).is_absolute():
+            raise Invalid("bad_path", f"A granted path must be absolute: {path}")
+    for path in paths("relative path"):
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise Invalid("bad_path", f"This path must be relative to the repository's top: {path}")

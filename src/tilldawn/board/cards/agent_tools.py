@@ -43,17 +43,24 @@ def note(tx: Tx, text: str) -> None:
 def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
     """The new card runs as its author's does, after it, and can do nothing that its author cannot."""
     author, run = caller(tx)
+    if author.is_planner:
+        raise Conflict("planning", "A person has to see the plan first. Give all cards to `propose_plan`.")
     if (tx.db.scalar(select(func.count()).where(cards.c.added_by_card == author.id)) or 0) >= MAX_ADDED:
         raise Conflict("too_many_cards", f"A card can add at most {MAX_ADDED} cards.")
     if _depth(tx, author) >= MAX_ADDED_DEPTH:
         raise Conflict(
             "too_deep", f"Cards that agents add can be at most {MAX_ADDED_DEPTH} generations deep."
         )
-    card = Card(
+    # A call whose answer was lost is sent again.
+    card = child_of(author, f"run {run.id} {digest(prompt)[:16]}", title or title_of(prompt), prompt)
+    return card_writes.add(tx, ValidatedCard(card, after=[author.id], draft=False))
+
+
+def child_of(author: Card, key: str, title: str, prompt: str) -> Card:
+    return Card(
         project=author.project,
-        # A call whose answer was lost is sent again.
-        key=f"run {run.id} {digest(prompt)[:16]}",
-        title=title or title_of(prompt),
+        key=key,
+        title=title,
         prompt=prompt,
         stored_options={
             name: value for name, value in author.stored_options.items() if OPTIONS[name].is_inherited
@@ -67,10 +74,10 @@ def add_card(tx: Tx, prompt: str, title: str | None) -> Card:
         repo=author.repo,
         branch=author.branch and author.branch_prefix,
         default_commands=author.default_commands,
+        untrusted_commands=author.untrusted_commands,
         base=author.base,
         base_commit=author.base_commit,
     )
-    return card_writes.add(tx, ValidatedCard(card, after=[author.id], draft=False))
 
 
 def caller(tx: Tx) -> tuple[Card, Run]:

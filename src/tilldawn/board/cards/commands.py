@@ -38,9 +38,13 @@ def resume_over_budget(tx: Tx, card_id: int) -> Card:
 
 
 def cancel(tx: Tx, card_id: int) -> Card:
-    return _closed(
-        tx, _allowing(tx, card_id, "cancel"), State.CANCELLED, f"cancelled by {tx.principal.actor}"
-    )
+    """Cancelling a planner's card also cancels the drafts of its plan."""
+    card, why = _allowing(tx, card_id, "cancel"), f"cancelled by {tx.principal.actor}"
+    if card.is_planner:
+        drafts = select(cards).where(cards.c.added_by_card == card.id, cards.c.state == State.DRAFT)
+        for draft in Card.fetch(tx.db, drafts):
+            _closed(tx, draft, State.CANCELLED, why)
+    return _closed(tx, card, State.CANCELLED, why)
 
 
 def done(tx: Tx, card_id: int, why: str | None = None) -> Card:

@@ -1,14 +1,15 @@
 """Validates new and edited cards: applies defaults, checks rights, and resolves the repository."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, select
 
+from tilldawn.board.cards import project_file
 from tilldawn.board.cards.rights import require_grants, require_rights_over
 from tilldawn.board.records import OTHER_PREFIX, Card
 from tilldawn.config import Settings
@@ -20,8 +21,8 @@ from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.git.review import pins
 from tilldawn.journal import Journal
-from tilldawn.options.declaration import OPTIONS, RUN_OPTIONS
-from tilldawn.options.models import CardEdit, NewCard, RunOptions
+from tilldawn.options.declaration import OPTIONS, PROJECT_FILE, RUN_OPTIONS
+from tilldawn.options.models import CardEdit, NewCard, RunOptions, check_paths
 
 MAX_TITLE = 80
 _COMMANDS = [name for name, option in OPTIONS.items() if option.kind == "command"]
@@ -37,6 +38,7 @@ class ValidatedCard:
     draft: bool
     attachments: dict[str, str] = field(default_factory=dict)
     """Files for the agent, by name."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,21 @@ class CardValidator:
     def _agents(self) -> dict[str, AgentSettings]:
         return self._machine_agents()
 
-    async def prepare(self, principal: Principal, requests: Iterable[NewCard]) -> list[ValidatedCard]:
+    async def prepare(
+        self, principal: Principal, requests: Iterable[NewCard], shared: Mapping[str, Any] | None = None
+    ) -> list[ValidatedCard]:
+        """`shared` stands in for the repository's tilldawn.toml."""
         await self.reload()  # settings that were saved a moment ago apply to these cards
         # A thousand cards for one repository ask git once.
         ask = cache(lambda question, *args: asyncio.ensure_future(question(*args)))
-        return [await self._prepare(principal, request, ask) for request in requests]
+        return [await self._prepare(principal, request, ask, shared) for request in requests]
 
     async def _prepare(
-        self, principal: Principal, asked: NewCard, ask: Callable[..., Awaitable[Any]]
+        self,
+        principal: Principal,
+        asked: NewCard,
+        ask: Callable[..., Awaitable[Any]],
+        shared: Mapping[str, Any] | None,
     ) -> ValidatedCard:
         repository = await ask(Repository.discover, self._git, Path(asked.repo)) if asked.repo else None
         project = asked.project or (repository.name if repository else "default")
@@ -83,9 +92,24 @@ class CardValidator:
         if repository and not principal.sees(None):
             await self._journal.read(lambda db: _require_repository(db, principal, repository))
         request = self._with_defaults(asked, project)
-        if not repository:
+        has_setup_grants, warning = request.setup_env or request.setup_readable, None
+        if has_setup_grants and (asked.setup or asked.base or asked.dir):
+            principal.require_owner("choose the setup, base or folder of a card with grants for its setup")
+        if repository:
+            base = await ask(
+                Repository.fetched_base if request.pr else Repository.base, repository, request.base
+            )
+            if shared is None:
+                shared = await ask(project_file.read, repository, base)
+                warning = (
+                    None if asked.base else await ask(project_file.uncommitted_warning, repository, base)
+                )
+        else:
             _require_no_repository_options(asked)
-        options = RunOptions.model_validate(request.model_dump(include=set(RunOptions.model_fields)))
+        from_file = {name: value for name, value in (shared or {}).items() if name not in _given(request)}
+        if has_setup_grants and "setup" in from_file:  # whoever names the repository chooses its file
+            principal.require_owner(f"give the grants for a setup to the one in {PROJECT_FILE}")
+        options = RunOptions.model_validate(request.model_dump(include=set(RUN_OPTIONS)) | from_file)
         options = await self.complete(principal, options)
         card = Card(
             project=project,
@@ -100,24 +124,20 @@ class CardValidator:
         card.default_commands = [
             name for name in _COMMANDS if getattr(options, name) and not getattr(asked, name)
         ]
-        if (options.setup_env or options.setup_readable) and (asked.setup or asked.base or asked.dir):
-            principal.require_owner("choose the setup, base or folder of a card with grants for its setup")
+        card.untrusted_commands = [from_file[name] for name in _COMMANDS if name in from_file]
         if repository:
             await ask(_check_include_list, repository)
             card.branch = (
                 OTHER_PREFIX if await ask(Repository.resolve, repository, "refs/heads/tilldawn") else None
             )
-            base = await ask(
-                Repository.fetched_base if options.pr else Repository.base, repository, request.base
-            )
             card.repo, card.base, card.base_commit = str(repository.root), base.name, base.commit
             await ask(pins.pin_base, repository, base.commit)
-        return ValidatedCard(card, request.after, request.draft)
+        return ValidatedCard(card, request.after, request.draft, warnings=[warning] if warning else [])
 
     def _with_defaults(self, request: NewCard, project: str) -> NewCard:
         if (defaults := self._settings.projects.get(project)) is None:
             return request
-        given = {name for name in request.model_fields_set if getattr(request, name) is not None}
+        given = _given(request)
         if given & {"agent", "run"}:
             given |= {"agent", "run"}
         taken = defaults.model_fields_set - given - (set() if request.repo else set(_NEED_REPOSITORY))
@@ -125,7 +145,7 @@ class CardValidator:
 
     async def complete(self, principal: Principal, options: RunOptions) -> RunOptions:
         """Chooses the default agent, and refuses what could never run."""
-        _check_paths(options)
+        check_paths(options)
         if options.reviewer:
             await self._check_reviewer(principal, options.reviewer)
         if options.run:
@@ -193,28 +213,19 @@ class CardValidator:
         return not (is_plain and principal.is_owner)
 
 
+def _given(request: NewCard) -> set[str]:
+    return {name for name in request.model_fields_set if getattr(request, name) is not None}
+
+
 def _require_no_repository_options(asked: RunOptions) -> None:
     if given := [name for name in _NEED_REPOSITORY if getattr(asked, name, None)]:
         raise Invalid("needs_repository", f"The option {given[0]} needs a repository.")
 
 
-def title_of(prompt: str) -> str:
-    line = prompt.lstrip("\ufeff").strip()[: MAX_TITLE * 4].partition("\n")[0]
+def title_of(prompt: str, longest: int = MAX_TITLE) -> str:
+    line = prompt.lstrip("\ufeff").strip()[: longest * 4].partition("\n")[0]
     title = " ".join("".join(letter if letter.isprintable() else " " for letter in line).split())
-    return (title if len(title) <= MAX_TITLE else title[: MAX_TITLE - 1] + "…") or "Untitled"
-
-
-def _check_paths(options: RunOptions) -> None:
-    def paths(kind: str) -> list[str]:
-        values = [getattr(options, name) for name, option in RUN_OPTIONS.items() if option.kind == kind]
-        return [path for value in values if value for path in ([value] if isinstance(value, str) else value)]
-
-    for path in paths("absolute path"):
-        if not PurePosixPath(path).is_absolute():
-            raise Invalid("bad_path", f"A granted path must be absolute: {path}")
-    for path in paths("relative path"):
-        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
-            raise Invalid("bad_path", f"This path must be relative to the repository's top: {path}")
+    return (title if len(title) <= longest else title[: longest - 1] + "…") or "Untitled"
 
 
 async def _check_include_list(repository: Repository) -> None:

@@ -74,6 +74,10 @@ class CardView(RunOptions):
     priority: int
     after: list[int]
     confined: bool
+    sandboxed_commands: list[str]
+    """Those from tilldawn.toml or a plan, such as "check". They are sandboxed even if it is not confined."""
+    plan: int | None
+    """The plan that it belongs to. A plan has the id of its planner's card."""
     created_at: Time
     created_by: str
     author: str | None
@@ -131,6 +135,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
             "after": [parent.id for parent in parents[card.id]],
             "open_run": card.run,
             "confined": card.runs_sandboxed(settings),
+            "sandboxed_commands": list(card.sandboxed_commands),
             "totals": Totals.model_validate(card, from_attributes=True),
             "scores": histories[card.id],
             "best": scores.best(card, histories[card.id]),

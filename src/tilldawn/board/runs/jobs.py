@@ -52,6 +52,8 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
         options.score and Score(command=options.score, dir=where("score")),
         scan,  # the check may have committed fixes
     ]
+    if card.is_planner:  # its options are meant for the plan's cards, and its own changes are not used
+        steps = [step for step in steps if type(step) in (MergeParents, Setup, Baseline, RunAgent, Commit)]
     workspace = WorkspaceSpec(folder=card.folder, source=source_of(card, parents), has_work=card.has_work)
     return _job(tx.db, card, JobKind.RUN, run.id, workspace, steps, settings)
 
@@ -110,7 +112,8 @@ def _job(
         sandbox=SandboxSpec(
             is_wanted=card.confined,
             may_be_off=not card.runs_sandboxed(settings),
-            hosts=project_hosts.of(db, card.project) if card.confined else [],
+            hosts=project_hosts.of(db, card.project) if card.confined or card.sandboxed_commands else [],
+            commands=list(card.sandboxed_commands.values()),
             only_granted_hosts=card.is_from_stranger,
         ),
         options=card.options,

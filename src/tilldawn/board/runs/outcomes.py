@@ -5,6 +5,7 @@ import random
 from tilldawn.board.breaker import breaker, failed_checks, unknown_errors
 from tilldawn.board.records import Card, Run
 from tilldawn.board.review import evidence, pull_requests
+from tilldawn.board.runs import planning
 from tilldawn.board.scheduling import holds
 from tilldawn.board.shifts import shifts
 from tilldawn.board.states import CLOSED, State, move
@@ -42,7 +43,7 @@ YIELD_DELAY = 2.0
 
 def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) -> None:
     failed_checks.remember(card, run, report)
-    outcome, run.error = _classify(card, run, report)
+    outcome, run.error = _classify(tx, card, run, report)
     is_deferred = outcome is Outcome.ERROR and unknown_errors.is_suspect(card, report)
     if is_deferred and unknown_errors.is_shared(tx, run, report):
         outcome = Outcome.DENIED
@@ -117,7 +118,7 @@ def _ask_user(tx: Tx, card: Card, question: str | None) -> None:
     breaker.withdraw(tx, card)
 
 
-def _classify(card: Card, run: Run, report: Ended) -> tuple[Outcome, str | None]:
+def _classify(tx: Tx, card: Card, run: Run, report: Ended) -> tuple[Outcome, str | None]:
     used_its_time = report.outcome is Outcome.TIMEOUT and card.options.keep_going and run.changed
     if report.stopped_by in ("disk", "memory"):
         problem = (
@@ -133,6 +134,9 @@ def _classify(card: Card, run: Run, report: Ended) -> tuple[Outcome, str | None]
         return report.outcome, report.error or report.ending or report.outcome
     if run.question and not card.options.keep_going:
         return Outcome.UNFINISHED, run.question
+    if card.is_planner:
+        lacks_plan = planning.lacks_plan(tx.db, card, run)
+        return (Outcome.UNFINISHED, planning.NO_PLAN) if lacks_plan else (Outcome.FINISHED, None)
     if failed_checks.cannot_run(card, report):
         hint = (
             f"Correct it with `tilldawn edit {card.id} --check COMMAND`; a reset then reruns only the check."
@@ -162,6 +166,8 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
         card.revivals = card.idle_revivals = 0
         if card.follow_ups_sent > card.follow_ups_answered:
             _requeue(tx, card, "a follow-up came during the run")
+        elif card.is_planner:
+            planning.present(tx, card)
         elif card.repo and card.has_work:
             move(tx, card, State.REVIEW, evidence.objection(card))
             pull_requests.queue_push(tx, card)

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from tilldawn.board.cards import scores
 from tilldawn.board.records import Card, Run
+from tilldawn.board.runs import planning
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import follow_ups
 from tilldawn.journal import Tx
@@ -15,7 +16,7 @@ def prompts(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Setting
     options, follow_ups = card.options, _follow_ups(tx, card, run)
     news = [text for text in (card.feedback, scores.standing(tx.db, card) if options.score else None) if text]
     has_tools = options.agent and getattr(settings.agents.get(options.agent), "kind", None) != "command"
-    rules = [_rules(card, options)] if has_tools else []
+    rules = [planning.rules(card)] if card.is_planner else [_rules(card, options)] if has_tools else []
     unanswered = "\n\n".join([*follow_ups[card.follow_ups_answered :], *news])
     return {
         "prompt": "\n\n".join([card.prompt, *map(_parent_summary, parents), *follow_ups, *news, *rules]),

@@ -35,16 +35,19 @@ def doctor(
     request: Json = {"notify": notify}
     if repo or card:
         request["rehearse"] = card | {"repo": str((repo or Path()).expanduser().absolute())}
-    if is_local() and (not has_server() or Home.locate().is_runner_running()):
-        found = _examine_here(request)
-    else:
-        found = Client().request("POST", "/api/doctor", request, DAY)
-    if as_json:
-        print_json(found)
-    else:
-        rows = [((f["level"], _LEVELS[f["level"]]), f["name"], f["detail"]) for f in found["findings"]]
-        print_table(("", "", ""), rows)
+    found = diagnose(request)
+    print_json(found) if as_json else print_findings(found["findings"])
     raise typer.Exit(not found["ok"])
+
+
+def diagnose(request: Json) -> Json:
+    if is_local() and (not has_server() or Home.locate().is_runner_running()):
+        return _examine_here(request)
+    return dict(Client().request("POST", "/api/doctor", request, DAY))
+
+
+def print_findings(findings: list[Json]) -> None:
+    print_table(("", "", ""), [((f["level"], _LEVELS[f["level"]]), f["name"], f["detail"]) for f in findings])
 
 
 def _examine_here(request: Json) -> Json:

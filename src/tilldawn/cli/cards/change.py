@@ -56,6 +56,9 @@ def rights_line(card: Fields) -> str:
                 rights += f"; {verb} {', '.join(values)}"
     else:
         rights = "It runs without a sandbox, with all of your rights"
+        if names := card["sandboxed_commands"]:
+            listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+            rights += f", but its {listed} run{'s' * (len(names) == 1)} in the sandbox"
     return rights + ("; its branch will be pushed for a draft pull request." if card["pr"] else ".")
 
 

@@ -54,13 +54,7 @@ def run(prompt: PromptText, card: Fields, as_json: AsJson = False) -> None:
         warn("Started a server in the background; `tilldawn down` stops it.")
     client = Client()
     card_id = add_card(client, prompt, card, as_json)["id"]
-    try:
-        for entry in _transcript(client, card_id, follow=True):
-            if not as_json:
-                _print_entry(entry, RESULT_LINES)
-    except KeyboardInterrupt:
-        warn(f"Card {card_id} is still running. `tilldawn logs {card_id} -f` follows it again.")
-        raise
+    follow_card(client, card_id, is_quiet=as_json)
     ended = client.get(f"/api/cards/{card_id}")
     if as_json:
         print_json(ended)
@@ -92,6 +86,17 @@ def logs(
         print_list(entries)
     for entry in entries:
         print_json(entry) if as_json else _print_entry(entry, None if full else RESULT_LINES)
+
+
+def follow_card(client: Client, card_id: int, is_quiet: bool) -> None:
+    """Prints its transcript until it is finished or needs a person."""
+    try:
+        for entry in _transcript(client, card_id, follow=True):
+            if not is_quiet:
+                _print_entry(entry, RESULT_LINES)
+    except KeyboardInterrupt:
+        warn(f"Card {card_id} is still running. `tilldawn logs {card_id} -f` follows it again.")
+        raise
 
 
 def _jobs(card: Fields) -> list[Fields]:

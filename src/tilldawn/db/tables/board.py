@@ -88,6 +88,8 @@ cards = Table(
     _flag("check_repeated"),
     _flag("check_only"),
     Column("default_commands", JSON),
+    Column("untrusted_commands", JSON),
+    Column("plan", BigInteger, index=True),
     Column("blocked_hosts", JSON),
     Column("flags", JSON),
     _flag("flags_accepted"),

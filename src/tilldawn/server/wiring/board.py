@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tilldawn.api.routes import shutdown, tokens
+from tilldawn.api.routes import backlog, shutdown, tokens
 from tilldawn.api.routes.board import agents, cards, events, logs, shifts, tools
 from tilldawn.api.routes.oversight import status
 from tilldawn.board.cards import commands
@@ -25,7 +25,7 @@ async def install(server: Assembly) -> None:
     _keep_time(server)
     _start_runner(server)
     _follow_settings(server)
-    server.routers += [area.routes(core) for area in (agents, events, shifts, tokens, status)]
+    server.routers += [area.routes(core) for area in (agents, backlog, events, shifts, tokens, status)]
     server.routers += [area.routes(core, dispatcher) for area in (cards, tools)]
     server.routers += [
         logs.routes(core, server.runner_name),

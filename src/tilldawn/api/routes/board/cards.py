@@ -136,11 +136,15 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
             return full_views(tx.db, tx.now, settings, [editing.add(tx, each) for each in prepared])
 
         added = await journal.write(add, principal)
+        shared = []
         if error := core.reloader.error:
-            warning = (
+            shared.append(
                 error if principal.is_owner else "The server's settings are invalid; older ones are in force."
             )
-            added = [card.model_copy(update={"warnings": [warning]}) for card in added]
+        added = [
+            card.model_copy(update={"warnings": warnings}) if (warnings := shared + each.warnings) else card
+            for card, each in zip(added, prepared, strict=True)
+        ]
         return added if isinstance(body, list) else added[0]
 
     @router.get("")

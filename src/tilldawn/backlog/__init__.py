@@ -1,0 +1,1 @@
+"""Turns a backlog, kept as Markdown or exported from a tracker, into cards."""

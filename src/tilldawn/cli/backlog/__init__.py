@@ -1,0 +1,1 @@
+"""Commands that prepare a project, and fill the board with its work."""
