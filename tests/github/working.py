@@ -5,8 +5,9 @@ from sqlalchemy import func, select
 from tests.support.github.server import AnswerLost, Refused
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.clock import MINUTE
+from tilldawn.triggers.issues.records import IssueTrigger
 
-LOOPS = {"pull_requests": PullRequest.table}
+LOOPS = {"pull_requests": PullRequest.table, "issues": IssueTrigger.table}
 
 
 def holders(db, table=PullRequest.table):

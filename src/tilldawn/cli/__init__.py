@@ -25,6 +25,7 @@ MODULES = {
     "demo": ("demo",),
     "mcp": ("mcp",),
     "shifts": ("shift",),
+    "triggers.issues": ("issue",),
     "triggers.schedules": ("schedule",),
     "triggers.watches": ("watch",),
     "workspaces": ("workspace",),

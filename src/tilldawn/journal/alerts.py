@@ -16,6 +16,7 @@ _SUBJECTS = {
     "watch_failing": "watch",
     "schedule": "schedule",
     "webhook_failing": "webhook",
+    "issue_trigger_failing": "issue_trigger",
     "runner_gone": "runner",
     "runner_outdated": "runner",
 }
@@ -40,7 +41,7 @@ class Alert(Record):
 
     @property
     def about(self) -> dict[str, Any]:
-        """The watch, schedule, webhook or runner that its subject names, if any."""
+        """The trigger or runner that its subject names, if any."""
         return {_SUBJECTS[self.kind]: self.subject} if self.kind in _SUBJECTS else {}
 
 

@@ -24,6 +24,7 @@ class AlertView(Model):
     watch: int | None = None
     schedule: int | None = None
     webhook: int | None = None
+    issue_trigger: int | None = None
     runner: str | None = None
     """At most one of these four is set: what the alert is about."""
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from tilldawn.background.loops import Wake
 from tilldawn.background.worker import Worker
@@ -12,6 +12,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.review import pull_requests
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.principal import SYSTEM
+from tilldawn.db.tables.issues import tracked_issues
 from tilldawn.forge.forges import Forges
 from tilldawn.forge.interface import ForgeError, ForgeState
 from tilldawn.git import push
@@ -71,6 +72,8 @@ class PullRequestSync(Worker[PullRequest]):
 
 def _description(db: Connection, card: Card) -> str:
     facts = [f"Opened by tilldawn for card {card.id}."]
+    if number := db.scalar(select(tracked_issues.c.number).filter_by(card=card.id)):
+        facts.append(f"Closes #{number}.")
     if card.options.check:
         facts.append(f"Its check {'passed' if card.passes_check(db) else 'has not passed'}.")
     if best := scores.best(card, scores.history(db, card)):

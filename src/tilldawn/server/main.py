@@ -24,6 +24,7 @@ from tilldawn.server.wiring import (
     board,
     cluster,
     fleet,
+    issues,
     oversight,
     page,
     review,
@@ -35,7 +36,7 @@ from tilldawn.server.wiring import (
 log = logging.getLogger(__name__)
 
 # The first gives the local runner its name.
-PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, page)
+PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, issues, page)
 
 
 @asynccontextmanager

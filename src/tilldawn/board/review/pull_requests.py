@@ -1,7 +1,7 @@
 """Which cards need a pull request opened, updated or looked at, and what its state does to the card."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, func, select
 
@@ -43,6 +43,19 @@ class PullRequest(Claimable):
     """The latest commit that a pull request is known to hold."""
     url: str | None = None
     state: str | None = None
+    number: int | None = None
+    is_ready: bool | None = None
+    """Whether tilldawn last marked it ready, or a draft. What a person has chosen since is left alone."""
+    ci: str | None = None
+    """None if no check is reported for its head."""
+    ci_at: float | None = None
+    """When `ci` last changed."""
+    handled: list[str] = field(default_factory=list)
+    """The keys of the failures, comments and conflicts that are not news."""
+    rounds: int = 0
+    """Automatic follow-ups since the last one from a person."""
+    follow_ups: int = 0
+    """`Card.follow_ups_sent` after the last automatic one."""
 
     def needs_push(self, card: Card) -> bool:
         return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr

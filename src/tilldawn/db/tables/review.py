@@ -89,6 +89,12 @@ pull_requests = Table(
     Column("published", Text),
     Column("url", Text),
     Column("state", Text),
+    Column("number", BigInteger),
+    Column("is_ready", Boolean),
+    Column("ci", Text),
+    Column("ci_at", Double),
+    required("handled", JSON, server_default="[]"),
+    *(required(name, Integer, server_default="0") for name in ("rounds", "follow_ups")),
     *claim_columns(),
 )
 

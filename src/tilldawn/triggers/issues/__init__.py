@@ -1,0 +1,1 @@
+"""Issue triggers: an issue that gets a chosen label becomes a card."""
