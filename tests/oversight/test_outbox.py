@@ -43,7 +43,10 @@ def test_of_two_servers_only_one_sends_and_a_backlog_is_one_message(begin_night,
 
     async def race():
         raised = frozenset({"alert.raised"})
-        boxes = [Outbox(night.journal, server, 1, receiver.channel, raised) for server in ("one", "two")]
+        boxes = [
+            Outbox(night.journal, night.settings, server, 1, receiver.channel, raised)
+            for server in ("one", "two")
+        ]
         await asyncio.gather(*(box.step() for box in boxes))
 
     night.do(race())
@@ -57,7 +60,9 @@ def test_a_restarted_server_resends_at_once_what_it_was_sending(begin_night, rec
     night = begin_night(notify={"urls": [receiver.channel]})
     night.frozen = {"notify_1"}
     night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble")))
-    night.write(Outbox(night.journal, night.server.name, 1, receiver.channel, {"alert.raised"})._claim)
+    night.write(
+        Outbox(night.journal, night.settings, night.server.name, 1, receiver.channel, {"alert.raised"})._claim
+    )
     night.frozen = set()
     night.restart()
     assert [sent["message"] for sent in receiver.notifications] == ["Trouble"]

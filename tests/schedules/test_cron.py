@@ -40,6 +40,22 @@ def test_an_hourly_schedule_keeps_its_pace_through_the_change():
     ]
 
 
+@pytest.mark.parametrize(
+    ("wrapping", "listed"),
+    [
+        ("0 9 * * SAT-SUN", "0 9 * * 6,0"),
+        ("0 9 * * fri-mon,3", "0 9 * * 5,6,0,1,3"),
+        ("0 9 * * 5-7", "0 9 * * 5,6,0"),
+        ("0 9 * * 0-7", "0 9 * * *"),
+        ("0 22-6/2 * * *", "0 22,0,2,4,6 * * *"),
+        ("0 9 1 NOV-FEB *", "0 9 1 11,12,1,2 *"),
+    ],
+)
+def test_a_range_may_wrap_around(wrapping, listed):
+    assert following(wrapping, "2030-01-01T00:00Z", 9) == following(listed, "2030-01-01T00:00Z", 9)
+    assert Cron.parse(wrapping, "UTC", 0).in_words().startswith("At")
+
+
 def test_years_of_missed_minutes_are_not_gone_through():
     first = at("2030-01-01T00:00Z")
     cron, now = Cron.parse("* * * * *", "UTC", first), first + 3650 * DAY + 59
@@ -61,6 +77,11 @@ def test_the_latest_time_may_be_long_ago():
         ("@reboot", "UTC", "five fields"),
         ("0 24 * * *", "UTC", "Bad hour"),
         ("*/0 * * * *", "UTC", "Bad minute"),
+        ("*/90 * * * *", "UTC", "more than the 60 minutes"),
+        ("0 1,*/36 * * *", "UTC", "more than the 24 hours"),
+        ("0 0 */45 * *", "UTC", "more than the 31 days"),
+        ("0 0 * * MON/14", "UTC", "more than the 7 weekdays"),
+        ("0 0 * * SAT-SUN/0", "UTC", "Bad day-of-week"),
         ("0 0 30 2 *", "UTC", "Bad day-of-month"),
         ("0 0 */31 * MON#5", "UTC", "never comes"),
         ("0 0 * * MON#1/2", "UTC", "Bad day-of-week"),

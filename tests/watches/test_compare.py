@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.watches.site import atom
 from tilldawn.triggers.watches.failure import PollFailure
 from tilldawn.triggers.watches.parsing import compare, diff, extract, patterns
-from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
+from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector, StoredBaseline
 
 HTML = "text/html; charset=utf-8"
 
@@ -32,7 +32,7 @@ def change(*versions, content_type=HTML, **selector):
     baseline = None
     for version in versions:
         reading = compare.read(body(version, content_type), Selector(**selector), baseline)
-        baseline = reading.baseline or baseline
+        baseline = StoredBaseline(reading.baseline) if reading.baseline else baseline
     return reading.change
 
 
@@ -47,7 +47,7 @@ def test_nonces_class_names_and_markup_are_no_change():
     new = (
         '<script nonce="b">x=2</script><!-- built 9:00 --><div><p class="css-2">\n Version&nbsp;1<!-- -->.'
         '<i>0</i></p></div><input type=hidden value=7><p hidden>8</p><p style="display:none">9</p>'
-        "<noscript>10</noscript><template>11</template>"
+        "<template>11</template>"
     )
     assert change(old, new) is None
     assert change(old, new.replace("<i>0", "<i>1")).diff == "-Version 1.0\n+Version 1.1"

@@ -1,6 +1,7 @@
 """Correcting a watch, and previewing an edit."""
 
 from tests.watches.site import Reply
+from tilldawn.core.clock import HOUR, MINUTE
 
 
 def test_a_watch_whose_repository_has_moved_can_be_corrected(watching, repo, tmp_path):
@@ -33,3 +34,49 @@ def test_the_preview_of_an_edit_sends_the_secret_headers_only_where_a_poll_would
     assert preview(url=other.url())["code"] == "headers_needed"
     assert preview(limited, url=watching.site.url("/echo"))["code"] == "headers_needed"
     assert (other.requests, watching.get(watch)) == ([], before)
+
+
+def test_a_change_that_is_pending_survives_an_edit_of_what_is_ignored(watching):
+    page = "<p>Price {}<p>Visitor {}<p>Token {}".format
+    watch = watching.add(page(10, 1, "a"), ignore=[r"Token \w+"])
+    assert watching.poll(watch, page(11, 2, "b"))["status"] == "changed"
+    assert watching.poll(watch, page(12, 3, "c"))["status"] == "changed_cooldown"
+
+    watching.edit(watch, ignore=[r"Visitor \d+"])
+    watching.edit(watch, links=True)
+    watching.wait(5 * MINUTE)
+    assert watching.diff(watching.polls(watch)[-1]) == "-Price 11\n+Price 12"
+    assert watching.poll(watch, page(12, 4, "c"))["status"] == "unchanged"
+    assert len(watching.cards()) == 2
+
+
+def test_ignoring_the_noise_that_is_pending_makes_no_card(watching):
+    watch = watching.add("<p>Price 10<p>Visitor 1")
+    watching.site["/"] = "<p>Price 10<p>Visitor 2"
+    watching.edit(watch, ignore=[r"Visitor \d+"])
+    assert watching.poll(watch, "<p>Price 10<p>Visitor 3")["status"] == "unchanged"
+    assert watching.cards() == []
+
+
+def test_a_page_that_loses_most_of_its_text_is_confirmed_first(watching):
+    long, short = "".join(f"<p>Release {number}" for number in range(100)), "<p>Back soon"
+    watch = watching.add(long, every="1d")
+    assert [watching.poll(watch, page)["status"] for page in (short, long, short)] == [
+        "changed_unconfirmed",
+        "unchanged",
+        "changed_unconfirmed",
+    ]
+    assert watching.cards() == []
+    watching.wait(HOUR)
+    assert (watching.statuses(watch)[-1], len(watching.cards())) == ("changed", 1)
+
+
+def test_an_answer_of_another_kind_names_the_watch_and_the_cure(watching):
+    watch = watching.add('{"price": 10}')
+    for _ in range(3):
+        watching.poll(watch, "<p>Price 10")
+    [alert] = watching.night.alerts("watch_failing")
+    assert alert["watch"] == watch and f"`tilldawn watch edit {watch} --new-baseline`" in alert["message"]
+
+    watching.edit(watch, new_baseline=True)
+    assert (watching.statuses(watch)[-1], watching.night.alerts()) == ("baseline", [])

@@ -18,8 +18,8 @@ from tilldawn.config.watches import WatchesSettings
 from tilldawn.triggers.watches.failure import PollFailure
 from tilldawn.triggers.watches.fetching.address_guard import AddressGuard
 from tilldawn.triggers.watches.fetching.fetch import HttpFetcher
-from tilldawn.triggers.watches.fetching.responses import MAX_BODY
 from tilldawn.triggers.watches.options import Target
+from tilldawn.triggers.watches.parsing.content import MAX_BODY
 
 SECRET = {"X-Key": "hush"}
 

@@ -1,4 +1,4 @@
-"""Migration 0004, on rows that the previous schema stored."""
+"""The migrations of triggers, on rows that an earlier schema stored."""
 
 from contextlib import closing
 
@@ -11,6 +11,9 @@ from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables import whole_schema
 from tilldawn.notifications.outbox import ChannelCursor
 from tilldawn.triggers.schedules.records import Schedule
+from tilldawn.triggers.watches import baselines
+from tilldawn.triggers.watches.parsing import compare
+from tilldawn.triggers.watches.parsing.content import ResponseBody
 from tilldawn.triggers.watches.records import Watch
 
 TEMPLATE = {"prompt": "x", "project": "shop"}
@@ -88,3 +91,27 @@ def test_stored_triggers_channels_and_cards_are_migrated(db_url):
     assert states == ["active", "paused"]
     assert (channel.cursor, channel.due_at, channel.failures, channel.held_until) == (3, 50, 4, 0)
     assert delays == [("site.test:80", 60)]
+
+
+@pytest.mark.contract
+def test_text_that_an_old_baseline_left_out_is_no_change(db_url):
+    def read(price):
+        page = f"<p>Price {price} today</p><noscript>Enable scripts</noscript>".encode()
+        return compare.read(ResponseBody(page, "text/html", ""), watch.selector, baseline)
+
+    with closing(dialect_for(db_url)) as dialect:
+        with dialect.writer.begin() as db:
+            whole_schema().drop_all(db)
+            db.execute(text("DROP TABLE alembic_version"))
+            command.upgrade(schema.alembic_config(db), "0001")
+            (old := MetaData()).reflect(db)
+            watches = old.tables["watches"]
+            db.execute(watches.insert(), blank_row(watches) | WATCH | {"id": 1, "ignore": ["today"]})
+            db.execute(old.tables["baselines"].insert(), {"watch": 1, "document": b"page\nPrice 10"})
+        schema.upgrade(dialect)
+        with dialect.reader.connect() as db:
+            watch = Watch.get(db, 1)
+            baseline = baselines.load(db, watch)
+
+    assert (read(10).change, read(10).baseline) == (None, b"page\nPrice 10\nEnable scripts")
+    assert read(12).change.diff == "-Price 10\n+Price 12"

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
@@ -18,6 +19,7 @@ from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, UserError
 from tilldawn.core.principal import Principal
 from tilldawn.core.sockets import EVERY_ADDRESS
+from tilldawn.triggers.webhooks.views import PATH as WEBHOOK_PATH
 
 RUN_ROUTES = "/api/run/"
 _PUBLIC_PATHS = {"/healthz", "/", LINK_PATH}
@@ -28,7 +30,7 @@ class AccessMiddleware:
     """Checks the host, the origin, the token and the size of the body."""
 
     def __init__(self, app: ASGIApp, access: Authenticator, settings: Settings) -> None:
-        self._app, self._access = app, access
+        self._app, self._access, self._settings = app, access, settings
         self._any_address = settings.host in EVERY_ADDRESS
         names = {"localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts}
         self._names = {
@@ -36,8 +38,8 @@ class AccessMiddleware:
         }
 
     async def __call__(self, request: Request, receive: Receive, send: Send) -> None:
-        # WebSocket routes authenticate in their own protocol.
-        if request["type"] == "http":
+        # WebSocket routes authenticate in their own protocol, and a webhook's sender by its signature.
+        if request["type"] == "http" and not request["path"].startswith(WEBHOOK_PATH):
             try:
                 headers = Headers(scope=request)
                 self._check_host_and_origin(headers)
@@ -54,9 +56,15 @@ class AccessMiddleware:
         """Blocks cross-site requests and DNS rebinding."""
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if name not in self._names and not (self._any_address and _is_address(name)):
+        public = self._settings.public_url
+        is_public = bool(public) and name == urlsplit(public or "").hostname
+        if name not in self._names and not is_public and not (self._any_address and _is_address(name)):
             raise Forbidden("foreign_host", "This host name is not allowed. Add it to `allowed_hosts`.")
-        if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+        if headers.get("origin", f"http://{host}").lower() not in (
+            f"http://{host}",
+            f"https://{host}",
+            public,
+        ):
             raise Forbidden("foreign_origin", "Cross-origin requests are not allowed.")
 
 

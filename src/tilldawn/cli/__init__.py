@@ -28,6 +28,7 @@ MODULES = {
     "triggers.issues": ("issue",),
     "triggers.schedules": ("schedule",),
     "triggers.watches": ("watch",),
+    "triggers.webhooks": ("webhook",),
     "workspaces": ("workspace",),
     "admin.fleet": ("runner", "relay", "forward"),
     "admin.server": ("up", "down"),

@@ -8,7 +8,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from tilldawn.config.agents import AgentSettings
 from tilldawn.config.fleet import FleetSettings, PresenceSettings, RelaySettings
-from tilldawn.config.oversight import NotifySettings, OversightSettings
+from tilldawn.config.oversight import NotifySettings, OversightSettings, PublicUrl
 from tilldawn.config.review import ReviewSettings
 from tilldawn.config.shifts import BudgetSettings, ShiftSettings
 from tilldawn.config.toml import parse_toml
@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Integer = Field(default=7373, ge=0, le=65535)
     allowed_hosts: list[Name] = []
+    public_url: PublicUrl | None = None
     slots: Integer = Field(default=4, ge=0, le=1000)
     labels: list[Name] = Field(default=[], max_length=50)
     db: str | None = None

@@ -3,12 +3,23 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.fields import Integer, Line, Model, Period, Shape
 
 WebAddress = Annotated[str, Shape(r"^https?://[!-~]+$", "give an http:// or https:// URL, in ASCII")]
+
+
+def _origin(url: str) -> str:
+    """In the form that browsers send as `Origin`."""
+    if not (found := re.fullmatch(r"(https?)://([a-z0-9_.-]+|\[[0-9a-f:]+])(:\d{1,5})?/?", url.lower())):
+        raise ValueError('give a scheme and a host, without a path, as in "https://board.example.org"')
+    scheme, host, port = found.groups("")
+    return f"{scheme}://{host}" + ("" if (scheme, port) in (("http", ":80"), ("https", ":443")) else port)
+
+
+PublicUrl = Annotated[WebAddress, AfterValidator(_origin)]
 
 
 class NotifySettings(Model):

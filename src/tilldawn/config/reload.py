@@ -14,7 +14,17 @@ log = logging.getLogger(__name__)
 CHECK_EVERY = 2.0
 SETTLE_TIME = 0.5
 """Editors empty or rename a file before they write it, and a part of the file could lift a budget."""
-RELOADED = ("slots", "labels", "default_agent", "agents", "projects", "shifts", "budget", "notify")
+RELOADED = (
+    "slots",
+    "labels",
+    "default_agent",
+    "agents",
+    "projects",
+    "shifts",
+    "budget",
+    "notify",
+    "public_url",
+)
 """Whoever uses one of these reads it from the `Settings` each time."""
 
 

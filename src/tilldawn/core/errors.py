@@ -52,6 +52,12 @@ class Invalid(UserError):
     status = 422
 
 
+class TooManyRequests(UserError):
+    """A queue is full. A later retry may succeed."""
+
+    status = 429
+
+
 class Unavailable(UserError):
     """A dependency such as the database is down. A retry may succeed."""
 

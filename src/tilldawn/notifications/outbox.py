@@ -10,6 +10,7 @@ from itertools import takewhile
 from sqlalchemy import Connection, select
 
 from tilldawn.background import claims
+from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE
 from tilldawn.core.principal import SYSTEM, digest
 from tilldawn.db.tables.journal import events
@@ -18,6 +19,7 @@ from tilldawn.journal import Event, Journal, Tx, read_events
 from tilldawn.journal.alerts import Alert, open_alerts, raise_alert, resolve_alert
 from tilldawn.journal.events import last_event_id
 from tilldawn.notifications import notifier
+from tilldawn.notifications.links import alert_links, report_links
 from tilldawn.notifications.notifier import Message
 
 REPORT = "report.made"
@@ -54,8 +56,10 @@ def register_channels(tx: Tx, urls: list[str]) -> None:
 class Outbox:
     """Sends one channel's pending messages, one per pass of the channel's own loop."""
 
-    def __init__(self, journal: Journal, server: str, number: int, url: str, kinds: frozenset[str]) -> None:
-        self._journal, self._url, self._kinds = journal, url, kinds
+    def __init__(
+        self, journal: Journal, settings: Settings, server: str, number: int, url: str, kinds: frozenset[str]
+    ) -> None:
+        self._journal, self._settings, self._url, self._kinds = journal, settings, url, kinds
         self._name = notifier.channel_name(number, url)
         self._holder = f"{server}:{number}"  # a URL that is listed twice has two loops on this server
 
@@ -81,9 +85,12 @@ class Outbox:
             return None
         if not claims.take(tx, [channel], self._holder):
             return None
+        public_url, report = self._settings.public_url, backlog[0]
         if alert_events := list(takewhile(lambda event: event.kind != REPORT, backlog)):
-            return channel, _alerts_message(tx.db, alert_events), alert_events[-1].id
-        return channel, Message(backlog[0].data["title"], backlog[0].data["text"], "info"), backlog[0].id
+            return channel, _alerts_message(tx.db, alert_events, public_url), alert_events[-1].id
+        # The link comes first, since a long report is cut or split.
+        text = "\n\n".join([*report_links(public_url), report.data["text"]])
+        return channel, Message(report.data["title"], text, "info"), report.id
 
     def _record(self, tx: Tx, claimed: ChannelCursor, last_event: int, problem: str | None) -> None:
         if (channel := claimed.still_held(tx)) is None:
@@ -101,7 +108,7 @@ class Outbox:
             raise_alert(tx, Alert("channel_failing", channel.digest, text))
 
 
-def _alerts_message(db: Connection, alert_events: list[Event]) -> Message:
+def _alerts_message(db: Connection, alert_events: list[Event], public_url: str | None) -> Message:
     lines, headings = [], []
     for event in alert_events[:MAX_ALERTS_SHOWN]:
         alert = Alert.get(db, event.data["alert"])
@@ -111,7 +118,7 @@ def _alerts_message(db: Connection, alert_events: list[Event]) -> Message:
             lines.append("Resolved: " + event.data["message"].partition("\n")[0])
         elif alert and alert.resolved_at is None:
             headings.append(heading)
-            lines.append(alert.message)
+            lines.append("\n".join([alert.message, *alert_links(public_url, alert)]))
         else:
             headings.append(heading)
             lines.append(f"{event.data['message']}\n(This has since been resolved.)")

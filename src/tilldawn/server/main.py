@@ -30,13 +30,14 @@ from tilldawn.server.wiring import (
     review,
     schedules,
     watches,
+    webhooks,
     workspaces,
 )
 
 log = logging.getLogger(__name__)
 
 # The first gives the local runner its name.
-PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, issues, page)
+PARTS = (cluster, fleet, board, oversight, workspaces, review, watches, schedules, webhooks, issues, page)
 
 
 @asynccontextmanager

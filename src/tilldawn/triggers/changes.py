@@ -9,7 +9,7 @@ from tilldawn.core.fields import Model
 from tilldawn.options.models import NewCard, Prompt
 
 
-class Changes(Model):
+class PartialUpdate(Model):
     """Base of the requests in which only the given fields change, and null gives one its default back."""
 
     _cleared: set[str] = set()
@@ -30,7 +30,7 @@ class Changes(Model):
         return self.model_dump(exclude_unset=True) | dict.fromkeys(self._cleared)
 
 
-class CardChanges(Changes, NewCard):
+class CardChanges(PartialUpdate, NewCard):
     """The fields of a trigger's card template to change."""
 
     prompt: Prompt = ""

@@ -18,6 +18,7 @@ from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 from tilldawn.options.models import NewCard
 
+EDIT_TO_TAKE_OVER = "The token that made or last edited it is revoked. Edit it to take it over, or remove it."
 _TOKEN_DIGEST = select(tokens.c.digest).where(tokens.c.name == bindparam("name"))
 
 

@@ -5,11 +5,20 @@ from fastapi.responses import RedirectResponse, Response
 
 from tilldawn.api.common import Caller, Empty
 from tilldawn.api.signin import LINK_PATH, SignInLinks, cookie_name, split, token_of
+from tilldawn.config import Settings
 from tilldawn.core.clock import DAY
+from tilldawn.core.errors import Conflict
 from tilldawn.core.fields import Model, Time
 
 COOKIE_LIFETIME = int(90 * DAY)
 COOKIE_PATH = "/api"
+
+
+class LinkRequest(Model):
+    """Where a sign-in link should lead."""
+
+    public: bool = False
+    """To `public_url`, for another device, and not to the address that this request used."""
 
 
 class LinkView(Model):
@@ -30,13 +39,18 @@ class Viewer(Model):
     """The names of the server's time zone, which its messages use, with their seconds east of UTC."""
 
 
-def routes(links: SignInLinks) -> APIRouter:
+def routes(links: SignInLinks, settings: Settings) -> APIRouter:
     router = APIRouter(tags=["access"])
 
     @router.post("/api/sign-in")
-    async def create_link(request: Request, body: Empty | None = None) -> LinkView:
+    async def create_link(request: Request, body: LinkRequest | None = None) -> LinkView:
         """A link that signs one browser in, with the caller's rights."""
-        link = links.issue(f"{_scheme(request)}://{request.headers['host']}", token_of(request))
+        own = f"{_scheme(request)}://{request.headers['host']}"
+        if not (origin := settings.public_url if body and body.public else own):
+            raise Conflict(
+                "no_public_url", "Set `public_url` in config.toml to the address that the phone uses."
+            )
+        link = links.issue(origin, token_of(request))
         return LinkView(url=link.url, expires_at=link.expires_at)
 
     @router.get(LINK_PATH, include_in_schema=False)

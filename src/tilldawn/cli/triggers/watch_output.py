@@ -6,7 +6,8 @@ from tilldawn.cli.triggers.common import template_facts
 from tilldawn.client import Client
 from tilldawn.core.clock import format_duration
 
-_STYLES = {"changed": "green", "failed": "red", "changed_cooldown": "yellow", "changed_capped": "yellow"}
+_HELD = ("changed_cooldown", "changed_capped", "changed_unconfirmed")
+_STYLES = {"changed": "green", "failed": "red", **dict.fromkeys(_HELD, "yellow")}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _RECENT_POLLS = 10
 

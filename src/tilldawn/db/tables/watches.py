@@ -64,6 +64,7 @@ baselines = Table(
     metadata,
     reference("watch", "watches", primary_key=True, autoincrement=False),
     required("document", LargeBinary),
+    Column("selector", JSON(none_as_null=True)),
 )
 
 polls = Table(

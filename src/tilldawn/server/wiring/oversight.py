@@ -89,7 +89,7 @@ async def _add_notification_loops(server: Assembly, reporter: Reporter) -> None:
         kinds = frozenset({"alert.raised", outbox.REPORT, *(["alert.resolved"] if settings.resolved else [])})
         # A loop each, so that a channel that hangs delays no other.
         for number, url in enumerate(settings.urls, 1):
-            sender = outbox.Outbox(journal, server.name, number, url, kinds)
+            sender = outbox.Outbox(journal, core.settings, server.name, number, url, kinds)
             add(f"notify_{number}", sender.step, *kinds, timeout=2 * notifier.TIMEOUT)
         if settings.urls:
             reports = scheduled_reports.ScheduledReports(journal, reporter, settings)

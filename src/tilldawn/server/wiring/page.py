@@ -10,7 +10,12 @@ from tilldawn.server.assembly import Assembly
 async def install(server: Assembly) -> None:
     core = server.core
     links = SignInLinks(core.clock)
-    server.routers += [signin.routes(links), columns.routes(core), timeline.routes(core), page.routes()]
+    server.routers += [
+        signin.routes(links, core.settings),
+        columns.routes(core),
+        timeline.routes(core),
+        page.routes(),
+    ]
     server.announcements.append(
         lambda: (
             f"Open the page: {links.issue(server.url, server.token).url}\n"

@@ -15,7 +15,7 @@ from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables.issues import issue_triggers, tracked_issues
 from tilldawn.options.models import NewCard, Prompt
-from tilldawn.triggers.changes import CardChanges, Changes
+from tilldawn.triggers.changes import CardChanges, PartialUpdate
 from tilldawn.triggers.trigger import Trigger
 
 IssueLabel = Annotated[
@@ -42,7 +42,7 @@ class NewIssueTrigger(Model):
     card: IssueCard
 
 
-class IssueTriggerEdit(Changes):
+class IssueTriggerEdit(PartialUpdate):
     """A partial update of an issue trigger. Only the given fields change, within `card` too."""
 
     label: IssueLabel = ""

@@ -1,8 +1,10 @@
 """The times that a cron expression names in a zone."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -22,6 +24,50 @@ _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
 }
 _SYNTAX_HINT = "Write minute, hour, day, month and weekday, as in '30 2 * * MON-FRI', or @daily."
+_RANGE = re.compile(r"(?:(\w+)-(\w+)|[*\w]+)(?:/([0-9]+))?")
+
+
+@dataclass(frozen=True)
+class _Field:
+    unit: str
+    values: range
+    names: str = ""
+
+    def value(self, text: str) -> int | None:
+        names = self.names.split()
+        if text.upper() in names:
+            return self.values[names.index(text.upper())]
+        number = int(text) if text.isascii() and text.isdigit() else None
+        number = 0 if (self.unit, number) == ("weekday", 7) else number
+        return number if number in self.values else None
+
+    def plain(self, term: str) -> str:
+        """Lists a range that wraps around, such as SAT-SUN or 22-6, which cronsim would refuse."""
+        if not (found := _RANGE.fullmatch(term)) or not found[1] or not (step := int(found[3] or 1)):
+            return term
+        first, last = self.value(found[1]), self.value(found[2])
+        if first is None or last is None or first <= last:
+            return term
+        wrapped = [*range(first, self.values.stop), *range(self.values.start, last + 1)]
+        return ",".join(map(str, wrapped[::step]))
+
+    def check_step(self, term: str) -> None:
+        """A step starts again with each hour, day, month or week, so one that is longer is never taken."""
+        if (found := _RANGE.fullmatch(term)) and int(found[3] or 1) > len(self.values):
+            raise Invalid(
+                "bad_cron",
+                f"{term!r} steps over more than the {len(self.values)} {self.unit}s that there are, so only "
+                "the first would count. Use the next larger field, as in '0 */2 * * *' for every two hours.",
+            )
+
+
+_FIELDS = (
+    _Field("minute", range(60)),
+    _Field("hour", range(24)),
+    _Field("day", range(1, 32)),
+    _Field("month", range(1, 13), "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
+    _Field("weekday", range(7), "SUN MON TUE WED THU FRI SAT"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +82,9 @@ class Cron:
         fields = _SHORTHANDS.get(text.strip().lower(), text).split()
         if len(fields) != 5:
             raise Invalid("bad_cron", f"{text!r} does not have five fields. {_SYNTAX_HINT}")
+        for field, terms in zip(_FIELDS, fields, strict=True):
+            for term in terms.split(","):
+                field.check_step(term)
         cron = cls(" ".join(fields), zone_named(zone))
         try:
             cron.first_after(now)
@@ -60,13 +109,18 @@ class Cron:
         return max([first, *found])
 
     def in_words(self) -> str:
-        return CronSim(self.expression, datetime.min).explain()
+        return CronSim(self._plain, datetime.min).explain()
 
     def show(self, at: float) -> str:
         return datetime.fromtimestamp(at, self.zone).strftime("%Y-%m-%d %H:%M %Z")
 
+    @cached_property
+    def _plain(self) -> str:
+        fields = zip(_FIELDS, self.expression.split(), strict=True)
+        return " ".join(",".join(map(field.plain, terms.split(","))) for field, terms in fields)
+
     def _between(self, after: float, until: float) -> Iterator[float]:
-        times = (at.timestamp() for at in CronSim(self.expression, datetime.fromtimestamp(after, self.zone)))
+        times = (at.timestamp() for at in CronSim(self._plain, datetime.fromtimestamp(after, self.zone)))
         # Started in an hour that repeats, cronsim begins with that hour's first pass.
         return takewhile(lambda at: at <= until, (at for at in times if at > after))
 

@@ -12,9 +12,9 @@ from tilldawn.core.clock import parse_deadline
 from tilldawn.core.fields import Deadline, Model, Name
 from tilldawn.db.tables.schedules import schedules
 from tilldawn.options.models import Dollars, NewCard, Tokens
-from tilldawn.triggers.changes import CardChanges, Changes
+from tilldawn.triggers.changes import CardChanges, PartialUpdate
 from tilldawn.triggers.schedules.cron import Cron
-from tilldawn.triggers.trigger import Trigger
+from tilldawn.triggers.trigger import EDIT_TO_TAKE_OVER, Trigger
 
 
 class RecurringShift(Model):
@@ -54,13 +54,13 @@ class NewSchedule(Model):
         return self
 
 
-class ShiftChanges(Changes, RecurringShift):
+class ShiftChanges(PartialUpdate, RecurringShift):
     """The fields of a recurring shift to change."""
 
     until: Deadline = ""
 
 
-class ScheduleEdit(Changes):
+class ScheduleEdit(PartialUpdate):
     """A partial update of a schedule. Only the given fields change, within `card` and `shift` too."""
 
     name: Name = ""
@@ -86,9 +86,7 @@ class Schedule(Trigger):
 
     table = schedules
     kind = alert_kind = "schedule"
-    revoked_message = (
-        "The token that made or last edited it is revoked. Edit it to take it over, or remove it."
-    )
+    revoked_message = EDIT_TO_TAKE_OVER
 
     cron: str
     zone: str

@@ -8,18 +8,15 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sqlalchemy import bindparam, select
-
 from tilldawn.board.cards.validation import CardValidator
 from tilldawn.config.watches import WatchesSettings
 from tilldawn.core.errors import Conflict, Invalid, UserError
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.watches import baselines
 from tilldawn.journal import Journal
-from tilldawn.triggers.watches import lifecycle, rules
-from tilldawn.triggers.watches.failure import PollFailure, Reason
+from tilldawn.triggers.watches import baselines, lifecycle, rules
+from tilldawn.triggers.watches.failure import KindChanged, PollFailure, Reason
 from tilldawn.triggers.watches.options import NewWatch, Target, WatchEdit
-from tilldawn.triggers.watches.parsing.content import Preview, Selector
+from tilldawn.triggers.watches.parsing.content import Preview
 from tilldawn.triggers.watches.parsing.pool import ParserPool
 from tilldawn.triggers.watches.polls import PollResult
 from tilldawn.triggers.watches.records import PollStatus, Watch
@@ -31,7 +28,6 @@ log = logging.getLogger(__name__)
 
 MAX_PREVIEW_GAP = 5.0
 MAX_PREVIEWS = 8
-_BASELINE = select(baselines.c.document).where(baselines.c.watch == bindparam("watch"))
 
 
 class WatchChecker:
@@ -99,6 +95,11 @@ class WatchChecker:
         """Any error becomes a failed poll of this watch, and affects no other."""
         try:
             return await self._poll(watch)
+        except KindChanged as changed:
+            detail = (
+                f"{changed.detail} If that is intended, run `tilldawn watch edit {watch.id} --new-baseline`."
+            )
+            return PollResult(watch, PollStatus.FAILED, failure=PollFailure(changed.reason, detail))
         except PollFailure as failure:
             return PollResult(watch, PollStatus.FAILED, failure=failure)
         except UserError as error:
@@ -124,17 +125,20 @@ class WatchChecker:
             return PollResult(watch, PollStatus.UNCHANGED, accepted)
 
         baseline = None
-        if watch.digest:
-            baseline = await self._journal.read(lambda db: db.scalar(_BASELINE, {"watch": watch.id}))
+        if watch.polled_at is not None:
+            baseline = await self._journal.read(lambda db: baselines.load(db, watch))
         comparison = await self._parsers.read(page.body, watch.selector, baseline)
         if not (change := comparison.change):
-            status = PollStatus.UNCHANGED if baseline else PollStatus.BASELINE
+            status = PollStatus.UNCHANGED if watch.digest else PollStatus.BASELINE
             return PollResult(watch, status, accepted, comparison.baseline)
+        if change.is_collapse and watch.status != PollStatus.UNCONFIRMED:
+            return PollResult(watch, PollStatus.UNCONFIRMED, change=change)
         if not change.wanted:
             return PollResult(watch, PollStatus.UNMATCHED, accepted, comparison.baseline, change)
         # The claim keeps other polls out, so the limits can only loosen before this one commits.
-        if delay := rules.delay(watch, self._settings, clock.now()):
-            return PollResult(watch, delay.status, change=change, delay=delay)
+        if delay := watch.delay(self._settings, clock.now()):
+            status = PollStatus.CAPPED if delay.is_capped else PollStatus.COOLDOWN
+            return PollResult(watch, status, change=change, delay=delay)
         card = await watch.validate_card(self._validator)
         return PollResult(watch, PollStatus.CHANGED, accepted, comparison.baseline, change, card=card)
 
@@ -143,11 +147,10 @@ class WatchChecker:
         fetcher = await self.fetcher()
         try:
             hosts = [fetcher.checked_host(target.url) for target in targets]
-            for selector in {target.selector for target in targets} - {Selector()}:
-                if error := await self._parsers.selector_error(selector):
-                    raise Invalid("bad_expression", error)
         except PollFailure as failure:
             raise Invalid(failure.reason, failure.detail) from None
+        for selector in {target.selector for target in targets}:
+            await self._parsers.require_valid(selector)
         return hosts
 
 

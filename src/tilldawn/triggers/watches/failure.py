@@ -32,6 +32,10 @@ class PollFailure(Exception):
         self.detail = detail[:MAX_DETAIL]
 
 
+class KindChanged(PollFailure):
+    """A feed, JSON or PDF answer has turned into something else."""
+
+
 class Throttled(PollFailure):
     """A 429 or 503 response with a Retry-After header."""
 

@@ -7,14 +7,16 @@ from sqlalchemy import or_
 
 from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.watches import baselines, watches
+from tilldawn.db.tables.watches import watches
 from tilldawn.journal import Tx
 from tilldawn.triggers.changes import patched, patched_template
 from tilldawn.triggers.trigger import TriggerState
+from tilldawn.triggers.watches import baselines
 from tilldawn.triggers.watches.options import NewWatch, WatchEdit
 from tilldawn.triggers.watches.records import Watch
 
-_RESETS_BASELINE = {"baseline", "url", "select", "links", "ignore"}
+_RESETS_BASELINE = {"baseline", "url", "select"}
+_REREADS_BASELINE = {"links", "ignore"}
 _EDITABLE = NewWatch.model_fields.keys() - {"project", "card"}
 
 
@@ -62,7 +64,10 @@ def edit(tx: Tx, seen: Watch, draft: Watch, request: WatchEdit) -> Watch:
     if "every" in changed and watch.polled_at is not None and watch.due_at > tx.now:
         watch.due_at = max(tx.now, watch.polled_at + watch.every)
     if changed & _RESETS_BASELINE:
-        _delete_baseline(tx, watch)
+        baselines.delete(tx.db, watch)
+        watch.due_at = tx.now
+    elif changed & _REREADS_BASELINE:
+        baselines.keep_across_edit(tx.db, watch, seen.selector)
         watch.due_at = tx.now
     watch.release(tx, watch.due_at)  # discards a poll in progress, which uses the old options
     watch.save_and_emit(tx, "edited", fields=sorted(changed))
@@ -89,7 +94,7 @@ def resume(tx: Tx, watch_id: int) -> Watch:
 def end(tx: Tx, watch_id: int) -> Watch:
     watch = _find_not_ended(tx, watch_id)
     watch.state, watch.ended_at, watch.headers = TriggerState.ENDED, tx.now, {}
-    _delete_baseline(tx, watch)
+    baselines.delete(tx.db, watch)
     watch.clear_failures(tx)
     watch.release(tx, watch.due_at)
     watch.save_and_emit(tx, "ended")
@@ -120,11 +125,6 @@ def _find_not_ended(tx: Tx, watch_id: int) -> Watch:
 def _definition(watch: Watch) -> dict[str, Any]:
     """The editable fields, under their names in the API."""
     return {name: getattr(watch, name) for name in _EDITABLE} | {"card": watch.template}
-
-
-def _delete_baseline(tx: Tx, watch: Watch) -> None:
-    tx.db.execute(baselines.delete().where(baselines.c.watch == watch.id))
-    watch.digest = watch.validated_url = watch.etag = watch.last_modified = None
 
 
 def _ensure_unique_name(tx: Tx, watch: Watch) -> None:

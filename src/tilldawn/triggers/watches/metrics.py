@@ -15,7 +15,7 @@ from tilldawn.triggers.trigger import TriggerState
 from tilldawn.triggers.watches.failure import Reason
 from tilldawn.triggers.watches.records import PollStatus
 
-_CHANGES = (PollStatus.CHANGED, PollStatus.COOLDOWN, PollStatus.CAPPED, PollStatus.UNMATCHED)
+_CHANGES = [status for status in PollStatus if status.startswith(PollStatus.CHANGED)]
 
 
 class EffectiveWatchSettings(Model):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.core.fields import ONE_LINE, Duration, Line, Model, Name, Shape, storable
 from tilldawn.options.models import NewCard
-from tilldawn.triggers.changes import CardChanges, Changes
+from tilldawn.triggers.changes import CardChanges, PartialUpdate
 from tilldawn.triggers.watches.parsing.content import Selector
 
 _RESERVED_HEADERS = {
@@ -92,7 +92,7 @@ class NewWatch(_Options):
         return self
 
 
-class WatchEdit(Changes, _Options):
+class WatchEdit(PartialUpdate, _Options):
     """A partial update of a watch. Only the given fields change, within `card` too; null resets one."""
 
     url: Url = ""

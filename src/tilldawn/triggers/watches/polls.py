@@ -9,12 +9,13 @@ from sqlalchemy import bindparam, exists, select
 
 from tilldawn.board.cards.validation import ValidatedCard
 from tilldawn.core.clock import local_time
-from tilldawn.db.tables.watches import baselines, polls, watches
+from tilldawn.db.tables.watches import polls, watches
 from tilldawn.journal import Tx
-from tilldawn.triggers.watches import delivery, due, rules
+from tilldawn.triggers.rate_limit import Delay
+from tilldawn.triggers.watches import baselines, delivery, due, rules
 from tilldawn.triggers.watches.failure import PollFailure, Throttled
 from tilldawn.triggers.watches.parsing.content import Change
-from tilldawn.triggers.watches.records import PollStatus, Validators, Watch
+from tilldawn.triggers.watches.records import NOT_ACCEPTED, PollStatus, Validators, Watch
 
 MAX_KEPT_DIFF = 250_000
 PRUNE_BATCH = 5000
@@ -38,7 +39,7 @@ class PollResult:
     """The body's digest and validators, only if the baseline now matches that body."""
     baseline: bytes | None = None
     change: Change | None = None
-    delay: rules.Delay | None = None
+    delay: Delay | None = None
     card: ValidatedCard | None = None
     failure: PollFailure | None = None
 
@@ -62,8 +63,7 @@ def record(tx: Tx, results: Sequence[PollResult]) -> int:
     tx.db.execute(polls.insert(), new_polls)
     tx.db.execute(_UPDATE, updates)
     if moved := {result.watch.id: result.baseline for result in results if result.baseline}:
-        tx.db.execute(baselines.delete().where(baselines.c.watch.in_(moved)))
-        tx.db.execute(baselines.insert(), [{"watch": key, "document": each} for key, each in moved.items()])
+        baselines.store(tx.db, moved)
     return len(results)
 
 
@@ -105,7 +105,7 @@ def _apply(tx: Tx, watch: Watch, result: PollResult) -> dict[str, Any]:
 
 def _deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> int:
     card = delivery.deliver(tx, watch, change, replace(validated, card=replace(validated.card)))
-    count = rules.reports_today(watch, tx.now) + 1
+    count = watch.reports_today(tx.now) + 1
     tx.db.execute(
         _UPDATE, {"watch": watch.id, "reported_at": tx.now, "reports_that_day": count, "last_card": card.id}
     )
@@ -115,7 +115,7 @@ def _deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> 
 def _needs_event(previous: str | None, status: PollStatus) -> bool:
     """The polls table has the full history. The journal gets only changes, of content or of status."""
     if status is PollStatus.UNCHANGED:
-        return previous in (PollStatus.FAILED, PollStatus.COOLDOWN, PollStatus.CAPPED)
+        return previous in NOT_ACCEPTED
     return status is PollStatus.CHANGED or status != previous
 
 
@@ -131,6 +131,8 @@ def _detail(result: PollResult) -> str | None:
         return result.failure.detail
     if not result.change:
         return None
+    if result.status is PollStatus.UNCONFIRMED:
+        return f"{result.change.summary} Most of the text is gone, so the next poll must confirm it."
     if result.delay:
         return f"{result.change.summary} Held until {local_time(result.delay.until)}."
     return result.change.summary + ("" if result.change.wanted else " The required pattern is not in them.")

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from tilldawn.background.claims import Claimable
 from tilldawn.db.tables.watches import watches
+from tilldawn.triggers.rate_limit import CardRateLimit
 from tilldawn.triggers.trigger import Trigger
 from tilldawn.triggers.watches.parsing.content import ResponseBody, Selector
 
@@ -20,7 +21,12 @@ class PollStatus(StrEnum):
     COOLDOWN = "changed_cooldown"
     CAPPED = "changed_capped"
     UNMATCHED = "changed_unmatched"
+    UNCONFIRMED = "changed_unconfirmed"
     FAILED = "failed"
+
+
+NOT_ACCEPTED = (PollStatus.COOLDOWN, PollStatus.CAPPED, PollStatus.UNCONFIRMED, PollStatus.FAILED)
+"""After these, the server has something else than the baseline."""
 
 
 class FetchTarget(Protocol):
@@ -57,7 +63,7 @@ class FetchedPage:
 
 
 @dataclass(kw_only=True)
-class Watch(Trigger, Claimable):
+class Watch(Trigger, Claimable, CardRateLimit):
     """A trigger that polls a URL and fires when the content changes. Each poll holds a claim on the row."""
 
     table = watches
@@ -91,10 +97,6 @@ class Watch(Trigger, Claimable):
     fetched_at: float = 0
     not_modified: int = 0
     """The number of 304 responses since that body was fetched."""
-
-    reported_at: float | None = None
-    """When a change last made a card or a follow-up."""
-    reports_that_day: int = 0
 
     @property
     def selector(self) -> Selector:

@@ -9,7 +9,6 @@ from tilldawn.core.errors import NotFound
 from tilldawn.core.fields import Model, Time
 from tilldawn.db.tables.watches import polls, watches
 from tilldawn.triggers.trigger import TriggerState
-from tilldawn.triggers.watches import rules
 from tilldawn.triggers.watches.failure import Reason
 from tilldawn.triggers.watches.parsing.content import ContentKind, Preview
 from tilldawn.triggers.watches.records import PollStatus, Watch
@@ -128,7 +127,7 @@ def _view(watch: Watch, last_poll: PollView | None, now: float) -> WatchView:
         "limited": watch.limited,
         "header_names": sorted(watch.headers),
         "due_at": watch.due_at if watch.state == TriggerState.ACTIVE else None,
-        "cards_today": rules.reports_today(watch, now),
+        "cards_today": watch.reports_today(now),
         "last_poll": last_poll,
     }
     return WatchView.model_validate(stored | derived)

@@ -1,11 +1,14 @@
 """What has changed since the baseline. These functions are the jobs of the parsing processes."""
 
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 
 import regex
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
-from tilldawn.triggers.watches.failure import PollFailure, Reason
+from tilldawn.core.untrusted import printable
+from tilldawn.triggers.watches.failure import KindChanged, PollFailure, Reason
 from tilldawn.triggers.watches.parsing import diff
 from tilldawn.triggers.watches.parsing.content import (
     Change,
@@ -14,38 +17,55 @@ from tilldawn.triggers.watches.parsing.content import (
     Preview,
     ResponseBody,
     Selector,
+    StoredBaseline,
 )
 from tilldawn.triggers.watches.parsing.extract import Document, extract
 from tilldawn.triggers.watches.parsing.patterns import PatternMatcher, compiled
 
 REMEMBERED_ENTRIES = 500
 """How many entries that left a feed are kept, so that one that returns does not count as new."""
+LONG_PAGE = 500
+"""In characters. A shorter one may well lose nine tenths of its text in an ordinary change."""
+_STRUCTURED = (ContentKind.FEED, ContentKind.JSON, ContentKind.PDF)
 
 
-def read(body: ResponseBody, selector: Selector, baseline: bytes | None) -> Comparison:
+def read(body: ResponseBody, selector: Selector, baseline: StoredBaseline | None) -> Comparison:
     patterns = PatternMatcher()
-    new = extract(body, selector, patterns)
+    kept = new = extract(body, selector, patterns)
     if baseline is None:
         return Comparison(new.stored(), None)
-    old = Document.restored(baseline)
-    if old.kind in (ContentKind.FEED, ContentKind.JSON) and new.kind is not old.kind:
-        raise PollFailure(
-            Reason.NO_MATCH,
-            f"The answer's kind was {old.kind} and is now {new.kind}, as with an error page. "
-            "If that is intended, run `tilldawn watch edit --new-baseline`.",
-        )
-    if not (found := _hunks(old, new)):
+    old = Document.restored(baseline.document)
+    if baseline.selector:
+        # Once more as the baseline was read, so that a pending change is found, less what is now ignored.
+        with suppress(PollFailure):
+            new = extract(body, baseline.selector, patterns).masked(selector.ignore, patterns)
+        old = old.masked(selector.ignore, patterns)
+    if old.kind in _STRUCTURED and new.kind is not old.kind:
+        detail = f"The answer's kind was {old.kind} and is now {new.kind}, as with an error page."
+        raise KindChanged(Reason.NO_MATCH, detail)
+    found = _hunks(old, new)
+    if not found and not baseline.selector:
         return Comparison(None, None)
     if old.kind is ContentKind.FEED:
         accounted = {*new.parts, *_counterparts(old, new).items()}
         gone = [entry for entry in old.parts if entry not in accounted]
-        new = Document(ContentKind.FEED, new.parts + gone[:REMEMBERED_ENTRIES])
-    return Comparison(new.stored(), _change(found, selector, patterns))
+        kept = Document(ContentKind.FEED, kept.parts + gone[:REMEMBERED_ENTRIES])
+    if not found:
+        return Comparison(kept.stored(), None)
+    is_long = old.kind is not ContentKind.FEED and len(old.text) >= LONG_PAGE
+    change = _change(found, selector, patterns)
+    return Comparison(
+        kept.stored(), replace(change, is_collapse=is_long and len(new.text) * 10 <= len(old.text))
+    )
+
+
+def finds(pattern: str, text: str) -> bool:
+    return PatternMatcher().finds(pattern, text)
 
 
 def preview(first: ResponseBody, second: ResponseBody, selector: Selector) -> Preview:
     old, new = (extract(body, selector, PatternMatcher()) for body in (first, second))
-    return Preview(new.kind, diff.printable(new.text), diff.render(_hunks(old, new)) or None)
+    return Preview(new.kind, printable(new.text), diff.render(_hunks(old, new)) or None)
 
 
 def selector_error(selector: Selector) -> str | None:

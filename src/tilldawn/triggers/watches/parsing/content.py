@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+MAX_BODY = 10 << 20
+GZIP_MAGIC = b"\x1f\x8b"
+
 
 class ContentKind(StrEnum):
     """The detected type of a response, which decides how it is compared."""
@@ -11,6 +14,7 @@ class ContentKind(StrEnum):
     JSON = "json"
     FEED = "feed"
     TEXT = "text"
+    PDF = "pdf"
     BYTES = "bytes"
 
 
@@ -22,6 +26,17 @@ class Selector:
     links: bool = False
     ignore: tuple[str, ...] = ()
     require: str | None = None
+    plain_html: bool = False
+    """Skips `<noscript>` and shadow roots, and selects in XML as in HTML, as a baseline of 0.1.0 did."""
+
+
+@dataclass(frozen=True)
+class StoredBaseline:
+    """A stored document."""
+
+    document: bytes
+    selector: Selector | None = None
+    """The one that it was read with, if that is no longer the watch's."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class Change:
     removed: int
     wanted: bool
     """Whether the added text matches what the watch requires."""
+    is_collapse: bool = False
+    """A long page lost nine tenths of its text, as when a maintenance page stands in for it."""
 
     @property
     def summary(self) -> str:

@@ -1,20 +1,18 @@
 """Differences between lines, in near-linear time, and an excerpt that keeps what is new."""
 
-import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from tilldawn.core.untrusted import printable
+
 MAX_EXCERPT = 2000
 CUT = "[… cut here; the whole diff is longer]"
 _CONTEXT = 2
 _MAX_LINE = 600
 _SMALL_GAP = 100 * 100
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
-)
 
 Lines = Sequence[str]
 Pair = tuple[int, int]
@@ -58,11 +56,6 @@ def excerpt(found: Sequence[TextHunk], whole: str) -> str:
     removed = [f"-{line}" for hunk in found for line in _clipped(hunk.removed, hunk.added)]
     text = "\n".join([*added, *removed])[: MAX_EXCERPT - len(CUT) - 1]
     return f"{printable(text)}\n{CUT}"
-
-
-def printable(text: str) -> str:
-    """Replaces control characters, lone surrogates and invisible characters."""
-    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def _clipped(lines: Lines, counterparts: Lines) -> Iterator[str]:

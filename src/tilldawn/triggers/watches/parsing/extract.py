@@ -15,6 +15,7 @@ from tilldawn.triggers.watches.failure import PollFailure, Reason
 from tilldawn.triggers.watches.parsing import feeds
 from tilldawn.triggers.watches.parsing.content import ContentKind, ResponseBody, Selector
 from tilldawn.triggers.watches.parsing.patterns import PatternMatcher
+from tilldawn.triggers.watches.parsing.unpacking import unpacked
 from tilldawn.triggers.watches.parsing.visible_text import VisibleText
 
 MAX_TEXT = 50_000_000
@@ -48,6 +49,14 @@ class Document:
     def text(self) -> str:
         return "\n\n".join(text for _, text in self.parts)
 
+    def masked(self, ignore: tuple[str, ...], patterns: PatternMatcher) -> Self:
+        parts = self.parts
+        if ignore and self.kind is not ContentKind.BYTES:
+            # Ids too, or a token in an entry's link would make it new each time.
+            mask = partial(patterns.mask, ignore)
+            parts = [(mask(name), _tidy(mask(text))) for name, text in parts]
+        return type(self)(self.kind, list(dict.fromkeys(parts)))
+
     def stored(self) -> bytes:
         text = json.dumps(self.parts) if self.kind is ContentKind.FEED else self.text
         return f"{self.kind}\n{text}".encode(errors="surrogatepass")
@@ -61,17 +70,13 @@ class Document:
 
 
 def extract(body: ResponseBody, selector: Selector, patterns: PatternMatcher) -> Document:
-    found = _document(body, selector)
+    found = _document(unpacked(body), selector)
     if len(found.text) > MAX_TEXT:
         raise PollFailure(Reason.TOO_LARGE, f"The text to compare is longer than {MAX_TEXT:,} characters.")
     parts = (
         found.parts if found.kind is ContentKind.PAGE else [(name, _tidy(text)) for name, text in found.parts]
     )
-    if selector.ignore and found.kind is not ContentKind.BYTES:
-        # Ids too, or a token in an entry's link would make it new each time.
-        mask = partial(patterns.mask, selector.ignore)
-        parts = [(mask(name), _tidy(mask(text))) for name, text in parts]
-    document = Document(found.kind, list(dict.fromkeys(parts)))
+    document = Document(found.kind, parts).masked(selector.ignore, patterns)
     if document.kind is not ContentKind.FEED and not document.text:
         raise PollFailure(Reason.EMPTY, "The answer has no text to compare. Scripts on a page are not run.")
     return document
@@ -83,20 +88,44 @@ def _document(body: ResponseBody, selector: Selector) -> Document:
     if not body.data.strip():
         raise PollFailure(Reason.EMPTY, "The answer is empty.")
     if not select and _is_binary(body.data):
-        digest = hashlib.sha256(body.data).hexdigest()
-        return Document.whole(ContentKind.BYTES, f"{len(body.data):,} bytes with the SHA-256 {digest}")
+        return _binary(body.data)
     _, text = html_to_unicode(body.content_type, body.data, url=body.url)
-    if select:
-        return _selected_json(text, select) if select.startswith("$") else _page(text, body, selector)
-    if text.lstrip().startswith(("{", "[")):
+    if select and select.startswith("$"):
+        return _selected_json(text, select)
+    if not select and text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):  # then it only began like JSON
             return _whole_json(_parse_json(text))
     tag = found[1].lower() if (found := _FIRST_TAG.match(text)) else None
+    if tag in _PAGE_TAGS or (select and selector.plain_html):
+        return _page(text, body, selector)
     if tag in _FEED_TAGS:
-        return Document(ContentKind.FEED, feeds.xml_entries(body))
-    if tag in _PAGE_TAGS or "html" in declared or (not declared and tag in _FRAGMENT_TAGS):
+        return _feed(body, select)
+    if not selector.plain_html and (feed := feeds.without_noise(body)):
+        return _feed(feed, select)
+    if select and tag and "html" not in declared and ("xml" in declared or text.lstrip().startswith("<?xml")):
+        return Document.whole(ContentKind.TEXT, "\n".join(part for _, part in _selected_xml(body, select)))
+    if select or "html" in declared or (not declared and tag in _FRAGMENT_TAGS):
         return _page(text, body, selector)
     return Document.whole(ContentKind.TEXT, text.replace("><", ">\n<") if tag else text)
+
+
+def _binary(data: bytes) -> Document:
+    hashed = f"{len(data):,} bytes with the SHA-256 {hashlib.sha256(data).hexdigest()}"
+    if not data.startswith(b"%PDF-"):
+        return Document.whole(ContentKind.BYTES, hashed)
+    from tilldawn.triggers.watches.parsing.pdf import pdf_text  # slow to import, and seldom needed
+
+    return Document.whole(ContentKind.PDF, pdf_text(data) or hashed)
+
+
+def _feed(body: ResponseBody, select: str | None) -> Document:
+    return Document(ContentKind.FEED, _selected_xml(body, select) if select else feeds.xml_entries(body))
+
+
+def _selected_xml(body: ResponseBody, select: str) -> list[tuple[str, str]]:
+    from tilldawn.triggers.watches.parsing.xml_selection import selected_parts  # slow to import
+
+    return selected_parts(html_to_unicode(body.content_type, body.data, url=body.url)[1], select)
 
 
 def _is_binary(data: bytes) -> bool:
@@ -107,7 +136,7 @@ def _is_binary(data: bytes) -> bool:
 
 
 def _page(text: str, body: ResponseBody, selector: Selector) -> Document:
-    page = VisibleText(text)
+    page = VisibleText(text, plain=selector.plain_html)
     if selector.links:
         page.show_links(body.url)
     return Document.whole(ContentKind.PAGE, page.text(selector.select))

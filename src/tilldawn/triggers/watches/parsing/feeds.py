@@ -1,5 +1,7 @@
 """A feed's entries by their identity, without the dates that move when a feed is rebuilt."""
 
+import re
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -8,6 +10,18 @@ from tilldawn.triggers.watches.parsing.content import ResponseBody
 from tilldawn.triggers.watches.parsing.visible_text import VisibleText
 
 _OWN_LINKS = ("alternate", "enclosure")
+_MAX_NOISE = 64 << 10
+_ROOT = re.compile(rb"(?:<\?xml\s[^<>]*>\s*(?:<[?!][^<>]*>\s*){0,9})?<(rss|feed|atom:feed|rdf:RDF)[\s>]")
+
+
+def without_noise(body: ResponseBody) -> ResponseBody | None:
+    """The feed in an answer that has other output around it, such as a warning from PHP."""
+    if not (root := _ROOT.search(body.data, 0, _MAX_NOISE)):
+        return None
+    feed, end, rest = body.data[root.start() :].rpartition(b"</%s>" % root[1])
+    is_markup = any(kind in (body.content_type or "").lower() for kind in ("xml", "html"))
+    # In plain text that goes on after it, a feed is only an example.
+    return replace(body, data=feed + end) if end and (is_markup or not rest.strip()) else None
 
 
 def xml_entries(body: ResponseBody) -> list[tuple[str, str]]:

@@ -9,8 +9,15 @@ from typing import Any, cast
 
 from tilldawn.core import subprocesses
 from tilldawn.core.clock import format_duration
+from tilldawn.core.errors import Invalid
 from tilldawn.triggers.watches.failure import PollFailure, Reason
-from tilldawn.triggers.watches.parsing.content import Comparison, Preview, ResponseBody, Selector
+from tilldawn.triggers.watches.parsing.content import (
+    Comparison,
+    Preview,
+    ResponseBody,
+    Selector,
+    StoredBaseline,
+)
 
 MAX_PROCESSES = 4
 SLOW_JOB = 1.0
@@ -27,14 +34,23 @@ class ParserPool:
         self._idle: dict[Process, asyncio.TimerHandle] = {}
         self._jobs: set[asyncio.Task[Any]] = set()
 
-    async def read(self, body: ResponseBody, selector: Selector, baseline: bytes | None) -> Comparison:
+    async def read(
+        self, body: ResponseBody, selector: Selector, baseline: StoredBaseline | None
+    ) -> Comparison:
         return cast(Comparison, await self._run("read", body, selector, baseline))
 
     async def preview(self, first: ResponseBody, second: ResponseBody, selector: Selector) -> Preview:
         return cast(Preview, await self._run("preview", first, second, selector))
 
-    async def selector_error(self, selector: Selector) -> str | None:
-        return cast(str | None, await self._run("selector_error", selector))
+    async def require_valid(self, selector: Selector) -> None:
+        try:
+            if selector != Selector() and (error := await self._run("selector_error", selector)):
+                raise Invalid("bad_expression", str(error))
+        except PollFailure as failure:
+            raise Invalid(failure.reason, failure.detail) from None
+
+    async def finds(self, pattern: str, text: str) -> bool:
+        return cast(bool, await self._run("finds", pattern, text))
 
     async def close(self) -> None:
         for job in self._jobs:

@@ -16,20 +16,27 @@ def _tags(names: str) -> frozenset[int]:
 
 _BREAK = "\0"  # the parser lets none through from the page
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
-_INVISIBLE = _tags("script style noscript template iframe noframes noembed")
+_NEVER_SHOWN = _tags("script style template iframe noframes noembed")
+_SHADOW_ROOTS = "template[shadowrootmode]"
 _BLOCKS = _tags(
     "address article aside blockquote br caption dd details dialog div dl dt fieldset figcaption figure "
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary table tr ul"
 )
 _CELLS, _PREFORMATTED, _FIELDS = _tags("td th"), _tags("pre"), _tags("input")
+_NOSCRIPT, _TITLE = _tags("noscript"), _tags("title")
 _BUTTONS = ("submit", "button", "reset")
 
 
 class VisibleText:
-    """Extracts the displayed text from an HTML document."""
+    """Extracts the text that a browser without scripts displays of an HTML document."""
 
-    def __init__(self, html: str) -> None:
-        self._tree = LexborHTMLParser(html, scripting=True)
+    def __init__(self, html: str, *, plain: bool = False) -> None:
+        self._tree = LexborHTMLParser(html, scripting=plain)
+        # An image in the head's <noscript> ends the head, and the title then lands in the body.
+        self._invisible = _NEVER_SHOWN | (_NOSCRIPT if plain else _TITLE)
+        while not plain and (roots := self._tree.css(_SHADOW_ROOTS)):
+            for template in roots:
+                _open_shadow_root(template)
 
     def show_links(self, url: str) -> None:
         for link in self._tree.css("a[href]"):
@@ -40,7 +47,8 @@ class VisibleText:
 
     def text(self, select: str | None = None) -> str:
         parts = self._selected(select) if select else filter(None, [self._tree.body])
-        lines = filter(None, map(str.strip, _BREAK.join(map(_text, parts)).split(_BREAK)))
+        texts = (_text(part, self._invisible) for part in parts)
+        lines = filter(None, map(str.strip, _BREAK.join(texts).split(_BREAK)))
         return "\n".join(map(_single_spaced, lines))
 
     def _selected(self, select: str) -> list[LexborNode]:
@@ -49,6 +57,17 @@ class VisibleText:
         if not found:
             raise PollFailure(Reason.NO_MATCH, f"Nothing on the page matches the selector {select!r}.")
         return [node for node in found.values() if not _is_inside(node, found)]
+
+
+def _open_shadow_root(template: LexborNode) -> None:
+    """Moves its content into the page, where selectors reach it too."""
+    for name in list(template.attributes):
+        del template.attrs[name]
+    # As markup, because copying the nodes would empty the templates among them.
+    content = (template.html or "").removeprefix("<template>").removesuffix("</template>")
+    template.insert_before(template.parser.create_node("shadow-root"))
+    assert template.prev
+    template.prev.inner_html = content
 
 
 def _single_spaced(line: str) -> str:
@@ -63,7 +82,7 @@ def _is_inside(node: LexborNode, others: dict[int, LexborNode]) -> bool:
     return above is not None
 
 
-def _text(root: LexborNode) -> str:
+def _text(root: LexborNode, invisible: frozenset[int]) -> str:
     """What was selected is read even if it is hidden; what is hidden within it is not."""
     for node in root.css("[hidden], [style]"):
         if node.mem_id != root.mem_id and _is_hidden(node):
@@ -77,7 +96,7 @@ def _text(root: LexborNode) -> str:
                 _keep_lines(node)
         elif tag in _CELLS:
             node.insert_after(" ")
-        elif tag in _INVISIBLE:
+        elif tag in invisible:
             node.decompose(recursive=False)
         elif tag in _FIELDS and (label := _label(node)):
             node.insert_after(f" {label} ")
