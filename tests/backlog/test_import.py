@@ -13,7 +13,7 @@ def cards(night):
 
 
 def test_cards_get_the_items_and_the_options_and_a_dry_run_adds_none(night):
-    long = "Word " * 20 + "end"
+    long = "Word " * 20 + "👩\u200d🔧"
     request = {"text": f"- One\n  More\n- [x] Old\n- {long}", "card": {"agent": "codex", "project": "shop"}}
 
     dry = night.post("/api/import", request | {"dry_run": True})

@@ -39,6 +39,7 @@ def test_a_bad_file_is_refused_with_its_cause(night, repo):
         "network = true": "sets 'network'. It may set only setup, check",
         'run = "make"': "under [projects.NAME]",
         '[project]\ncheck = "make"': "as top-level keys",
+        'check = "make\xa0test"': "check holds a no-break space",
         "check = make": "is not TOML",
         'check = ["make"]': "check: Input should be a valid string",
         'protect = ["../x"]': "relative to the repository's top",
@@ -86,3 +87,12 @@ def test_its_commands_are_sandboxed_on_a_card_that_is_not(new_server, repo, tmp_
     server.api.post(f"/api/cards/{card['id']}/merge", {"accept": True})
     merged = server.until(card["id"], lambda card: card["state"] == "done")
     assert [check["passed"] for check in merged["merge_checks"]] == [True]
+
+
+def test_a_limited_token_cannot_get_the_grants_of_a_setup_through_the_file(begin_night, repo):
+    night = begin_night(projects={"shop": {"setup_env": ["REGISTRY_LOGIN"]}})
+    repo.commit({FILE: 'setup = "env"'})
+    card = {"prompt": "Work", "repo": str(repo)}
+
+    assert night.request("POST", "/api/cards", card, night.token("t", projects=["shop"])).status_code == 403
+    assert night.post("/api/cards", card)["setup"] == "env"

@@ -33,6 +33,7 @@ SAME = {
     "no items": f"- {TITLE}\n  {NESTED}\n\n```\n- code\n```\n<!--\n- hidden\n-->\n> - quoted\n\n- Add search",
     "under done": f"- [x] Old\n  - a note\n  - [ ] {TITLE}\n    {NESTED.replace('  ', '    ')}\n- Add search",
     "sections": f"# Backlog\nWords.\n## {TITLE}\n\n{BODY}\n\n## [x] Old\n## Add search ##\n",
+    "contents": f"# Backlog\n- [Cart](#cart)\n## {TITLE}\n{BODY}\n## Add search",
     "top level": f"{TITLE}\n===\n{BODY}\n\n# Add search",
     "csv": f"title,body\n{TITLE},{QUOTED}\n\n,\nAdd search\n",
     "excel": f"sep=;\nSummary\n\n;Title ;NOTES;Done\n;{TITLE};{QUOTED};FALSE\n;Old;;TRUE\n;Add search;;",
@@ -64,16 +65,23 @@ SAME = {
 @pytest.mark.parametrize("kind", SAME)
 def test_each_way_to_write_a_backlog_gives_the_same_items(kind):
     text = SAME[kind]
-    for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), text.replace("\n", "\r")):
+    windows, pasted = "\ufeff" + text.replace("\n", "\r\n"), text.replace(" ", "\xa0")
+    for saved in (
+        text,
+        windows,
+        pasted,
+        text.replace("\n", "\r"),
+        *[f"```\n{text}\n```"] * ("```" not in text),
+    ):
         assert open_items(saved) == TWO
 
 
 def test_what_is_nested_under_an_item_stays_as_it_was_written():
     body = "Steps:\n\n- [x] one\n  - two\n\n```py\nif a:\n\n    # - b\n```"
     text = "- [ ] Rename `__init__` <b>\n" + "".join(f"  {line}\n" for line in body.split("\n"))
-    assert open_items(text + "- [x](https://x.test) is a link") == [
+    assert open_items(text + "- [x](https://x.test), name, body") == [
         ("Rename `__init__` <b>", body),
-        ("[x](https://x.test) is a link", ""),
+        ("[x](https://x.test), name, body", ""),
     ]
 
 
@@ -93,6 +101,7 @@ def test_columns_with_other_names_can_be_named():
     [
         (" \n", {}, "empty"),
         ("Fix it\nAdd that", {}, "Start each item with"),
+        ("# Backlog\n## Now\n## Later", {}, "only headings"),
         ("PK\3\4\0", {}, "not plain text"),
         ("a,b\n1,2", {"format": "csv"}, "No column is called 'title' in: a,b"),
         ("title,body\nA,b\nB,one, two", {}, "Line 3 has more cells"),

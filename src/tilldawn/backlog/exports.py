@@ -68,9 +68,10 @@ def read_csv(text: str, choice: ColumnChoice) -> Backlog:
 
 def looks_like_csv(text: str, choice: ColumnChoice) -> bool:
     found = _find_header(text, choice, _DELIMITERS.replace("|", ""))
-    return found is not None and bool(
-        choice.title or choice.body_in(found[2]) or (not found[1] and found[2][1:])
-    )
+    if found is None or found[2][0].startswith(("- ", "* ", "# ")):
+        return False
+    _, rows_above, header = found
+    return bool(choice.body_in(header)) or (len(header) > 1 and not rows_above)
 
 
 def read_json(text: str, choice: ColumnChoice) -> Backlog:
@@ -170,8 +171,9 @@ def _json_values(text: str) -> Iterator[object]:
 def _entries(value: object, choice: ColumnChoice) -> list[Any]:
     if isinstance(value, list):
         return value
-    if isinstance(value, dict) and not (
-        choice.title_in(value) and choice.body_in(value) and "cards" not in value
+    # A Trello board has a name and a description, as one record would.
+    if isinstance(value, dict) and (
+        "cards" in value or not (choice.title_in(value) and choice.body_in(value))
     ):
         lists = [name for name, inner in value.items() if isinstance(inner, list)]
         is_wrapper = len(lists) == 1 and not choice.title_in(value)

@@ -1,6 +1,7 @@
 """Adds a card for each open item of a backlog that has none yet."""
 
 import asyncio
+import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ from tilldawn.options.models import CardDefaults, NewCard, Parents
 MAX_TEXT = 8 << 20
 MAX_TITLE = 200
 _KEY_PREFIX = "import "
+_FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
+"""A whole text in a code block, as it is copied from a chat."""
 
 Status = Literal["new", "imported", "changed", "repeated"]
 
@@ -91,6 +94,9 @@ def read_backlog(request: ImportRequest) -> Backlog:
 
     # Files that were joined have a byte-order mark in the middle, and DOS tools end one with Ctrl-Z.
     text = request.text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\xa0", " ")  # text that is copied from a web page has these for spaces
+    if (fenced := _FENCED.fullmatch(text.strip())) and "\n```" not in fenced[1]:
+        text = "\n" + fenced[1]
     if not text.strip():
         raise Invalid("no_items", "The backlog is empty.")
     if "\0" in text:

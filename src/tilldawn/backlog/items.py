@@ -41,7 +41,7 @@ class Backlog:
 
 
 def tidy(text: str) -> str:
-    """With LF line ends, and without blank lines at either end. The first line keeps its indentation."""
+    """With LF line ends, no spaces at the end of a line, and no blank lines at either end."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().split("\n")
     first = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    return "\n".join(line if line.strip() else "" for line in lines[first:])
+    return "\n".join(line.rstrip() for line in lines[first:])

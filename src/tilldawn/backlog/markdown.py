@@ -16,12 +16,13 @@ MAX_LINES = 50_000
 # Only blocks matter: the text inside them goes to the agent as it was written.
 _PARSER = MarkdownIt("commonmark").disable("inline")
 _LISTS = ("bullet_list", "ordered_list")
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A\n*---[ \t]*\n[\w-]+:.*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 # Bullets that word processors write, and checkboxes typed with no space before them or with no bullet.
 _LOOSE_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪●‣]\s*|[\u2013\u2014]\s+|[-*+]?(?=\[[ xX]?\]\s|[☐☑☒]))")
 _MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s*")
 _CHECKBOX = re.compile(r"\[\s*([xX✓✔/-]?)\s*\](?![(\[])\s*|([☐☑☒✅])\s*")
 _OPEN_MARKS = ("", "/", "☐")
+_CONTENTS_ENTRY = re.compile(r"\[[^\]]*\]\(#[^)]*\)\s*")
 _STRUCK = re.compile(r"~~(?:(?!~~).)+~~")
 _BOLD = re.compile(r"\*\*((?:(?!\*\*).)+)\*\*")
 _CLOSED_HEADING = re.compile(
@@ -34,10 +35,12 @@ def read(text: str, by_sections: bool) -> Backlog:
         limit = f"{MAX_TEXT >> 20} MiB and {MAX_LINES:,} lines"
         raise TooLarge("text_too_large", f"A Markdown backlog can have at most {limit}. Split it.")
     document = _Document(text)
-    has_list = not by_sections and any(block.type in _LISTS for block in document.blocks)
-    backlog = Backlog("a Markdown list" if has_list else "Markdown sections")
-    for item in document.list_items() if has_list else document.sections():
+    listed = [] if by_sections else list(document.list_items())
+    backlog = Backlog("a Markdown list" if listed else "Markdown sections")
+    for item in listed or document.sections():
         backlog.add(item)
+    if not (listed or by_sections or any(item.body for item in backlog.items)):  # a list that was emptied
+        raise Invalid("no_items", "The text has only headings. To make a card of each, give --sections.")
     return backlog
 
 
@@ -47,8 +50,8 @@ class _Document:
     def __init__(self, text: str) -> None:
         text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
         self._written = textwrap.dedent(text).split("\n")
-        self._lines = [_LOOSE_BULLET.sub(r"\1- ", line.replace("\xa0", " ")) for line in self._written]
-        self.blocks = SyntaxTreeNode(_PARSER.parse("\n".join(self._lines))).children
+        self._lines = [_LOOSE_BULLET.sub(r"\1- ", line) for line in self._written]
+        self._blocks = SyntaxTreeNode(_PARSER.parse("\n".join(self._lines))).children
 
     def list_items(self) -> Iterator[BacklogItem]:
         for block, headings in self._with_headings():
@@ -78,7 +81,7 @@ class _Document:
     def _with_headings(self) -> Iterator[tuple[SyntaxTreeNode, list[str]]]:
         """Each block with the headings that it is under. A heading is under itself."""
         above: dict[str, str] = {}
-        for block in self.blocks:
+        for block in self._blocks:
             if block.type == "heading":
                 above = {tag: text for tag, text in above.items() if tag < block.tag}
                 above[block.tag] = " ".join(block.children[0].content.split())
@@ -91,7 +94,7 @@ class _Document:
             start, end = _span(node)
             marker = _MARKER.match(self._lines[start])
             first, rest = self._lines[start][marker.end() if marker else 0 :], self._written[start + 1 : end]
-            if needs_checkbox and not _CHECKBOX.match(first):
+            if (needs_checkbox and not _CHECKBOX.match(first)) or _CONTENTS_ENTRY.fullmatch(first):
                 continue
             item = _item(first, rest, start, headings)
             yield item
@@ -117,10 +120,5 @@ def _item(first: str, rest: list[str], line: int, headings: list[str]) -> Backlo
     if _STRUCK.fullmatch(title):
         title, is_open = title[2:-2], False
     title = bold[1] if (bold := _BOLD.fullmatch(title)) else title
-    body = tidy(textwrap.dedent("\n".join(map(_with_plain_indent, rest))))
+    body = tidy(textwrap.dedent("\n".join(rest)))
     return BacklogItem(title, body, f"line {line + 1}", is_open, "\n".join(headings))
-
-
-def _with_plain_indent(line: str) -> str:
-    text = line.lstrip(" \xa0")
-    return " " * (len(line) - len(text)) + text

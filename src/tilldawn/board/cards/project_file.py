@@ -31,6 +31,8 @@ def parse(data: bytes, name: str) -> dict[str, Any]:
         if unknown[0] in CardDefaults.model_fields:
             hint += " Give other options on the card, or under [projects.NAME] in config.toml."
         raise Invalid(_CODE, f"{name} sets {quote(unknown[0], 80)!r}. {hint}")
+    if pasted := [key for key, value in values.items() if isinstance(value, str) and "\xa0" in value]:
+        raise Invalid(_CODE, f"In {name}, {pasted[0]} holds a no-break space. Type a plain one.")
     try:
         defaults = CardDefaults.from_input(values)
         check_paths(defaults)

@@ -25,6 +25,8 @@ from tilldawn.options.declaration import OPTIONS, PROJECT_FILE, RUN_OPTIONS
 from tilldawn.options.models import CardEdit, NewCard, RunOptions, check_paths
 
 MAX_TITLE = 80
+_JOINERS = "\u200c\u200d"
+"""Invisible, but part of Persian words and of emoji."""
 _COMMANDS = [name for name, option in OPTIONS.items() if option.kind == "command"]
 _NEED_REPOSITORY = [name for name, option in OPTIONS.items() if option.needs_repository]
 
@@ -224,7 +226,8 @@ def _require_no_repository_options(asked: RunOptions) -> None:
 
 def title_of(prompt: str, longest: int = MAX_TITLE) -> str:
     line = prompt.lstrip("\ufeff").strip()[: longest * 4].partition("\n")[0]
-    title = " ".join("".join(letter if letter.isprintable() else " " for letter in line).split())
+    shown = (letter if letter.isprintable() or letter in _JOINERS else " " for letter in line)
+    title = " ".join("".join(shown).split())
     return (title if len(title) <= longest else title[: longest - 1] + "…") or "Untitled"
 
 

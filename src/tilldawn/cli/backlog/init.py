@@ -43,7 +43,10 @@ def init(
     path = repository.root / PROJECT_FILE
     text = _with_commands(path, commands)
     if not as_json:
-        say(f"Found {kind}." if kind else f"Keeping {path}; --force looks at the project again.")
+        if kind:
+            say(f"Found a project that uses {kind}.")
+        elif not given:
+            say(f"Keeping {path}; --force looks at the project again.")
         print_facts((name, commands.get(name) or "(none)") for name in _COMMANDS)
     findings = _try(repository.root, commands, as_json) if trial and commands else []
     is_ok = all(finding["level"] != "problem" for finding in findings)
@@ -72,7 +75,7 @@ def init(
 async def _choose(
     folder: Path, given: dict[str, str], force: bool
 ) -> tuple["Repository", str | None, dict[str, str]]:
-    """The repository, what was found in it (None if its file is kept), and the commands."""
+    """The repository, the kind of project if one was detected, and the commands."""
     from tilldawn.backlog.detection import propose
     from tilldawn.board.cards import project_file
     from tilldawn.git.process import Git
@@ -88,7 +91,7 @@ async def _choose(
         proposal = await propose(repository, base.commit) if len(given) < len(_COMMANDS) else None
         if not (proposal or given):
             raise Invalid("unknown_project", f"{_UNKNOWN} Give the commands with --setup and --check.")
-        kind = f"a project that uses {proposal.kind}" if proposal else "the commands that you gave"
+        kind = proposal.kind if proposal else None
         found = {"setup": proposal.setup, "check": proposal.check} if proposal else {}
     return repository, kind, {name: value for name in _COMMANDS if (value := (found | given).get(name))}
 
