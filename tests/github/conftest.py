@@ -17,7 +17,7 @@ def night(begin_night, repo, github):
         repo.git("switch", "-q", *(("-c", source.branch, source.base_commit) if is_new else (source.branch,)))
         for commit in source.merges:
             repo.git("merge", "-q", "--no-edit", "-X", "theirs", commit)
-        head = repo.commit({f"file-{next(numbers)}": ""})
+        head = repo.commit({f"file-{next(numbers)}": "ours"})
         repo.git("switch", "-q", "main")
         return Plan(ending={"head": head, "summary": "It is done."})
 

@@ -31,7 +31,7 @@ def test_only_a_card_that_asks_is_pushed_and_its_title_stays_text(night, repo, g
     card = opened(night, repo, title="--web $(reboot)")
 
     assert [(pull["title"], pull["_base"], pull["draft"]) for pull in github.pulls] == [
-        ("--web $(reboot)", "main", True)
+        ("--web $(reboot)", "main", False)
     ]
     assert github.remote.git("branch", "--format=%(refname:short)").split() == ["main", card["branch"]]
 
@@ -80,7 +80,7 @@ def test_a_follow_up_that_misses_the_merge_gets_a_pull_request_of_its_own(night,
 
     assert (card["state"], card["pr_state"], card["pr_url"]) == (
         "review",
-        "draft",
+        "open",
         github.pulls[1]["html_url"],
     )
     assert github.remote.git("rev-parse", card["branch"]) == card["head"]

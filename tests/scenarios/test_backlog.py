@@ -49,13 +49,13 @@ def test_a_backlog_becomes_pull_requests_overnight(new_server, model, repo, isol
 
     # The morning.
     (pull,) = eventually(lambda: github.pulls, timeout=180)
-    offline, online = server.settled(1), server.until(2, lambda card: card["pr_url"])
+    offline, online = server.settled(1), server.until(2, lambda card: card["pr_state"] == "open")
     assert (offline["state"], offline["pr_url"], offline["runs"][0]["passed"]) == ("asking", None, False)
     assert "curl: (" in server.cli("logs", 1, "--full").stdout
-    assert (online["state"], online["pr_state"], online["pr_url"]) == ("review", "draft", pull["html_url"])
+    assert (online["state"], online["pr_state"], online["pr_url"]) == ("review", "open", pull["html_url"])
     assert (online["base"], online["base_commit"]) == ("origin/main", newest)
     assert (pull["_base"], pull["_head"], pull["title"]) == ("main", online["branch"], "Import online")
-    assert pull["body"].startswith("Imported the prices.") and "Its check passed." in pull["body"]
+    assert "Imported the prices." in pull["body"] and "Its check passed." in pull["body"]
     assert github.remote.show(online["branch"], "prices.csv") == "tea,3"
     assert pull["html_url"] in server.cli("show", 2).stdout
     assert pull["html_url"] in json.dumps(server.json("report"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 PrState = Literal["draft", "open", "merged", "closed"]
+OPEN_STATES = ("draft", "open")
 CiState = Literal["pending", "passed", "failed"]
 
 
@@ -78,6 +79,10 @@ class ForgeState:
     """False also while the forge has yet to work that out."""
     reference: str
     """The forge's own name for it."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
 
 
 @dataclass(frozen=True)

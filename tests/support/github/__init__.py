@@ -32,8 +32,11 @@ class GitHub(Site):
         socket = Path(self._stack.enter_context(TemporaryDirectory()), "api")  # its path has to be short
         self.api = self._stack.enter_context(serving(Api(socket, self)))
         (folder / "config.yml").write_text(f'version: "1"\nhttp_unix_socket: {socket}\n')
-        env = {"HOME": folder, "GH_CONFIG_DIR": folder, "GH_TOKEN": TOKEN, "GH_ENTERPRISE_TOKEN": TOKEN}
-        env |= {"GH_NO_UPDATE_NOTIFIER": 1, "DO_NOT_TRACK": 1}
+        logins = (
+            f"{host}:\n  user: owner\n  oauth_token: {TOKEN}\n" for host in ("github.com", "github.example")
+        )
+        (folder / "hosts.yml").write_text("".join(logins))
+        env = {"HOME": folder, "GH_CONFIG_DIR": folder, "GH_NO_UPDATE_NOTIFIER": 1, "DO_NOT_TRACK": 1}
         command = shlex.join(["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in env.items()), gh])
         self.program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         self.program.chmod(0o755)

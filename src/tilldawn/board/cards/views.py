@@ -17,6 +17,7 @@ from tilldawn.config import Settings
 from tilldawn.core.clock import local_time
 from tilldawn.core.fields import Model, Time
 from tilldawn.db.tables.board import jobs
+from tilldawn.forge.interface import CiState
 from tilldawn.options.models import RunOptions
 from tilldawn.protocol.jobs import JobKind
 from tilldawn.protocol.messages import Outcome
@@ -96,6 +97,10 @@ class CardView(RunOptions):
     error: str | None
     pr_url: str | None
     pr_state: str | None
+    pr_ci: CiState | None
+    """Null while no check is reported for the pull request's newest commit."""
+    pr_rounds: int
+    """The automatic follow-ups from its pull request, since the last one from a person."""
     blocked_hosts: list[str]
     """Those that its sandbox refused. `hosts` grants one."""
     evidence: Evidence | None
@@ -142,6 +147,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
         }
         request = requests.get(card.id)
         fields |= {"pr_url": request and request.url, "pr_state": request and request.state}
+        fields |= {"pr_ci": request and request.ci, "pr_rounds": request.rounds_of(card) if request else 0}
         views.append(CardView.model_validate(fields))
     return views
 

@@ -12,10 +12,10 @@ from tilldawn.board.records import Card
 from tilldawn.board.review import evidence
 from tilldawn.board.review.merges import send_back
 from tilldawn.board.states import CLOSED, State
-from tilldawn.core.clock import DAY, MINUTE
+from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.review import pull_requests as table
-from tilldawn.forge.interface import ForgeState
+from tilldawn.forge.interface import OPEN_STATES, ForgeState
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 
@@ -24,6 +24,9 @@ FOLLOWED_FOR = 30 * DAY
 """How long an open pull request is still looked at after its card was closed."""
 PUSHED_FOR = DAY
 """How long a push is still tried after its card was marked done."""
+CI_EVERY = MINUTE
+"""How often a pull request is read while its CI runs, for up to an hour."""
+CI_STARTS_WITHIN = 5 * MINUTE
 FAILED = "pull_request_failed"
 
 _NEXT_DUE = select(func.min(table.c.due_at))
@@ -49,13 +52,24 @@ class PullRequest(Claimable):
     ci: str | None = None
     """None if no check is reported for its head."""
     ci_at: float | None = None
-    """When `ci` last changed."""
+    """When `ci` last changed, or a commit was pushed."""
     handled: list[str] = field(default_factory=list)
     """The keys of the failures, comments and conflicts that are not news."""
     rounds: int = 0
-    """Automatic follow-ups since the last one from a person."""
+    """Automatic follow-ups in a row. Read it through `rounds_of`."""
     follow_ups: int = 0
     """`Card.follow_ups_sent` after the last automatic one."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
+
+    def awaits_ci(self, now: float) -> bool:
+        longest = {None: CI_STARTS_WITHIN, "pending": HOUR}.get(self.ci, 0)
+        return self.is_open and now < (self.ci_at or 0) + longest
+
+    def rounds_of(self, card: Card) -> int:
+        return self.rounds if card.follow_ups_sent == self.follow_ups else 0
 
     def needs_push(self, card: Card) -> bool:
         return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr
@@ -97,27 +111,47 @@ def claim(tx: Tx, server: str) -> list[PullRequest]:
 
 
 def record(
-    tx: Tx, claimed: PullRequest, seen: ForgeState | None, published: str | None, every: float
-) -> None:
-    """Stores what GitHub reports about the card's newest pull request."""
+    tx: Tx, claimed: PullRequest, seen: ForgeState | None, published: str | None
+) -> PullRequest | None:
+    """Stores what GitHub reports about the card's newest pull request. The claim is kept."""
     if (request := claimed.still_held(tx)) is None:
-        return
+        return None
     card = Card.find(tx.db, tx.principal, request.card)
-    request.published, request.failures = published, 0
-    resolve_alert(tx, FAILED, str(card.id))
+    if published != request.published:
+        request.published, request.ci, request.ci_at = published, None, tx.now
+    if seen and seen.url != request.url:
+        request.is_ready = None
     if seen and (request.url, request.state) != (seen.url, seen.state):
         kind = "pr.changed" if request.url == seen.url else "pr.opened"
         request.url, request.state = seen.url, seen.state
         tx.emit(kind, card.project, card.id, url=seen.url, state=seen.state)
     elif published != claimed.published:
         tx.emit("pr.updated", card.project, card.id, url=request.url, commit=published)
+    request.number = seen.number if seen else request.number
     # A follow-up that the merge left behind is not thrown away: it gets a pull request of its own.
-    if request.state == "merged" and card.state == State.REVIEW and card.head == published:
-        card = commands.done(tx, card.id, f"its pull request was merged: {request.url}")
-    if request.wanted != claimed.wanted:
+    if request.state == "merged" and card.state in (State.REVIEW, State.ASKING) and card.head == published:
+        commands.done(tx, card.id, f"its pull request was merged: {request.url}")
+    request.save(tx.db)
+    return request
+
+
+def finish(tx: Tx, claimed: PullRequest, every: float) -> None:
+    """Ends a pass that has succeeded."""
+    if (request := claimed.still_held(tx)) is None:
+        return
+    card, request.failures = Card.find(tx.db, tx.principal, request.card), 0
+    resolve_alert(tx, FAILED, str(card.id))
+    every = min(every, CI_EVERY) if request.awaits_ci(tx.now) else every
+    if (request.wanted, request.due_at) != (claimed.wanted, claimed.due_at):  # it was queued again meanwhile
         request.release(tx, tx.now)
     else:
         request.release(tx, tx.now + every if _is_followed(request, card, tx.now) else None)
+
+
+def postpone(tx: Tx, claimed: PullRequest, until: float) -> None:
+    """For a rate limit, which is no failure."""
+    if request := claimed.still_held(tx):
+        request.release(tx, until)
 
 
 def diverged(tx: Tx, claimed: PullRequest, theirs: str, every: float) -> None:
@@ -154,4 +188,4 @@ def fail(tx: Tx, claimed: PullRequest, problem: str) -> None:
 def _is_followed(request: PullRequest, card: Card, now: float) -> bool:
     if card.state not in CLOSED:
         return request.url is not None or card.options.pr
-    return request.state in ("draft", "open") and now < card.moved_at + FOLLOWED_FOR
+    return request.is_open and now < card.moved_at + FOLLOWED_FOR

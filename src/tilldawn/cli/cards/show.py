@@ -129,6 +129,7 @@ def print_card(card: Fields) -> None:
             ("runner", ", ".join(runners) if runners != ["local"] else ""),
             ("folder", card["worktree"]),
             ("pull request", card["pr_url"] and f"{card['pr_url']} ({card['pr_state']})"),
+            ("CI", card["pr_ci"]),
             ("scores", ", ".join(map(_score, card["scores"][-10:]))),
             ("no score", card["scores"] and card["scores"][-1]["error"]),
             ("best", best and _score(best) + (f" at {best['commit'][:12]}" if best["commit"] else "")),

@@ -1,0 +1,59 @@
+"""The part of a pull request's description that tilldawn writes."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, select
+
+from tilldawn.board.cards import scores
+from tilldawn.board.cards.dependencies import parents_of
+from tilldawn.board.records import Card
+from tilldawn.board.review import evidence, pull_requests
+from tilldawn.board.review.evidence import Evidence, Flag
+from tilldawn.core.text import quote
+from tilldawn.core.untrusted import printable
+from tilldawn.db.tables.issues import tracked_issues
+from tilldawn.forge.markdown import code_span, masked
+
+MAX_PART = 20_000
+MAX_FILES = 10
+BEGIN, END = "<!-- tilldawn rewrites this part -->", "<!-- end of tilldawn's part -->"
+_CHECKS = {"passed": "Its check passed.", "failed": "Its check has not passed.", "none": "It has no check."}
+
+
+def description(db: Connection, card: Card, secrets: Iterable[str]) -> str:
+    facts = [*_evidence(evidence.of(db, card))]
+    if best := scores.best(card, scores.history(db, card)):
+        facts.append(f"Its best score is {best.value}{'' if best.run else ', at the base'}.")
+    parents = parents_of(db, card)
+    urls = {parent: request.url for parent, request in pull_requests.of_cards(db, parents).items()}
+    facts += [f"It builds on {urls.get(each.id) or f'card {each.id}'}." for each in parents]
+    origin = f"Opened by tilldawn for card {card.id}."
+    if number := db.scalar(select(tracked_issues.c.number).filter_by(card=card.id)):
+        origin = f"Closes #{number}. {origin}"
+    listed = "\n".join(f"- {fact}" for fact in facts)
+    # The agent's words come last, so that they cannot hide the evidence in an open HTML comment or fence.
+    parts = (origin, listed[:MAX_PART], "---", (card.summary or card.title)[:MAX_PART])
+    text = printable(masked("\n\n".join(parts), secrets).replace("\r\n", "\n"))
+    return f"{BEGIN}\n{text.replace('<!--', '&lt;!--')}\n{END}"
+
+
+def updated(current: str, part: str) -> str:
+    """Keeps what people have written around the part. If they have removed it, it stays away."""
+    before, _, rest = current.partition(BEGIN)
+    _, end, after = rest.partition(END)
+    return before + part + after if end else current
+
+
+def _evidence(found: Evidence | None) -> Iterable[str]:
+    if found is None:
+        return
+    yield _CHECKS[found.check]
+    for flag in found.flags:
+        yield f"**Flag `{flag.kind}`**{', accepted' if found.accepted else ''}{_details(flag)}"
+
+
+def _details(flag: Flag) -> str:
+    if flag.kind == "secret":  # anyone may read this
+        return "."
+    files = ", ".join(map(code_span, flag.files[:MAX_FILES])) + " and more" * (len(flag.files) > MAX_FILES)
+    return f": {code_span(quote(flag.detail))}" + f" See {files}." * bool(files)
