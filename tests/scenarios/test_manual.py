@@ -28,9 +28,7 @@ def type_in(server, commands, folder):
 def test_the_readme(new_server, model, repo):
     start, add = blocks("README.md", "sh")
     server = new_server(env=model.env | {"PATH": f"{model.env['PATH']}:{BIN}"}, prefix=model.prefix)
-    repo.commit(
-        {"price.py": "PRICE = 1\n", "test_price.py": "import price\ndef test(): assert price.PRICE == 2\n"}
-    )
+    repo.commit({"price.py": "PRICE = 1\n", "Makefile": "test:\n\tgrep PRICE price.py\n"})
     model.script([shell("echo 'PRICE = 2' > price.py")])
     with (server.folder / "server.log").open("wb") as log:
         server.process = subprocess.Popen(
@@ -41,7 +39,7 @@ def test_the_readme(new_server, model, repo):
 
     subprocess.run([*server.prefix, "sh", "-ec", f"{onto_path}\n{add}"], cwd=repo, env=server.env, check=True)
     card = server.settled(1)
-    assert (card["state"], repo.show(card["branch"], "price.py")) == ("review", "PRICE = 2")
+    assert (card["state"], card["check"], repo.show("main", "price.py")) == ("done", "make test", "PRICE = 2")
 
 
 def test_the_first_night(new_server, model, repo):
@@ -60,7 +58,7 @@ def test_the_first_night(new_server, model, repo):
             server.ran(3)  # the night
         shown += type_in(server, block, repo)
 
-    assert repo.files("main") == ["Makefile", "README.md", "cart", "fast", "manual"]
+    assert repo.files("main") == ["Makefile", "README.md", "cart", "fast", "manual", "tilldawn.toml"]
     assert [(repo.path / name).read_text() for name in ("manual", "fast")] == ["empty\nexample\n", "2\n"]
     assert len(repo.git("worktree", "list").splitlines()) == 1
     assert "Make the price list faster" in shown
