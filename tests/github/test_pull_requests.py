@@ -12,6 +12,7 @@ from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
+from tilldawn.review.pr_description import END
 from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 
@@ -204,3 +205,22 @@ def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, gi
     night.act(card["id"], "accept")
     later(night, MINUTE)
     assert len(github.pulls) == 1
+
+
+def test_the_description_is_rewritten_between_what_people_wrote(night, repo, github):
+    card = opened(night, repo)
+    [pull] = github.pulls
+    pull["body"] = f"Above\r\n{pull['body']}\r\nBelow"
+    pull["draft"] = True  # a person's choice, which stands
+    work = night.runner.script
+
+    def summarise(order):
+        plan = work(order)
+        plan.ending["summary"] = "Now <!-- end of tilldawn's part --> with \x1b milk."
+        return plan
+
+    night.runner.script = summarise
+    follow_up(night, card)
+    later(night, MINUTE)
+    assert pull["body"].startswith("Above\n") and pull["body"].endswith("milk.\n" + END + "\nBelow")
+    assert (len(github.requests("PATCH")), pull["draft"]) == (1, True)

@@ -73,7 +73,7 @@ def test_an_issue_ends_as_a_merged_pull_request_whenever_the_server_is_killed(
     eventually(pushed("green tea,3"), 180)
     github.run_ci(pull, "success")
     server.until(1, lambda card: card["pr_ci"] == "passed" and "Named the tea." in pull["body"])
-    assert not pull["draft"]
+    assert not pull["draft"] and "Added tea." in pull["body"]
 
     github.merge(pull)
     kill_when(lambda: server.card(1)["state"] == "done")

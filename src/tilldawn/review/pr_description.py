@@ -11,8 +11,10 @@ from tilldawn.board.review import evidence, pull_requests
 from tilldawn.board.review.evidence import Evidence, Flag
 from tilldawn.core.text import quote
 from tilldawn.core.untrusted import printable
+from tilldawn.db.tables.board import runs
 from tilldawn.db.tables.issues import tracked_issues
 from tilldawn.forge.markdown import code_span, masked
+from tilldawn.protocol.messages import Outcome
 
 MAX_PART = 20_000
 MAX_FILES = 10
@@ -32,7 +34,7 @@ def description(db: Connection, card: Card, secrets: Iterable[str]) -> str:
         origin = f"Closes #{number}. {origin}"
     listed = "\n".join(f"- {fact}" for fact in facts)
     # The agent's words come last, so that they cannot hide the evidence in an open HTML comment or fence.
-    parts = (origin, listed[:MAX_PART], "---", (card.summary or card.title)[:MAX_PART])
+    parts = (origin, listed[:MAX_PART], "---", _summaries(db, card)[:MAX_PART])
     text = printable(masked("\n\n".join(parts), secrets).replace("\r\n", "\n"))
     return f"{BEGIN}\n{text.replace('<!--', '&lt;!--')}\n{END}"
 
@@ -42,6 +44,12 @@ def updated(current: str, part: str) -> str:
     before, _, rest = current.partition(BEGIN)
     _, end, after = rest.partition(END)
     return before + part + after if end else current
+
+
+def _summaries(db: Connection, card: Card) -> str:
+    """Those of all hand-ins, since the last may tell only of a small fix."""
+    query = select(runs.c.declared).filter_by(card=card.id, outcome=Outcome.FINISHED).order_by(runs.c.id)
+    return "\n\n".join(filter(None, dict.fromkeys([*db.scalars(query), card.summary]))) or card.title
 
 
 def _evidence(found: Evidence | None) -> Iterable[str]:

@@ -1,5 +1,6 @@
 """Pushes the branches of `--pr` cards, opens their pull requests and follows them."""
 
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -47,8 +48,7 @@ class PullRequestSync(Worker[PullRequest]):
             theirs = branch.theirs
             await write(lambda tx: pull_requests.diverged(tx, row, theirs, every))
         except RateLimited as limit:
-            until = limit.until
-            await write(lambda tx: pull_requests.postpone(tx, row, until))
+            await write(partial(pull_requests.postpone, claimed=row, limit=limit))
         else:
             await write(lambda tx: pull_requests.finish(tx, row, every))
 

@@ -15,7 +15,7 @@ from tilldawn.board.states import CLOSED, State
 from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.review import pull_requests as table
-from tilldawn.forge.interface import OPEN_STATES, ForgeState
+from tilldawn.forge.interface import OPEN_STATES, ForgeState, RateLimited
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, raise_alert, resolve_alert
 
@@ -27,6 +27,7 @@ PUSHED_FOR = DAY
 CI_EVERY = MINUTE
 """How often a pull request is read while its CI runs, for up to an hour."""
 CI_STARTS_WITHIN = 5 * MINUTE
+LIMITS_TO_ALERT = 3
 FAILED = "pull_request_failed"
 
 _NEXT_DUE = select(func.min(table.c.due_at))
@@ -148,10 +149,13 @@ def finish(tx: Tx, claimed: PullRequest, every: float) -> None:
         request.release(tx, tx.now + every if _is_followed(request, card, tx.now) else None)
 
 
-def postpone(tx: Tx, claimed: PullRequest, until: float) -> None:
-    """For a rate limit, which is no failure."""
+def postpone(tx: Tx, claimed: PullRequest, limit: RateLimited) -> None:
+    """A rate limit raises the alert only if it keeps coming back."""
     if request := claimed.still_held(tx):
-        request.release(tx, until)
+        request.failures += 1
+        if request.failures >= LIMITS_TO_ALERT:
+            _alert(tx, request, Card.find(tx.db, tx.principal, request.card), str(limit))
+        request.release(tx, limit.until)
 
 
 def diverged(tx: Tx, claimed: PullRequest, theirs: str, every: float) -> None:
@@ -179,10 +183,14 @@ def fail(tx: Tx, claimed: PullRequest, problem: str) -> None:
         resolve_alert(tx, FAILED, str(card.id))
         request.release(tx, tx.now + DAY if _is_followed(request, card, tx.now) and not needs_push else None)
         return
-    verb = "opened" if request.url is None else "updated" if needs_push else "read"
+    _alert(tx, request, card, problem)
+    request.retry_later(tx, 10, 15 * MINUTE)
+
+
+def _alert(tx: Tx, request: PullRequest, card: Card, problem: str) -> None:
+    verb = "opened" if request.url is None else "updated" if request.needs_push(card) else "read"
     message = f"The pull request of card {card.id} cannot be {verb}, and is tried again: {problem}"
     raise_alert(tx, Alert(FAILED, str(card.id), message, card.project, [card.id]))
-    request.retry_later(tx, 10, 15 * MINUTE)
 
 
 def _is_followed(request: PullRequest, card: Card, now: float) -> bool:

@@ -83,7 +83,9 @@ class IssueFollower:
                 replies.append(f"{comment.by} answered on the issue:\n{comment.text}")
         if new:
             tracked.last_reply, text = max(each.id for each in new), "\n\n".join(replies)[:MAX_REPLIES]
-            await self.journal.write(lambda tx: rules.answer(tx, card, tracked, text), self.trigger.principal)
+            await self.journal.write(
+                lambda tx: rules.answer(tx, self.trigger, card, tracked, text), self.trigger.principal
+            )
 
     async def _publish(self, text: str) -> None:
         tracked, now = self.tracked, self.journal.clock.now

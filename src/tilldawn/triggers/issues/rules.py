@@ -103,10 +103,11 @@ def cancel(tx: Tx, tracked: TrackedIssue, why: str) -> None:
         card.save(tx.db)
 
 
-def answer(tx: Tx, seen: Card, tracked: TrackedIssue, replies: str) -> None:
+def answer(tx: Tx, trigger: IssueTrigger, seen: Card, tracked: TrackedIssue, replies: str) -> None:
     """Does nothing if somebody has answered the card in another way meanwhile."""
     card = Card.find(tx.db, tx.principal, seen.id)
     if replies and (card.state, card.starts) == (State.ASKING, seen.starts):
+        trigger.require_valid_token(tx.db)
         commands.say(tx, card.id, replies)
     tracked.save(tx.db)
 
