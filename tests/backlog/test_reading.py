@@ -85,6 +85,10 @@ def test_what_is_nested_under_an_item_stays_as_it_was_written():
     ]
 
 
+def test_a_long_run_of_spaces_does_not_stall_the_reader():
+    assert len(open_items("- [" + " " * 900_000 + "a\n- b")) == 2
+
+
 def test_sections_can_be_asked_for_although_they_hold_lists():
     text = "# All\n## One\n- a\n### More\nb\n## Two\n- c"
     assert open_items(text, format="sections") == [("One", "- a\n### More\nb"), ("Two", "- c")]
@@ -111,6 +115,7 @@ def test_columns_with_other_names_can_be_named():
         ('[{"id": 1}]', {}, "--title-column: id"),
         ('[{"title": "A", "body": {"type": "doc"}}]', {}, "item 1, 'body' is not text"),
         pytest.param("[" * 100_000, {"format": "json"}, "nested too deeply", id="deep"),
+        pytest.param("title,body" + "\n," * 20_001, {}, "20,000 items or rows", id="rows"),
         pytest.param("- a\n" * 50_001, {}, "50,000 lines", id="long"),
     ],
 )

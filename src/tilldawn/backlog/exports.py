@@ -7,15 +7,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
-from tilldawn.backlog.items import Backlog, BacklogItem, tidy
-from tilldawn.core.errors import Invalid
+from tilldawn.backlog.items import Backlog, BacklogItem, tidy, within_limit
+from tilldawn.core.errors import Invalid, TooLarge
 from tilldawn.core.text import quote
 from tilldawn.options.models import MAX_PROMPT
 
 MAX_ROWS_ABOVE_HEADER = 20
+MAX_COLUMNS = 5000
 
 _TITLES = ("title", "summary", "subject", "task name", "card name", "task", "name")
 _BODIES = ("body", "description", "card description", "desc", "details", "notes", "content")
@@ -75,12 +76,14 @@ def looks_like_csv(text: str, choice: ColumnChoice) -> bool:
 
 
 def read_json(text: str, choice: ColumnChoice) -> Backlog:
-    entries = [entry for value in _json_values(text) for entry in _entries(value, choice)]
+    entries = within_limit(
+        entry for value in within_limit(_json_values(text)) for entry in _entries(value, choice)
+    )
     records = [(f"item {number}", _record(entry, number)) for number, entry in enumerate(entries, 1)]
     # GitHub's API lists pull requests among the issues.
     records = [(where, record) for where, record in records if not record.get("pull_request")]
     names = list({name: None for _, record in records for name in record})
-    return _backlog("JSON", names, records, choice) if records else Backlog("JSON")
+    return _backlog("JSON", names, records, choice) if records else Backlog("JSON", [])
 
 
 def looks_like_json(text: str) -> bool:
@@ -96,16 +99,17 @@ def _backlog(
         what, wanted = ("title", choice.title or "title") if title is None else ("body", choice.body)
         hint = f"Name one of these with --{what}-column: {quote(', '.join(names))}"
         raise Invalid(f"no_{what}", f"No field is called {wanted!r}. {hint}")
-    states = [name for name in names if _plain(name) in _STATES]
-    flags = [name for name in names if _plain(name) in _CLOSED_FLAGS]
-    has_body = f"the body in {body.strip()!r}" if body else "no body (--body-column names one)"
-    backlog = Backlog(f"{kind} with the title in {title.strip()!r} and {has_body}")
-    for where, record in records:
+    known = {_plain(name): name for name in names}
+    states, flags = ([known[name] for name in wanted if name in known] for wanted in (_STATES, _CLOSED_FLAGS))
+
+    def item(where: str, record: Mapping[str, object]) -> BacklogItem:
         is_closed = any(_CLOSED_STATES.fullmatch(_word(record.get(name))) for name in states)
         is_closed |= any(_TRUE.fullmatch(_word(record.get(name))) for name in flags)
         heading = " ".join(_text(record, title, where).split())
-        backlog.add(BacklogItem(heading, tidy(_text(record, body, where)), where, not is_closed))
-    return backlog
+        return BacklogItem(heading, tidy(_text(record, body, where)), where, not is_closed)
+
+    has_body = f"the body in {body.strip()!r}" if body else "no body (--body-column names one)"
+    return Backlog(f"{kind} with the title in {title.strip()!r} and {has_body}", starmap(item, records))
 
 
 def _plain(name: str) -> str:
@@ -149,8 +153,12 @@ def _find_header(text: str, choice: ColumnChoice, delimiters: str) -> tuple[str,
     for delimiter in delimiters:
         with suppress(Invalid):  # quotes do not fit the wrong delimiter
             for number, (_, row) in enumerate(islice(_rows(text, delimiter), MAX_ROWS_ABOVE_HEADER + 1)):
-                if choice.title_in(row):
+                if choice.title_in(row[:MAX_COLUMNS]):
                     found.append((delimiter, number, row))
+                    if len(row) > MAX_COLUMNS:
+                        raise TooLarge(
+                            "too_many_columns", f"A table can have at most {MAX_COLUMNS:,} columns."
+                        )
     # A caption such as "Summary" can stand above the header, which also names a body.
     return min(found, key=lambda each: (not choice.body_in(each[2]), each[1], -len(each[2])), default=None)
 

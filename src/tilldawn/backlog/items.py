@@ -1,11 +1,15 @@
 """What the readers of a backlog find in it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 from tilldawn.core.errors import TooLarge
 
 MAX_ITEMS = 20_000
-"""Open and closed ones together."""
+"""Open, closed and empty ones together."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,18 @@ class BacklogItem:
         return f"{self.title}\n\n{self.body}".strip()
 
 
-@dataclass
 class Backlog:
-    """The items of a text, and how they were found."""
+    """The items of a text, without empty ones, and how they were found."""
 
-    read_as: str
-    items: list[BacklogItem] = field(default_factory=list)
+    def __init__(self, read_as: str, items: Iterable[BacklogItem]) -> None:
+        self.read_as = read_as
+        self.items = [item for item in within_limit(items) if item.prompt]
 
-    def add(self, item: BacklogItem) -> None:
-        """Leaves out an empty item."""
-        if len(self.items) == MAX_ITEMS:
-            raise TooLarge("too_many_items", f"A backlog can have at most {MAX_ITEMS:,} items. Split it.")
-        if item.prompt:
-            self.items.append(item)
+
+def within_limit(entries: Iterable[T]) -> list[T]:
+    if len(taken := list(islice(entries, MAX_ITEMS + 1))) > MAX_ITEMS:
+        raise TooLarge("too_many_items", f"A backlog can have at most {MAX_ITEMS:,} items or rows. Split it.")
+    return taken
 
 
 def tidy(text: str) -> str:

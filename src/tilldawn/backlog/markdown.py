@@ -7,20 +7,22 @@ from collections.abc import Iterable, Iterator
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from tilldawn.backlog.items import Backlog, BacklogItem, tidy
+from tilldawn.backlog.items import Backlog, BacklogItem, tidy, within_limit
 from tilldawn.core.errors import Invalid, TooLarge
 
 MAX_TEXT = 1 << 20
 MAX_LINES = 50_000
+MAX_HEADING = 200
+"""How much of a heading is kept with each item under it."""
 
 # Only blocks matter: the text inside them goes to the agent as it was written.
 _PARSER = MarkdownIt("commonmark").disable("inline")
 _LISTS = ("bullet_list", "ordered_list")
 _FRONT_MATTER = re.compile(r"\A\n*---[ \t]*\n[\w-]+:.*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 # Bullets that word processors write, and checkboxes typed with no space before them or with no bullet.
-_LOOSE_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪●‣]\s*|[\u2013\u2014]\s+|[-*+]?(?=\[[ xX]?\]\s|[☐☑☒]))")
+_LOOSE_BULLET = re.compile(r"^([ \t]*+)(?:[•◦▪●‣]\s*|[\u2013\u2014]\s+|[-*+]?(?=\[[ xX]?\]\s|[☐☑☒]))")
 _MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s*")
-_CHECKBOX = re.compile(r"\[\s*([xX✓✔/-]?)\s*\](?![(\[])\s*|([☐☑☒✅])\s*")
+_CHECKBOX = re.compile(r"\[\s*+([xX✓✔/-]?)\s*+\](?![(\[])\s*|([☐☑☒✅])\s*")
 _OPEN_MARKS = ("", "/", "☐")
 _CONTENTS_ENTRY = re.compile(r"\[[^\]]*\]\(#[^)]*\)\s*")
 _STRUCK = re.compile(r"~~(?:(?!~~).)+~~")
@@ -35,10 +37,8 @@ def read(text: str, by_sections: bool) -> Backlog:
         limit = f"{MAX_TEXT >> 20} MiB and {MAX_LINES:,} lines"
         raise TooLarge("text_too_large", f"A Markdown backlog can have at most {limit}. Split it.")
     document = _Document(text)
-    listed = [] if by_sections else list(document.list_items())
-    backlog = Backlog("a Markdown list" if listed else "Markdown sections")
-    for item in listed or document.sections():
-        backlog.add(item)
+    listed = [] if by_sections else within_limit(document.list_items())
+    backlog = Backlog("a Markdown list" if listed else "Markdown sections", listed or document.sections())
     if not (listed or by_sections or any(item.body for item in backlog.items)):  # a list that was emptied
         raise Invalid("no_items", "The text has only headings. To make a card of each, give --sections.")
     return backlog
@@ -76,7 +76,7 @@ class _Document:
         ends = [*(_span(block)[0] for block, _ in starts[1:]), len(self._lines)]
         for (block, above), end in zip(starts, ends, strict=True):
             start, body_start = _span(block)
-            yield _item(above[-1], self._written[body_start:end], start, above)
+            yield _item(_text_of(block), self._written[body_start:end], start, above)
 
     def _with_headings(self) -> Iterator[tuple[SyntaxTreeNode, list[str]]]:
         """Each block with the headings that it is under. A heading is under itself."""
@@ -84,8 +84,8 @@ class _Document:
         for block in self._blocks:
             if block.type == "heading":
                 above = {tag: text for tag, text in above.items() if tag < block.tag}
-                above[block.tag] = " ".join(block.children[0].content.split())
-            yield block, list(above.values())
+                above[block.tag] = _text_of(block)
+            yield block, [text[:MAX_HEADING] for text in above.values()]
 
     def _items(
         self, nodes: Iterable[SyntaxTreeNode], headings: list[str], needs_checkbox: bool = False
@@ -103,6 +103,10 @@ class _Document:
                     child for block in node.children if block.type in _LISTS for child in block.children
                 )
                 yield from self._items(nested, headings, needs_checkbox=True)
+
+
+def _text_of(heading: SyntaxTreeNode) -> str:
+    return " ".join(heading.children[0].content.split())
 
 
 def _span(node: SyntaxTreeNode) -> tuple[int, int]:

@@ -44,13 +44,8 @@ def lacks_plan(db: Connection, planner: Card, run: Run) -> bool:
 def present(tx: Tx, planner: Card) -> None:
     """The planner asks, so that a follow-up can have the plan revised. Starting the plan closes it."""
     if drafts := _count(tx.db, planner, cards.c.state == State.DRAFT):
-        commands = f"Read it with `tilldawn plan show {planner.id}`, then `tilldawn plan start {planner.id}`"
-        move(
-            tx,
-            planner,
-            State.ASKING,
-            f"The plan has {counted(drafts, 'card')}. {commands}, or say what to change.",
-        )
+        hint = f"Run `tilldawn plan start {planner.id}`, or say what to change."
+        move(tx, planner, State.ASKING, f"The plan has {counted(drafts, 'card')}. {hint}")
     else:
         move(tx, planner, State.DONE, "no cards to start")
 
