@@ -185,6 +185,6 @@ def isolated_site(model, tmp_path):
 @pytest.fixture
 def agent_server(new_server, model):
     """A server that has the real agent programs, and no network but the `model`."""
-    server = new_server(env=model.env, prefix=model.prefix).start()
+    server = model.log_in(new_server(env=model.env, prefix=model.prefix)).start()
     yield server
     assert "Traceback" not in server.log

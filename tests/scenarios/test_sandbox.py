@@ -137,7 +137,7 @@ def test_without_the_sandbox_an_agent_reaches_the_files(planted, model, repo, ag
         ("codex", 'rm "$CODEX_HOME/environments.toml"', "ready"),
         (
             "claude",
-            'sed -i s/CODE_SHELL\\"/X\\"/ $TILLDAWN_HOME/state/agents/*/*.json; unset CLAUDE_CODE_SHELL',
+            'sed -i s/CODE_SHELL\\"/X\\"/ $TILLDAWN_HOME/state/agents/*/*/*.json; unset CLAUDE_CODE_SHELL',
             "review",
         ),
     ],

@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex, in a network namespace that holds only the scripted model server.
+"""The real agent programs, in a network namespace that holds only the scripted model server.
 
 They would otherwise call their makers' hosts.
 """
@@ -25,6 +25,8 @@ request_max_retries = 0
 stream_max_retries = 0
 """
 KEY = "made-up-key-0123456789"
+ACP_PROGRAMS = ("gemini", "opencode", "copilot", "qwen")
+LOGINS = {name: f"made-up-login-of-{name}-0123456789" for name in ACP_PROGRAMS}
 
 
 def shell(command):
@@ -55,6 +57,7 @@ class Model:
             sys.executable, Path(__file__).with_name("model_server.py"), folder
         )
         self.prefix, url = self._namespace.prefix, self._namespace.first_line
+        self.url = url
         (folder / "codex").mkdir()
         (folder / "codex/config.toml").write_text(CODEX_CONFIG.format(url=url))
         self.env = {
@@ -67,6 +70,42 @@ class Model:
             "CODEX_HOME": str(folder / "codex"),
             "SCRIPTED_KEY": KEY,
         }
+
+    def log_in(self, server):
+        """Sets up the ACP programs for a server's user, each in its own way and with its own login."""
+        url, model = self.url, "claude-sonnet-4-5"
+        qwens = {"id": model, "envKey": "KEY_FOR_QWEN", "baseUrl": url}
+        files = {
+            ".gemini/settings.json": {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "model": {"name": "gemini-2.5-pro"},
+            },
+            ".config/opencode/opencode.json": {
+                "model": f"scripted/{model}",
+                "provider": {
+                    "scripted": {
+                        "npm": "@ai-sdk/anthropic",
+                        "options": {"baseURL": f"{url}/v1"},
+                        "models": {model: {"cost": {"input": 3, "output": 15, "cache_read": 0.3}}},
+                    }
+                },
+            },
+            ".local/share/opencode/auth.json": {"scripted": {"type": "api", "key": LOGINS["opencode"]}},
+            ".qwen/settings.json": {
+                "security": {"auth": {"selectedType": "anthropic"}},
+                "model": {"name": model},
+                "modelProviders": {"anthropic": [qwens]},
+            },
+        }
+        for name, settings in files.items():
+            (file := server.folder / "user" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(settings))
+        provider = {"BASE_URL": url, "TYPE": "anthropic", "API_KEY": LOGINS["copilot"]}
+        server.env |= {f"COPILOT_PROVIDER_{name}": value for name, value in provider.items()}
+        server.env |= {"COPILOT_MODEL": model, "COPILOT_OFFLINE": "true", "KEY_FOR_QWEN": LOGINS["qwen"]}
+        server.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": LOGINS["gemini"]}
+        server.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in ("MODELS_FETCH", "DEFAULT_PLUGINS")}
+        return server
 
     def script(self, replies):
         """A list of replies for every session, or lists by a phrase in the session."""

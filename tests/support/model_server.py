@@ -1,4 +1,4 @@
-"""A scripted model API on loopback, for the real agent programs: Anthropic Messages and OpenAI Responses.
+"""A scripted model API on loopback for the real agent programs, in Anthropic's, OpenAI's and Google's forms.
 
 Usage: python model_server.py FOLDER. It prints its URL, and appends each request to FOLDER/requests.
 
@@ -14,6 +14,7 @@ program has waited for is appended to FOLDER/usage.
 """
 
 import json
+import re
 import select
 import sys
 import time
@@ -23,6 +24,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 RESET_IN = 7200
+SHELLS = ("Bash", "bash", "run_shell_command")
+GOOGLE_STATUS = {401: "UNAUTHENTICATED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 ERRORS = {  # Anthropic's status and type, OpenAI's status and code, and the message
     "login": (401, "authentication_error", 401, "invalid_api_key", "invalid x-api-key"),
     "model": (404, "not_found_error", 404, "model_not_found", "model: not found"),
@@ -41,16 +44,29 @@ def offered_tools(body):
     return {
         inner.get("name", ""): tool.get("name") if inner is not tool else None
         for tool in [*(body.get("tools") or []), *inline]
-        for inner in tool.get("tools") or [tool]
+        for inner in tool.get("tools") or tool.get("functionDeclarations") or [tool]
     }
 
 
+def tool_call(body, reply):
+    """The name and the arguments. Each program has its own name for its shell and for an MCP tool."""
+    offered = offered_tools(body)
+    if "shell" in reply:
+        name = next((name for name in SHELLS if name in offered), "Bash")
+        return name, {"command": reply["shell"]} | ({"description": "Run it"} if name == "bash" else {})
+    same = re.compile(r"(mcp_+)?" + "[_-]+".join(reply["tool"].removeprefix("mcp__").split("__")))
+    return next(filter(same.fullmatch, offered), reply["tool"]), reply.get("args", {})
+
+
 def next_reply(script, body):
-    conversation = body.get("messages") or body.get("input")
+    conversation = body.get("messages") or body.get("input") or body.get("contents")
     text = json.dumps(conversation, ensure_ascii=False)
     replies = next((replies for phrase, replies in script.items() if phrase in text), [])
     calls = ("function_call", "custom_tool_call")
-    position = sum(item.get("role") == "assistant" or item.get("type") in calls for item in conversation)
+    position = sum(
+        item.get("role") in ("assistant", "model") or item.get("type") in calls for item in conversation
+    )
+    position -= "Got it. Thanks for the context!" in text  # Qwen Code puts these words in the model's mouth
     return replies[position] if position < len(replies) and offered_tools(body) else {"say": "All done."}
 
 
@@ -65,8 +81,8 @@ def anthropic_events(body, reply):
     if "say" in reply:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply["say"]}
     else:
-        block = {"type": "tool_use", "id": new_id("toolu"), "name": reply.get("tool", "Bash"), "input": {}}
-        args = {"command": reply["shell"]} if "shell" in reply else reply.get("args", {})
+        name, args = tool_call(body, reply)
+        block = {"type": "tool_use", "id": new_id("toolu"), "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(args)}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
@@ -98,6 +114,26 @@ def openai_events(body, reply):
     yield {"type": "response.completed", "response": response | {"output": [item], "usage": usage}}
 
 
+def google_events(body, reply):
+    if "say" in reply:
+        part = {"text": reply["say"]}
+    else:
+        part = {"functionCall": dict(zip(("name", "args"), tool_call(body, reply), strict=True))}
+    output = output_tokens(reply)
+    usage = {"promptTokenCount": 1200, "cachedContentTokenCount": 200, "candidatesTokenCount": output}
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": usage | {"totalTokenCount": 1200 + output},
+    }
+
+
+def google_error(name):
+    _, _, status, _, message = ERRORS[name]
+    retry = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{RESET_IN}s"}
+    error = {"code": status, "message": message, "status": GOOGLE_STATUS[status]}
+    return status, {"error": error | {"details": [retry] if name == "limit" else []}}, {}
+
+
 def anthropic_error(name):
     status, kind, _, _, message = ERRORS[name]
     limit = {"status": "rejected", "reset": int(time.time()) + RESET_IN, "representative-claim": "five_hour"}
@@ -112,7 +148,11 @@ def openai_error(name):
     return status, {"error": {"type": code, "code": code, "message": message, **limit}}, {}
 
 
-APIS = {"messages": (anthropic_events, anthropic_error), "responses": (openai_events, openai_error)}
+APIS = {
+    "messages": (anthropic_events, anthropic_error),
+    "responses": (openai_events, openai_error),
+    "streamGenerateContent": (google_events, google_error),
+}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -124,7 +164,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        name = self.path.partition("?")[0].rpartition("/")[2]
+        model, _, name = self.path.partition("?")[0].rpartition("/")[2].rpartition(":")
+        body.setdefault("model", model)
         with suppress(ConnectionError):  # the program gave up, or was stopped
             self.answer(body, *APIS[name]) if name in APIS else self.do_GET()
 
@@ -142,7 +183,8 @@ class Handler(BaseHTTPRequestHandler):
             with (self.server.folder / "usage").open("a") as usage:
                 print(json.dumps({"model": body["model"], "output_tokens": output_tokens(reply)}), file=usage)
             lines = (
-                f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(body, reply)
+                (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+                for event in events(body, reply)
             )
             self.send(200, "".join(lines), {"content-type": "text/event-stream"})
 

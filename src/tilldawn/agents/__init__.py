@@ -1,11 +1,15 @@
 """One small module per agent program: its command line, its stream, and how it ended."""
 
+from tilldawn.agents.acp.adapter import Acp
+from tilldawn.agents.acp.programs import PROGRAMS
 from tilldawn.agents.adapter import Adapter, Entry, parse_event
 from tilldawn.agents.claude import Claude
 from tilldawn.agents.codex import Codex
 from tilldawn.agents.command import Command
 
-ADAPTERS: dict[str, Adapter] = {program.kind: program for program in (Claude(), Codex(), Command())}
+ADAPTERS: dict[str, Adapter] = {
+    each.kind: each for each in (Claude(), Codex(), Command(), *map(Acp, PROGRAMS))
+}
 
 
 def entries(channel: str, text: str) -> list[Entry]:

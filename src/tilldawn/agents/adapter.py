@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tilldawn.config.agents import AgentSettings
+from tilldawn.core.errors import Conflict
 from tilldawn.core.text import encodable, tail
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Allowance, Usage
 from tilldawn.sandbox.plan import McpServer, SandboxPlan
+from tilldawn.sandbox.policy import SandboxPolicy
 from tilldawn.usage.meters import Meter
 
 Json = dict[str, Any]
@@ -38,12 +40,20 @@ class Invocation:
     """The user's own checkout."""
     own_folder: Path
     """For the program's settings on this card. Sandboxed code cannot see it."""
+    sandboxed_folder: Path
+    """The same for a program that is sandboxed whole. Only its own sandbox shows it."""
+    card_home: Path
+    """The home folder in all sandboxes of the card."""
     sandbox: SandboxPlan | None
     servers: dict[str, McpServer]
     session: str | None = None
     trust_folder: bool = True
     """False once the folder's own settings for the program are no longer those that the user committed."""
+    planted: list[Path] = field(default_factory=list)
+    """Those settings, if the program works for a person or a reviewer, who must not get them."""
     allowance: Allowance = field(default_factory=Allowance)
+    counted: Usage = field(default_factory=Usage)
+    """What the session has used so far."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ class OutputParser:
         self.summary: str | None = None
         self.concluded = False
         """The program has printed its result, even if its process is still alive."""
+        self.was_waiting = False
+        """It was stopped while it waited to repeat a request that had failed."""
         self.stdout: deque[str] = deque(maxlen=40)
         self.stderr: deque[str] = deque(maxlen=10)
 
@@ -167,16 +179,36 @@ class Adapter(ABC):
     whether background tasks are running.
     """
     stop_signal = signal.SIGTERM
+    is_sandboxed_whole = False
+    """If not, the program stays outside with its login, and only its tools are sandboxed."""
+
+    @property
+    def channel(self) -> str:
+        """The name of its output in the log."""
+        return self.kind if self.progress else "out"
 
     @abstractmethod
     def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
         """The command line, and what to add to the environment. Its tools must run in the sandbox."""
 
+    def terminal(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        """Like `command`, for its own terminal interface. It must load no settings that an agent wrote."""
+        raise Conflict(
+            "no_terminal", f"tilldawn knows no terminal interface of {invocation.settings.program}."
+        )
+
+    def widen(self, policy: SandboxPolicy, invocation: Invocation) -> SandboxPolicy:
+        """Adds what the program itself needs in the sandbox."""
+        return policy
+
+    def clean_up(self, invocation: Invocation) -> None:
+        """After its last process has ended. It may be called twice."""
+
     def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
         """The servers in the user's own settings for the program, and in those of the user's checkout."""
         return {}
 
-    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+    def login_files(self, settings: AgentSettings, env: Mapping[str, str]) -> list[Path]:
         return []
 
     def session_folder(self, env: Mapping[str, str]) -> str | None:

@@ -24,6 +24,7 @@ from tilldawn.agents.adapter import (
 from tilldawn.agents.claude_sandbox import read_json
 from tilldawn.agents.errors import ErrorRule, first_match
 from tilldawn.agents.reset_times import reset_time
+from tilldawn.config.agents import AgentSettings
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Usage
 from tilldawn.sandbox.plan import McpServer
@@ -235,6 +236,15 @@ class Claude(Adapter):
         argv = [str(invocation.settings.program), *args, *invocation.settings.args]
         return plan.beside(argv) if plan else argv, env
 
+    def terminal(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        argv = [str(invocation.settings.program)]
+        argv += ["--model", invocation.model] if invocation.model else []
+        argv += ["--resume", invocation.session] if invocation.session else []
+        if (plan := invocation.sandbox) is None:
+            return [*argv, "--setting-sources", "user", "--strict-mcp-config"], {}
+        flags, pinned = claude_sandbox.restricted(invocation, plan)
+        return plan.beside([*argv, *flags]), pinned
+
     def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
         users = read_json(Path(env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", "/")) / ".claude.json")
         scopes = [users, read_json(checkout / ".mcp.json") if checkout else {}]
@@ -242,7 +252,7 @@ class Claude(Adapter):
         configured = {name: each for scope in scopes for name, each in scope.get("mcpServers", {}).items()}
         return stdio_servers(configured, env, checkout)
 
-    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+    def login_files(self, settings: AgentSettings, env: Mapping[str, str]) -> list[Path]:
         return [claude_sandbox.config_folder(env) / ".credentials.json"]
 
     def parser(self) -> OutputParser:

@@ -153,12 +153,23 @@ class Codex(Adapter):
         argv = [*args, *invocation.settings.args, *resume, "-"]
         return _after_proof(invocation, plan, argv) if plan else argv, env
 
+    def terminal(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        plan, config = invocation.sandbox, _distrust(invocation)
+        if plan:
+            config |= _sandboxed(invocation, plan) | {"default_permissions": ":danger-full-access"}
+        argv = [str(invocation.settings.program), *_flags(config)]
+        argv += ["--model", invocation.model] if invocation.model else []
+        argv += ["resume", invocation.session] if invocation.session else []
+        if plan is None:
+            return argv, {}
+        return _after_proof(invocation, plan, argv), {"CODEX_HOME": str(_private_home(invocation, plan))}
+
     def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:
         folders = [_codex_home(env), *([checkout / ".codex"] if checkout else [])]
         configured = {name: each for folder in folders for name, each in _configured_servers(folder).items()}
         return stdio_servers(configured, env, checkout)
 
-    def login_files(self, env: Mapping[str, str]) -> list[Path]:
+    def login_files(self, settings: AgentSettings, env: Mapping[str, str]) -> list[Path]:
         return [_codex_home(env) / "auth.json"]
 
     def session_folder(self, env: Mapping[str, str]) -> str:
@@ -210,8 +221,16 @@ class Codex(Adapter):
 
 
 def _exec(invocation: Invocation, config: Json) -> list[str]:
-    flags = [flag for key, value in config.items() for flag in ("-c", f"{key}={_toml(value)}")]
-    return [str(invocation.settings.program), "exec", "--json", "--skip-git-repo-check", *flags]
+    return [str(invocation.settings.program), "exec", "--json", "--skip-git-repo-check", *_flags(config)]
+
+
+def _flags(config: Json) -> list[str]:
+    return [flag for key, value in config.items() for flag in ("-c", f"{key}={_toml(value)}")]
+
+
+def _distrust(invocation: Invocation) -> Json:
+    """An agent can rewrite the project's settings, which could name programs to run."""
+    return {"projects": {str(invocation.folder): {"trust_level": "untrusted"}}}
 
 
 def _after_proof(invocation: Invocation, plan: SandboxPlan, argv: list[str]) -> list[str]:
@@ -256,8 +275,7 @@ def _sandboxed(invocation: Invocation, plan: SandboxPlan) -> Json:
     config: Json = {"features.hooks": False, "notify": [], "allow_login_shell": False}
     config |= {} if plan.policy.network else {"web_search": "disabled"}
     config["shell_environment_policy"] = {"inherit": "all", "ignore_default_excludes": True}
-    # Sandboxed code can rewrite the project's settings, which could name programs to run.
-    config["projects"] = {str(invocation.folder): {"trust_level": "untrusted"}}
+    config |= _distrust(invocation)
     for name in _configured_servers(_codex_home(invocation.env)):
         config[f"mcp_servers.{name}.enabled"] = False
     for name in invocation.servers:

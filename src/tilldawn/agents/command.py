@@ -19,6 +19,7 @@ class Command(Adapter):
     """The adapter for plain commands."""
 
     kind = "command"
+    is_sandboxed_whole = True
 
     def command(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
         argv = [str(invocation.settings.program), *invocation.settings.args]

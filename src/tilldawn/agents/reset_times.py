@@ -11,7 +11,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
 _EPOCH = re.compile(r"\|(\d{10})\b")
 _PART = r"(\d{1,6}(?:\.\d+)?) ?([dhms])[a-z]*"
-_SPAN = re.compile(rf"(?:resets?|try again) (?:after|in) ((?:{_PART},? ?(?:and )?)+)", re.I)
+_SPAN = re.compile(rf"(?:resets?|try again|retry) (?:after|in) ((?:{_PART},? ?(?:and )?)+)", re.I)
 _CLOCK = re.compile(
     rf"(?:resets?(?: at| on)?|try again (?:at|on)) "
     rf"(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "

@@ -8,8 +8,10 @@ from pydantic import AfterValidator, Field
 
 from tilldawn.core.errors import Invalid
 from tilldawn.core.fields import Integer, Line, Model, Shape, storable
+from tilldawn.core.hosts import grantable
 
-BUILT_IN = ("claude", "codex")
+BUILT_IN = ("claude", "codex", "gemini", "opencode", "copilot", "qwen")
+"""In the order in which one is chosen as the default."""
 Argument = Annotated[str, AfterValidator(storable)]
 Variable = Annotated[str, Shape(r"^[^=\x00]+$", "a variable needs a name, without = in it")]
 
@@ -17,13 +19,17 @@ Variable = Annotated[str, Shape(r"^[^=\x00]+$", "a variable needs a name, withou
 class AgentSettings(Model):
     """How to start one agent program."""
 
-    kind: Literal["claude", "codex", "command"] | None = None
+    kind: Literal["claude", "codex", "gemini", "opencode", "copilot", "qwen", "acp", "command"] | None = None
     program: Line | None = None
     args: list[Argument] = []
     env: dict[Variable, Argument] = {}
     sandbox: bool = True
     mcp: list[Annotated[str, Shape(r"^[\w-]{1,40}$", "give the server's name")]] = []
     """MCP servers from the program's own settings that its runs may use."""
+    hosts: list[Annotated[str, AfterValidator(grantable)]] = []
+    """More hosts that an ACP program itself needs."""
+    login: list[Annotated[str, Shape(r"^~(/\.?[\w@+-][\w.@+ -]*)+$", "give a file as ~/PATH")]] = []
+    """More files that an ACP program needs to log in."""
     limit: Integer | None = Field(default=None, ge=1)
     """At most this many runs at once, over all runners."""
 
@@ -42,7 +48,8 @@ def missing(name: str) -> AgentSettings:
 def _completed(name: str, agent: AgentSettings) -> AgentSettings:
     kind = agent.kind or name
     if not agent.kind and name not in BUILT_IN:
-        raise Invalid("bad_setting", f"Bad setting: agents.{name}.kind must be claude, codex or command.")
-    if kind == "command" and not agent.program:
+        kinds = ", ".join(BUILT_IN)
+        raise Invalid("bad_setting", f"Bad setting: agents.{name}.kind must be {kinds}, acp or command.")
+    if kind not in BUILT_IN and not agent.program:
         raise Invalid("bad_setting", f"Bad setting: agents.{name}.program must name the program to run.")
     return agent.model_copy(update={"kind": kind, "program": agent.program or kind})

@@ -10,7 +10,7 @@ MAX_SECRET_FILE = 1 << 16
 _SETTING = re.compile(r"""^\s*(export )?["']?(?P<name>[\w.-]+)["']?\s*(=|: )""")
 _NOT_SECRET = re.compile(r"[A-Za-z]{,15}|[\d.:]+|#.*|\w+://(localhost|127\.0\.0\.1)(:\d+)?/?")
 _QUOTED = re.compile(r"""(["'])(.*?)\1[,;]?(\s+#.*)?""")
-_TOKEN_IN_JSON = re.compile(r'(?:token|key)" *: *"([^"]{20,})"', re.I)
+_TOKEN_IN_JSON = re.compile(r'(?:(?:token|key|access|refresh)" *: *"|"(?=gh[opu]_))([^"]{20,})"', re.I)
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|(KEY|TOKEN|PASSWD|_PASS|_PAT|CREDENTIALS?)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Git's variables would turn a run's git commands on the checkout that the server was started from.
@@ -31,6 +31,7 @@ def without_credentials(environ: Mapping[str, str], credentials: Iterable[str]) 
 
 def secrets_in(environ: Mapping[str, str]) -> list[str]:
     found = [value for name, value in environ.items() if _SECRET_NAME.search(name)]
+    found += [token for value in environ.values() for token in _TOKEN_IN_JSON.findall(value)]
     return found + [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
 
 
@@ -60,8 +61,11 @@ def secrets_in_file(path: Path) -> list[str]:
 
 def login_tokens(files: Iterable[Path]) -> list[str]:
     """The tokens in agent programs' login files."""
-    texts = (file.read_text(errors="replace") for file in files if file.is_file())
-    return [token for text in texts for token in _TOKEN_IN_JSON.findall(text)]
+    found: list[str] = []
+    for file in filter(Path.is_file, files):
+        in_json = _TOKEN_IN_JSON.findall(file.read_text(errors="replace"))
+        found += named_secrets(file) if file.name == ".env" else in_json
+    return found
 
 
 def looks_random(value: str) -> bool:

@@ -56,7 +56,7 @@ class Machine:
         return [
             file
             for each in agents
-            for file in ADAPTERS[each.kind or "command"].login_files(self.env | each.env)
+            for file in ADAPTERS[each.kind or "command"].login_files(each, self.env | each.env)
         ]
 
     def agent(self, name: str) -> AgentSettings:

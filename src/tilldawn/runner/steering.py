@@ -23,14 +23,10 @@ def is_pending(job: JobCommands) -> bool:
     return any(int(number) > heard(job) for number in job.recall(_RECEIVED) or ())
 
 
-def has_turn(job: JobCommands, turn: int) -> bool:
-    return turn < len(job.recall(_TURNS) or ())
-
-
 def take(job: JobCommands, turn: int) -> list[str]:
     """All that the agent has been given once this turn of its session starts. The first turn is 0."""
     received = {int(number): text for number, text in (job.recall(_RECEIVED) or {}).items()}
-    if not has_turn(job, turn):
+    if turn == len(job.recall(_TURNS) or ()):
         job.note(_TURNS, [*(job.recall(_TURNS) or ()), max(received, default=0)])
     last = job.recall(_TURNS)[turn]
     return [f"Follow-up:\n{text}" for number, text in sorted(received.items()) if number <= last]

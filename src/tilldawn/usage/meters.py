@@ -1,5 +1,6 @@
 """Meters add up the model requests in an agent program's events while it runs."""
 
+import math
 from typing import Any
 
 from tilldawn.usage.prices import Request, cost_usd
@@ -71,4 +72,21 @@ class CodexMeter(Meter):
             self._record(event["response_id"], Request(str(event["model"]), *counts))
 
 
-METERS: dict[str, type[Meter]] = {"claude": ClaudeMeter, "codex": CodexMeter}
+class AcpMeter(Meter):
+    """Reads the events of `acp_bridge`. A cost that the program reports replaces the estimate."""
+
+    reported_usd = 0.0
+
+    def feed(self, event: Json) -> None:
+        if event["type"] == "usage":
+            counts = (token_count(event, key) for key in Request._fields[1:])
+            self._record(event["id"], Request(str(event["model"]), *counts))
+        elif event["type"] == "cost" and 0 <= event["usd"] < math.inf:
+            self.reported_usd = max(self.reported_usd, round(event["usd"], 10))
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.reported_usd or super().cost_usd
+
+
+METERS: dict[str, type[Meter]] = {"claude": ClaudeMeter, "codex": CodexMeter, "acp": AcpMeter}

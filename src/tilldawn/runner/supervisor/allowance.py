@@ -12,7 +12,7 @@ from tilldawn.usage.meters import METERS, Json
 POLL_EVERY = 0.1
 # Claude Code streams every few characters as an event. Only the one with the output tokens is logged.
 _PARTIAL = re.compile(rb'^\w+ \{"type":"stream_event","event":\{"type":"(?!message_delta).*\n', re.MULTILINE)
-_RELEVANT = re.compile(rb'^\w+ (\{.*"(?:usage|thread\.started)".*)$', re.MULTILINE)
+_RELEVANT = re.compile(rb'^\w+ (\{.*"(?:usage|cost|thread\.started)".*)$', re.MULTILINE)
 
 
 class AllowanceMonitor:
@@ -32,7 +32,7 @@ class AllowanceMonitor:
     @property
     def is_used_up(self) -> bool:
         tokens, usd = self.allowance.get("tokens"), self.allowance.get("usd")
-        if not self._meter.tokens:
+        if not (self._meter.tokens or self._meter.cost_usd):
             return False
         return (tokens is not None and self._meter.tokens >= tokens) or (
             usd is not None and (self._meter.cost_usd or 0) >= usd
