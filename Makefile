@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Running needs no development tools. Once they are installed, they are kept up to date with the rest.
+RUNNABLE := $(or $(wildcard $(READY)),.venv/.runnable)
 
 .PHONY: run quick test lint bench programs soak
 
-run: $(READY)  ## start the server
+run: $(RUNNABLE)  ## start the server
 	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
 	$(BIN)/tilldawn up $(ARGS)
 
@@ -31,9 +33,10 @@ programs:  ## install the real agent programs that the tests run, and GitHub's s
 	cd tests/programs && npm ci --no-audit --no-fund
 
 # .venv/path holds the command alone, so that putting it on the PATH does not change which Python cards find.
-$(READY): pyproject.toml constraints.txt
+$(READY): EXTRAS := [dev]
+$(READY) .venv/.runnable: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS)'
 	$(BIN)/python -m compileall -q src
 	mkdir -p .venv/path && ln -sf ../bin/tilldawn .venv/path/tilldawn
 	touch $@

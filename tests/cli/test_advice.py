@@ -13,6 +13,11 @@ from tilldawn.cli import build
 KINDS = ("watch", "schedule", "webhook")
 
 
+def sample(value):
+    source = ast.unparse(value)
+    return "KIND" if ".kind" in source else "runner" if source == "{role}" else "1"
+
+
 def messages(tree):
     """Strings other than docstrings, with each interpolated value replaced by a sample."""
     skipped = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
@@ -20,12 +25,7 @@ def messages(tree):
         if isinstance(node, ast.JoinedStr):
             skipped |= set(map(id, node.values))
             yield "".join(
-                part.value
-                if isinstance(part, ast.Constant)
-                else "KIND"
-                if ".kind" in ast.unparse(part)
-                else "1"
-                for part in node.values
+                part.value if isinstance(part, ast.Constant) else sample(part) for part in node.values
             )
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in skipped:
             yield node.value

@@ -1,11 +1,14 @@
 import plistlib
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import need
+from tests.fleet.helpers import config, invite
+from tests.support import eventually, need
 from tilldawn.cli.admin.service import launchd
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs systemd")
@@ -52,3 +55,25 @@ def test_installing_the_service_names_the_variables_that_it_leaves_out(new_serve
     names = ("CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "CLAUDE_CODE_USE_BEDROCK", "GH_TOKEN")
     warned = new_server().cli("service", "install", env=dict.fromkeys(names, "made-up-value")).stderr
     assert all(name in warned for name in names) and "made-up-value" not in warned
+
+
+@linux
+@pytest.mark.parametrize("role", ["runner", "relay"])
+def test_the_unit_of_a_runner_or_relay_starts_it(new_server, role, tmp_path):
+    user, options = new_server('[relay]\nhost = "127.0.0.1"\nport = 0\n'), []
+    if role == "runner":
+        assert "has not joined" in user.cli("service", "install", role, status=1).stderr
+        options = ["--invite", invite(new_server(config()).start("--slots", 0), "box")]
+    unit = Path(user.json("service", "install", role, *options)["path"])
+    assert unit.name == f"tilldawn-{role}.service" and "tdi_" not in unit.read_text()
+    (tmp_path / "run").mkdir(mode=0o700)
+    argv = [need("systemd-analyze"), "--user", "--man=no", "verify", unit]
+    checked = subprocess.run(
+        argv, env=user.env | {"XDG_RUNTIME_DIR": str(tmp_path / "run")}, capture_output=True
+    )
+    assert checked.returncode == 0 and unit.name.encode() not in checked.stderr
+
+    user.launch(*shlex.split(re.search("ExecStart=(.*)", unit.read_text())[1])[-2:])
+    eventually(lambda: {"runner": "box is online", "relay": "relay is up"}[role] in user.log)
+    user.cli("service", "uninstall", role)
+    assert not unit.exists()

@@ -4,7 +4,7 @@ import pytest
 
 from tilldawn.core.errors import Forbidden
 from tilldawn.core.principal import Principal
-from tilldawn.fleet import members
+from tilldawn.fleet import members, pools
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,7 @@ def test_only_the_owner_invites_revokes_and_reaches_ports(night, guest):
 
     for call in (
         lambda: fleet.invite(guest, "box", []),
+        lambda: write(lambda tx: pools.invite(tx, "cloud", [], "key")),
         lambda: fleet.revoke(guest, "box"),
         lambda: fleet.workspaces.ports(guest, card),
         lambda: fleet.workspaces.open_port(guest, card, 3000),

@@ -16,11 +16,13 @@ from tilldawn.core.fingerprints import key_of
 from tilldawn.core.text import counted, named
 from tilldawn.db.tables.board import cards, dependencies, runs
 from tilldawn.db.tables.journal import events
+from tilldawn.fleet.members import all_pools
 from tilldawn.journal.alerts import Alert, open_alerts
 from tilldawn.protocol.messages import Outcome
 from tilldawn.reports.totals import KEEPS_GOING
 
 NO_RUNNER_AFTER = 5.0
+POOL_STARTS_WITHIN = 10 * MINUTE
 RUNNERS_RETURN_WITHIN = MINUTE
 IDLE_REVIVALS = 2
 
@@ -85,13 +87,15 @@ def unplaced(context: RuleContext) -> Iterator[Alert]:
         or _is_open(context, "no_runner")
     ):
         return
-    stuck = []
+    stuck, pools = [], all_pools(context.db)
     for example in context.db.scalars(_PLACEMENTS).all():
         card = Card.get(context.db, example)
         assert card
         if isinstance(place := placement.place(card, runners), Obstacle) and place.no_runner:
             alike = context.db.execute(_PLACED_ALIKE, {"placement": card.placement})
-            stuck += [(place.why, row) for row in alike if context.is_past(row.moved_at + NO_RUNNER_AFTER)]
+            is_for_pool = any(set(card.options.on) <= set(pool.labels) for pool in pools)
+            wait = POOL_STARTS_WITHIN if is_for_pool else NO_RUNNER_AFTER
+            stuck += [(place.why, row) for row in alike if context.is_past(row.moved_at + wait)]
     reasons = {row.id: why for why, row in stuck}
     for (project, why), _, ids in grouped((row for _, row in stuck), lambda c: (c.project, reasons[c.id])):
         message = f"Nothing can run {named(ids)}: {why}.\n"

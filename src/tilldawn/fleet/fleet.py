@@ -13,7 +13,7 @@ from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.config import Settings
 from tilldawn.core.home import Home
 from tilldawn.core.principal import Principal
-from tilldawn.fleet import members
+from tilldawn.fleet import members, pools
 from tilldawn.fleet.gateway import Gateway
 from tilldawn.fleet.git_transfer import GitTransfer
 from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
@@ -60,7 +60,9 @@ class Fleet:
     async def step(self) -> float | None:
         now = self._journal.clock.now()
         if not self._is_needed:
-            self._is_needed = await self._journal.read(lambda db: bool(members.current(db, now)))
+            self._is_needed = await self._journal.read(
+                lambda db: bool(members.current(db, now) or members.all_pools(db))
+            )
         return await (await self._start()).step() if self._is_needed else None
 
     async def tick(self) -> float | None:
@@ -68,19 +70,25 @@ class Fleet:
         relay = self.network and self.network.built_in
         return relay.hub.tick() if relay else None
 
-    async def invite(self, principal: Principal, name: str, labels: list[str]) -> tuple[Invite, float]:
-        """Returns the invite and the time at which it expires."""
+    async def invite(
+        self, principal: Principal, name: str, labels: list[str], is_pool: bool = False
+    ) -> tuple[Invite, float | None]:
+        """Returns the invite and the time at which it expires. A pool's does not."""
         principal.require_owner("invite runners")  # before the relay's port is opened
-        return await (await self._start()).invite(principal, name, labels)
+        return await (await self._start()).invite(principal, name, labels, is_pool)
 
-    async def revoke(self, principal: Principal, name: str) -> None:
-        """Gives the runner a moment to stop its runs, and then removes it from the network."""
+    async def revoke(self, principal: Principal, name: str) -> bool:
+        """Removes a runner or a pool, after a moment for its runs to stop. Returns whether it was a pool."""
         journal = self._journal
-        if await journal.write(lambda tx: recall(tx, name), principal):
-            await journal.until(lambda db: not open_jobs(db, name), RECALL_TIMEOUT)
-        await journal.write(lambda tx: members.revoke(tx, name, self._settings), principal)
+        in_pool = await journal.write(lambda tx: pools.close(tx, name), principal)
+        names = [name] if in_pool is None else in_pool
+        if busy := await journal.write(lambda tx: [each for each in names if recall(tx, each)], principal):
+            await journal.until(lambda db: not any(open_jobs(db, each) for each in busy), RECALL_TIMEOUT)
+        remove = members.revoke if in_pool is None else pools.revoke
+        await journal.write(lambda tx: remove(tx, name, self._settings), principal)
         if self.network:
             await self.network.refresh()
+        return in_pool is not None
 
     def remover(self, card: Card) -> FolderRemover:
         return self.workspaces.remover(card)

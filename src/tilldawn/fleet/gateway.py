@@ -8,6 +8,7 @@ from tilldawn.board.runs import log_copies
 from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.core.errors import Forbidden, Unavailable
 from tilldawn.core.principal import run_of
+from tilldawn.fleet import pools
 from tilldawn.fleet.git_transfer import GitTransfer
 from tilldawn.fleet.members import Member
 from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
@@ -40,6 +41,7 @@ class Gateway:
         self._outdated: set[Channel] = set()
         services = {
             "lease": self.lease,
+            "leave": self.leave,
             "log": self.log,
             "tool": self.tool,
             "manifest": git_transfer.manifest,
@@ -86,6 +88,10 @@ class Gateway:
         await stream.write(str(self._settings.fleet.lease).encode())
         if is_new:
             self._link(channel)
+
+    async def leave(self, channel: Channel, stream: Stream) -> None:
+        held = await self._journal.write(lambda tx: pools.leave(tx, channel.peer, self._settings))
+        await stream.write(held.model_dump_json().encode())
 
     async def log(self, channel: Channel, stream: Stream) -> None:
         """Stores part of a log, also of a run that has ended: a stale run's log is worth reading."""

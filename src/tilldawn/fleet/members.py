@@ -1,7 +1,7 @@
 """Who belongs to the network. The database is the authority; relays hold a copy."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -13,6 +13,7 @@ from tilldawn.core.clock import DAY
 from tilldawn.core.errors import Conflict, NotFound
 from tilldawn.db import Record
 from tilldawn.db.tables import fleet as tables
+from tilldawn.db.tables.board import holds
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import resolve_alert
 
@@ -20,6 +21,7 @@ GONE = "runner_gone"
 """The alert kind for a runner that is offline."""
 RELAY_MEMORY = DAY
 """How long the relays of a server that has gone are still dialled."""
+MAX_REVOKED = 1000
 
 
 @dataclass
@@ -35,6 +37,23 @@ class Member(Record):
     expires_at: float
     key: str | None = None
     """The machine's public key, once it has joined."""
+    pool: str | None = None
+
+
+@dataclass
+class Pool(Record):
+    """A reusable invite. Its runners come and go."""
+
+    table = tables.pools
+
+    name: str
+    labels: list[str]
+    """Its name is the first."""
+    invite_key: str
+    revoked: list[str] = field(default_factory=list)
+    """Its latest runners to be revoked, which would otherwise join again at once."""
+    agents: list[str] = field(default_factory=list)
+    """Those of the last runner that left, so that cards can name them while the pool is empty."""
 
 
 @dataclass
@@ -55,6 +74,10 @@ def current(db: Connection, now: float) -> list[Member]:
     return Member.fetch(db, query)
 
 
+def all_pools(db: Connection) -> list[Pool]:
+    return Pool.fetch(db, select(tables.pools).order_by(tables.pools.c.name))
+
+
 def network_seed(tx: Tx) -> str:
     """The seed of the key that all servers of this database share. It is created on first use."""
     if (seed := tx.db.scalar(select(tables.network.c.seed))) is None:
@@ -65,6 +88,19 @@ def network_seed(tx: Tx) -> str:
 
 def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: float) -> Member:
     """Replaces an unused invite of the same name."""
+    if Pool.get(tx.db, name):
+        raise Conflict(
+            "name_taken", f"{name} is a pool. Add --pool to replace its invite, or choose another name."
+        )
+    take_name(tx, name)
+    member = Member(name, labels, invite_key, tx.now + lifetime)
+    member.save(tx.db)
+    tx.emit("runner.invited", runner=name, labels=labels)
+    return member
+
+
+def take_name(tx: Tx, name: str) -> None:
+    """Makes a name free for a new invite, unless a runner has it."""
     tx.principal.require_owner("invite runners")
     if servers.RUNNER_NAMES.fullmatch(name):
         raise Conflict("name_taken", f"`{name}` is a name for a server's own runner. Choose another.")
@@ -74,10 +110,6 @@ def invite(tx: Tx, name: str, labels: list[str], invite_key: str, lifetime: floa
         if earlier.key:
             raise Conflict("name_taken", f"{name} has joined already. To replace it, revoke it first.")
         earlier.delete(tx.db)
-    member = Member(name, labels, invite_key, tx.now + lifetime)
-    member.save(tx.db)
-    tx.emit("runner.invited", runner=name, labels=labels)
-    return member
 
 
 def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
@@ -91,15 +123,21 @@ def enrol(tx: Tx, name: str, invite_key: str, key: str) -> None:
 
 def revoke(tx: Tx, name: str, settings: Settings) -> None:
     tx.principal.require_owner("revoke runners")
-    if member := Member.get(tx.db, name):
-        member.delete(tx.db)
-    else:
+    if (member := Member.get(tx.db, name)) is None:
         _require_gone_server(tx, name)
-    revocation.forget(tx, name, settings)
-    resolve_alert(tx, servers.GONE, name)
-    resolve_alert(tx, GONE, name)
-    resolve_alert(tx, presence.OUTDATED, name)
+    elif member.pool and (pool := Pool.get(tx.db, member.pool)):
+        pool.revoked = [*pool.revoked, name][-MAX_REVOKED:]
+        pool.save(tx.db)
+    remove(tx, name, settings)
     tx.emit("runner.revoked", runner=name)
+
+
+def remove(tx: Tx, name: str, settings: Settings) -> None:
+    tx.db.execute(tables.members.delete().where(tables.members.c.name == name))
+    tx.db.execute(holds.delete().where(holds.c.runner == name))
+    revocation.forget(tx, name, settings)
+    for kind in (servers.GONE, GONE, presence.OUTDATED):
+        resolve_alert(tx, kind, name)
 
 
 def _require_gone_server(tx: Tx, name: str) -> None:

@@ -12,16 +12,17 @@ from tilldawn.core.clock import HOUR
 from tilldawn.core.errors import Unavailable
 from tilldawn.core.home import Home, write_json
 from tilldawn.core.principal import Principal, digest
-from tilldawn.fleet import members, presence
+from tilldawn.fleet import members, pools, presence
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.alerts import Alert, reconcile_alerts
 from tilldawn.journal.events import last_event_id
 from tilldawn.relay import frames as f
 from tilldawn.relay.address import Address, Invite, is_loopback
 from tilldawn.relay.channel.channel import ChannelHandlers
+from tilldawn.relay.client.link import vouching_invite
 from tilldawn.relay.client.server_endpoint import ServerEndpoint
 from tilldawn.relay.hub.listener import DEFAULT_PORT, RunningRelay, listen
-from tilldawn.relay.identity import Key, new_seed, verify_signature
+from tilldawn.relay.identity import Key, new_seed
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,6 @@ class Network:
         self._token = digest(f"relay {seed}")
         self._own = [Address.parse(url) for url in self._settings.fleet.relays]
         self.built_in: RunningRelay | None = None
-        self._invites: dict[str, str] = {}
         self._registered_at = -math.inf
         self._saw_no_relay = False
         self._refreshing = asyncio.Lock()
@@ -113,25 +113,35 @@ class Network:
             roster, registered = await self._journal.read(lambda db: _read(db, now))
             others = [address for address in registered if address not in self._own]
             dialled = [self.built_in.local] if self.built_in else self._own
-            self._invites = roster.invites
             self.endpoint.update(roster, dialled + others, list(dict.fromkeys(registered + self._own)))
 
-    async def invite(self, principal: Principal, name: str, labels: list[str]) -> tuple[Invite, float]:
-        """Returns the invite and the time at which it expires."""
+    async def invite(
+        self, principal: Principal, name: str, labels: list[str], is_pool: bool
+    ) -> tuple[Invite, float | None]:
+        """Returns the invite and the time at which it expires. A pool's does not."""
         secret, lifetime = new_seed(), self._settings.fleet.invite_ttl
         public = Key(secret).public
-        member = await self._journal.write(
-            lambda tx: members.invite(tx, name, labels, public, lifetime), principal
-        )
+
+        def record(tx: Tx) -> tuple[list[str], float | None]:
+            if is_pool:
+                return pools.invite(tx, name, labels, public).labels, None
+            return labels, members.invite(tx, name, labels, public, lifetime).expires_at
+
+        all_labels, expires_at = await self._journal.write(record, principal)
         await self.refresh()
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await next(iter(self.endpoint.links.values())).first_attempt_done.wait()
         relays = [address.for_runners() for address in dict.fromkeys(self._own + self.endpoint.for_runners)]
         invite = Invite(
-            name=name, labels=labels, network=self.endpoint.key.public, secret=secret, relays=relays
+            name=name,
+            is_pool=is_pool,
+            labels=all_labels,
+            network=self.endpoint.key.public,
+            secret=secret,
+            relays=relays,
         )
-        return invite, member.expires_at
+        return invite, expires_at
 
     def on_change(self) -> None:
         self._wake()
@@ -143,11 +153,13 @@ class Network:
                 log.error("%s could not be enrolled", request.name, exc_info=error)
             self._wake()
 
-        # The relay has checked the voucher, but is not trusted to have done so.
-        invite_key = self._invites.get(request.name, "")
-        if verify_signature(invite_key, "voucher", request.key, request.voucher):
-            write = self._journal.write(lambda tx: members.enrol(tx, request.name, invite_key, request.key))
-            write.add_done_callback(on_written)
+        def enrol(tx: Tx, invite_key: str) -> None:
+            members.enrol(tx, request.name, invite_key, request.key)
+            pools.enrol(tx, request.name, invite_key, request.key, self._settings)
+
+        # The relay is not trusted to have checked the voucher.
+        if key := vouching_invite(self.endpoint.roster, request):
+            self._journal.write(lambda tx: enrol(tx, key)).add_done_callback(on_written)
 
     async def _listen(self, stack: AsyncExitStack) -> RunningRelay:
         """Starts the built-in relay on a port of its own, so that the API can stay on loopback."""
@@ -167,10 +179,12 @@ class Network:
 
 
 def _read(db: Connection, now: float) -> tuple[f.Roster, list[Address]]:
-    version, current = last_event_id(db), members.current(db, now)
+    version, current, all_pools = last_event_id(db), members.current(db, now), members.all_pools(db)
     roster = f.Roster(
         version=version,
         members={member.name: member.key for member in current if member.key},
         invites={member.name: member.invite_key for member in current if not member.key},
+        pools={pool.name: pool.invite_key for pool in all_pools},
+        revoked=frozenset(name for pool in all_pools for name in pool.revoked),
     )
     return roster, [Address.model_validate(one) for row in members.all_relays(db) for one in row.addresses]

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from tilldawn.board.records import KnownRunner
 from tilldawn.board.runners import presence
 from tilldawn.fleet.members import GONE, current
+from tilldawn.fleet.pools import held_work
 from tilldawn.journal import Tx
 from tilldawn.journal.alerts import Alert, open_alerts, reconcile_alerts
 
@@ -35,14 +36,15 @@ def record(tx: Tx, seen: ObservedPresence) -> None:
     known = {runner.name: runner for runner in KnownRunner.fetch(tx.db, select(KnownRunner.table))}
     alerted = {alert.subject for alert in open_alerts(tx.db, GONE)}
     gone = []
-    for name in [member.name for member in current(tx.db, tx.now) if member.key]:
+    for name, pool in [(member.name, member.pool) for member in current(tx.db, tx.now) if member.key]:
         if (runner := known.get(name)) is None:
             continue  # it is just joining
         now = seen.presence(name, runner.presence)
         # A newcomer goes online with its hello, so that it is never shown without its slots and labels.
         if now != "online" or runner.slots:
             presence.set_presence(tx, runner, now)
-        if not runner.draining and (now == "offline" or (now == "unknown" and name in alerted)):
+        is_missed = not runner.draining and (now == "offline" or (now == "unknown" and name in alerted))
+        if is_missed and (not pool or held_work(tx.db, name)):
             message = (
                 f"The runner {name} is offline. Start it with `tilldawn runner up` on its machine, "
                 f"or remove it with `tilldawn runner revoke {name}`."

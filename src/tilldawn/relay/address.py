@@ -80,6 +80,8 @@ class Invite(FrameBody):
     """All that a new runner needs to join a network."""
 
     name: HostName
+    is_pool: bool = False
+    """Any number of machines can use it. `name` is then the pool's, and each runner names itself."""
     labels: list[Name] = []
     network: _Key
     """The public key of the servers."""

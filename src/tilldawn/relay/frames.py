@@ -138,6 +138,10 @@ class Roster(FrameBody):
     version: int
     members: dict[HostName, UrlSafeText]
     invites: dict[HostName, UrlSafeText]
+    pools: dict[HostName, UrlSafeText] = Field(default={}, exclude=True)
+    """The pools' invites. Only servers need this field and the next, so they are not sent."""
+    revoked: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """Runners that may not use their pool's invite again."""
 
 
 class Enrol(FrameBody):

@@ -48,6 +48,11 @@ def network_name(public: str) -> str:
     return hashlib.sha256(public.encode()).hexdigest()[:32]
 
 
+def pool_runner_name(pool: str, key: str) -> str:
+    """It follows from the machine's key, so a pool's invite cannot be used to take another runner's name."""
+    return f"{pool}-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+
+
 def hello_text(nonce: str, relay: list[str]) -> str:
     return " ".join([nonce, *relay])
 

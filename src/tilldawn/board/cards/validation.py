@@ -17,6 +17,7 @@ from tilldawn.config.agents import BUILT_IN, AgentSettings
 from tilldawn.core.errors import Forbidden, Invalid
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards, runners
+from tilldawn.db.tables.fleet import pools
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.git.review import pins
@@ -246,4 +247,10 @@ def _require_repository(db: Connection, principal: Principal, repository: Reposi
 
 
 def _agents_of_runners(db: Connection) -> set[str]:
-    return {agent for agents in db.scalars(select(runners.c.agents)) for agent in agents}
+    """An empty pool counts too, since a waiting card is what starts its machines."""
+    return {
+        agent
+        for table in (runners, pools)
+        for agents in db.scalars(select(table.c.agents))
+        for agent in agents
+    }

@@ -27,13 +27,12 @@ _WAITS_FOR_PARENT = exists().where(
     # A parent that was marked done while it ran has not been committed until its run is closed.
     or_(and_(*(_parents.c.state != state for state in sorted(DELIVERED))), _parents.c.run.is_not(None)),
 )
-_NEXT = (
+DUE_CARDS = (
     select(cards)
     .where(cards.c.state == State.READY, cards.c.run.is_(None), ~_WAITS_FOR_PARENT)
     .where(func.coalesce(cards.c.not_before, 0) <= bindparam("now"))
-    .order_by(cards.c.priority.desc(), cards.c.id)
-    .limit(bindparam("limit"))
 )
+_NEXT = DUE_CARDS.order_by(cards.c.priority.desc(), cards.c.id).limit(bindparam("limit"))
 _NEXT_BUT = _NEXT.where(cards.c.placement.not_in(bindparam("blocked", expanding=True)))
 _NEXT_RETRY = select(func.min(cards.c.not_before)).where(
     cards.c.state == State.READY, cards.c.not_before > bindparam("now")

@@ -1,14 +1,15 @@
 """Commands for runners on other machines, and for a standalone relay."""
 
-import sys
 from typing import Annotated
 from urllib.parse import quote
 
 import typer
 
+from tilldawn.cli.admin.invites import InviteText, read_invite
 from tilldawn.cli.admin.logging import LogLevel, log_to_stderr
 from tilldawn.cli.output import AsJson, moment, print_json, print_list, print_table, say, tell, warn
 from tilldawn.client import Client
+from tilldawn.core.clock import parse_duration
 from tilldawn.core.home import Home
 
 app = typer.Typer()
@@ -24,24 +25,31 @@ _COLOURS = {"online": "green", "offline": "red", "unknown": "yellow"}
 def invite(
     name: Annotated[str, typer.Argument(help="The runner's name, which is also one of its labels.")],
     label: Annotated[list[str] | None, typer.Option(help="A label for `add --on`.")] = None,
+    pool: Annotated[
+        bool, typer.Option("--pool", help="Any number of machines can use it; NAME is then the pool's.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print an invite with which one machine can join."""
-    made = Client().post("/api/runners/invites", {"name": name, "labels": label or []})
+    """Print an invite with which one machine, or a pool of them, can join."""
+    made = Client().post("/api/runners/invites", {"name": name, "labels": label or [], "pool": pool})
     if as_json:
         print_json(made)
         return
-    warn(f"Run this on the other machine. It works once, until {moment(made['expires_at'])}.")
+    if pool:
+        warn(f"Run this on each machine. It is a secret, and works until `tilldawn runner revoke {name}`.")
+    else:
+        warn(f"Run this on the other machine. It works once, until {moment(made['expires_at'])}.")
     say(f"tilldawn runner up --invite {made['invite']}")
     warn(f"That machine must reach one of: {', '.join(made['relays'])}")
 
 
 @runner.command("up")
 def runner_up(
-    invite: Annotated[
-        str | None, typer.Option(help="Needed the first time; - reads it from standard input.")
-    ] = None,
+    invite: InviteText = None,
     slots: Annotated[int | None, typer.Option(min=0, max=1000, help="Runs at once; 4 by default.")] = None,
+    exit_when_idle: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Leave the pool after this long without a job.")
+    ] = None,
     log_level: LogLevel = "info",
 ) -> None:
     """Run a runner in the foreground. It only dials out."""
@@ -49,12 +57,20 @@ def runner_up(
 
     from tilldawn import config
     from tilldawn.core.clock import Clock
-    from tilldawn.server.signals import until_signalled
     from tilldawn.server.standalone_runner import serve
 
     log_to_stderr(log_level)
-    home, given = Home.locate(), sys.stdin.readline() if invite == "-" else invite
-    asyncio.run(until_signalled(serve(home, config.load(home, slots=slots), Clock(), given, say)))
+    home, max_idle = Home.locate(), None if exit_when_idle is None else _idle_time(exit_when_idle)
+    asyncio.run(serve(home, config.load(home, slots=slots), Clock(), read_invite(invite), say, max_idle))
+
+
+def _idle_time(text: str) -> float:
+    try:
+        if (seconds := parse_duration(text)) >= 1:
+            return seconds
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--exit-when-idle") from None
+    raise typer.BadParameter("give at least 1s", param_hint="--exit-when-idle")
 
 
 @runner.command()
@@ -79,6 +95,12 @@ def ls(as_json: AsJson = False) -> None:
         for r in found
     ]
     print_table(("NAME", "PRESENCE", "SLOTS", "LABELS", "AGENTS", "PORTS"), rows)
+    if pools := Client().get("/api/runners/pools")["items"]:
+        say()
+        sizes = [
+            (each["name"], each["runners"], each["waiting"], ", ".join(each["labels"])) for each in pools
+        ]
+        print_table(("POOL", "RUNNERS", "WAITING", "LABELS"), sizes)
 
 
 @runner.command()
@@ -98,9 +120,9 @@ def resume(name: str, as_json: AsJson = False) -> None:
 
 @runner.command()
 def revoke(name: str, as_json: AsJson = False) -> None:
-    """Stop a runner's runs and cut it off, or end its invite."""
+    """Stop a runner's runs and cut it off, or end its invite. A pool's name does so for all of it."""
     revoked = Client().post(f"/api/runners/{quote(name, safe='')}/revoke")
-    tell(revoked, as_json, f"The runner {name} is revoked.")
+    tell(revoked, as_json, f"The {'pool' if revoked['pool'] else 'runner'} {name} is revoked.")
 
 
 @app.command(rich_help_panel="Fleet")

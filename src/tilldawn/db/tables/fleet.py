@@ -1,4 +1,4 @@
-"""The tables for remote runners: the network's key, its members and relays, and copied logs."""
+"""The tables for remote runners: the network's key, its members, pools and relays, and copied logs."""
 
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Column, Double, Integer, LargeBinary, Table, Text
 
@@ -20,6 +20,17 @@ members = Table(
     required("invite_key", Text),
     required("expires_at", Double),
     Column("key", Text),
+    Column("pool", Text),
+)
+
+pools = Table(
+    "pools",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("labels", JSON),
+    required("invite_key", Text),
+    required("revoked", JSON),
+    required("agents", JSON),
 )
 
 relays = Table(

@@ -15,12 +15,28 @@ from tilldawn.relay.channel.encryption import Cipher, Handshake, HandshakeMessag
 from tilldawn.relay.client.dial import Connection, dial, fetch_status
 from tilldawn.relay.client.failover import FIRST_WAIT
 from tilldawn.relay.errors import ConnectionLost, RelayRestarting
-from tilldawn.relay.identity import Key, dismissal_text, hello_text, network_name, verify_signature
+from tilldawn.relay.identity import (
+    Key,
+    dismissal_text,
+    hello_text,
+    network_name,
+    pool_runner_name,
+    verify_signature,
+)
 
 log = logging.getLogger(__name__)
 
 MAX_WAIT = 3.0
 """Shorter than a runner's backoff, because a restarted relay admits no runner before a server."""
+
+
+def vouching_invite(roster: f.Roster, request: f.Enrol) -> str | None:
+    """The public key of the invite that lets this runner join: one for its name, or its pool's."""
+    key, pool = roster.invites.get(request.name), request.name.rpartition("-")[0]
+    is_free = not (key or request.name in roster.members or request.name in roster.revoked)
+    if is_free and request.name == pool_runner_name(pool, request.key):
+        key = roster.pools.get(pool)
+    return key if key and verify_signature(key, "voucher", request.key, request.voucher) else None
 
 
 class ServerObserver(Protocol):
@@ -94,10 +110,7 @@ class RelayLink:
         """Dismisses at the second update after a request, as the first roster may predate it."""
         roster, key = self._endpoint.roster, self._endpoint.key
         for request in self._to_dismiss:
-            is_invited = verify_signature(
-                roster.invites.get(request.name, ""), "voucher", request.key, request.voucher
-            )
-            if not is_invited and roster.members.get(request.name) != request.key:
+            if not vouching_invite(roster, request) and roster.members.get(request.name) != request.key:
                 signature = key.sign("dismissal", dismissal_text(request.name, request.key, request.voucher))
                 self._send(f.Dismiss(connection=request.connection, signature=signature))
         self._to_dismiss, self._enrol_requests = self._enrol_requests, []
@@ -261,6 +274,8 @@ class RelayLink:
         if channel.is_open:
             del self._endpoint.channels[channel.peer], self._endpoint.routes[channel.peer]
             channel.close()
+            # One that has left its pool comes off the roster now, and not before it has had its answer.
+            self._endpoint.observer.on_change()
             # If the runner is still there, it reconnects and gets a new channel.
             for link, older in self._endpoint.superseded.pop(channel.peer, ()):
                 link._send(f.Gone(connection=older))

@@ -11,7 +11,7 @@ from tilldawn.background.loops import Loops
 from tilldawn.config import Settings
 from tilldawn.config.reload import CHECK_EVERY, Reloader
 from tilldawn.core.clock import HOUR, Clock
-from tilldawn.core.errors import Forbidden
+from tilldawn.core.errors import Forbidden, UserError
 from tilldawn.core.home import Home
 from tilldawn.git.process import Git
 from tilldawn.protocol.jobs import Job
@@ -24,6 +24,7 @@ from tilldawn.runner.machine import Machine
 from tilldawn.runner.remote import ports, wire
 from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.cleanup import CleanupService
+from tilldawn.runner.remote.departure import Departure
 from tilldawn.runner.remote.lease import Lease
 from tilldawn.runner.remote.membership import Membership
 from tilldawn.runner.remote.mirror import Mirrors
@@ -72,8 +73,15 @@ class RunnerApp:
         )
         entry = HostEntry(labels=list(dict.fromkeys(invite.labels + settings.labels)), slots=settings.slots)
         self._endpoint = RunnerEndpoint(
-            invite, membership.key, entry, handlers, membership, settings.fleet.failover, clock
+            invite.model_copy(update={"name": membership.name}),
+            membership.key,
+            entry,
+            handlers,
+            membership,
+            settings.fleet.failover,
+            clock,
         )
+        self.departure = Departure(self._runner, self._connection, clock, membership.say)
 
         self._loops.add("runner", self._runner.report, every=15)
         self._loops.add("snapshots", self._snapshots.engine.step, every=60)
@@ -81,8 +89,8 @@ class RunnerApp:
         self._loops.add("logs", cleanup.drop_old_logs, every=HOUR)
         self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
-    async def run(self) -> None:
-        """Runs until a server dismisses this runner. Then it stops its jobs and raises `Forbidden`."""
+    async def run(self, max_idle: float | None = None) -> None:
+        """Runs until it has left its pool. If it is dismissed, it stops its jobs and raises `Forbidden`."""
         await require_git(self._home.root)
         async with AsyncExitStack() as stack:
             stack.enter_context(self._lease.with_watchdog())
@@ -90,15 +98,21 @@ class RunnerApp:
             stack.push_async_callback(self._snapshots.engine.close)
             self._runner.open()
             stack.push_async_callback(self._runner.close)
+            error: Exception | None = None
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    for work in (self._loops.run(), self._connection.run(), self._endpoint.run()):
-                        tasks.create_task(work)
-            except* Forbidden as refused:
-                dismissal = refused.exceptions[0]
-            # Only a dismissal gets here. Raised inside `except*`, early Python 3.11 would wrap it again.
-            await self._stop_runs()
-            raise dismissal
+                    work = (self._loops.run(), self._connection.run(), self._endpoint.run())
+                    started = [tasks.create_task(each) for each in work]
+                    await self.departure.wait(max_idle)
+                    for task in started:
+                        task.cancel()
+            except* UserError as raised:
+                error = raised.exceptions[0]
+            # Raised inside `except*`, early Python 3.11 would wrap it again.
+            if isinstance(error, Forbidden):
+                await self._stop_runs()
+            if error:
+                raise error
 
     async def _stop_runs(self) -> None:
         """Stops all jobs. No server will take their results, but their work stays in their folders."""
@@ -129,6 +143,7 @@ class RunnerApp:
             case wire.Greet():
                 self._runner.connect(lambda report: wire.send(channel, report))
             case Job():
+                self.departure.note_job()
                 self._runner.receive(self._mirrors.localize_job(message))
             case _:
                 self._runner.receive(message)

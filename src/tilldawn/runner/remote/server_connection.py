@@ -37,6 +37,10 @@ class ServerConnection:
         self._timeout = MAX_TIMEOUT
         self._is_closed = False
 
+    @property
+    def has_lease(self) -> bool:
+        return self._has_lease.is_set()
+
     def on_open(self, channel: Channel) -> None:
         self._channels.append(channel)
         if self.channel is None:

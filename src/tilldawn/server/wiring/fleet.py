@@ -1,10 +1,15 @@
 """Wires the fleet: its loops, its routes and the expiry of leases."""
 
+from prometheus_client import Metric
+
 from tilldawn.api.routes.fleet import ports, runners
 from tilldawn.board.runners import leases
 from tilldawn.board.runs import log_copies
 from tilldawn.core.clock import HOUR
+from tilldawn.core.principal import Principal
+from tilldawn.fleet import demand, pools
 from tilldawn.fleet.grace_period import GracePeriod
+from tilldawn.journal import Tx
 from tilldawn.server.assembly import Assembly
 
 
@@ -16,6 +21,14 @@ async def install(server: Assembly) -> None:
     _expire_leases(server)
     _drop_old_logs(server)
     core.status["relay"] = fleet.status
+
+    async def metrics(principal: Principal) -> list[Metric]:
+        counts = await core.journal.read(
+            lambda db: demand.waiting_by_label(db, principal, core.clock.now(), core.settings)
+        )
+        return [demand.as_metric(counts)]
+
+    core.metrics.append(metrics)
     server.routers += [runners.routes(core, fleet), ports.routes(core, fleet)]
 
 
@@ -23,12 +36,16 @@ def _expire_leases(server: Assembly) -> None:
     core, fleet, lease = server.core, server.fleet, server.core.settings.fleet.lease
     grace_period = GracePeriod(core.journal, grace=lease, every=min(15, lease / 10))
 
+    def expire(tx: Tx) -> None:
+        leases.expire(tx, core.settings)
+        pools.forget_vanished(tx, core.settings)
+
     async def step() -> float | None:
         if fleet.network is None:
             return None
         if fleet.network.sees_no_relay:
             grace_period.restart()
-        await grace_period.run(lambda tx: leases.expire(tx, core.settings))
+        await grace_period.run(expire)
         return grace_period.every
 
     core.loops.add("leases", step, every=60)

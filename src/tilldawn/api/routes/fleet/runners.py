@@ -1,5 +1,6 @@
 """Lists, invites, drains and revokes runners."""
 
+from collections import Counter
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -11,6 +12,7 @@ from tilldawn.board.records import KnownRunner
 from tilldawn.board.runners.presence import set_draining
 from tilldawn.core.fields import Model, Name, Time
 from tilldawn.fleet import members
+from tilldawn.fleet.demand import waiting_by_label
 from tilldawn.fleet.fleet import Fleet
 from tilldawn.relay.frames import HostName
 
@@ -31,6 +33,24 @@ class RunnerView(Model):
     ports: list[int] = []
     invited_until: Time | None = None
     """Set until it has joined."""
+    pool: str | None = None
+
+
+class PoolView(Model):
+    """A reusable invite, and how many machines it has and could use."""
+
+    name: str
+    labels: list[str]
+    runners: int
+    waiting: int
+    """The cards with its name as a label that wait only for a runner."""
+
+
+class PoolList(Model):
+    """All pools, in the form of one page."""
+
+    items: list[PoolView]
+    next: None = None
 
 
 class RunnerPage(Model):
@@ -45,6 +65,8 @@ class NewInvite(Model):
 
     name: HostName
     labels: list[Name] = Field(default=[], max_length=50)
+    pool: bool = False
+    """Makes it reusable until it is revoked. `name` is then the pool's."""
 
 
 class CreatedInvite(Model):
@@ -52,14 +74,16 @@ class CreatedInvite(Model):
 
     name: str
     invite: str
-    expires_at: Time
+    expires_at: Time | None
+    """Null for a pool."""
     relays: list[str]
 
 
 class Revoked(Model):
-    """The runner that was revoked."""
+    """The runner or pool that was revoked."""
 
     name: str
+    pool: bool
 
 
 def routes(core: Core, fleet: Fleet) -> APIRouter:
@@ -67,11 +91,17 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
 
     def read(db: Connection) -> dict[str, RunnerView]:
         views = {
-            m.name: RunnerView(name=m.name, labels=m.labels, invited_until=None if m.key else m.expires_at)
+            m.name: RunnerView(
+                name=m.name, labels=m.labels, pool=m.pool, invited_until=None if m.key else m.expires_at
+            )
             for m in members.current(db, core.clock.now())
         }
-        known = KnownRunner.fetch(db, select(KnownRunner.table))
-        return views | {row.name: RunnerView.model_validate(row, from_attributes=True) for row in known}
+        for row in KnownRunner.fetch(db, select(KnownRunner.table)):
+            pool = views[row.name].pool if row.name in views else None
+            views[row.name] = RunnerView.model_validate(row, from_attributes=True).model_copy(
+                update={"pool": pool}
+            )
+        return views
 
     @router.get("")
     async def list_runners(
@@ -83,9 +113,27 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
         items = [views[name].model_copy(update={"ports": ports.get(name, [])}) for name in names[:limit]]
         return RunnerPage(items=items, next=names[limit - 1] if len(names) > limit else None)
 
+    @router.get("/pools")
+    async def list_pools(principal: Caller) -> PoolList:
+        def read_pools(db: Connection) -> list[PoolView]:
+            now, found = core.clock.now(), members.all_pools(db)
+            sizes = Counter(member.pool for member in members.current(db, now))
+            waiting = waiting_by_label(db, principal, now, core.settings) if found else {}
+            return [
+                PoolView(
+                    name=each.name,
+                    labels=each.labels,
+                    runners=sizes[each.name],
+                    waiting=waiting.get(each.name, 0),
+                )
+                for each in found
+            ]
+
+        return PoolList(items=await core.journal.read(read_pools))
+
     @router.post("/invites")
     async def invite_runner(principal: Caller, body: NewInvite) -> CreatedInvite:
-        invite, expires_at = await fleet.invite(principal, body.name, body.labels)
+        invite, expires_at = await fleet.invite(principal, body.name, body.labels, body.pool)
         urls = [url for relay in invite.relays for url in relay.urls]
         return CreatedInvite(name=body.name, invite=invite.text(), expires_at=expires_at, relays=urls)
 
@@ -102,7 +150,6 @@ def routes(core: Core, fleet: Fleet) -> APIRouter:
 
     @router.post("/{name}/revoke")
     async def revoke_runner(principal: Caller, name: HostName, body: Empty | None = None) -> Revoked:
-        await fleet.revoke(principal, name)
-        return Revoked(name=name)
+        return Revoked(name=name, pool=await fleet.revoke(principal, name))
 
     return router
