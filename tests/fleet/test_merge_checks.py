@@ -29,10 +29,13 @@ def ended_checks(server, card, count=1):
     return server.until(card, have_ended)["merge_checks"]
 
 
-def assert_nothing_left_of_checks(box):
+def assert_only_the_merge_worktree_is_left(box):
     [mirror] = box.home.glob("work/repos/*/")
-    eventually(lambda: not list(box.home.glob("work/check-*")))
-    eventually(lambda: "check-" not in Repo(mirror).git("for-each-ref"))
+    [folder] = box.home.glob("work/merge-*")
+    own = "--format=%(refname)", f"**/{folder.name}*"
+    eventually(
+        lambda: Repo(mirror).git("for-each-ref", *own).split() == [Repo(folder).git("symbolic-ref", "HEAD")]
+    )
 
 
 def test_a_merge_check_runs_on_the_remote_runner_and_its_log_is_on_the_server(server, box, repo):
@@ -49,10 +52,10 @@ def test_a_merge_check_runs_on_the_remote_runner_and_its_log_is_on_the_server(se
     [job] = found["merge_checks"]
     assert (job["runner"], job["outcome"], len(found["runs"])) == ("box", "finished", 1)
     assert {"work", "newer"} <= set(repo.files("main"))
-    assert_nothing_left_of_checks(box)
+    assert_only_the_merge_worktree_is_left(box)
     box.stop()
     [line] = [line for line in log_of(server, job["id"]) if line.startswith("checked in /")]
-    assert line.startswith(f"checked in {box.home}/work/check-")
+    assert line.startswith(f"checked in {box.home}/work/merge-")
     assert line.endswith(": newer work")
 
 
@@ -65,11 +68,12 @@ def test_a_remote_merge_check_that_fails_leaves_the_base_alone(server, box, repo
 
     server.cli("merge", card)
 
-    [job] = ended_checks(server, card)
+    job, again = ended_checks(server, card, 2)
+    assert again["outcome"] == job["outcome"]
     assert (job["runner"], job["outcome"]) == ("box", "unfinished")
     assert "clashes with newer" in log_of(server, job["id"])
     assert repo.git("rev-parse", "main") == base
-    assert_nothing_left_of_checks(box)
+    assert_only_the_merge_worktree_is_left(box)
 
 
 def test_a_remote_merge_check_survives_restarts_of_the_server_and_the_runner(
@@ -92,4 +96,4 @@ def test_a_remote_merge_check_survives_restarts_of_the_server_and_the_runner(
     found = server.until(card, lambda found: found["state"] == "done")
     assert [job["outcome"] for job in found["merge_checks"]] == ["finished"]
     assert starts.read_text() == "once\n"
-    assert_nothing_left_of_checks(box)
+    assert_only_the_merge_worktree_is_left(box)

@@ -84,7 +84,9 @@ def test_a_follow_up_that_misses_the_merge_gets_a_pull_request_of_its_own(night,
         "open",
         github.pulls[1]["html_url"],
     )
-    assert github.remote.git("rev-parse", card["branch"]) == card["head"]
+    assert github.remote.git("rev-parse", f"{card['branch']}^{{tree}}") == repo.git(
+        "rev-parse", f"{card['head']}^{{tree}}"
+    )
 
 
 def test_what_a_colleague_pushed_is_taken_in_and_never_overwritten(night, repo, github):

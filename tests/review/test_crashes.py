@@ -8,13 +8,14 @@ from functools import partial
 
 import pytest
 
+from tests.review.queue import run_for
 from tests.support import eventually
 from tests.support.repos import Repo
 from tests.support.shell import until_exists
 from tilldawn.background.claims import CLAIM_LASTS
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
-from tilldawn.board.review import merges
+from tilldawn.board.review import batches, merges
 from tilldawn.core.clock import DAY
 from tilldawn.core.principal import OWNER
 from tilldawn.git.process import Git
@@ -22,7 +23,7 @@ from tilldawn.journal import Journal
 from tilldawn.options.models import RunOptions
 from tilldawn.protocol.jobs import Job, SandboxSpec, Source, WorkspaceSpec
 from tilldawn.review.cleanup import Cleaner
-from tilldawn.runner.workspace.folders import folder_for
+from tilldawn.runner.workspace.choice import folder_for
 
 STEPS = [(Git, "run"), (Journal, "write"), *((os, name) for name in ("rename", "replace", "unlink", "rmdir"))]
 
@@ -223,7 +224,7 @@ def test_a_dead_servers_merge_is_taken_over_when_its_claim_expires(night, repo, 
     night.write(lambda tx: card.save(tx.db))
     night.frozen.add("merges")
     night.post(f"/api/cards/{card.id}/merge")
-    night.write(lambda tx: merges.claim(tx, "another server"))
+    night.write(lambda tx: batches.claim(tx, "another server"))
     if crashed == "after the landing":
         repo.git("merge", "-q", card.branch)
     night.frozen.clear()
@@ -231,8 +232,9 @@ def test_a_dead_servers_merge_is_taken_over_when_its_claim_expires(night, repo, 
     night.pass_time(CLAIM_LASTS - 10)
     assert night.read(merges.queued)[0].holder == "another server"
     night.pass_time(20)
-    assert night.do(night.journal.until(lambda db: not merges.queued(db), 60))
-    assert (night.card(card.id)["state"], repo.git("rev-parse", "main")) == ("done", card.head)
+    run_for(night, 1)
+    assert night.card(card.id)["state"] == "done"
+    assert repo.git("log", "--format=", "--name-only", "main").split() == ["feature", "README.md"]
 
 
 def test_a_checkout_that_outlives_its_server_does_not_take_the_new_worktree(new_server, repo, tmp_path):

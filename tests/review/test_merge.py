@@ -24,8 +24,12 @@ def landed(server, card, **body):
     return wait_for_why(server, card, "merged")
 
 
-def is_tidy(repo):
-    return "check-" not in repo.git("worktree", "list") + repo.git("branch")
+def has_no_open_check(server, card):
+    return all(check["outcome"] for check in server.card(card["id"])["merge_checks"])
+
+
+def tree(repo, commit):
+    return repo.git("rev-parse", f"{commit}^{{tree}}")
 
 
 class BlockingCheck:
@@ -33,7 +37,7 @@ class BlockingCheck:
 
     def __init__(self, folder):
         self._starts, self._released = folder / "starts", folder / "released"
-        self.command = f"case ${{PWD##*/}} in check-*) ;; *) exit;; esac; echo $$ >> {self._starts}; "
+        self.command = f"[ $TILLDAWN_RUN = 0 ] || exit 0; echo $$ >> {self._starts}; "
         self.command += until_exists(self._released)
 
     @property
@@ -58,12 +62,8 @@ def test_a_card_lands_on_the_newest_base_after_its_setup_and_check(server, repo,
 
     assert f"is done: merged its latest commit {card['head'][:12]} into main" in printed
     assert (tmp_path / "seen").read_text().split() == ["README.md", "built", "feature", "later"]
-    assert (
-        repo.git("log", "-1", "--format=%P %s")
-        == f"{newest} {card['head']} Merge card {card['id']}: A feature"
-    )
+    assert repo.git("log", "-1", "--format=%P %B") == f"{newest} A feature\n\nTilldawn-Card: {card['id']}"
     assert repo.git("status", "--porcelain") == "M README.md"
-    assert is_tidy(repo)
     assert [file["path"] for file in server.json("diff", card["id"])["files"]] == ["feature"]
 
 
@@ -72,17 +72,17 @@ def test_a_base_that_is_not_checked_out_is_fast_forwarded(server, repo, reviewed
     repo.git("switch", "-qc", "elsewhere")
     landed(server, card)
 
-    assert repo.git("rev-parse", "main") == card["head"]
+    assert tree(repo, "main") == tree(repo, card["head"])
     assert not (repo.path / "feature").exists()
 
 
-def test_a_conflict_goes_back_to_the_agent_and_then_merges(server, repo, reviewed):
+def test_a_resolution_that_does_more_returns_to_review_and_then_merges(server, repo, reviewed):
     card = reviewed(
         "if grep -q '^<<<' README.md; then cat > told; echo both; else echo ours; fi > new; mv new README.md"
     )
     theirs = repo.commit({"README.md": "theirs\n"})
     merge(server, card)
-    server.ran(card["id"], 2)
+    wait_for_why(server, card, "not merged: Its agent changed more than the conflicts, in told.")
 
     assert repo.git("rev-parse", "main") == theirs
     assert "It conflicts with main in README.md" in repo.show(card["branch"], "told")
@@ -100,7 +100,13 @@ def test_two_cards_that_pass_alone_but_not_together(server, repo, reviewed):
 
     assert repo.files("main") == ["README.md", "a"]
     assert "The check exited with status 1.\n\na and b clash" in repo.show(second["branch"], "told")
-    assert server.card(second["id"])["totals"]["failures"] == 0
+    again = server.card(second["id"])
+    assert again["totals"]["failures"] == 0
+    assert (again["merge_failure"]["why"], again["merge_failure"]["output"]) == (
+        "The check exited with status 1.",
+        "a and b clash",
+    )
+    assert "a and b clash" in server.cli("show", second["id"]).stdout
 
 
 def test_a_failed_setup_alerts_and_leaves_the_card_in_review(server, repo, reviewed, tmp_path):
@@ -126,7 +132,10 @@ def test_a_child_waits_for_its_parent(server, repo, reviewed):
 
     landed(server, parent)
     wait_for_why(server, child, "merged")
-    assert repo.git("reflog", "-2", "--format=%H", "main").split() == [child["head"], parent["head"]]
+    assert [tree(repo, "main"), tree(repo, "main~")] == [
+        tree(repo, child["head"]),
+        tree(repo, parent["head"]),
+    ]
 
 
 @pytest.mark.parametrize("edit", ["changed", "staged", "deleted", "untracked", "ignored"])
@@ -216,21 +225,21 @@ def test_a_merge_that_is_no_longer_wanted_is_stopped(server, repo, reviewed, blo
     merge(server, card)
     (check,) = eventually(lambda: blocking_check.starts)
     server.cli(command[0], card["id"], *command[1:])
-    eventually(lambda: is_tidy(repo))
+    eventually(lambda: has_no_open_check(server, card))
 
     assert check not in [process.pid for process in server.processes()]
     assert repo.files("main") == ["README.md"]
 
 
-@pytest.mark.parametrize(("flags", "value"), [((), "9"), (("--latest",), "5")])
-def test_a_scored_card_offers_its_best_commit(server, repo, reviewed, flags, value):
+@pytest.mark.parametrize(("flags", "value"), [(("--best",), "9"), ((), "5")])
+def test_a_commit_from_before_a_follow_up_is_offered_only_on_request(server, repo, reviewed, flags, value):
     repo.commit({"value": "1\n"})
     card = reviewed("grep -qx 1 value && echo 9 > value || echo 5 > value", score="cat value")
     server.api.post(f"/api/cards/{card['id']}/say", {"text": "Again"})
     server.ran(card["id"], 2)
     printed = server.cli("diff", card["id"], *flags).stdout
 
-    assert f"its {'latest' if flags else 'best'} commit" in printed.splitlines()[0]
+    assert f"its {'best' if flags else 'latest'} commit" in printed.splitlines()[0]
     assert printed.endswith(f"-1\n+{value}\n")
     server.cli("merge", card["id"], "--wait", *flags)
     assert repo.show("main", "value") == value
@@ -298,8 +307,8 @@ def test_a_restart_during_the_check_loses_no_merge_and_leaves_nothing(
 
     assert blocking_check.starts == [check]
 
-    eventually(lambda: is_tidy(repo) and not any((server.home / "state/runs").iterdir()))
-    assert repo.git("rev-parse", "main") == card["head"]
+    eventually(lambda: not any((server.home / "state/runs").iterdir()))
+    assert tree(repo, "main") == tree(repo, card["head"])
 
 
 def test_a_merge_check_has_a_log_that_show_names_and_logs_prints(server, reviewed):
@@ -310,7 +319,7 @@ def test_a_merge_check_has_a_log_that_show_names_and_logs_prints(server, reviewe
         rf"MERGE CHECK.*\n *{check['id']} .*finished.*passed", server.cli("show", card["id"]).stdout
     )
     assert f"merge check {check['id']} on " in server.cli("logs", card["id"]).stdout
-    assert f"checking in check-{check['id']}-" in server.cli("logs", card["id"], "--run", check["id"]).stdout
+    assert "checking in merge-" in server.cli("logs", card["id"], "--run", check["id"]).stdout
 
 
 def test_a_merge_check_waits_for_the_cards_lock(server, repo, reviewed, tmp_path):
@@ -319,7 +328,7 @@ def test_a_merge_check_waits_for_the_cards_lock(server, repo, reviewed, tmp_path
     server.add(run="touch other", repo=repo, lock=lock, check=f"touch {held}; {until_exists(released)}")
     eventually(held.exists)
     merge(server, card)
-    eventually(lambda: not is_tidy(repo))
+    eventually(lambda: "merge-" in repo.git("worktree", "list"))
     time.sleep(1)  # long enough for a check that ignored the lock to fail
     assert server.card(card["id"])["merge_checks"][0]["outcome"] is None
 
@@ -340,5 +349,7 @@ def test_two_servers_on_one_database_merge_each_card_once(new_server, postgres, 
     blocking_check.release()
     wait_for_why(other, cards[-1], "merged")
 
-    assert (repo.files("main"), len(blocking_check.starts)) == (["README.md", "a", "b", "c"], 3)
+    assert repo.git("log", "--format=", "--name-only", "main").split() == ["c", "b", "a", "README.md"]
+    checks = {check["id"] for card in cards for check in one.card(card["id"])["merge_checks"]}
+    assert len(blocking_check.starts) == len(checks) <= 3
     assert len(one.api.get("/api/events", kind="merge.landed")["items"]) == 3

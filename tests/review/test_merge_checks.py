@@ -1,15 +1,13 @@
 """How merge checks are placed, stopped and tried again, on the simulated clock."""
 
-import asyncio
-
 import pytest
 
+from tests.review.queue import run_for
 from tests.support.night import Plan
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
-from tilldawn.board.review import merges
-from tilldawn.board.review.merges import MAX_TRIES
-from tilldawn.git.repository import Repository
+from tilldawn.board.review.batches import MAX_TRIES
+from tilldawn.git.review.commits import Committer
 from tilldawn.protocol.jobs import JobKind
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Usage
@@ -49,16 +47,6 @@ def queue(night, repo):
         return card_id
 
     return queue
-
-
-def run_for(night, seconds):
-    """Git works in real time, so each step of simulated time waits for it."""
-    for _ in range(seconds):
-        night.pass_time(1)
-        while any(merge.holder for merge in night.read(merges.queued)):
-            night.do(asyncio.sleep(0.01))
-            night.call(lambda: None)
-        night.call(lambda: None)
 
 
 def outcomes(night, card):
@@ -135,13 +123,13 @@ def test_a_merge_that_is_withdrawn_and_queued_again_gets_a_new_check(night, queu
 
 
 def test_a_card_that_is_cancelled_just_before_its_landing_is_not_merged(night, repo, queue, monkeypatch):
-    card, holds = queue(), Repository.holds
+    card, commit = queue(), Committer.commit
 
     async def cancel_first(*args):
         await night.journal.write(lambda tx: commands.cancel(tx, card))
-        return await holds(*args)
+        return await commit(*args)
 
-    monkeypatch.setattr(Repository, "holds", cancel_first)
+    monkeypatch.setattr(Committer, "commit", cancel_first)
     run_for(night, CHECK_SECONDS + 3)
 
     assert (night.card(card)["state"], repo.files("main")) == ("cancelled", ["README.md"])

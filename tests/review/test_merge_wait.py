@@ -2,13 +2,13 @@
 
 
 def test_it_tells_why_a_card_went_back_and_does_not_wait_for_its_child(server, repo, reviewed):
-    parent = reviewed("echo theirs > README.md")["id"]
+    parent = reviewed("touch feature", check="! test -e clash")["id"]
     child = reviewed("touch child", after=[parent])["id"]
-    repo.commit({"README.md": "mine\n"})
+    repo.commit({"clash": ""})
 
     said = server.cli("merge", parent, child, "--wait", status=1).stdout
 
-    assert f"Card {parent} went back to its agent. It conflicts with main in README.md." in said
+    assert f"Card {parent} went back to its agent. The check exited with status 1." in said
     assert f"Card {child} stays queued until you merge or close card {parent}." in said
 
 

@@ -76,7 +76,7 @@ async def test_conflict_markers_fail_the_check(harness, repo):
     repo.git("switch", "-q", "main")
     repo.commit({"README.md": "ours\n"})
     ended = await harness.run(MergeParents(), *work("true"), Check(command=None), merges=[parent])
-    assert ended.last(MergeParentsResult).conflicts == 1
+    assert ended.last(MergeParentsResult).is_done
     assert ended.last(CheckResult).failure == "Conflict markers remain in: README.md"
 
 

@@ -148,7 +148,7 @@ def test_included_files_are_copied_whatever_the_line_ends(server, repo, ending):
     [
         (". ./.env; echo $DB_PASSWORD > copied", ["copied"]),
         (f"echo sk-ant-api03-{'x1' * 20} > key", ["key"]),
-        (f"echo {MADE_UP_KEY} > gone; git add .; git commit -m Add; git rm gone; touch new", ["gone"]),
+        (f"echo {MADE_UP_KEY} > gone; git add .; git commit -m Add; git rm gone; touch new", None),
         ("cp known.txt again.txt; echo api.shop.example > host", None),
     ],
 )
@@ -162,6 +162,7 @@ def test_a_secret_that_the_base_lacks_flags_the_card_until_it_is_accepted(server
             server.api.post(f"/api/cards/{card['id']}/merge", {})
         assert "made-up-password" not in str(card["evidence"]) and files[0] in card["why"]
     server.cli("merge", card["id"], "--wait", *["--accept"] * bool(files))
+    assert MADE_UP_KEY not in repo.git("log", "--patch", "main")
 
 
 def test_commits_that_hold_a_private_file_are_not_kept(server, repo):

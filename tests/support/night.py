@@ -127,7 +127,8 @@ class ScriptedRunner:
         live = self.live.get(message.run)
         if isinstance(message, Job) and not live:
             order = Order(message)
-            assert all(other.ended or other.order.folder != order.folder for other in self.live.values())
+            same_folder = [each for each in self.live.values() if each.order.folder == order.folder]
+            assert order.is_warm or all(other.ended for other in same_folder)
             self.live[message.run] = Live(order, self.script(order), self.clock.now())
             self.history.append(self.live[message.run])
         elif isinstance(message, Stop) and live and not live.ended:
@@ -191,6 +192,7 @@ class Night:
         )
         self._due = dict.fromkeys(self.server.core.loops.all, 0.0)
         self._named = {}
+        self.steps = {name: loop.step for name, loop in self.server.core.loops.all.items()}
         for loop in self.server.core.loops.all.values():
             loop.step = self._noting_its_next_work(loop.name, loop.step)
         self.call(lambda: self.runner.connect(self.server.dispatcher))

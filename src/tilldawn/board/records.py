@@ -126,8 +126,6 @@ class Card(ProbeLimits, Record):
     plan: int | None = None
     """The plan that it belongs to, which has the id of its planner's card."""
     blocked_hosts: list[str] = field(default_factory=list)
-    flags: list[dict[str, Any]] = field(default_factory=list)
-    flags_accepted: bool = False
 
     @classmethod
     def find(cls, db: Connection, principal: Principal, card_id: int) -> "Card":
@@ -155,6 +153,10 @@ class Card(ProbeLimits, Record):
     def is_from_stranger(self) -> bool:
         """Whether text from outside the team started it. Every trigger but a schedule brings such text."""
         return self.origin is not None and not self.origin.startswith("schedule:")
+
+    @property
+    def may_spend(self) -> bool:
+        return bool(self.options.agent or self.options.reviewer)
 
     @property
     def needs_shift(self) -> bool:

@@ -1,7 +1,11 @@
 """The `[review]` settings."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from tilldawn.core.clock import DAY, MINUTE
-from tilldawn.core.fields import Duration, Line, Model, Name, Period
+from tilldawn.core.fields import NUMERIC, Duration, Integer, Line, Model, Name, Period
 
 # What tools make again by themselves.
 _REBUILT = """
@@ -17,5 +21,9 @@ class ReviewSettings(Model):
     clean_after: Duration = 3 * DAY
     disposable: list[Name] = _REBUILT.split()
     """Names of ignored files and folders that may go with a worktree."""
+    keep_refs: Duration = 30 * DAY
+    """How long after a folder's removal its refs under `refs/tilldawn/` stay."""
+    max_file_mb: Annotated[float, Field(gt=0, le=1e9), NUMERIC] = 50
+    max_new_files: Annotated[Integer, Field(gt=0)] = 5000
     gh: Line = "gh"
     pr_every: Period = 5 * MINUTE

@@ -17,10 +17,14 @@ def tail(text: str) -> str:
     return encodable(text.replace("\0", "").strip()[-MAX_TAIL:])
 
 
+def listed(items: Sequence[object]) -> str:
+    """As in `a, b and 14 more`."""
+    more = f" and {len(items) - MAX_NAMED:,} more" if len(items) > MAX_NAMED else ""
+    return ", ".join(map(str, items[:MAX_NAMED])) + more
+
+
 def named(cards: Sequence[int]) -> str:
-    """As in `cards 1, 2 and 14 more`."""
-    more = f" and {len(cards) - MAX_NAMED:,} more" if len(cards) > MAX_NAMED else ""
-    return f"card{'s' * (len(cards) != 1)} {', '.join(map(str, cards[:MAX_NAMED]))}{more}"
+    return f"card{'s' * (len(cards) != 1)} {listed(cards)}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card, Run
 from tilldawn.board.runs import remote_commits
-from tilldawn.board.runs.jobs import check_source, source_of
+from tilldawn.board.runs.jobs import source_of
 from tilldawn.core.errors import Conflict, Forbidden, Invalid, TooLarge
 from tilldawn.core.home import Home
 from tilldawn.fleet import submodule_sources
@@ -63,11 +63,12 @@ class GitTransfer:
                     git_files=_git_files(each.repository),
                     filters=await filters.configured(each.repository),
                 )
-                for each in await self._find_submodules(run, repository, [tip, *source.merges])
+                for each in await self._find_submodules(run, repository, [tip, *source.to_merge])
             ]
             manifest = wire.Manifest(
                 tip=tip,
                 base=base,
+                parents=[parent.commit for parent in source.parents],
                 identity={key: config[key] for key in ("user.name", "user.email")},
                 git_files=_git_files(repository),
                 filters=await filters.configured(repository),
@@ -142,9 +143,9 @@ class GitTransfer:
         """The job's repository or one of its submodules, and the commits of it that the job may have."""
         repository, source, tip, base = await self._start_of(runner, ref.run)
         if ref.submodule is None:
-            return repository, [source.base_commit, tip, base, *source.merges]
+            return repository, [source.base_commit, tip, base, *source.to_merge]
         found = self._submodules.get(ref.run) or await self._find_submodules(
-            ref.run, repository, [tip, *source.merges]
+            ref.run, repository, [tip, *source.to_merge]
         )
         if ref.submodule >= len(found):
             raise Conflict("no_submodule", f"Run {ref.run} has no submodule number {ref.submodule}.")
@@ -163,14 +164,21 @@ class GitTransfer:
 
         def find(db: Connection) -> tuple[Card, Run, Source]:
             card, run = require_own_run(db, runner, run_id)
-            if run.ended_at or (source := source_of(card, parents_of(db, card))) is None:
+            if run.ended_at or (source := source_of(db, card, parents_of(db, card))) is None:
                 raise Conflict("run_over", f"Run {run_id} is over, or has no repository.")
             return card, run, source
 
         card, run, source = await self._journal.read(find)
         repository = await self._repository(card)
         if run.kind == JobKind.MERGE_CHECK and run.head:
-            return repository, check_source(card, run.id, run.head), run.head, run.head
+            return repository, Source(repo=source.repo, base_commit=run.head, branch=""), run.head, run.head
+        parents = [
+            each.model_copy(
+                update={"commit": (each.ref and await repository.resolve(each.ref)) or each.commit}
+            )
+            for each in source.parents
+        ]
+        source = source.model_copy(update={"parents": parents})
         tip = await repository.resolve(f"refs/heads/{source.branch}")
         base = await repository.resolve(f"refs/heads/{card.base}") or await repository.resolve(
             card.base or ""

@@ -53,6 +53,8 @@ class FileDiff(Model):
     new_mode: str | None
     additions: int
     deletions: int
+    size: int | None
+    """In bytes. Of the old version if it was deleted, and null for a submodule."""
     omitted: Literal["binary", "too_large"] | None
     """Why it has no hunks. One that is too large may fit when asked for by its path."""
     hunks: list[Hunk]
@@ -72,13 +74,14 @@ async def changes(repository: Repository, since: str, commit: str, path: str | N
     """With `path`, only that file is listed."""
     entries = listing.entries((await _diff_tree(repository, *listing.OPTIONS, since, commit)).paths)
     listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MAX_FILES]
-    fitting = await _within_limits(repository, listed, MAX_LINES if path else MAX_FILE_LINES)
+    sizes = await _sizes(repository, listed)
+    fitting = _within_limits(listed, sizes, MAX_LINES if path else MAX_FILE_LINES)
     hunks = {}
     if paths := [name for entry in fitting for name in entry.paths]:
         patch = await _diff_tree(repository, "-p", "--full-index", since, commit, "--", *paths)
         hunks = _hunks(patch.out)
     return Changes(
-        files=[_file(entry, hunks) for entry in listed],
+        files=[_file(entry, hunks, sizes) for entry in listed],
         files_changed=len(entries),
         additions=sum(entry.additions for entry in entries),
         deletions=sum(entry.deletions for entry in entries),
@@ -97,16 +100,17 @@ async def _diff_tree(repository: Repository, *args: str) -> GitResult:
     return await _read(repository, "diff-tree", *options, *args)
 
 
-async def _within_limits(
-    repository: Repository, entries: list[ListingEntry], max_file_lines: int
-) -> list[ListingEntry]:
-    texts = [entry for entry in entries if not entry.is_binary]
-    blobs = {blob for entry in texts for blob in entry.blobs if blob.strip("0")}
-    asked = process.lines(blobs)
+async def _sizes(repository: Repository, entries: list[ListingEntry]) -> dict[str, int]:
+    asked = process.lines({blob for entry in entries for blob in entry.blobs if blob.strip("0")})
     found = await _read(repository, "cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=asked)
-    sizes = {blob: int(size) for blob, size in map(str.split, found.text.splitlines()) if size.isdigit()}
+    return {blob: int(size) for blob, size in map(str.split, found.text.splitlines()) if size.isdigit()}
+
+
+def _within_limits(
+    entries: list[ListingEntry], sizes: dict[str, int], max_file_lines: int
+) -> list[ListingEntry]:
     fitting, lines_left, bytes_left = [], MAX_LINES, MAX_BYTES
-    for entry in texts:
+    for entry in (entry for entry in entries if not entry.is_binary):
         lines, size = entry.additions + entry.deletions, sum(sizes.get(blob, 0) for blob in entry.blobs)
         if lines <= min(lines_left, max_file_lines) and size <= bytes_left:
             fitting.append(entry)
@@ -139,7 +143,7 @@ def _hunk(text: bytes) -> Hunk:
     return Hunk(header=_cut(header), lines=lines)
 
 
-def _file(entry: ListingEntry, hunks: dict[tuple[str, str], list[Hunk]]) -> FileDiff:
+def _file(entry: ListingEntry, hunks: dict[tuple[str, str], list[Hunk]], sizes: dict[str, int]) -> FileDiff:
     old, new = entry.blobs
     nothing = "0" * len(old)
     # A file that became a link is shown as deleted and added.
@@ -155,6 +159,7 @@ def _file(entry: ListingEntry, hunks: dict[tuple[str, str], list[Hunk]]) -> File
         new_mode=new_mode,
         additions=entry.additions,
         deletions=entry.deletions,
+        size=sizes.get(new if new_mode else old),
         omitted="binary" if entry.is_binary else "too_large" if is_left_out else None,
         hunks=own,
     )

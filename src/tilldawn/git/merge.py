@@ -1,9 +1,8 @@
-"""Builds merge commits, and fast-forwards a branch without disturbing its checkout."""
+"""Fast-forwards a branch without disturbing its checkout."""
 
 import os
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import GitError, location
@@ -24,20 +23,12 @@ class InUse(Exception):
     """The branch cannot be moved at present; the message says why."""
 
 
-class Conflicts(Exception):
-    """The commits do not merge cleanly. The text names the files."""
-
-    def __init__(self, paths: list[str]) -> None:
-        super().__init__(", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else ""))
+class FilesInUse(InUse):
+    """These commits would overwrite the user's edits. Others may still land."""
 
 
 class Moved(Exception):
     """The branch is no longer where the merge began."""
-
-
-async def fork_point(repository: Repository, one: str, *others: str) -> str | None:
-    """The newest commit of `one` that any of the others holds."""
-    return (await repository.git.run(repository.root, "merge-base", one, *others, ok=(0, 1))).text or None
 
 
 async def local_branch(repository: Repository, base: str) -> str | None:
@@ -47,28 +38,6 @@ async def local_branch(repository: Repository, base: str) -> str | None:
     upstreams = dict(line.split(" ") for line in listed.text.splitlines())
     namesake = base.partition("/")[2]
     return base if base in upstreams else namesake if upstreams.get(namesake) == base else None
-
-
-async def merge_commit(repository: Repository, onto: str, commit: str, message: str) -> str:
-    """Merges without a checkout or a ref. A fast-forward gives `commit` itself."""
-    git, config = repository.git, await repository.write_config() | {"core.sparseCheckout": "false"}
-    bases = (await git.run(repository.root, "merge-base", "--all", onto, commit, ok=(0, 1))).text.split()
-    if not bases:
-        raise GitError("The two branches have no commit in common.")
-    if bases == [onto]:
-        return commit
-    # `merge-tree --write-tree` would do, but needs git 2.38.
-    with TemporaryDirectory(prefix="tilldawn-merge-") as scratch:
-        (files := Path(scratch, "files")).mkdir()
-        env = location(repository.common_dir, files, Path(scratch, "index"))
-        run = partial(git.run, files, env=env, config=config)
-        await run("read-tree", onto)
-        merged = await run("merge-recursive", *bases, "--", onto, commit, ok=(0, 1))
-        if merged.code:
-            unmerged = (await run("ls-files", "-z", "--unmerged")).unmerged_paths
-            raise Conflicts(unmerged) if unmerged else GitError(merged.error or merged.text)
-        tree = (await run("write-tree")).text
-        return (await run("commit-tree", tree, "-p", onto, "-p", commit, stdin=message.encode())).text
 
 
 async def advance(repository: Repository, branch: str, old: str, new: str) -> None:
@@ -129,4 +98,4 @@ async def _fast_forward(
         await run(*_FAST_FORWARD, new)
     except GitError as error:
         reason = " ".join(str(error).removeprefix("error: ").removesuffix("Aborting").split())
-        raise InUse(f"the checkout {checkout.path} cannot follow. {reason}") from None
+        raise FilesInUse(f"the checkout {checkout.path} cannot follow. {reason}") from None

@@ -24,14 +24,20 @@ async def remote_branch(repository: Repository, base: str) -> tuple[str, str]:
     return remote, branch
 
 
-async def push(repository: Repository, remote: str, branch: str, commit: str) -> None:
-    """Pushes `commit`, unless the remote's `branch` contains it already."""
+async def remote_tip(repository: Repository, remote: str, branch: str) -> str | None:
+    """Where the remote's branch stands. That commit is fetched if need be."""
+    args = ("ls-remote", "--", remote, f"refs/heads/{branch}")
+    theirs = (await repository.git.run(repository.root, *args, timeout=TIMEOUT)).text.partition("\t")[0]
+    if theirs and await repository.resolve(theirs) is None:
+        await repository.fetch(remote, branch)
+    return theirs or None
+
+
+async def push(repository: Repository, remote: str, branch: str, commit: str, theirs: str | None) -> None:
+    """Pushes `commit`, unless the remote's `branch`, which is at `theirs`, contains it already."""
     git, root, ref = repository.git, repository.root, f"refs/heads/{branch}"
     config = await repository.write_config()
-    listed = await git.run(root, "ls-remote", "--", remote, ref, timeout=TIMEOUT)
-    if theirs := listed.text.partition("\t")[0]:
-        if await repository.resolve(theirs) is None:
-            await repository.fetch(remote, branch)
+    if theirs:
         if await repository.holds(theirs, commit):
             return
         if not await repository.holds(commit, theirs):

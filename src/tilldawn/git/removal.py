@@ -28,9 +28,12 @@ class Unsavable(Exception):
 
 
 async def left_out(worktree: Worktree) -> list[str]:
-    """The files that `preserve` does not save: the ignored and the private ones."""
-    private = [name for name in worktree.private if os.path.lexists(worktree.path / name)]
-    return [*private, *await worktree.ignored([])]
+    """The files that `preserve` does not save: the ignored, the private and the very large ones."""
+    kept_out = (name.rstrip("/") for name in (*worktree.private, *worktree.left_out))
+    return [
+        *(name for name in kept_out if os.path.lexists(worktree.path / name)),
+        *await worktree.ignored([]),
+    ]
 
 
 async def tracked_folders(worktree: Worktree) -> set[str]:
@@ -92,7 +95,7 @@ class _IndexCopy:
 
     async def files(self) -> str:
         listed = await self.run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-        unsaved = [path for path in listed.paths if path not in self._worktree.private]
+        unsaved = self._worktree.committable(listed.paths)
         entries = (await self.run("ls-files", "-z", "--stage")).paths
         links = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
         nested = [path for path in unsaved if path.endswith("/")]
@@ -110,7 +113,7 @@ async def unregister(repository: Repository, git_dir: Path) -> None:
 
 
 async def erase(folder: Path) -> None:
-    """Deletes a folder if it is there, also where a tool has made parts of it read-only."""
+    """Deletes a folder or a file if it is there, also where a tool has made parts of it read-only."""
 
     def delete() -> None:
         folder.chmod(stat.S_IRWXU)
@@ -120,5 +123,7 @@ async def erase(folder: Path) -> None:
                     path.chmod(stat.S_IRWXU)
         shutil.rmtree(folder)
 
-    if folder.exists():
+    if folder.is_symlink() or not folder.is_dir():
+        folder.unlink(missing_ok=True)
+    else:
         await asyncio.to_thread(delete)

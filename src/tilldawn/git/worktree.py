@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from tilldawn.git.process import GitError, GitResult, location, nul_separated
+from tilldawn.git.process import GitError, GitResult, lines, location, nul_separated
 from tilldawn.git.repository import Repository
 
 STAGE_PATHS = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
@@ -39,7 +39,22 @@ class Worktree:
     branch: str
     private: list[str] = field(default_factory=list)
     """Paths that are never committed, whatever the ignore rules come to say."""
+    left_out: list[str] = field(default_factory=list)
+    """Files, and folders with a final slash, whose changes are not committed."""
     _config: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    async def adopt(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
+        """Makes a worktree of a folder that belonged to another repository. Its files stay as they are."""
+        fresh = await cls.create(repository, path.with_name(f".new-{path.name}") / path.name, branch, commit)
+        (fresh.git_dir / "gitdir").write_bytes(bytes(path / ".git") + b"\n")
+        (fresh.path / ".git").replace(path / ".git")
+        shutil.rmtree(fresh.path.parent)
+        # The registration that a moved repository has brought along would hold the branch a second time.
+        for link in repository.common_dir.glob("worktrees/*/gitdir"):
+            if link.parent != fresh.git_dir and link.read_bytes().strip() == bytes(path / ".git"):
+                shutil.rmtree(link.parent)
+        return cls(repository, path, fresh.git_dir, branch)
 
     @classmethod
     async def create(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
@@ -79,10 +94,22 @@ class Worktree:
         ref = f"refs/heads/{self.branch}"
         return Tip(*(await self.run("rev-parse", ref, f"{ref}^{{tree}}")).text.split())
 
-    async def save(self, message: str) -> Tip:
-        """Puts all that is in the folder on the branch, wherever HEAD was left."""
+    async def save(self, message: str, pin: str | None = None) -> Tip:
+        """Puts all that is in the folder on the branch, wherever HEAD was left. The ref `pin` follows."""
         async with self.writing():
-            return await self._commit(message)
+            return await self._commit(message, pin)
+
+    async def move_branch(self, commit: str) -> None:
+        async with self.writing():
+            await self.run("update-ref", f"refs/heads/{self.branch}", commit)
+            await self.run("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
+
+    async def switch(self, tree: str, keep_edits: bool = True) -> list[str]:
+        """Gives the index and the folder the files of `tree`, and returns those that differ."""
+        async with self.writing():
+            old = (await self.run("write-tree")).text
+            await self.run("read-tree", "--reset", "-u", *([old] if keep_edits else []), tree)
+        return (await self.run("diff-tree", "-r", "-z", "--name-only", old, tree)).paths
 
     async def merge(self, commit: str) -> list[str]:
         """Merges `commit` in. Conflicts are committed with their markers, and their paths returned."""
@@ -114,7 +141,7 @@ class Worktree:
             if tree != tip.tree:
                 kept = await self.run("commit-tree", tree, "-p", tip.commit, "-m", "Left by a check")
                 await self.run("update-ref", ref, kept.text)
-                await self.run("read-tree", "--reset", "-u", tip.commit)
+                await self.run("read-tree", "--reset", "-u", tree, tip.commit)
 
     async def with_markers(self, paths: Iterable[str]) -> list[str]:
         """Those of `paths` that hold conflict markers at HEAD."""
@@ -124,7 +151,24 @@ class Worktree:
     async def touched(self, since: str, paths: Sequence[str]) -> list[str]:
         """The files under `paths` that differ from `since`, committed or not."""
         committed = await self.run("diff-tree", "-r", "-z", "--name-only", since, "HEAD", "--", *paths)
-        return sorted({*committed.paths, *await self._unsaved(paths)})
+        return sorted({*committed.paths, *await self.unsaved(paths)})
+
+    async def uncommitted(self) -> list[str]:
+        """The files that differ from the branch, staged or not."""
+        staged = await self.run(
+            "diff-index", "--cached", "-z", "--name-only", f"refs/heads/{self.branch}", "--"
+        )
+        return sorted({*self.committable(staged.paths), *await self.unsaved()})
+
+    async def refresh_index(self) -> None:
+        """After commits that were made with another index. The files stay as they are."""
+        async with self.writing():
+            await self.run("read-tree", "--reset", f"refs/heads/{self.branch}")
+
+    async def untracked(self, *options: str) -> list[str]:
+        """A folder that holds no tracked file stands for all that is in it."""
+        listed = await self.run("ls-files", "-z", "--others", "--directory", *options)
+        return [name.rstrip("/") for name in listed.paths]
 
     async def ignored(self, paths: Sequence[str]) -> list[str]:
         listed = await self.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
@@ -137,20 +181,27 @@ class Worktree:
             self.path / name for name in (await self.run("ls-files", "-z", *options)).paths if name[-1] == "/"
         ]
 
-    async def _unsaved(self, paths: Sequence[str] = ()) -> list[str]:
+    def committable(self, paths: Iterable[str]) -> list[str]:
+        files, folders = (
+            {*self.private, *self.left_out},
+            tuple(each for each in self.left_out if each[-1] == "/"),
+        )
+        return [path for path in paths if path not in files and not path.startswith(folders)]
+
+    async def unsaved(self, paths: Sequence[str] = ()) -> list[str]:
         listed = await self.run(
             "ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *paths
         )
-        return [path for path in listed.paths if path not in self.private]
+        return self.committable(listed.paths)
 
     async def _stage(self) -> str:
-        unsaved = await self._unsaved()
+        unsaved = await self.unsaved()
         # Git lists a nested repository as one folder, unless the index has a path inside it.
         while nested := [path for path in unsaved if path.endswith("/")]:
             blob = (await self.run("hash-object", "-w", "--stdin", stdin=b"")).text
             entries = nul_separated(f"100644 {blob}\t{path}{_PLACEHOLDER}" for path in nested)
             await self.run("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
-            if set(nested) & set(unsaved := await self._unsaved()):
+            if set(nested) & set(unsaved := await self.unsaved()):
                 raise GitError(f"The nested repository {nested[0]} cannot be committed.")
         if unsaved:
             await self.run(*STAGE_PATHS, stdin=nul_separated(sorted(unsaved)))
@@ -158,7 +209,7 @@ class Worktree:
             await self.run("update-index", "--force-remove", "--", *self.private)
         return (await self.run("write-tree")).text
 
-    async def _commit(self, message: str) -> Tip:
+    async def _commit(self, message: str, pin: str | None = None) -> Tip:
         tree, ref = await self._stage(), f"refs/heads/{self.branch}"
         # An unsandboxed command may have left commits on another branch, or a merge half done: keep them all.
         names = ("--ignore-missing", "--no-walk=unsorted", "--format=%H %T", "--no-commit-header")
@@ -173,7 +224,8 @@ class Worktree:
         else:
             flags = [flag for parent in parents for flag in ("-p", parent)]
             commit = (await self.run("commit-tree", tree, *flags, stdin=message.encode() + b"\n")).text
-        await self.run("update-ref", "-m", "tilldawn: save", ref, commit)
+        updates = lines(f"update {name} {commit}" for name in (ref, pin) if name)
+        await self.run("update-ref", "-m", "tilldawn: save", "--stdin", stdin=updates)
         await self.run("symbolic-ref", "HEAD", ref)
         for name in _OPERATIONS:
             (self.git_dir / name).unlink(missing_ok=True)

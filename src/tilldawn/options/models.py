@@ -100,6 +100,12 @@ else:
 class RunOptions(_Run, Model):
     """How a card is run."""
 
+    @property
+    def sandbox_grants(self) -> dict[str, Any]:
+        """The grants that change what its commands can reach."""
+        grants = {name for name, option in RUN_OPTIONS.items() if option.is_grant} - {"pr", "auto_merge"}
+        return self.model_dump(include=grants)
+
     @model_validator(mode="after")
     def _one_way_to_run(self) -> Self:
         if self.agent and self.run:

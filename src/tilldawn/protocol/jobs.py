@@ -23,6 +23,7 @@ class JobKind(StrEnum):
     MERGE_CHECK = "merge_check"
     DRY_RUN = "dry_run"
     ATTACH = "attach"
+    TRY = "try"
 
 
 class _Tagged(Model):
@@ -61,6 +62,43 @@ AnyStep = Annotated[SerializeAsAny[StepSpec], BeforeValidator(StepSpec.member)]
 AnyResult = Annotated[SerializeAsAny[StepResult], BeforeValidator(StepResult.member)]
 
 
+class Inputs(Model):
+    """What a card's branch may hold that is not the card's own work."""
+
+    branches: list[str] = []
+    """Its base, wherever that stands now."""
+    commits: list[str] = []
+    rebased: str | None = None
+    """The commit that last carried its change over to a newer base."""
+    earlier: list[str] = []
+    """The inputs of the commits that do not hold `rebased`."""
+
+
+class ParentWork(Model):
+    """A commit of a card that another one builds on."""
+
+    card: int
+    commit: str
+    ref: str | None = None
+    """Takes the commit's place if it exists, since a person may have added to the branch."""
+
+
+class CommitHook(Model):
+    """A `commit-msg` hook."""
+
+    folder: str | None = None
+    """Where it lies in a checkout. None if it lies outside."""
+    files: dict[str, str] = {}
+    """The hook and its neighbours, unless they are committed."""
+
+
+class CommitLimits(Model):
+    """What is too large to commit."""
+
+    file_bytes: int = 50_000_000
+    new_files: int = 5000
+
+
 class Source(Model):
     """Where a worktree comes from."""
 
@@ -69,8 +107,20 @@ class Source(Model):
     branch: str
     fetch: str | None = None
     """A remote's branch. If `branch` is new, it is cut from this as it is then, not from `base_commit`."""
+    head: str | None = None
+    """Where `branch` is restored if it has been deleted."""
     merges: list[str] = []
-    """Commits that the branch must hold before the agent starts, such as those of its parents."""
+    """Commits that the branch must hold before the agent starts. So must it those of its `parents`."""
+    conflicts: list[str] = []
+    """The files in which `merges` bring conflict markers."""
+    replaces: str | None = None
+    """A ref at what this runner last handed in. The first of `merges` may be a rewrite of it."""
+    parents: list[ParentWork] = []
+    inputs: Inputs = Inputs()
+
+    @property
+    def to_merge(self) -> list[str]:
+        return [*self.merges, *(parent.commit for parent in self.parents)]
 
 
 class WorkspaceSpec(Model):
@@ -81,7 +131,9 @@ class WorkspaceSpec(Model):
     """None for a scratch folder."""
     has_work: bool = False
     is_disposable: bool = False
-    """It is removed with its branch when the job ends, and nothing is handed in."""
+    """Nothing is handed in, and unless it `is_warm`, it is removed with its branch when the job ends."""
+    is_warm: bool = False
+    limits: CommitLimits = CommitLimits()
 
 
 class SandboxSpec(Model):

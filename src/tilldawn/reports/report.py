@@ -7,6 +7,8 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.views import card_views
 from tilldawn.board.records import Card
+from tilldawn.board.review import evidence, findings
+from tilldawn.board.review.records import Review
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import DELIVERED, LIVE, State
 from tilldawn.config import Settings
@@ -22,7 +24,17 @@ from tilldawn.monitoring.uptime import UptimeMonitor
 from tilldawn.reports.diffs import with_diffs
 from tilldawn.reports.period import Period, gaps, held_spans
 from tilldawn.reports.totals import failure_causes, run_spans, work
-from tilldawn.reports.views import CardLine, CardLines, Leaderboard, Report, ResetsBy, Standing, alert_views
+from tilldawn.reports.views import (
+    CardLine,
+    CardLines,
+    Concern,
+    Leaderboard,
+    Report,
+    ResetsBy,
+    ReviewGroups,
+    Standing,
+    alert_views,
+)
 
 MAX_LINES = 100
 
@@ -76,8 +88,9 @@ class _ReportBuilder:
             alerts=alert_views(db, principal, MAX_LINES, alerts.c.resolved_at.is_(None)),
             past_alerts=alert_views(db, principal, MAX_LINES, *was_open),
             needs_you=self._lines(cards.c.state.in_([State.TRIPPED, State.ASKING])),
-            done=self._lines(cards.c.state.in_(DELIVERED), touched),
-            to_review=self._ids(cards.c.state == State.REVIEW, touched),
+            done=self._lines(cards.c.state.in_(DELIVERED), touched | (cards.c.state == State.REVIEW)),
+            to_review=self._ids(cards.c.state == State.REVIEW),
+            triage=self._triage(),
             not_done=self._lines(cards.c.state.in_([State.READY, State.PAUSED, *LIVE])),
             cards=sorted(with_runs),
             starts_since=db.scalar(later) or 0,
@@ -105,11 +118,35 @@ class _ReportBuilder:
         ids = self._ids(*where)
         query = select(cards).where(cards.c.id.in_(ids[:MAX_LINES]))
         found = Card.fetch(self._db, query.order_by(cards.c.state.desc(), cards.c.id))
+        reviews, copied = Review.of_all(self._db, found), set(CardLine.model_fields)
         lines = [
-            CardLine(card=view.id, **view.model_dump(include=set(CardLine.model_fields)))
-            for view in card_views(self._db, self._period.now, self._settings, found)
+            CardLine(
+                card=card.id, change=self._change(card, reviews[card.id]), **view.model_dump(include=copied)
+            )
+            for card, view in zip(
+                found, card_views(self._db, self._period.now, self._settings, found), strict=True
+            )
         ]
         return CardLines(total=len(ids), first=lines)
+
+    def _change(self, card: Card, review: Review) -> tuple[str, str] | None:
+        if not (card.head and card.base_commit and card.state in DELIVERED):
+            return None
+        commit = evidence.offered(self._db, card, review)[0]
+        found = findings.load(self._db, card, commit)
+        return (found and found.examined and found.examined.since) or card.base_commit, commit
+
+    def _triage(self) -> ReviewGroups:
+        query = select(cards).where(cards.c.state == State.REVIEW, self._principal.filter(cards.c.project))
+        found = Card.fetch(self._db, query.order_by(cards.c.id))
+        reviews, groups = Review.of_all(self._db, found), ReviewGroups(ready=[], look=[], unchecked=[])
+        for card in found:
+            known = evidence.of(self._db, card, reviews[card.id])
+            if known and known.concerns:
+                groups.look.append(Concern(card=card.id, title=card.title, why=" ".join(known.concerns)))
+            else:
+                (groups.ready if known and known.triage == "ready" else groups.unchecked).append(card.id)
+        return groups
 
     def _resets(self) -> list[ResetsBy]:
         query = select(events.c.actor, events.c.card, events.c.data["forced"].as_boolean())

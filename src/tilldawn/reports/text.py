@@ -15,6 +15,7 @@ _NEXT_STEP = {
     "tripped": "read tilldawn logs {card}, fix the cause, then tilldawn reset {card}",
     "asking": "tilldawn say {card} TEXT",
 }
+TRIAGE = {"ready": "ready to merge", "look": "needs a look", "unchecked": "unchecked"}
 _SPENDING = ("tokens", "cost_usd", "runs_without_cost")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$@]")
 
@@ -49,7 +50,7 @@ def sections(report: Json, limit: int) -> list[Section]:
     needs_you = [
         *_cards(report["needs_you"], limit),
         *_truncated(alerts, limit),
-        *_to_review(report["to_review"]),
+        *_to_review(report["triage"], limit),
     ]
     found = [
         Section("Needs you", needs_you or ["Nothing."]),
@@ -105,9 +106,16 @@ def _cards(lines: Json, limit: int) -> list[str]:
     return _truncated([*map(_card, lines["first"])], limit, lines["total"])
 
 
-def _to_review(cards: list[int]) -> Iterator[str]:
-    if cards:
-        yield f"To review: {named(cards)} · next: tilldawn diff {cards[0]}, then tilldawn merge {cards[0]}"
+def _to_review(groups: Json, limit: int) -> Iterator[str]:
+    if ready := groups["ready"]:
+        yield f"Ready to merge: {named(ready)} · next: tilldawn merge --ready"
+    looks = [
+        f"Needs a look: card {each['card']}, {each['title']} · {quote(each['why'])}"
+        for each in groups["look"]
+    ]
+    yield from _truncated(looks, limit)
+    if cards := groups["unchecked"]:
+        yield f"Unchecked: {named(cards)} · next: tilldawn diff {cards[0]}, then tilldawn merge {cards[0]}"
 
 
 def _card(line: Json) -> str:

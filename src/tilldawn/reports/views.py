@@ -1,7 +1,9 @@
 """The API's models for alerts and the report."""
 
+from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, select
 
+from tilldawn.board.review.evidence import Evidence
 from tilldawn.board.states import State
 from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
@@ -63,7 +65,9 @@ class CardLine(Model):
     pr_url: str | None
     pr_state: str | None
     diff: DiffStat | None = None
-    """Of finished work, from its base to its head; null if it has no commit or git cannot tell."""
+    """Of finished work: its own change, up to the commit that is offered or was merged. Null if unknown."""
+    evidence: Evidence | None = None
+    change: tuple[str, str] | None = Field(default=None, exclude=True)
 
 
 class CardLines(Model):
@@ -71,6 +75,22 @@ class CardLines(Model):
 
     total: int
     first: list[CardLine]
+
+
+class Concern(Model):
+    """A card that needs a look, and why."""
+
+    card: int
+    title: str
+    why: str
+
+
+class ReviewGroups(Model):
+    """The cards in review, by how far their work can be trusted."""
+
+    ready: list[int]
+    look: list[Concern]
+    unchecked: list[int]
 
 
 class Gap(Model):
@@ -163,9 +183,10 @@ class Report(Work):
     needs_you: CardLines
     """Tripped or asking now."""
     done: CardLines
-    """Worked on or closed in the period, and now in review or done."""
+    """In review, or else worked on or closed in the period and done."""
     to_review: list[int]
-    """The cards in `done` that are in review."""
+    """All that are in review, however old."""
+    triage: ReviewGroups
     not_done: CardLines
     """Ready, live or paused now."""
     cards: list[int]

@@ -20,6 +20,7 @@ from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.core.text import tail
 from tilldawn.db.tables.board import cards
 from tilldawn.journal import Journal, Tx
+from tilldawn.review import expiry
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.workspace.cleanup import (
     KEEP_ERRORS,
@@ -66,6 +67,9 @@ class Cleaner:
             due.append(removals.overdue(self._journal.clock.now(), self._settings.clean_after))
         async for _ in self._clean_all(SYSTEM, "keep", or_(*due)):
             pass
+        await expiry.expire_refs(self._journal, self._machine.git)
+        if self._settings.clean:
+            await expiry.remove_merge_worktrees(self._journal, self._machine, self._settings.clean_after)
 
     async def clean(
         self, principal: Principal, card_ids: list[int] | None, unsaved: Unsaved
@@ -114,6 +118,10 @@ class Cleaner:
             saved_as = await self._remove(principal, card, unsaved, remover)
         except KEEP_ERRORS as error:
             return Cleaned(card=card.id, folder=folder, removed=False, why=tail(str(error)))
+        if card.repo and await expiry.drop_redundant_refs(
+            self._machine.git, card, keep_saved=unsaved == "keep"
+        ):
+            saved_as = None
         return Cleaned(card=card.id, folder=folder, removed=True, saved_as=saved_as)
 
     async def _remove_left_behind(self, card: Card, here: LocalRemover) -> None:

@@ -8,7 +8,8 @@ from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import parents_of
 from tilldawn.board.records import Card
 from tilldawn.board.review import evidence, pull_requests
-from tilldawn.board.review.evidence import Evidence, Flag
+from tilldawn.board.review.evidence import Evidence
+from tilldawn.board.review.findings import Flag
 from tilldawn.core.text import quote
 from tilldawn.core.untrusted import printable
 from tilldawn.db.tables.board import runs

@@ -7,13 +7,14 @@ from sqlalchemy import Connection
 
 from tilldawn.board.records import Card
 from tilldawn.board.review import evidence, pr_rounds
+from tilldawn.board.review.lineage import Lineage
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.board.states import DELIVERED, State
 from tilldawn.core.clock import MINUTE
 from tilldawn.forge.interface import CiCheck, Forge, ForgeError, ForgeState
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal
-from tilldawn.review import pr_description
+from tilldawn.review import commits, pr_description
 from tilldawn.review.pr_feedback import FeedbackReader, ci_state
 from tilldawn.runner.machine import Machine
 
@@ -86,18 +87,17 @@ class PrUpkeep:
         if feedback.parts:
             if await self._fetch(self.card.branch) != seen.head:
                 return  # GitHub has yet to notice a push
+            lineage, head = await self.journal.read(lambda db: Lineage.of(db, self.card)), str(self.card.head)
             if has_conflict:
-                feedback.commit = await self._fetch(seen.base)
-            elif await self._is_from_someone_else(seen.head):
-                feedback.commit = seen.head
+                feedback.update = await lineage.rebase(
+                    self.repository, head, str(await self._fetch(seen.base))
+                )
+            else:
+                feedback.update = await commits.take_in(self.repository, lineage, head, seen.head)
         if feedback.parts or feedback.handled != request.handled:
             await self.journal.write(
                 lambda tx: pr_rounds.follow_up(tx, request, self.card, feedback, MAX_ROUNDS)
             )
-
-    async def _is_from_someone_else(self, commit: str) -> bool:
-        """Whether the pull request's head has work that the card lacks."""
-        return not await self.repository.holds(self.card.head or "", commit)
 
     async def _fetch(self, branch: str | None) -> str | None:
         await self.repository.fetch(self.remote, branch or "")

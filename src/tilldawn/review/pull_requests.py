@@ -9,6 +9,7 @@ from tilldawn.background.loops import Wake
 from tilldawn.background.worker import Worker
 from tilldawn.board.records import Card
 from tilldawn.board.review import pull_requests
+from tilldawn.board.review.lineage import Lineage, Update
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.principal import SYSTEM
 from tilldawn.forge.forges import Forges
@@ -17,9 +18,17 @@ from tilldawn.git import push
 from tilldawn.git.process import GitError
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal, Tx
+from tilldawn.review import commits
 from tilldawn.review.pr_description import description
 from tilldawn.review.pr_upkeep import PrUpkeep
 from tilldawn.runner.machine import Machine
+
+
+class _Behind(Exception):
+    """The card lacks what somebody else has pushed."""
+
+    def __init__(self, update: Update) -> None:
+        self.update = update
 
 
 class PullRequestSync(Worker[PullRequest]):
@@ -44,9 +53,8 @@ class PullRequestSync(Worker[PullRequest]):
         write, every = self.journal.write, self._settings.pr_every
         try:
             await self._sync(row)
-        except push.Diverged as branch:
-            theirs = branch.theirs
-            await write(lambda tx: pull_requests.diverged(tx, row, theirs, every))
+        except _Behind as behind:
+            await write(partial(pull_requests.diverged, claimed=row, theirs=behind.update, every=every))
         except RateLimited as limit:
             await write(partial(pull_requests.postpone, claimed=row, limit=limit))
         else:
@@ -60,9 +68,9 @@ class PullRequestSync(Worker[PullRequest]):
         remote, base = await push.remote_branch(repository, card.base)
         forge = await self._forges.of(repository, remote)
         seen, needs_push = await _newest(forge, request, card.branch), request.needs_push(card)
-        if needs_push and (seen is None or seen.head != request.wanted):
-            await push.push(repository, remote, card.branch, request.wanted)
-            if seen is None or not seen.is_open:
+        if needs_push:
+            commit = await self._push(repository, remote, card, request.wanted, seen)
+            if seen is None or not (seen.is_open or seen.head == commit):
                 body = await self.journal.read(lambda db: description(db, card, self._machine.secrets))
                 seen = await forge.open_draft(card.branch, base, card.title, body)
         published = request.wanted if needs_push else request.published
@@ -70,6 +78,21 @@ class PullRequestSync(Worker[PullRequest]):
         if stored and seen and seen.is_open and card.options.pr:
             upkeep = PrUpkeep(self.journal, self._machine, forge, repository, remote, card, stored, seen)
             await upkeep.run(was_pushed=needs_push)
+
+    async def _push(
+        self, repository: Repository, remote: str, card: Card, wanted: str, seen: ForgeState | None
+    ) -> str:
+        """Returns the clean commit that stands for `wanted`."""
+        lineage, branch = await self.journal.read(lambda db: Lineage.of(db, card)), str(card.branch)
+        theirs = await push.remote_tip(repository, remote, branch)
+        commit = await commits.for_pull_request(self._machine, repository, lineage, wanted, theirs)
+        try:
+            if seen is None or seen.head != commit:
+                await push.push(repository, remote, branch, commit, theirs)
+        except push.Diverged as diverged:
+            update = await commits.take_in(repository, lineage, wanted, diverged.theirs)
+            raise _Behind(update or Update(wanted, [])) from None
+        return commit
 
 
 async def _newest(forge: Forge, request: PullRequest, branch: str) -> ForgeState | None:

@@ -30,7 +30,7 @@ from tilldawn.runner.log import Log
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.supervisor import STOP
 from tilldawn.runner.supervisor.client import CommandSpec, Exit, SupervisedCommand, stop_all
-from tilldawn.runner.workspace.folders import folder_for
+from tilldawn.runner.workspace.choice import folder_for
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """What the steps of one job share."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -44,6 +44,10 @@ class JobContext(JobCommands):
         self.how = ""
         self.is_over = False
         self.agents: list[LiveAgent] = []
+        self.reviewer: LiveAgent | None = None
+        """It is also among `agents`."""
+        self.used_before = Usage()
+        """What the agents before the present one have used of the job's allowance."""
         self.notes: list[str] = []
         """For the next agent."""
         self.summary: str | None = None
@@ -75,15 +79,23 @@ class JobContext(JobCommands):
         self.is_evaluating = True
         self.is_stopping &= self.recall("stop") != "wrap up"
 
-    async def tidied(self, name: str, work: Awaitable[T]) -> T:
+    async def tidied(
+        self, name: str, work: Awaitable[T], undo: Callable[[], Awaitable[None]] | None = None
+    ) -> T:
         """Puts back the files that `work` changes, so that they are never taken for the agent's."""
+
+        async def tidy() -> None:
+            if undo:
+                await undo()
+            await self.folder.tidy()
+
         # Not in a `finally`: when the runner shuts down, the command lives on in the folder.
         try:
             result = await work
         except JobEnded:
-            await self.folder.tidy()
+            await tidy()
             raise
-        await self.once(f"tidied after {name}", self.folder.tidy)
+        await self.once(f"tidied after {name}", tidy)
         return result
 
     async def stop_side_commands(self) -> None:

@@ -48,8 +48,7 @@ class Executor:
         if context.is_over:
             await context.stop_side_commands()
             await context.kill_all()
-        if self.job.workspace.is_disposable:
-            await context.folder.discard()
+        await context.folder.end_job()
         has_hosts = (context.files / "hosts").exists()
         return Ended(
             **self._report(),
@@ -70,8 +69,10 @@ class Executor:
                 await step.check_machine(context)
             await context.require_sandbox()
         await context.folder.open()
-        if context.uses_sandbox and not context.has_begun("*"):
-            context.sandbox.furnish_home()
+        if not context.has_begun("*"):
+            await context.folder.start_job()
+            if context.uses_sandbox:
+                context.sandbox.furnish_home()
         self._is_open = True
         for step in self._steps:
             if not context.is_over and step.applies(context):
@@ -86,7 +87,7 @@ class Executor:
             context.stop_commands()
 
     def allow(self, allowance: Allowance) -> None:
-        self.context.allowance = allowance
+        self.context.allowance = allowance.less(self.context.used_before)
         for agent in self.context.agents:
             agent.apply_allowance()
 
@@ -119,13 +120,14 @@ class Executor:
 
     def _report(self) -> dict[str, Any]:
         context, folder = self.context, self.context.folder
-        starts = [agent.process.start.at for agent in context.agents if agent.process and agent.process.start]
-        calls = [agent.tool_calls for agent in context.agents if agent.tool_calls is not None]
+        authors = [agent for agent in context.agents if agent is not context.reviewer]
+        starts = [agent.process.start.at for agent in authors if agent.process and agent.process.start]
+        calls = [agent.tool_calls for agent in authors if agent.tool_calls is not None]
         return {
             "run": self.job.run,
             "seconds": context.seconds,
             "agent_started_at": min(starts, default=None),
-            "agent_seconds": sum(agent.seconds for agent in context.agents),
+            "agent_seconds": sum(agent.seconds for agent in authors),
             "tool_calls": sum(calls) if calls else None,
             "usage": sum((agent.usage for agent in context.agents), Usage()),
             "follow_ups_heard": steering.heard(context),

@@ -1,10 +1,12 @@
-"""The tools that an agent can call during its run: finish, ask, note and add_card."""
+"""The tools that a run's agent can call, and its reviewer's `verdict`."""
 
 from sqlalchemy import func, select
 
 from tilldawn.board.cards import editing as card_writes
 from tilldawn.board.cards.validation import ValidatedCard, title_of
 from tilldawn.board.records import Card, Run
+from tilldawn.board.review.findings import Verdict
+from tilldawn.board.review.records import Review
 from tilldawn.core.errors import Conflict, Forbidden
 from tilldawn.core.principal import digest
 from tilldawn.db.tables.board import cards
@@ -19,8 +21,12 @@ MAX_NOTES = 200
 """On one card, questions included."""
 
 
-def finish(tx: Tx, summary: str, no_change: bool) -> None:
+def finish(tx: Tx, summary: str, no_change: bool, commit_message: str | None = None) -> None:
     card, run = caller(tx)
+    if commit_message and card.repo:
+        review = Review.of(tx.db, card)
+        review.commit_message = commit_message
+        review.save(tx.db)
     if run.declared is None:
         tx.emit("run.declared", card.project, card.id, run=run.id, summary=summary)
     run.declared, run.question, run.no_change = summary, None, no_change
@@ -80,10 +86,32 @@ def child_of(author: Card, key: str, title: str, prompt: str) -> Card:
     )
 
 
-def caller(tx: Tx) -> tuple[Card, Run]:
+def give_verdict(tx: Tx, verdict: Verdict) -> None:
+    card, run = caller(tx, is_reviewer=True)
+    if run.verdict is None or run.verdict["approve"] != verdict.approve:
+        tx.emit(
+            "run.reviewed",
+            card.project,
+            card.id,
+            run=run.id,
+            approve=verdict.approve,
+            summary=verdict.summary,
+        )
+    run.verdict = verdict.model_dump()
+    run.save(tx.db)
+
+
+def caller(tx: Tx, is_reviewer: bool = False) -> tuple[Card, Run]:
     run = Run.get(tx.db, tx.principal.run) if tx.principal.run else None
     if run is None or run.ended_at is not None:
         raise Forbidden("run_only", "Only the agent of an open run can do this.")
+    if tx.principal.is_reviewer != is_reviewer:
+        problem = (
+            "Only a card's reviewer can give a verdict."
+            if is_reviewer
+            else "A reviewer can only call `verdict`."
+        )
+        raise Forbidden("wrong_role", problem)
     return Card.find(tx.db, tx.principal, run.card), run
 
 

@@ -5,6 +5,7 @@ from sqlalchemy import Connection, func, select
 from tilldawn.board.breaker import breaker
 from tilldawn.board.cards import rights
 from tilldawn.board.records import Card, Run
+from tilldawn.board.review.records import Review
 from tilldawn.board.shifts import spending
 from tilldawn.board.states import State, move, require
 from tilldawn.core.errors import TooLarge
@@ -75,6 +76,8 @@ def follow_up(tx: Tx, card_id: int, text: str) -> Card:
     card.follow_ups_sent, card.revivals, card.idle_revivals = card.follow_ups_sent + 1, 0, 0
     tx.db.execute(follow_ups.insert(), {"card": card.id, "number": card.follow_ups_sent, "text": text})
     tx.emit("card.said", card.project, card.id, text=text[:2000])
+    if card.head:
+        Review.of(tx.db, card).begin_round(tx.db, card, is_sent_back=card.state == State.REVIEW)
     if card.state in (State.ASKING, State.REVIEW):
         move(tx, card, State.READY, f"{tx.principal.actor} sent a follow-up")
     card.save(tx.db)

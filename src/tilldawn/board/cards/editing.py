@@ -7,7 +7,7 @@ from sqlalchemy import select
 from tilldawn.board.cards import dependencies, earlier_prompts
 from tilldawn.board.cards.validation import ValidatedCard, ValidatedEdit, title_of
 from tilldawn.board.records import Card, Run, Session
-from tilldawn.board.review import pull_requests
+from tilldawn.board.review import hand_in, merges, pull_requests
 from tilldawn.board.shifts import spending
 from tilldawn.board.states import State, move, require
 from tilldawn.core.errors import Conflict
@@ -54,7 +54,7 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
     seen, edit, options = validated.seen, validated.asked, validated.options
     card = Card.find(tx.db, tx.principal, seen.id)
     require(card, "edit")
-    if card.stored_options != seen.stored_options:
+    if card.stored_options != seen.stored_options or (validated.moved and card.starts != seen.starts):
         raise Conflict("edited_meanwhile", f"Card {card.id} was edited meanwhile. Try again.")
     stored = options.model_dump(exclude_defaults=True)
     to_run = {
@@ -64,10 +64,15 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
     }
     plain = edit.model_dump(include={"prompt", *_EDITABLE_WHILE_LIVE}, exclude_unset=True)
     changed = to_run | {name for name, value in plain.items() if value != getattr(card, name)}
-    changed |= edit.model_fields_set & {"after"}
+    changed |= edit.model_fields_set & {"after", "repo", "base"}
     if card.run and changed - _EDITABLE_WHILE_LIVE:
         raise Conflict("card_is_live", f"Card {card.id} has a live run. Pause it, edit it, then resume it.")
 
+    if validated.moved:
+        validated.moved.apply(tx, card)
+        card.edited = True
+    if changed - _EDITABLE_WHILE_LIVE:
+        merges.after_edit(tx, card, has_moved=validated.moved is not None)
     if "after" in changed:
         dependencies.relink(tx, card, edit.after)
     if "prompt" in changed:
@@ -89,6 +94,8 @@ def edit(tx: Tx, validated: ValidatedEdit) -> Card:
         Session(card=card.id, session="").delete(tx.db)
     card.default_commands = [name for name in card.default_commands if name not in to_run]
     vars(card).update(plain, stored_options=stored)
+    if "auto_merge" in changed:
+        hand_in.offer_auto_merge(tx, card)
     card.save(tx.db)
     if changed:
         tx.emit("card.edited", card.project, card.id, fields=sorted(changed))

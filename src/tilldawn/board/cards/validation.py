@@ -9,9 +9,11 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board.cards import project_file
+from tilldawn.board.cards import project_file, relocation
+from tilldawn.board.cards.relocation import Relocation
 from tilldawn.board.cards.rights import require_grants, require_rights_over
 from tilldawn.board.records import OTHER_PREFIX, Card
+from tilldawn.board.review.lineage import Lineage
 from tilldawn.config import Settings
 from tilldawn.config.agents import BUILT_IN, AgentSettings
 from tilldawn.core.errors import Forbidden, Invalid
@@ -52,6 +54,7 @@ class ValidatedEdit:
     asked: CardEdit
     options: RunOptions
     confined: bool
+    moved: Relocation | None = None
 
 
 class CardValidator:
@@ -207,7 +210,13 @@ class CardValidator:
         options = await self.complete(principal, RunOptions.from_input(card.stored_options | changes))
         if not card.repo:
             _require_no_repository_options(options)
-        return ValidatedEdit(card, edit, options, self.is_sandboxed(principal, options))
+        moved = None
+        if edit.repo or edit.base:
+            # Either one decides which code a setup with grants runs, and which repository the card can read.
+            principal.require_owner("change a card's repository or base")
+            lineage = await self._journal.read(lambda db: Lineage.of(db, card))
+            moved = await relocation.prepare(self._git, lineage, edit.repo, edit.base)
+        return ValidatedEdit(card, edit, options, self.is_sandboxed(principal, options), moved)
 
     def is_sandboxed(self, principal: Principal, options: RunOptions) -> bool:
         """Only the owner's plain commands run without a sandbox. The runner applies `sandbox = false`."""

@@ -11,12 +11,15 @@ from tilldawn.board.cards.scores import Scored
 from tilldawn.board.records import Card, Run
 from tilldawn.board.review import evidence, pull_requests
 from tilldawn.board.review.evidence import Evidence
+from tilldawn.board.review.merges import MergeFailure, Resolution
+from tilldawn.board.review.records import Review
 from tilldawn.board.scheduling.placement import Obstacle, Placement
 from tilldawn.board.states import DELIVERED, State, actions
 from tilldawn.config import Settings
 from tilldawn.core.clock import local_time
 from tilldawn.core.fields import Model, Time
 from tilldawn.db.tables.board import jobs
+from tilldawn.db.tables.review import shared_checks
 from tilldawn.forge.interface import CiState
 from tilldawn.options.models import RunOptions
 from tilldawn.protocol.jobs import JobKind
@@ -105,6 +108,10 @@ class CardView(RunOptions):
     """Those that its sandbox refused. `hosts` grants one."""
     evidence: Evidence | None
     """Lists give it only for cards in review."""
+    commit_message: str | None
+    """As its agent proposed it."""
+    merge_failure: MergeFailure | None
+    resolution: Resolution | None
     totals: Totals
     scores: list[Scored]
     best: Scored | None
@@ -121,6 +128,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
     parents = parent_states(db, [card.id for card in cards if card.has_parents])
     histories = scores.histories(db, cards)
     requests = pull_requests.of_cards(db, [card for card in cards if card.head])
+    reviews = Review.of_all(db, cards)
     obstacles: dict[str, Obstacle] = {}
     views = []
     for card in cards:
@@ -136,7 +144,13 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
         fields |= {
             "actions": actions(card),
             "blocked_hosts": [host for host in card.blocked_hosts if host not in card.options.hosts],
-            "evidence": evidence.of(db, card) if card.state == State.REVIEW or len(cards) == 1 else None,
+            "evidence": evidence.of(db, card, reviews[card.id])
+            if card.state == State.REVIEW or len(cards) == 1
+            else None,
+            **{
+                name: getattr(reviews[card.id], name)
+                for name in ("commit_message", "merge_failure", "resolution")
+            },
             "after": [parent.id for parent in parents[card.id]],
             "open_run": card.run,
             "confined": card.runs_sandboxed(settings),
@@ -156,8 +170,13 @@ def full_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
     """With their runs and merge checks."""
     found = defaultdict(list)
     if started := [card.id for card in cards if card.starts]:
-        for run in Run.fetch(db, select(jobs).where(jobs.c.card.in_(started)).order_by(jobs.c.id)):
-            found[run.card, run.kind].append(RunView.of(run))
+        sharers = defaultdict(list)
+        for card_id, run_id in db.execute(select(shared_checks).where(shared_checks.c.card.in_(started))):
+            sharers[run_id].append(card_id)
+        query = select(jobs).where(jobs.c.card.in_(started) | jobs.c.id.in_(sharers))
+        for run in Run.fetch(db, query.order_by(jobs.c.id)):
+            for card_id in (run.card, *sharers[run.id]):
+                found[card_id, run.kind].append(RunView.of(run))
     return [
         view.model_copy(
             update={"runs": found[view.id, JobKind.RUN], "merge_checks": found[view.id, JobKind.MERGE_CHECK]}

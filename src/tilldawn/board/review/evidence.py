@@ -1,83 +1,143 @@
-"""What is known about the work that a card offers, and the flags that need a person's consent."""
+"""How far the commit that a card offers can be trusted, and what needs a person's consent."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from sqlalchemy import Connection
 
+from tilldawn.board.cards import scores
+from tilldawn.board.cards.scores import Scored
 from tilldawn.board.records import Card
+from tilldawn.board.review import findings
+from tilldawn.board.review.findings import AgentReview, Findings, Flag
+from tilldawn.board.review.records import Review
 from tilldawn.core.errors import Conflict
 from tilldawn.core.fields import Model
 from tilldawn.journal import Tx
-from tilldawn.protocol.messages import Ended, Outcome
-from tilldawn.runner.steps.commit import CommitResult
-from tilldawn.runner.steps.scan_secrets import SecretsResult
+from tilldawn.options.declaration import PROJECT_FILE
 
-
-class Flag(Model):
-    """Something in a card's work that a person has to accept before it is merged or pushed."""
-
-    kind: Literal["secret"]
-    detail: str
-    files: list[str]
-    fingerprint: str
-    """Changes with what was found, so that accepting one finding accepts no later one."""
+Triage = Literal["ready", "look", "unchecked"]
+_NOT_PUSHED = ("secret", "workflows")
+_CHECKS: dict[bool | None, Literal["passed", "failed", "none"]] = {
+    True: "passed",
+    False: "failed",
+    None: "none",
+}
 
 
 class Evidence(Model):
-    """What the check and the scans say of one commit."""
+    """What the check, the scans and the reviewer say of one commit."""
 
     commit: str
     check: Literal["passed", "failed", "none"]
+    """`none` also if this commit has not been checked."""
+    proved: bool | None
+    """Whether the work's tests fail on the base's code. Null if it changes no test, or if that is unknown."""
+    review: AgentReview | None
     flags: list[Flag]
     accepted: bool
     """A person has accepted these flags."""
+    check_files: list[str]
+    """The changed files that define the check."""
+    triage: Triage
+    concerns: list[str]
+    """Why it needs a look."""
 
 
-def of(db: Connection, card: Card) -> Evidence | None:
+def best_offered(db: Connection, card: Card, review: Review) -> Scored | None:
+    """The best score since the card was last sent back or edited by hand. It may be the base's."""
+    scored = [each for each in scores.history(db, card) if each.commit and each.value is not None]
+    current = [each for each in scored if each.run is None or each.run > review.scored_after]
+    return (
+        scores.best(card, current) if any(each.run for each in current) or not review.scored_after else None
+    )
+
+
+def offered(db: Connection, card: Card, review: Review) -> tuple[str, Scored | None]:
+    """The commit that the card offers, or that has landed, and the best score if that decides it."""
+    if review.landed:
+        return review.landed["commit"], None
+    best = best_offered(db, card, review)
+    return best.commit if best and best.run and best.commit else str(card.head), best
+
+
+def of(
+    db: Connection, card: Card, review: Review | None = None, commit: str | None = None
+) -> Evidence | None:
+    """By default, of the commit that the card offers, or that has landed."""
     if not (card.head and card.has_work):
         return None
-    check = {True: "passed", False: "failed", None: "none"}[
-        card.passes_check(db) if card.options.check else None
-    ]
-    facts = {"commit": card.head, "check": check, "flags": card.flags, "accepted": card.flags_accepted}
-    return Evidence.model_validate(facts)
+    review = review or Review.of(db, card)
+    commit, best = (commit, None) if commit else offered(db, card, review)
+    found = findings.load(db, card, commit)
+    if found is None:
+        found = findings.of_runs(db, card) if commit == card.head else Findings()
+    if found.check_key != findings.check_key(card):
+        found = found.model_copy(update={"passed": None})
+    flags = list(found.flags)
+    if commit != card.head and (latest := findings.load(db, card, card.head)):
+        flags += [flag for flag in latest.flags if flag.kind == "uncommitted"]
+    concerns = [flag.reason for flag in flags]
+    concerns += _concerns(card, review, commit, found)
+    concerns += ["No run scored better than the base."] if best and not best.run else []
+    return Evidence(
+        commit=commit,
+        check=_CHECKS[found.passed],
+        proved=found.examined.proved if found.examined and found.passed else None,
+        review=found.review,
+        flags=flags,
+        accepted=bool(flags) and not _unaccepted(flags, review),
+        check_files=found.examined.check_files if found.examined else [],
+        triage="look" if concerns else "ready" if found.passed else "unchecked",
+        concerns=concerns,
+    )
 
 
-def record(tx: Tx, card: Card, report: Ended) -> None:
-    """The caller saves the card."""
-    scan, commit = report.last(SecretsResult), report.last(CommitResult)
-    if scan.commit and scan.commit == commit.head:
-        detail = f"The branch adds text that looks secret: {', '.join(scan.kinds_found)}."
-        found = [Flag(kind="secret", detail=detail, files=scan.files, fingerprint=scan.fingerprint)]
-        flags = [flag.model_dump() for flag in found if flag.files]
-    elif report.outcome is Outcome.FINISHED:
-        flags = []  # the branch adds nothing
-    elif card.confined and commit.head and commit.has_work:
-        detail = "Its run ended before its last commit was scanned for secrets."
-        flags = [Flag(kind="secret", detail=detail, files=[], fingerprint=commit.head[:12]).model_dump()]
-    else:
-        return
-    if flags != card.flags:
-        card.flags, card.flags_accepted = flags, False
-        tx.emit("card.flagged", card.project, card.id, flags=flags)
+def _concerns(card: Card, review: Review, commit: str, found: Findings) -> Iterator[str]:
+    examined = found.examined
+    if found.passed is False:
+        yield "Its check fails."
+    elif found.is_by_hand:
+        yield "Its branch was changed by hand, and this commit has not been checked."
+    elif card.options.check and found.passed is None:
+        yield "This commit has not had its present check."
+    elif found.passed and (examined is None or (examined.check_files and not examined.has_rerun)):
+        yield "It is not known whether it passes with the base's tests."
+    if examined and PROJECT_FILE in examined.manifests:
+        yield f"It changes {PROJECT_FILE}, which sets the checks of later cards."
+    if card.options.reviewer and not found.review:
+        yield f"Not reviewed: {(found.not_reviewed or 'no reviewer has seen this commit').rstrip('.')}."
+    if card.follow_ups_sent > card.follow_ups_answered:
+        yield "A follow-up went unanswered."
+    if (failure := review.merge_failure) and failure["commit"] == commit and not review.landed:
+        yield f"Its last merge failed: {failure['why']}"
 
 
-def objection(card: Card) -> str | None:
-    """Why the card may not be merged or pushed yet."""
-    if not card.flags or card.flags_accepted:
-        return None
-    files = [name for flag in card.flags for name in flag["files"]]
-    return " ".join(flag["detail"] for flag in card.flags) + f" See {', '.join(files[:5])}." * bool(files)
+def _unaccepted(flags: Sequence[Flag], review: Review) -> list[Flag]:
+    return [flag for flag in flags if flag.fingerprint not in review.accepted]
 
 
-def accept(tx: Tx, card: Card) -> None:
-    """The caller saves the card."""
+def objection(db: Connection, card: Card, commit: str | None = None, kinds: Sequence[str] = ()) -> str | None:
+    """Why the card may not be merged yet. With `kinds`, only those flags count."""
+    review = Review.of(db, card)
+    flags = _unaccepted(found.flags, review) if (found := of(db, card, review, commit)) else []
+    return " ".join(flag.reason for flag in flags if flag.kind in kinds or not kinds) or None
+
+
+def blocks_push(db: Connection, card: Card) -> str | None:
+    """Other flags only keep its pull request a draft."""
+    return objection(db, card, card.head, _NOT_PUSHED)
+
+
+def accept(tx: Tx, card: Card, commit: str | None = None) -> None:
     tx.principal.require_owner("accept a card's flags")
-    if objection(card):
-        card.flags_accepted = True
-        tx.emit("card.accepted", card.project, card.id, flags=card.flags)
+    review = Review.of(tx.db, card)
+    if flags := _unaccepted(found.flags, review) if (found := of(tx.db, card, review, commit)) else []:
+        review.accepted = [*review.accepted, *(flag.fingerprint for flag in flags)]
+        review.save(tx.db)
+        tx.emit("card.accepted", card.project, card.id, flags=[flag.model_dump() for flag in flags])
 
 
-def require_accepted(card: Card) -> None:
-    if why := objection(card):
+def require_accepted(db: Connection, card: Card, commit: str) -> None:
+    if why := objection(db, card, commit):
         raise Conflict("flagged", f"Card {card.id} is flagged. {why} To merge it all the same, use --accept.")

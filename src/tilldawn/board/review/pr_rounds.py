@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
+from tilldawn.board.review.lineage import Update
 from tilldawn.board.review.merges import send_back
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.board.states import State, move
@@ -22,7 +23,7 @@ class PrFeedback:
     """A few words for each kind of news."""
     parts: list[str] = field(default_factory=list)
     """What the agent is told."""
-    commit: str | None = None
+    update: Update | None = None
     """To merge into the card's folder first."""
 
 
@@ -63,9 +64,9 @@ def follow_up(tx: Tx, claimed: PullRequest, seen: Card, feedback: PrFeedback, ma
 
 
 def _send(tx: Tx, card: Card, feedback: PrFeedback, why: str) -> Card:
-    if feedback.commit:
+    if feedback.update:
         note = "New commits have been merged into your folder. Make your work right on top of them."
-        send_back(tx, card, feedback.commit, why, note)
+        send_back(tx, card, feedback.update, why, note)
     else:
         move(tx, card, State.READY, why)
         card.save(tx.db)

@@ -10,6 +10,7 @@ from tilldawn.background.claims import Claimable
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
 from tilldawn.board.review import evidence
+from tilldawn.board.review.lineage import Update
 from tilldawn.board.review.merges import send_back
 from tilldawn.board.states import CLOSED, State
 from tilldawn.core.clock import DAY, HOUR, MINUTE
@@ -78,7 +79,7 @@ class PullRequest(Claimable):
 
 def queue_push(tx: Tx, card: Card) -> None:
     """Queues a push, in the write that brings a card to review, so that closing the card cannot skip it."""
-    if card.state == State.REVIEW and card.head and card.options.pr and not evidence.objection(card):
+    if card.state == State.REVIEW and card.head and card.options.pr and not evidence.blocks_push(tx.db, card):
         request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
         request.wanted, request.due_at = card.head, tx.now
         request.save(tx.db)
@@ -87,9 +88,11 @@ def queue_push(tx: Tx, card: Card) -> None:
 
 def accept_and_push(tx: Tx, card_id: int) -> Card:
     card = Card.find(tx.db, tx.principal, card_id)
-    if not evidence.objection(card):
+    if not (evidence.objection(tx.db, card) or evidence.blocks_push(tx.db, card)):
         raise Conflict("not_flagged", f"Card {card.id} has no flag to accept.")
     evidence.accept(tx, card)
+    if card.options.pr:
+        evidence.accept(tx, card, card.head)  # what is pushed, also for a scored card
     card.why = None if card.state == State.REVIEW else card.why
     card.save(tx.db)
     queue_push(tx, card)
@@ -158,7 +161,7 @@ def postpone(tx: Tx, claimed: PullRequest, limit: RateLimited) -> None:
         request.release(tx, limit.until)
 
 
-def diverged(tx: Tx, claimed: PullRequest, theirs: str, every: float) -> None:
+def diverged(tx: Tx, claimed: PullRequest, theirs: Update, every: float) -> None:
     """Someone else has pushed to the branch. Their commits are merged in, never overwritten."""
     if (request := claimed.still_held(tx)) is None:
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, Select, and_, or_, select
 
 from tilldawn.board.records import REMOTE, Card
+from tilldawn.board.review.records import Review
 from tilldawn.board.states import CLOSED
 from tilldawn.core.clock import DAY
 from tilldawn.core.errors import Conflict
@@ -93,5 +94,9 @@ def finish(tx: Tx, card_id: int, saved_as: str | None) -> None:
     card = Card.find(tx.db, tx.principal, card_id)
     tx.emit("card.cleaned", card.project, card.id, worktree=card.worktree, saved_as=saved_as)
     card.worktree = card.git_dir = None
+    if card.repo:
+        review = Review.of(tx.db, card)
+        review.refs_expire_at = tx.now + tx.settings.review.keep_refs
+        review.save(tx.db)
     card.save(tx.db)
     tx.db.execute(removals.delete().where(removals.c.card == card.id))

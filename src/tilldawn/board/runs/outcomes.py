@@ -4,7 +4,7 @@ import random
 
 from tilldawn.board.breaker import breaker, failed_checks, unknown_errors
 from tilldawn.board.records import Card, Run
-from tilldawn.board.review import evidence, pull_requests
+from tilldawn.board.review import hand_in
 from tilldawn.board.runs import planning
 from tilldawn.board.scheduling import holds
 from tilldawn.board.shifts import shifts
@@ -15,6 +15,7 @@ from tilldawn.journal import Tx
 from tilldawn.protocol.messages import FAILURES, Ended, Outcome
 from tilldawn.runner.steps.agent import AgentResult
 from tilldawn.runner.steps.check import CheckResult
+from tilldawn.runner.steps.review import ReviewResult
 from tilldawn.runner.steps.setup import SetupResult
 
 MAX_IDLE_REVIVALS = 3
@@ -76,6 +77,12 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
     elif outcome is Outcome.UNFINISHED and run.stop != "shift" and failed_checks.is_stuck(tx, card, run):
         event["failure"], card.revivals = True, card.revivals + 1
         _fail(tx, card, run, failed_checks.description(card, report))
+    elif outcome is Outcome.FINISHED and report.last(ReviewResult).used_allowance and not run.verdict:
+        card.check_only, run.stop = (
+            True,
+            "allowance",
+        )  # the next run only checks and reviews, with a larger share
+        _requeue(tx, card, "its reviewer used up its share of the budget")
     elif gave_up and card.follow_ups_sent == card.follow_ups_answered:
         _ask_user(tx, card, f"The agent gave up without changing anything: {card.summary}")
     elif outcome in _CLEAN_ENDINGS or run.stop == "shift":
@@ -168,9 +175,10 @@ def _after_work(tx: Tx, card: Card, run: Run, settings: Settings) -> None:
             _requeue(tx, card, "a follow-up came during the run")
         elif card.is_planner:
             planning.present(tx, card)
+        elif card.repo and card.has_work and (why := hand_in.send_back_for_flags(tx, card)):
+            _requeue(tx, card, why)
         elif card.repo and card.has_work:
-            move(tx, card, State.REVIEW, evidence.objection(card))
-            pull_requests.queue_push(tx, card)
+            hand_in.to_review(tx, card)
         else:
             move(tx, card, State.DONE, "no change" if card.repo or not card.has_work else None)
     elif card.follow_ups_sent > card.follow_ups_answered:

@@ -13,7 +13,7 @@ from tilldawn.options.models import RunOptions
 
 def prompts(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Settings) -> dict[str, str]:
     """The texts of an `AgentTask`."""
-    options, follow_ups = card.options, _follow_ups(tx, card, run)
+    options, follow_ups = card.options, follow_up_texts(tx, card, run)
     news = [text for text in (card.feedback, scores.standing(tx.db, card) if options.score else None) if text]
     has_tools = options.agent and getattr(settings.agents.get(options.agent), "kind", None) != "command"
     rules = [planning.rules(card)] if card.is_planner else [_rules(card, options)] if has_tools else []
@@ -36,7 +36,7 @@ def _parent_summary(parent: Card) -> str:
     return f"This builds on card {parent.id}, {parent.title!r}. Its summary:\n{parent.summary or '(none)'}"
 
 
-def _follow_ups(tx: Tx, card: Card, run: Run) -> list[str]:
+def follow_up_texts(tx: Tx, card: Card, run: Run) -> list[str]:
     if not run.follow_ups_given:
         return []
     query = select(follow_ups.c.text).where(
@@ -51,6 +51,10 @@ def _rules(card: Card, options: RunOptions) -> str:
         rules.append("Leave your changes in this folder; they are committed for you. Stay on this branch.")
     if options.check:
         rules.append(f"When you stop, this check must pass: {options.check}")
+        rules.append(
+            "Never weaken, skip or special-case a test, or change how the check runs, in order to pass. "
+            "Such changes are found and shown to the person. Giving up with a reason is better."
+        )
     if options.score:
         better = "lower" if options.lower_is_better else "higher"
         rules.append(
@@ -58,9 +62,12 @@ def _rules(card: Card, options: RunOptions) -> str:
             f"Measure only with the tool `score`, which runs: {options.score}"
         )
     if options.protect:
-        rules.append(f"Work that changes any of these paths is not scored: {', '.join(options.protect)}")
+        rules.append(f"Work that changes any of these paths does not pass: {', '.join(options.protect)}")
     rules.append("When you are done, call the tool `finish` with a short summary.")
     if card.repo:
+        rules.append(
+            "Also give `finish` a `commit_message` for the whole of your work, with a short subject."
+        )
         rules.append("If the task turns out to need no change, give `finish` the argument `no_change: true`.")
     rules.append("If you cannot do the task, or cannot go on without a person, call the tool `ask` and stop.")
     return "\n".join(["Notes from tilldawn:", *(f"- {rule}" for rule in rules)])

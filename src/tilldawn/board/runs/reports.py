@@ -4,9 +4,9 @@ from tilldawn.board.breaker import breaker, unknown_errors
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.commands import open_jobs
 from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND, Card, Run, Session
-from tilldawn.board.review import evidence, merge_checks
+from tilldawn.board.review import findings, lineage, merge_checks
 from tilldawn.board.runners import presence
-from tilldawn.board.runs import project_hosts
+from tilldawn.board.runs import project_hosts, reviewers
 from tilldawn.board.runs.jobs import job_for
 from tilldawn.board.runs.outcomes import conclude
 from tilldawn.board.scheduling import holds
@@ -20,6 +20,8 @@ from tilldawn.protocol.messages import Ack, Ended, Hello, JobReport, Outcome, Pr
 from tilldawn.runner.steps.agent import AgentResult
 from tilldawn.runner.steps.check import CheckResult
 from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.merge_parents import MergeParentsResult
+from tilldawn.runner.steps.review import ReviewResult
 from tilldawn.runner.steps.score import ScoreResult
 
 COMMAND_RUNNING_AFTER = 2 * MINUTE
@@ -69,7 +71,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
 def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
     if (run := Run.get(tx.db, report.run)) is None or run.runner != runner:
         return
-    if run.agent not in (COMMAND, SANDBOXED_COMMAND):
+    if run.agent not in (COMMAND, SANDBOXED_COMMAND) or run.reviewer_digest:
         budgets.unreserve(tx, run)
     if run.ended_at is None:
         _close(tx, run, report, settings)
@@ -103,7 +105,11 @@ def _close(tx: Tx, run: Run, report: Ended, settings: Settings) -> None:
     card.has_work = commit.has_work or (card.has_work and not commit.changed)
     _keep_session(tx, run, report)
     project_hosts.add(tx, card.project, report.used_hosts)
-    evidence.record(tx, card, report)
+    if (merged := report.last(MergeParentsResult)).is_done:
+        lineage.record_parents(tx, card, merged.parents)
+        card.pending_merge = None if commit.head else card.pending_merge
+    findings.record(tx, card, run, report, card.options.reviewer and reviewers.why_none(tx, card, run))
+    reviewers.update_holds(tx, card, run, report)
     # The score command may have been taken off the card during the run.
     for score in report.all(ScoreResult)[:2] if card.options.score else ():
         scores.record(tx, card, run, score)
@@ -142,6 +148,7 @@ def _keep_session(tx: Tx, run: Run, report: Ended) -> None:
         if not (run.working or report.outcome is Outcome.FINISHED or report.stopped_by == "allowance"):
             return
         session.session, session.tokens, session.cost_usd, session.agent = used, 0, 0, run.agent
-    session.tokens += run.tokens or 0
-    session.cost_usd += run.cost_usd or 0
+    of_reviewer = report.last(ReviewResult).agent.usage
+    session.tokens += (run.tokens or 0) - (of_reviewer.tokens or 0)
+    session.cost_usd += (run.cost_usd or 0) - (of_reviewer.cost_usd or 0)
     session.save(tx.db)

@@ -105,16 +105,17 @@ def _start_merge_checks(
     tx: Tx, placement: Placement, runners: list[KnownRunner], settings: Settings
 ) -> Iterator[tuple[str, Job]]:
     """They get free slots before any card does, since a person is usually waiting."""
-    for merge in merge_checks.waiting(tx.db):
-        card = Card.find(tx.db, tx.principal, merge.card)
-        if not merge.is_current_for(card):
+    for batch in merge_checks.waiting(tx.db):
+        found = [Card.find(tx.db, tx.principal, merge.card) for merge in batch]
+        if not all(map(merges.Merge.is_current_for, batch, found)):
             continue
-        if not isinstance(place := placement.place_check(card, runners), Obstacle):
-            run = merge_checks.start(tx, merge, card, place.name)
+        if not isinstance(place := placement.place_check(found[0], runners), Obstacle):
+            run = merge_checks.start(tx, batch, found, place.name)
             placement.count(OpenRun.of(run))
-            yield place.name, job_for(tx, card, run, settings)
-        elif isinstance(anywhere := placement.place_check(card, placement.runners.values()), Obstacle):
-            merges.set_status(tx, card, "merge.waiting", f"waiting to merge: {anywhere.why}")
+            yield place.name, job_for(tx, found[0], run, settings)
+        elif isinstance(anywhere := placement.place_check(found[0], placement.runners.values()), Obstacle):
+            for card in found:
+                merges.set_status(tx, card, "merge.waiting", f"waiting to merge: {anywhere.why}")
 
 
 def _start(tx: Tx, card: Card, agent: str, runner: str) -> Run:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from tilldawn.board.cards.commands import live_cards, request_stop
-from tilldawn.board.records import COMMAND, SANDBOXED_COMMAND, Card, Run, Shift
+from tilldawn.board.records import Card, Run, Shift
 from tilldawn.board.scheduling.holds import set_halt
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import LIVE, State
@@ -126,9 +126,9 @@ def why_waiting(in_force: list[Budget], card: Card) -> str | None:
             return SPENT
         hint = "Start a new shift, or run `tilldawn resume ID --over-budget`"
         return f"waiting: the budget of shift {budget.period} is spent ({budget}). {hint}"
-    if card.options.agent and any(budget.is_blocked_by_lost_runs for budget in covering):
+    if card.may_spend and any(budget.is_blocked_by_lost_runs for budget in covering):
         return "waiting: the rest of the budget is reserved by a lost run, until its runner is back"
-    if card.options.agent and not all(budget.free for budget in covering):
+    if card.may_spend and not all(budget.free for budget in covering):
         return "waiting: the rest of the budget is reserved by other runs"
     return None
 
@@ -136,7 +136,7 @@ def why_waiting(in_force: list[Budget], card: Card) -> str | None:
 def reserve(tx: Tx, in_force: list[Budget], card: Card, run: Run, free_slots: int) -> list[Budget]:
     """Gives a new run its share. Returns the budgets as they are after that."""
     covering = [budget for budget in in_force if budget.covers(card.released_from)]
-    if not covering or not card.options.agent or not card.needs_agent:
+    if not covering or not (card.options.reviewer or (card.options.agent and card.needs_agent)):
         return in_force
     # Each restart wastes a model request, so a card that has used up its share gets twice as much.
     last = Run.latest(tx.db, card, runs.c.id < run.id)
@@ -170,9 +170,7 @@ def enforce(tx: Tx, settings: Settings) -> None:
         for card in live if budget.is_spent else ():
             request_stop(tx, card, "budget")
         if not budget.is_spent:
-            _lower_allowances(
-                tx, budget, [card for card in live if card.agent not in (COMMAND, SANDBOXED_COMMAND)]
-            )
+            _lower_allowances(tx, budget, [card for card in live if card.may_spend])
 
 
 def _lower_allowances(tx: Tx, budget: Budget, live: list[Card]) -> None:

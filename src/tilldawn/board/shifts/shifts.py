@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select
 from tilldawn.board.breaker import breaker
 from tilldawn.board.cards.commands import request_stop
 from tilldawn.board.records import Card, Run, Shift
-from tilldawn.board.review import pull_requests
+from tilldawn.board.review import hand_in
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import LIVE, State, move
 from tilldawn.core.clock import DAY, MAX_DURATION, MINUTE, local_time
@@ -82,8 +82,7 @@ def finish_keep_going(tx: Tx, card: Card) -> None:
         notes.append("a follow-up went unanswered")
     why = "; ".join(filter(None, ("the shift ended", *notes, last.error)))
     if card.repo and card.has_work:
-        move(tx, card, State.REVIEW, why)
-        pull_requests.queue_push(tx, card)
+        hand_in.to_review(tx, card, why)
     else:
         move(tx, card, State.DONE, why if card.has_work else f"no change; {why}")
 

@@ -1,33 +1,25 @@
-"""Commands that take a card from review to done."""
+"""Commands for looking at a card's work, and for removing its folder."""
 
 import sys
-import time
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tilldawn.cli.cards.change import ancestors, ask_each, for_each, state_line
-from tilldawn.cli.options import OPEN_STATES, CardId, CardIds, Fields
-from tilldawn.cli.output import AsJson, clean, one_line, print_json, say
+from tilldawn.cli.cards.merge import PANEL, Best, Latest, take_of, unmerged_parents
+from tilldawn.cli.cards.show import conflicts_line
+from tilldawn.cli.options import CardId, Fields
+from tilldawn.cli.output import AsJson, Cell, clean, one_line, print_json, print_table, say, tell
 from tilldawn.client import Client
-from tilldawn.core.text import counted, named
+from tilldawn.core.home import Home
+from tilldawn.core.text import counted, listed, named
 from tilldawn.reports.text import number
 
 app = typer.Typer()
-PANEL = "Review"
 
-Best = Annotated[bool, typer.Option("--best", help="The best-scored commit; a scored card's default.")]
-Latest = Annotated[bool, typer.Option("--latest", help="The latest commit, whatever its score.")]
 
 _SIGNS = {"context": (" ", ""), "added": ("+", "green"), "removed": ("-", "red"), "note": ("\\", "")}
 _OMITTED = {"binary": "Binary, or over 16 MiB.", "too_large": "Too large to show here; try --file."}
-
-
-def _take(best: bool, latest: bool) -> str | None:
-    if best and latest:
-        raise typer.BadParameter("give either --best or --latest")
-    return "best" if best else "latest" if latest else None
 
 
 @app.command(rich_help_panel=PANEL)
@@ -37,17 +29,27 @@ def diff(
     latest: Latest = False,
     stat: Annotated[bool, typer.Option("--stat", help="List the files, without their lines.")] = False,
     file: Annotated[str | None, typer.Option(metavar="PATH", help="Show only this file.")] = None,
+    since_review: Annotated[
+        bool, typer.Option("--since-review", help="Only what changed since you last sent it back.")
+    ] = False,
+    resolution: Annotated[
+        bool, typer.Option("--resolution", help="How its agent resolved the conflicts of its merge.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what merging a card would change."""
     client = Client()
-    found = client.get(f"/api/cards/{card_id}/diff", take=_take(best, latest), file=file)
+    part = {"since_review": since_review or None, "resolution": resolution or None}
+    found = client.get(f"/api/cards/{card_id}/diff", take=take_of(best, latest), file=file, **part)
     if as_json:
         print_json(found)
         return
-    lines = list(_heading(found))
-    if unmerged := _unmerged(client, client.get(f"/api/cards/{card_id}")):
-        lines.append((f"It builds on unmerged work, which is shown too: {named(unmerged)}.", ""))
+    against = "the conflict markers" if resolution else "your last review" if since_review else found["base"]
+    lines, card = list(_heading(found, against)), client.get(f"/api/cards/{card_id}")
+    if unmerged := unmerged_parents(client, card):
+        lines.append((f"It builds on unmerged work, which is not shown: {named(unmerged)}.", ""))
+    if (evidence := card["evidence"]) and evidence["commit"] == found["commit"]:
+        lines += [(f"Needs a look: {one_line(concern, 300)}", "yellow") for concern in evidence["concerns"]]
     for each in found["files"]:
         lines += [_summary(each)] if stat else _patch(each)
     if (unlisted := found["files_changed"] - len(found["files"])) and not file:
@@ -57,9 +59,9 @@ def diff(
         print(typer.style(clean(text), fg=colour) if colour and is_shown else clean(text))
 
 
-def _heading(found: Fields) -> Iterator[tuple[str, str]]:
+def _heading(found: Fields, against: str) -> Iterator[tuple[str, str]]:
     count, best = found["files_changed"], found["best"]
-    which = f"its {found['taken']} commit {found['commit'][:12]} against {found['base']}"
+    which = f"its {found['taken']} commit {found['commit'][:12]} against {against}"
     totals = f"{counted(count, 'file')}, +{found['additions']:,} -{found['deletions']:,}"
     yield f"Card {found['card']}, {which}: {totals}", ""
     if best:
@@ -79,6 +81,8 @@ def _name(path: str) -> str:
 def _summary(file: Fields) -> tuple[str, str]:
     name = " -> ".join(map(_name, filter(None, (file["old_path"], file["path"]))))
     counts = "binary" if file["omitted"] == "binary" else f"+{file['additions']} -{file['deletions']}"
+    if file["omitted"] and file["size"] is not None:
+        counts += f", {file['size']:,} bytes"
     if None not in (modes := (file["old_mode"], file["new_mode"])) and modes[0] != modes[1]:
         counts += f", mode {modes[0]} -> {modes[1]}"
     return f"{file['status']:8} {name} ({counts})", ""
@@ -97,81 +101,50 @@ def _patch(file: Fields) -> Iterator[tuple[str, str]]:
             yield sign + line["text"].replace("\r", "␍").replace("\x1b", "␛"), colour
 
 
-@app.command(rich_help_panel=PANEL)
-def merge(
-    ids: CardIds,
-    best: Best = False,
-    latest: Latest = False,
-    into: Annotated[str | None, typer.Option(metavar="BRANCH", help="By default, the card's base.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Follow them, and fail unless all land.")] = False,
-    accept: Annotated[bool, typer.Option("--accept", help="Merge them although they have flags.")] = False,
-    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take them out of the queue.")] = False,
-    as_json: AsJson = False,
+@app.command("try", rich_help_panel=PANEL, context_settings={"ignore_unknown_options": True})
+def try_card(
+    card_id: CardId,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="By default, a shell.")
+    ] = None,
 ) -> None:
-    """Queue cards to be merged onto the newest base, checked there, and landed."""
-    body = {"take": _take(best, latest), "into": into, "accept": accept}
-    if withdraw:
-        for_each(
-            ids, lambda client, card_id: client.request("DELETE", f"/api/cards/{card_id}/merge"), as_json
-        )
+    """Open a shell, or run a command, in a card's work: set up, and sandboxed as the card is."""
+    import asyncio
 
-    def queue(client: Client, card_id: int) -> Any:
-        return client.post(f"/api/cards/{card_id}/merge", body)
+    from tilldawn.server.trial import try_out
 
-    if not wait:
-        for_each(ids, queue, as_json)
-    asked = list(ask_each(ids, queue))
-    last = dict(zip(ids, (answer for answer, _ in asked), strict=True))
-    for card, line in _status_changes(Client(), [card["id"] for card, is_error in asked if not is_error]):
-        last[card["id"]] = card
-        if not as_json:
-            say(line)
-    if as_json:
-        print_json([last[card_id] for card_id in ids] if len(ids) > 1 else last[ids[0]])
-    raise typer.Exit(any(answer.get("state") != "done" for answer in last.values()))
+    job = Client().post(f"/api/cards/{card_id}/try")
+    argv = ["sh", "-c", *command] if command and len(command) == 1 else command or []
+    raise typer.Exit(asyncio.run(try_out(Home.locate(), job, argv)))
 
 
-@app.command("accept", rich_help_panel=PANEL)
-def accept_flags(ids: CardIds, as_json: AsJson = False) -> None:
-    """Accept cards' flags, so that they can be pushed and merged."""
-    for_each(ids, lambda client, card_id: client.post(f"/api/cards/{card_id}/accept"), as_json)
+@app.command(rich_help_panel=PANEL)
+def conflicts(card_id: CardId, as_json: AsJson = False) -> None:
+    """Say whether a card merges cleanly now, and with which other cards in review it collides."""
+    found = Client().get(f"/api/cards/{card_id}/conflicts", with_cards=True)
+    others = [f"It collides with card {each['card']} in {listed(each['files'])}." for each in found["cards"]]
+    lines = [
+        f"Card {card_id} {conflicts_line(found)}.",
+        *(others or ["It collides with no other card in review."]),
+    ]
+    tell(found, as_json, "\n".join(lines))
 
 
-def _status_changes(client: Client, ids: list[int]) -> Iterator[tuple[Fields, str]]:
-    """Each change of a card's status, until it has left the queue or waits for a person."""
-    printed = dict.fromkeys(ids, "")
-    while printed:
-        queued = {each["card"] for each in client.each("/api/merges")}
-        for card in client.each("/api/cards", id=list(printed)):
-            if card["id"] not in queued:
-                del printed[card["id"]]
-                yield card, _final_status(client, card)
-            elif missing := [parent for parent in _unmerged(client, card) if parent not in queued]:
-                del printed[card["id"]]
-                yield card, f"Card {card['id']} stays queued until you merge or close {named(missing)}."
-            elif printed[card["id"]] != (line := state_line(card)):
-                printed[card["id"]] = line
-                yield card, line
-        time.sleep(0.25 if printed else 0)
+@app.command(rich_help_panel=PANEL)
+def record(as_json: AsJson = False) -> None:
+    """Show what became of each agent's cards, and what a merged card cost."""
+    found = Client().get("/api/agents/record")
+    if as_json or not found["items"]:
+        tell(found, as_json, "No agent's card has been merged or dropped yet.")
+        return
 
+    def row(each: Fields) -> list[Cell]:
+        shares = [f"{each[name]:.0%}" for name in ("merged_as_is", "sent_back", "dropped")]
+        cost = "unknown" if each["cost_per_merge_usd"] is None else f"${each['cost_per_merge_usd']:.2f}"
+        return [each["agent"], each["model"] or "default", each["cards"], *shares, cost]
 
-def _final_status(client: Client, card: Fields) -> str:
-    """A card that its merge sent back starts at once, so only the journal still says why."""
-    events = [] if card["state"] == "done" else client.each("/api/events", card=card["id"])
-    of_merges = [event for event in events if event["kind"].startswith("merge.")]
-    if not of_merges or of_merges[-1]["kind"] != "merge.rejected":
-        return state_line(card)
-    why = one_line(of_merges[-1]["data"]["why"], 300)
-    return f"Card {card['id']} went back to its agent. {why} Merge it again when it is back in review."
-
-
-def _unmerged(client: Client, card: Fields) -> list[int]:
-    """The open cards that this one builds on."""
-
-    def is_open(parent: Fields) -> bool:
-        return parent["state"] in OPEN_STATES and parent["repo"] == card["repo"]
-
-    return sorted(parent["id"] for parent in ancestors(client, card, through=is_open) if is_open(parent))
+    headings = ("AGENT", "MODEL", "CARDS", "MERGED AS IS", "SENT BACK", "DROPPED", "COST OF A MERGE")
+    print_table(headings, map(row, found["items"]))
 
 
 @app.command("clean", rich_help_panel=PANEL)

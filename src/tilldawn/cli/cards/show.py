@@ -1,6 +1,7 @@
 """Commands that show cards."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
@@ -25,11 +26,11 @@ from tilldawn.cli.output import (
     table,
     text,
 )
-from tilldawn.client import Client
+from tilldawn.client import ApiError, Client
 from tilldawn.core.clock import format_duration
-from tilldawn.core.text import counted
+from tilldawn.core.text import counted, listed
 from tilldawn.options.declaration import RUN_OPTIONS
-from tilldawn.reports.text import number
+from tilldawn.reports.text import TRIAGE, number
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 CLOSED_SHOWN = 10
+_IN_QUEUE = ("queued to merge", "waiting to merge", "merging")
 _NEXT_STEP = {
     "draft": "Start it with `tilldawn resume {id}`.",
     "paused": "Continue it with `tilldawn resume {id}`.",
@@ -54,13 +56,29 @@ def next_step(card: Fields) -> str:
     return _NEXT_STEP.get(card["state"], "").format(id=card["id"])
 
 
+def _triage(card: Fields) -> str | None:
+    return card["evidence"]["triage"] if card["state"] == "review" and card.get("evidence") else None
+
+
+def _why(card: Fields) -> str:
+    if (triage := _triage(card)) is None or (card["why"] or "").startswith(_IN_QUEUE):
+        return str(card["why"] or "")
+    return ": ".join(filter(None, (TRIAGE[triage], " ".join(card["evidence"]["concerns"]) or card["why"])))
+
+
+def conflicts_line(found: Fields) -> str:
+    if found["files"]:
+        return f"conflicts with {found['into']} in {listed(found['files'])}"
+    return f"merges cleanly into {found['into']}"
+
+
 def cards_table(cards: list[Fields]) -> "Table":
     def row(card: Fields) -> list[Cell]:
         totals = card["totals"]
         trouble = [counted(totals[f"{noun}s"], noun) for noun in ("trip", "reset") if totals[f"{noun}s"]]
         tries = ", ".join([str(totals["starts"]), *trouble])
         what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
-        return [card["id"], styled(card["state"]), *what, tries, one_line(card["why"] or "")]
+        return [card["id"], styled(card["state"]), *what, tries, one_line(_why(card))]
 
     return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS", "WHY"), map(row, cards))
 
@@ -81,6 +99,7 @@ def ls(
         cards = list(client.each("/api/cards", state=state, project=project, brief=True))
     else:
         cards, left_out = _open_and_recently_closed(client, project)
+    cards.sort(key=lambda card: [*TRIAGE, None].index(_triage(card)))
     shown = [card for name in OPEN_STATES for card in cards if card["state"] == name]
     shown += sorted((card for card in cards if card["state"] not in OPEN_STATES), key=itemgetter("moved_at"))
     if not shown:
@@ -105,14 +124,17 @@ def _open_and_recently_closed(client: Client, project: str | None) -> tuple[list
 @app.command(rich_help_panel=PANEL)
 def show(card_id: CardId, as_json: AsJson = False) -> None:
     """Show a card's state, options and runs."""
-    card = Client().get(f"/api/cards/{card_id}")
-    print_json(card) if as_json else print_card(card)
+    client, conflicts = Client(), None
+    if (card := client.get(f"/api/cards/{card_id}"))["state"] == "review":
+        with suppress(ApiError):  # such as for a base that is no branch
+            conflicts = client.get(f"/api/cards/{card_id}/conflicts")
+        card = client.get(f"/api/cards/{card_id}")  # that has also looked for edits by hand
+    print_json(card) if as_json else print_card(card, conflicts)
 
 
-def print_card(card: Fields) -> None:
+def print_card(card: Fields, conflicts: Fields | None = None) -> None:
     console().print(text((f"Card {card['id']}: {card['title']}", "bold")))
     best, runners = card["best"], list(dict.fromkeys(run["runner"] for run in card["runs"]))
-    flags = card["evidence"]["flags"] if card["evidence"] else []
     print_facts(
         [
             ("state", styled(card["state"])),
@@ -124,7 +146,9 @@ def print_card(card: Fields) -> None:
             ("after", ", ".join(map(str, card["after"]))),
             ("rights", rights_line(card)),
             ("blocked", card["blocked_hosts"] and _blocked(card)),
-            *(("flag", " ".join([flag["detail"], *flag["files"]])) for flag in flags),
+            *_evidence(card),
+            ("merge", conflicts and conflicts_line(conflicts)),
+            *_last_merge(card),
             ("branch", card["branch"] and f"{card['branch']}, from {card['base']}"),
             ("runner", ", ".join(runners) if runners != ["local"] else ""),
             ("folder", card["worktree"]),
@@ -136,6 +160,7 @@ def print_card(card: Fields) -> None:
             ("totals", ", ".join(f"{name} {count}" for name, count in card["totals"].items())),
             ("prompt", card["prompt"] != card["title"] and one_line(card["prompt"], 1000)),
             ("summary", card["summary"]),
+            ("message", card["commit_message"]),
         ]
     )
     if card["runs"]:
@@ -148,6 +173,33 @@ def print_card(card: Fields) -> None:
         print_table(headings, (_run_row(card | {"agent": None}, run) for run in card["merge_checks"]))
     if step := next_step(card):
         say(f"\n{step}")
+
+
+def _evidence(card: Fields) -> Iterator[tuple[str, Cell]]:
+    if (found := card["evidence"]) is None:
+        return
+    proof = {
+        True: ", and its tests fail without the change",
+        False: ", and its tests also pass without the change",
+    }
+    check = {"passed": "the check passed", "failed": "the check failed", "none": "not checked"}[
+        found["check"]
+    ]
+    yield "evidence", f"{TRIAGE[found['triage']]}; {check}{proof.get(found['proved'], '')}"
+    for flag in found["flags"]:
+        accepted = " (accepted)" * found["accepted"]
+        yield "flag", f"{flag['kind']}{accepted}: {listed(flag['files'])}\n{flag['detail']}"
+    yield "concern", " ".join(found["concerns"][len(found["flags"]) :])
+    if (review := found["review"]) and review["approve"]:
+        comments = (f"{each['file']}:{each['line'] or 1}: {each['text']}" for each in review["comments"])
+        yield "review", "\n".join([f"{review['agent']} approves: {review['summary']}", *comments])
+
+
+def _last_merge(card: Fields) -> Iterator[tuple[str, Cell]]:
+    if failure := card["merge_failure"]:
+        yield "last merge", f"{moment(failure['at'])}: {failure['why']}\n{failure['output']}".strip()
+    if resolution := card["resolution"]:
+        yield "resolution", f"{listed(resolution['files'])}; see `tilldawn diff {card['id']} --resolution`"
 
 
 def _options_in_use(card: Fields) -> Iterator[tuple[str, Cell]]:

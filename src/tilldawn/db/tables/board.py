@@ -91,8 +91,6 @@ cards = Table(
     Column("untrusted_commands", JSON),
     Column("plan", BigInteger, index=True),
     Column("blocked_hosts", JSON),
-    Column("flags", JSON),
-    _flag("flags_accepted"),
     UniqueConstraint("project", "key"),
     Index(None, "project", "cause"),
     Index(None, "state", "not_before"),

@@ -20,9 +20,8 @@ async def pin_base(repository: Repository, commit: str) -> None:
         await repository.git.run(repository.root, "update-ref", _BASES + commit, commit, config=config)
 
 
-async def unpin_bases(repository: Repository, keep: Collection[str]) -> None:
-    listed = await _refs(repository, _BASES)
-    if unused := [ref for ref in listed if ref.removeprefix(_BASES) not in keep]:
+async def unpin_bases(repository: Repository, commits: Collection[str]) -> None:
+    if unused := [ref for ref in await _refs(repository, _BASES) if ref.removeprefix(_BASES) in commits]:
         await repository.delete_refs(unused)
 
 

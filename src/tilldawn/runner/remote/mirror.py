@@ -13,6 +13,7 @@ from tilldawn.core.home import Home
 from tilldawn.git import bundle, lfs
 from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.repository import Repository
+from tilldawn.git.review import pins
 from tilldawn.protocol.jobs import Job, Source
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
@@ -21,6 +22,7 @@ from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.server_connection import ServerConnection
 
 NEWEST_REFS = 200
+_OWN_KINDS = ("given", "parents", "handed-in", "heads")
 # With these, every other file in the checkout counts as listed in `.worktreeinclude`, and no submodule does.
 _MARKERS = {".gitignore": b"*\n", ".worktreeinclude": b"*\n!*/\n!/.gitignore\n!/.worktreeinclude\n"}
 
@@ -33,6 +35,14 @@ def server_branch_ref(folder: str) -> str:
 def base_ref(folder: str) -> str:
     """Where the card's base stood on the server when its latest run began."""
     return f"refs/remotes/server/{folder}"
+
+
+def _parent_ref(folder: str, card: int) -> str:
+    return f"refs/tilldawn/parents/{folder}/{card}"
+
+
+def _handed_in_ref(folder: str) -> str:
+    return f"refs/tilldawn/handed-in/{folder}"
 
 
 class Mirrors:
@@ -50,9 +60,15 @@ class Mirrors:
         """Points a job at the mirror. Commits made to its branch elsewhere are merged in, like a parent's."""
         if (source := job.workspace.source) is None:
             return job
+        folder = job.workspace.folder
         here = {
             "repo": str(self.path_of(source.repo)),
-            "merges": [server_branch_ref(job.workspace.folder), *source.merges],
+            "merges": [server_branch_ref(folder), *source.merges],
+            "replaces": _handed_in_ref(folder),
+            "parents": [
+                each.model_copy(update={"ref": _parent_ref(folder, each.card)}) for each in source.parents
+            ],
+            "inputs": source.inputs.model_copy(update={"branches": [base_ref(folder)]}),
         }
         workspace = job.workspace.model_copy(update={"source": source.model_copy(update=here)})
         return job.model_copy(update={"workspace": workspace})
@@ -68,19 +84,25 @@ class Mirrors:
             answer = await self._connection.ask("manifest", wire.JobRef(run=job.run))
             manifest = wire.Manifest.model_validate_json(answer)
             await self._prepare(mirror, manifest)
-            wanted = list({source.base_commit, manifest.tip, manifest.base, *source.merges} - {tip_ref})
+            checked_out = list({manifest.tip, *source.merges, *manifest.parents} - {tip_ref})
+            wanted = list({source.base_commit, manifest.base, *checked_out})
             await self._download(mirror, whole := wire.RepositoryRef(run=job.run), wanted)
-            checked_out = list({manifest.tip, *source.merges} - {tip_ref})
             await self._prepare_checkout(mirror, whole, manifest, checked_out)
             # Submodules are filled only for a sandbox.
             for index, entry in enumerate(manifest.submodules if job.sandbox.is_wanted else ()):
                 await self._fetch_submodule(mirror, wire.RepositoryRef(run=job.run, submodule=index), entry)
             refs = {tip_ref: manifest.tip, base_ref(job.workspace.folder): manifest.base}
+            for parent, tip in zip(source.parents, manifest.parents, strict=False):
+                refs[_parent_ref(job.workspace.folder, parent.card)] = tip
             refs["refs/tilldawn/newest"] = manifest.base  # stays when all folders are gone
             await mirror.set_refs(refs | ({} if await mirror.resolve(branch) else {branch: manifest.tip}))
 
     async def upload_commits(self, job: Job, source: Source, head: str) -> None:
-        had = [source.base_commit, *source.merges]
+        had = [
+            source.base_commit,
+            *source.merges,
+            *(parent.ref or parent.commit for parent in source.parents),
+        ]
 
         async def exchange(stream: Stream) -> None:
             await self._bundles.send(stream, self.repository(source.repo), [head], had)
@@ -88,6 +110,7 @@ class Mirrors:
             await wire.read_all(stream)
 
         await self._connection.call("commits", wire.CommitUpload(run=job.run, head=head), exchange)
+        await self.repository(source.repo).set_refs({_handed_in_ref(job.workspace.folder): head})
 
     async def serve_lfs(self, channel: Channel, stream: Stream) -> None:
         """Sends the LFS objects that the server asks for after it has received their commits."""
@@ -98,7 +121,9 @@ class Mirrors:
 
     async def delete_refs(self, repo: str, folder: str, *others: str) -> None:
         """Deletes the refs that `fetch` made for a folder, and `others`."""
-        await self.repository(repo).delete_refs([server_branch_ref(folder), base_ref(folder), *others])
+        mirror = self.repository(repo)
+        own = [ref for ref in (await pins.by_folder(mirror))[folder] if ref.split("/")[2] in _OWN_KINDS]
+        await mirror.delete_refs([*own, base_ref(folder), *others])
 
     async def _fetch_submodule(
         self, parent: Repository, ref: wire.RepositoryRef, entry: wire.SubmoduleEntry

@@ -157,6 +157,8 @@ class Manifest(RepositorySettings):
     """The tip of the card's branch, or of its base if it has no branch yet."""
     base: Commit
     """The current tip of the base."""
+    parents: list[Commit]
+    """The tips of the job's parents, in their order."""
     identity: dict[str, str]
     private: dict[str, PrivateFile]
     submodules: list[SubmoduleEntry]

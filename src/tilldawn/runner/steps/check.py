@@ -13,6 +13,8 @@ from tilldawn.runner.steps.step import Step
 
 _IN_SUBMODULE = "Changes inside a submodule cannot be committed to this branch. Undo them by hand, or ask: "
 
+_PROTECTED = "Protected paths were changed. Restore them, or ask: "
+
 # As dash, bash and zsh say it.
 _NOT_FOUND = re.compile(r"([^\s:]+): (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)
 
@@ -32,7 +34,7 @@ class CheckResult(StepResult):
 
 
 class Check(Step):
-    """Fails if conflict markers remain, and otherwise runs the command, if there is one."""
+    """Fails if conflict markers remain or protected paths have changed. Then it runs the command, if any."""
 
     kind: Literal["check"] = "check"
     command: str | None
@@ -51,6 +53,9 @@ class Check(Step):
             return CheckResult(passed=False, failure=failure, fingerprint=key_of(mask(failure)))
         if edited := await context.once("edited submodules", context.folder.edited_submodules):
             return CheckResult(passed=False, failure=_IN_SUBMODULE + tail(", ".join(edited)))
+        protect = [] if context.job.workspace.is_disposable else context.job.options.protect
+        if protect and (touched := await context.once("protected", lambda: context.folder.touched(protect))):
+            return CheckResult(passed=False, failure=_PROTECTED + tail(", ".join(touched[:20])))
         if self.command is None:
             return CheckResult()
         done = await context.tidied("check", self._run_with_fixes(context, self.command))

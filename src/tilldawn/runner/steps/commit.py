@@ -3,12 +3,16 @@
 from dataclasses import astuple
 from typing import Any, Literal
 
-from tilldawn.protocol.jobs import StepResult
+from pydantic import Field
+
+from tilldawn.git.process import as_text
+from tilldawn.protocol.jobs import StepResult, Text
 from tilldawn.runner.context import JobContext
 from tilldawn.runner.steps.step import Step
 from tilldawn.runner.workspace.folders import Saved
 
 BEFORE = "before"
+MAX_LISTED = 50
 
 
 class CommitResult(StepResult):
@@ -20,6 +24,8 @@ class CommitResult(StepResult):
     """This job changed something."""
     has_work: bool = False
     """The folder differs from how the card began."""
+    left_out: list[Text] = Field(default=[], max_length=MAX_LISTED)
+    """The files and folders that are too large to commit."""
 
 
 class Baseline(Step):
@@ -49,4 +55,7 @@ class Commit(Step):
         before, after = Saved(*context.recall(BEFORE)), Saved(*await context.once("after", save))
         context.has_changed = after.content != before.content
         has_work = context.folder.has_work(before, after)
-        return CommitResult(head=after.head, changed=context.has_changed, has_work=has_work)
+        left_out = [*map(as_text, context.folder.state.left_out[:MAX_LISTED])]
+        return CommitResult(
+            head=after.head, changed=context.has_changed, has_work=has_work, left_out=left_out
+        )

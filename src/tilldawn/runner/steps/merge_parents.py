@@ -1,17 +1,23 @@
 """Merges in the commits that a card builds on."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
+
+from tilldawn.core.fields import COMMIT, MAX_LIST
 from tilldawn.protocol.jobs import StepResult
 from tilldawn.runner.context import JobContext
 from tilldawn.runner.steps.step import Step
 
 
 class MergeParentsResult(StepResult):
-    """How many files were left with conflict markers."""
+    """What the branch has taken in."""
 
     kind: Literal["merge_parents"] = "merge_parents"
-    conflicts: int = 0
+    is_done: bool = False
+    parents: dict[int, Annotated[str, Field(pattern=f"^({COMMIT.pattern})$")]] = Field(
+        {}, max_length=MAX_LIST
+    )
 
 
 class MergeParents(Step):
@@ -21,8 +27,9 @@ class MergeParents(Step):
 
     def applies(self, context: JobContext) -> bool:
         source = context.job.workspace.source
-        return bool(source and source.merges)
+        return bool(source and source.to_merge)
 
     async def run(self, context: JobContext) -> MergeParentsResult:
-        await context.once("merged parents", context.folder.catch_up)
-        return MergeParentsResult(conflicts=len(context.folder.state.conflicts))
+        return MergeParentsResult(
+            is_done=True, parents=await context.once("merged parents", context.folder.catch_up)
+        )

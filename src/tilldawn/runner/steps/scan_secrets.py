@@ -1,4 +1,4 @@
-"""Looks for secrets in all that a card's branch adds, including commits that a later one undid."""
+"""Looks for secrets in a card's own change. Its other commits are never merged or pushed."""
 
 import asyncio
 import re
@@ -11,12 +11,13 @@ from pydantic import Field
 
 from tilldawn.core.fingerprints import key_of
 from tilldawn.git.process import lines
+from tilldawn.git.review.change import Change
 from tilldawn.git.worktree import Worktree
 from tilldawn.protocol.jobs import StepResult, Text
 from tilldawn.runner.context import JobContext
 from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.step import Step
-from tilldawn.runner.workspace.folders import GitFolder
+from tilldawn.runner.workspace.git_folder import GitFolder
 
 MAX_FILE = "2m"
 MAX_LISTED = 50
@@ -43,8 +44,6 @@ class ScanSecrets(Step):
     """Finds the job's own secrets, and keys that a scanner recognises, unless the base has them too."""
 
     kind: Literal["scan_secrets"] = "scan_secrets"
-    known: list[str] = []
-    """Commits of the user's, besides the base."""
 
     def applies(self, context: JobContext) -> bool:
         commit = context.last(CommitResult)
@@ -53,13 +52,13 @@ class ScanSecrets(Step):
     async def run(self, context: JobContext) -> SecretsResult:
         folder = context.folder
         assert isinstance(folder, GitFolder)
-        bases, own = [folder.source.base_commit, *self.known], context.committable_secrets()
+        change, own = await folder.own_change(context.last(CommitResult).head), context.committable_secrets()
         found: set[tuple[str, str, str]] = set()
-        async for name, text in _added(folder.worktree, bases):
+        async for name, text in _added(folder.worktree, change):
             for secret, kind in islice(
-                (await asyncio.to_thread(_secrets_in, text, own)).items(), MAX_PER_FILE
+                (await asyncio.to_thread(secrets_in, text, own)).items(), MAX_PER_FILE
             ):
-                search = ("grep", "-qF", "-f", "-", *bases, "--")
+                search = ("grep", "-qF", "-f", "-", change.since, "--")
                 if (await folder.worktree.run(*search, stdin=lines([secret]), ok=(0, 1))).code:
                     found.add((name, kind, secret))
         return SecretsResult(
@@ -70,11 +69,10 @@ class ScanSecrets(Step):
         )
 
 
-async def _added(worktree: Worktree, bases: list[str]) -> AsyncIterator[tuple[str, str]]:
-    """The commit messages, and each new version of a file."""
-    revisions = (f"refs/heads/{worktree.branch}", "--not", *bases, "--")
-    yield "(a commit message)", (await worktree.run("rev-list", "--format=%B", *revisions)).text
-    listed = await worktree.run("rev-list", "--objects", f"--filter=blob:limit={MAX_FILE}", *revisions)
+async def _added(worktree: Worktree, change: Change) -> AsyncIterator[tuple[str, str]]:
+    """Each new version of a file."""
+    trees = (f"{change.commit}^{{tree}}", "--not", f"{change.since}^{{tree}}", "--")
+    listed = await worktree.run("rev-list", "--objects", f"--filter=blob:limit={MAX_FILE}", *trees)
     named = [line.split(" ", 1) for line in listed.text.split("\n") if " " in line]
     for start in range(0, len(named), FILES_AT_ONCE):
         batch = named[start : start + FILES_AT_ONCE]
@@ -90,7 +88,7 @@ async def _added(worktree: Worktree, bases: list[str]) -> AsyncIterator[tuple[st
                 yield name, data[begin:offset].decode(errors="replace")
 
 
-def _secrets_in(text: str, own: list[str]) -> dict[str, str]:
+def secrets_in(text: str, own: list[str]) -> dict[str, str]:
     """Each secret, with its kind."""
     found = {secret: "a value from a private file or variable" for secret in own if secret in text}
     for kind, pattern in (_ANTHROPIC, *_patterns()):

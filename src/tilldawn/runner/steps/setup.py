@@ -55,16 +55,17 @@ class Setup(Step):
         return done
 
     async def _run(self, context: JobContext, name: str, access: NetworkAccess) -> CommandResult:
-        folder, done = context.folder, await context.shell(name, self.command, self.dir, access)
-
-        async def record() -> None:
-            await folder.leave_out(context.machine.is_disposable)
-            folder.state.set_up, folder.state.manifests = self.command, await folder.manifests()
-            folder.remember()
-
+        done = await context.shell(name, self.command, self.dir, access)
         if done.exit.ok:
-            await context.once(f"recorded {name}", record)
+            await context.once(f"recorded {name}", lambda: self.record(context))
         return done
+
+    async def record(self, context: JobContext) -> None:
+        """Notes that it has succeeded in this folder."""
+        folder = context.folder
+        await folder.after_setup(context.machine.is_disposable)
+        folder.state.set_up, folder.state.manifests = self.command, await folder.manifests()
+        folder.remember()
 
 
 class SetupAgain(Setup):

@@ -101,9 +101,8 @@ class LocalRemover:
             await Repository.discover(self._machine.git, Path(finished.repo)),
         )
         state = FolderState.read(home, finished.folder)
-        return Worktree(
-            repository, home.work / finished.folder, Path(finished.git_dir), finished.branch, state.private
-        )
+        place = home.work / finished.folder, Path(finished.git_dir)
+        return Worktree(repository, *place, finished.branch, state.private, state.left_out)
 
     async def _require_nothing_left(self, worktree: Worktree) -> None:
         """Ignored files may be secrets, so they are never put in a ref. They keep the worktree instead."""

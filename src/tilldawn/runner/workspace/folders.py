@@ -1,26 +1,20 @@
-"""A card's folder, kept from run to run: a worktree, or a scratch folder if it has no repository."""
+"""What every card's folder can do, and the scratch folder of a card without a repository."""
 
 import asyncio
 import hashlib
 import json
 import os
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from tilldawn.core.errors import Invalid
 from tilldawn.core.home import Home, write_json
-from tilldawn.git import private, removal, submodules
-from tilldawn.git.process import Git
-from tilldawn.git.repository import Repository
-from tilldawn.git.worktree import Worktree
-from tilldawn.protocol.jobs import Job, Source
+from tilldawn.git import removal
+from tilldawn.protocol.jobs import Job
 from tilldawn.runner.environment import secrets_in_file
-from tilldawn.runner.workspace import manifests
 
 
 @dataclass
@@ -40,6 +34,17 @@ class FolderState:
     private: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
     """The folders of its setup that stay off the branch."""
+    generated: list[str] = field(default_factory=list)
+    """The untracked files and folders that were there after its setup."""
+    left_out: list[str] = field(default_factory=list)
+    """What is too large to commit."""
+    is_swapped: bool = False
+    """Its files are not those of its branch, until a step puts them back."""
+    profile: str | None = None
+    """Of a merge worktree: the setup and the rights that it was made for."""
+    repo: str | None = None
+    checked_at: int = 0
+    setup_edits_files: bool = False
 
     @classmethod
     def read(cls, home: Home, folder: str) -> Self:
@@ -93,6 +98,12 @@ class Folder(ABC):
         """Makes the folder if it is not there. Safe beside a live process."""
         self.state = FolderState.read(self._home, self.job.workspace.folder)
 
+    async def start_job(self) -> None:
+        """Before a job's first command, when no process is alive here."""
+
+    async def end_job(self) -> None:
+        """After a job's last command."""
+
     def remember(self) -> None:
         file = state_file(self._home, self.job.workspace.folder)
         file.parent.mkdir(exist_ok=True)
@@ -145,15 +156,16 @@ class Folder(ABC):
         """The files under `paths` that the card's runs have changed."""
         return []
 
-    async def leave_out(self, is_disposable: Callable[[str], bool]) -> None:
+    async def after_setup(self, is_disposable: Callable[[str], bool]) -> None:
         """Keeps what a setup has built, such as `node_modules`, out of the card's work."""
 
     async def begin(self) -> Saved:
         """Saves what a setup or a person left, so that it is not taken for the agent's work."""
         return await self.save(f"Prepare the folder of card {self.job.card}")
 
-    async def catch_up(self) -> None:
-        """Brings in the work that this card builds on."""
+    async def catch_up(self) -> dict[int, str]:
+        """Brings in the work that this card builds on. Returns the commit of each parent."""
+        return {}
 
     def secrets(self) -> list[str]:
         """What the log must not show of the private files in it."""
@@ -211,167 +223,3 @@ class ScratchFolder(Folder):
 
 def _holds_files(path: Path) -> bool:
     return path.is_symlink() or path.is_file() or any(files for _, _, files in os.walk(path))
-
-
-class GitFolder(Folder):
-    """The folder of a card with a repository: a git worktree on the card's branch."""
-
-    worktree: Worktree
-    _settings: dict[str, str] | None = None
-
-    def __init__(self, home: Home, job: Job, git: Git, source: Source) -> None:
-        super().__init__(home, job)
-        self._git, self.source = git, source
-
-    async def open(self) -> None:
-        await self._open_worktree()
-        self.git_paths, self.origin = private.readable(self.worktree), self.worktree.repository.root
-
-    async def _open_worktree(self) -> None:
-        await super().open()
-        repository, branch = await Repository.discover(self._git, Path(self.source.repo)), self.source.branch
-        await self._fetch_base(repository)
-        if self.state.git_dir and self.path.is_dir():
-            self.worktree = Worktree(
-                repository, self.path, Path(self.state.git_dir), branch, self.state.private
-            )
-            return
-        # Until the end of this, a folder found here is half made and holds no work.
-        self.state.git_dir = None
-        self.remember()
-        self.worktree = await Worktree.create(repository, self.path, branch, self.source.base_commit)
-        self.state.private = self.worktree.private = await repository.included_files()
-        await asyncio.to_thread(_copy_into, self.path, repository.root, self.state.private)
-        self.state.git_dir, self.state.set_up = str(self.worktree.git_dir), None
-        # A board from a backup does not know of the commits that its branches have gained since.
-        if self.state.began_as is None and (await self.worktree.tip()).commit != self.source.base_commit:
-            self.state.began_as = await self._base_tree()
-        self.remember()
-
-    async def _fetch_base(self, repository: Repository) -> None:
-        source = self.source
-        if source.fetch and (start := await repository.fresh_start(source.branch, source.fetch)):
-            self.state.fetched_base = start
-        self.source = source.model_copy(update={"base_commit": self.state.fetched_base or source.base_commit})
-
-    def private_files(self) -> list[Path]:
-        """The user's own files: the copies may have been swapped for anything."""
-        return [self.worktree.repository.root / name for name in self.state.private]
-
-    async def git_filters(self) -> dict[str, str]:
-        return private.outside_filters(await self._git_settings())
-
-    async def create_private_git(self, folder: Path, filters: dict[str, str]) -> None:
-        await private.create(self.worktree, folder, await self._git_settings() | filters)
-
-    async def _git_settings(self) -> dict[str, str]:
-        if self._settings is None:
-            await submodules.fill(self.worktree)
-            self._settings = await private.settings(self.worktree, await submodules.names(self.worktree))
-        return self._settings
-
-    async def import_commits(self, folder: Path, in_sandbox: Sequence[str]) -> bool:
-        return await private.import_commits(self.worktree, folder, in_sandbox)
-
-    async def is_untouched(self) -> bool:
-        return await super().is_untouched() and (await self.worktree.tip()).commit == self.source.base_commit
-
-    async def manifests(self) -> str | None:
-        listed = await self.worktree.run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        return await asyncio.to_thread(manifests.fingerprint, self.path, listed.paths, self.state.built)
-
-    async def has_edits(self) -> bool:
-        return bool((await self.worktree.run("ls-files", "-z", "--modified")).out)
-
-    async def save_edits(self, message: str) -> str | None:
-        new = await self.worktree.run("ls-files", "-z", "--others", "--exclude-standard")
-        return (
-            await replace(self.worktree, private=[*self.worktree.private, *new.paths]).save(message)
-        ).commit
-
-    async def edited_submodules(self) -> list[str]:
-        return await submodules.edited(self.worktree)
-
-    async def catch_up(self) -> None:
-        for commit in self.source.merges:
-            if not await self.worktree.holds(commit):
-                await self.worktree.save("Save work before a merge")
-                self.state.conflicts = sorted({*self.state.conflicts, *await self.worktree.merge(commit)})
-                self.remember()
-
-    async def save(self, message: str) -> Saved:
-        if self.state.built:
-            await self._ignore_built()
-        tip = await self.worktree.save(message)
-        return Saved(tip.commit, tip.tree)
-
-    def has_work(self, before: Saved, after: Saved) -> bool:
-        return after.content != self.state.began_as
-
-    async def altered(self, paths: Sequence[str]) -> list[str]:
-        return [
-            *await self.worktree.touched(self.source.base_commit, paths),
-            *await self.worktree.ignored(paths),
-        ]
-
-    async def touched(self, paths: Sequence[str]) -> list[str]:
-        return await self.worktree.touched(self.state.began_as or "HEAD", paths) if paths else []
-
-    async def leave_out(self, is_disposable: Callable[[str], bool]) -> None:
-        built = {str(folder) for folder in await self.worktree.new_folders() if is_disposable(folder.name)}
-        self.state.built = sorted(built.union(self.state.built))
-        self.remember()
-
-    async def leave_out_large_files(self) -> None:
-        changed = [(name, self.path / name) for name in await self.worktree.touched("HEAD", ["."])]
-        room, large = shutil.disk_usage(self.path).free / 4, []
-        for size, name in sorted((path.stat().st_size, name) for name, path in changed if path.is_file()):
-            room -= size
-            large += [name] if room < 0 else []
-        self.worktree.private = [*self.worktree.private, *large]
-
-    async def _ignore_built(self) -> None:
-        """Before each commit, since a tool that builds such a folder anew deletes its rules too."""
-        for folder in await self.worktree.new_folders():
-            if str(folder) in self.state.built:
-                # Only a new file: one that is there could be a link out of the folder.
-                with suppress(FileExistsError), (folder / ".gitignore").open("x") as rules:
-                    rules.write("*\n")
-
-    async def begin(self) -> Saved:
-        saved = await super().begin()
-        if self.state.began_as is None:
-            # Work that another runner did is still the card's work.
-            self.state.began_as = await self._base_tree() if self.job.workspace.has_work else saved.content
-            self.remember()
-        return saved
-
-    async def _base_tree(self) -> str:
-        return (await self.worktree.run("rev-parse", f"{self.source.base_commit}^{{tree}}")).text
-
-    async def unresolved(self) -> list[str]:
-        return await self.worktree.with_markers(self.state.conflicts) if self.state.conflicts else []
-
-    async def tidy(self) -> None:
-        if not self.job.workspace.is_disposable:
-            await self.worktree.set_aside(f"refs/tilldawn/left/{self.path.name}")
-
-    async def discard(self) -> None:
-        await super().discard()
-        with suppress(Invalid):  # a repository that is gone has nothing to forget
-            repository = await Repository.discover(self._git, Path(self.source.repo))
-            await removal.unregister(repository, self.path)
-            await repository.delete_refs([f"refs/heads/{self.source.branch}"])
-
-
-def _copy_into(folder: Path, source: Path, names: list[str]) -> None:
-    for name in names:
-        # The branch may hold a link where the user has a folder.
-        if (target := folder / name).resolve().is_relative_to(folder) and (source / name).is_file():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source / name, target)
-
-
-def folder_for(home: Home, job: Job, git: Git) -> Folder:
-    source = job.workspace.source
-    return GitFolder(home, job, git, source) if source else ScratchFolder(home, job)

@@ -14,10 +14,14 @@ _NAMES = re.compile(
 )
 
 
+def is_manifest(path: str) -> bool:
+    return bool(_NAMES.fullmatch(path.rpartition("/")[2]))
+
+
 def fingerprint(folder: Path, names: Iterable[str], built: Sequence[str]) -> str:
     """Of those `names` that are manifests, outside the folders that a setup has `built`."""
     digest = hashlib.sha256()
-    for name in sorted({name for name in names if _NAMES.fullmatch(name.rpartition("/")[2])}):
+    for name in sorted(set(filter(is_manifest, names))):
         path = folder / name
         if path.is_file() and not path.is_symlink() and not any(map(path.is_relative_to, built)):
             with path.open("rb") as file:

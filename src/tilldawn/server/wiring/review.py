@@ -3,8 +3,10 @@
 from tilldawn.api.routes.board import review
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.review.cleanup import Cleaner
+from tilldawn.review.inspection import Inspector
 from tilldawn.review.merge_queue import MergeQueue
 from tilldawn.review.pull_requests import PullRequestSync
+from tilldawn.review.requests import ReviewDesk
 from tilldawn.server.assembly import Assembly
 
 
@@ -12,8 +14,13 @@ async def install(server: Assembly) -> None:
     core, machine = server.core, server.runner.machine
 
     loops = core.loops
-    queue = MergeQueue(core.journal, server.git, server.name, loops.waker("merges"))
-    server.add_worker("merges", queue, "merge.queued", "merge.withdrawn", "merge.checked", "card.said")
+    queue = MergeQueue(core.journal, machine, server.name, loops.waker("merges"))
+    news = ("merge.queued", "merge.withdrawn", "merge.checked", "merge.resumed", "card.said", "card.edited")
+    server.add_worker("merges", queue, *news)
+    inspector = Inspector(core.journal, machine, server.snapshots, server.fleet.workspaces.refresh)
+    loops.add("hand_edits", inspector.step, every=MINUTE, timeout=15 * MINUTE)
+    desk = ReviewDesk(core.journal, server.git, inspector)
+    server.wake_on(loops.add("auto_merge", desk.merge_automatically, every=MINUTE), "merge.due")
     sync = PullRequestSync(core.journal, machine, server.forges, server.name, loops.waker("pull_requests"))
     server.add_worker("pull_requests", sync, "pr.queued")
 
@@ -22,4 +29,4 @@ async def install(server: Assembly) -> None:
     )
     every = min(HOUR, max(core.settings.review.clean_after / 2, 1))
     loops.add("clean_up", cleaner.step, every=every, timeout=15 * MINUTE)
-    server.routers.append(review.routes(core, server.git, cleaner))
+    server.routers.append(review.routes(core, desk, cleaner))

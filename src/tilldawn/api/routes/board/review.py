@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter
 from pydantic import Field
@@ -6,15 +6,17 @@ from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
 from tilldawn.api.routes.board.cards import change_card
-from tilldawn.board.cards.views import CardView
+from tilldawn.board.cards.views import CardView, card_views
+from tilldawn.board.records import Card
 from tilldawn.board.review import merges, pull_requests
 from tilldawn.board.states import State
-from tilldawn.core.fields import MAX_LIST, Id, Line, Model
+from tilldawn.core.fields import MAX_LIST, Id, Line, Model, Name
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.review import merges as table
-from tilldawn.git.process import Git
-from tilldawn.review.candidate import CardDiff, MergeRequest, Take, card_diff, prepare_merge
+from tilldawn.reports.agent_records import AgentRecords, agent_records
+from tilldawn.review.candidate import CardDiff, Part, Take
 from tilldawn.review.cleanup import Cleaned, Cleaner
+from tilldawn.review.requests import CardConflicts, MergeRequest, ReviewDesk
 
 
 class QueuedMerge(Model):
@@ -43,21 +45,64 @@ class CleanReport(Model):
     items: list[Cleaned]
 
 
-def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
+class ReadyRequest(Model):
+    """Which of the cards that are ready to merge."""
+
+    project: Name | None = None
+
+
+class ReadyReport(Model):
+    """The cards that were queued, and why others of that group were not."""
+
+    cards: list[CardView]
+    left: dict[int, str]
+
+
+def routes(core: Core, desk: ReviewDesk, cleaner: Cleaner) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["review"])
     journal = core.journal
 
     @router.get("/cards/{card_id}/diff")
     async def get_diff(
-        principal: Caller, card_id: PathId, take: Take | None = None, file: Line | None = None
+        principal: Caller,
+        card_id: PathId,
+        take: Take | None = None,
+        file: Line | None = None,
+        since_review: bool = False,
+        resolution: bool = False,
     ) -> CardDiff:
-        return await card_diff(journal, git, principal, card_id, take, file)
+        part: Part = "resolution" if resolution else "since_review" if since_review else "all"
+        return await desk.diff(principal, card_id, take, file, part)
+
+    @router.get("/cards/{card_id}/conflicts")
+    async def get_conflicts(principal: Caller, card_id: PathId, with_cards: bool = False) -> CardConflicts:
+        return await desk.conflicts(principal, card_id, with_cards)
 
     @router.post("/cards/{card_id}/merge")
     async def merge_card(principal: Caller, card_id: PathId, body: MergeRequest | None = None) -> CardView:
         request = body or MergeRequest()
-        merge = await prepare_merge(journal, git, principal, card_id, request)
+        merge = await desk.prepare(principal, card_id, request)
         return await change_card(core, principal, lambda tx: merges.enqueue(tx, merge, request.accept))
+
+    @router.post("/merges/ready")
+    async def merge_ready(principal: Caller, body: ReadyRequest | None = None) -> ReadyReport:
+        """Queues the cards whose `evidence.triage` is `ready`."""
+        queued, left = await desk.merge_ready(principal, body.project if body else None)
+
+        def read(db: Connection) -> list[CardView]:
+            found = [Card.find(db, principal, each) for each in queued]
+            return card_views(db, core.clock.now(), core.settings, found)
+
+        return ReadyReport(cards=await journal.read(read), left=left)
+
+    @router.post("/cards/{card_id}/try")
+    async def try_card(principal: Caller, card_id: PathId, body: Empty | None = None) -> dict[str, Any]:
+        """The job that `tilldawn try` carries out, on the server's machine."""
+        return (await desk.job_to_try(principal, card_id, core.home.work)).model_dump(mode="json")
+
+    @router.get("/agents/record")
+    async def get_record(principal: Caller) -> AgentRecords:
+        return await journal.read(lambda db: agent_records(db, principal))
 
     @router.post("/cards/{card_id}/accept")
     async def accept_flags(principal: Caller, card_id: PathId, body: Empty | None = None) -> CardView:
@@ -75,7 +120,8 @@ def routes(core: Core, git: Git, cleaner: Cleaner) -> APIRouter:
         query = (
             select(*table.c["id", "card", "commit", "taken"], table.c.target.label("into"), cards.c.why)
             .join(cards, cards.c.id == table.c.card)
-            .where(cards.c.state == State.REVIEW, table.c.id > after, principal.filter(cards.c.project))
+            .where((cards.c.state == State.REVIEW) | table.c.sent_back_at.is_not(None))
+            .where(table.c.id > after, principal.filter(cards.c.project))
             .order_by(table.c.id)
         )
 

@@ -8,10 +8,12 @@ from pydantic import AfterValidator, StringConstraints
 from tilldawn.api.common import Caller, Core, Empty
 from tilldawn.api.middleware import RUN_ROUTES
 from tilldawn.board.cards import agent_tools
+from tilldawn.board.review.findings import Verdict
 from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.core.errors import Conflict
 from tilldawn.core.fields import Model, Name, storable
 from tilldawn.options.models import Prompt
+from tilldawn.review.requests import CommitMessage
 
 
 class ToolText(Model):
@@ -25,6 +27,7 @@ class FinishRequest(ToolText):
 
     no_change: bool = False
     """The task needs no change to the repository."""
+    commit_message: CommitMessage | None = None
 
 
 class ChildCard(Model):
@@ -46,8 +49,15 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
 
     @router.post("/finish")
     async def finish_run(principal: Caller, body: FinishRequest) -> Reply:
-        await write(lambda tx: agent_tools.finish(tx, body.text, body.no_change), principal)
+        await write(
+            lambda tx: agent_tools.finish(tx, body.text, body.no_change, body.commit_message), principal
+        )
         return Reply(text="Recorded. End your turn now; the check, if there is one, runs after that.")
+
+    @router.post("/verdict")
+    async def give_verdict(principal: Caller, body: Verdict) -> Reply:
+        await write(lambda tx: agent_tools.give_verdict(tx, body), principal)
+        return Reply(text="Recorded. End your turn now.")
 
     @router.post("/ask")
     async def ask_person(principal: Caller, body: ToolText) -> Reply:

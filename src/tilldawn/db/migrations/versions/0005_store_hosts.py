@@ -1,4 +1,4 @@
-"""Store hosts and flags"""
+"""Store hosts"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,12 +8,9 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
-    for name in ("default_commands", "blocked_hosts", "flags"):
+    for name in ("default_commands", "blocked_hosts"):
         op.add_column("cards", sa.Column(name, sa.JSON()))
         op.execute(f"UPDATE cards SET {name} = '[]'")
-    op.add_column(
-        "cards", sa.Column("flags_accepted", sa.Boolean(), nullable=False, server_default=sa.false())
-    )
     op.create_table(
         "project_hosts",
         sa.Column("project", sa.Text(), nullable=False),
