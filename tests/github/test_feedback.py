@@ -108,8 +108,8 @@ def test_after_three_rounds_the_card_asks_and_an_answer_gives_it_three_more(nigh
     assert len(poll(night)) == 1
 
 
-def test_a_card_that_asks_is_done_when_its_pull_request_is_merged(night, github, pull, monkeypatch):
-    monkeypatch.setattr("tilldawn.review.pr_upkeep.MAX_ROUNDS", 0)
+def test_a_card_that_asks_is_done_when_its_pull_request_is_merged(night, github, pull):
+    night.settings.review = night.settings.review.model_copy(update={"pr_rounds": 0})
     github.comment(pull["number"], "One more thing")
     assert (poll(night), night.card(1)["state"]) == ([], "asking")
 

@@ -1,6 +1,7 @@
 """Pushing a card's work and opening its pull request, on the simulated clock."""
 
 import hashlib
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,7 @@ from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
 from tilldawn.review.pr_description import END
+from tilldawn.runner.steps.examine import ExamineResult
 from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 
@@ -191,22 +193,71 @@ def test_a_done_cards_pull_request_is_tried_for_a_day(night, repo, github, outag
     assert (len(github.pulls), len(night.events("pr.abandoned")), alerts(night)) == (pulls, 1 - pulls, [])
 
 
-def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, github):
+def reporting(night, kind, **found):
+    """The next runs also give this result about their commit."""
     work = night.runner.script
 
-    def leak(order):
+    def run(order):
         plan = work(order)
-        plan.ending["scores"] = [
-            SecretsResult(commit=plan.ending["head"], files=["config.py"], kinds_found=["GitHub Token"])
-        ]
+        plan.ending["scores"] = [kind(commit=plan.ending["head"], **found)]
         return plan
 
-    night.runner.script = leak
+    night.runner.script = run
+
+
+def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, github):
+    reporting(night, SecretsResult, files=["config.py"], kinds_found=["GitHub Token"])
     card = opened(night, repo)
     assert (card["state"], github.pulls) == ("review", []) and "config.py" in card["why"]
     night.act(card["id"], "accept")
     later(night, MINUTE)
+    [pull] = github.pulls
+    assert "`secret`**, accepted" in pull["body"] and "config.py" not in pull["body"]
+
+
+@pytest.mark.parametrize("asked_at_first", [True, False])
+def test_a_change_to_workflows_is_pushed_only_once_it_is_accepted(night, repo, github, asked_at_first):
+    reporting(night, ExamineResult, workflows=[".github/workflows/ci.yml"])
+    card = night.add(repo=str(repo), pr=asked_at_first)
+    later(night, MINUTE)
+    night.request("PATCH", f"/api/cards/{card}", {"pr": True})
+    later(night, MINUTE)
+    assert [flag["kind"] for flag in night.card(card)["evidence"]["flags"]] == ["workflows"]
+    assert not github.tip(night.card(card)["branch"])
+
+    night.act(card, "accept")
+    later(night, MINUTE)
     assert len(github.pulls) == 1
+
+
+def test_work_that_was_stopped_before_it_was_examined_is_not_pushed(night, repo, github):
+    reporting(night, SecretsResult)
+    work = night.runner.script
+    night.runner.script = lambda order: replace(work(order), seconds=DAY)
+    night.post("/api/shift/start", {"until": "1h"})
+    card = night.add(repo=str(repo), pr=True, keep_going=True)
+    later(night, MINUTE)
+    night.post("/api/shift/end")
+    later(night, 10 * MINUTE)
+
+    card = night.card(card)
+    assert (card["state"], [flag["kind"] for flag in card["evidence"]["flags"]]) == ("review", ["workflows"])
+    assert not github.tip(card["branch"])
+
+
+def test_a_flagged_hand_in_makes_it_a_draft_until_that_is_accepted(night, repo, github):
+    card = opened(night, repo)
+    [pull] = github.pulls
+    reporting(night, ExamineResult, check_files=["test_`tea`.py"], failure="private output")
+    follow_up(night, card)
+    later(night, MINUTE)  # the agent is told of the flag once
+    assert (night.card(card["id"])["pr_state"], pull["draft"]) == ("draft", True)
+    assert "**Flag `tests_changed`**: " in pull["body"] and "`` test_`tea`.py ``" in pull["body"]
+    assert "private output" not in pull["body"]
+
+    night.act(card["id"], "accept")
+    later(night, 1)
+    assert (night.card(card["id"])["pr_state"], pull["draft"]) == ("open", False)
 
 
 def test_the_description_is_rewritten_between_what_people_wrote(night, repo, github):

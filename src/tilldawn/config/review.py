@@ -27,3 +27,7 @@ class ReviewSettings(Model):
     max_new_files: Annotated[Integer, Field(gt=0)] = 5000
     gh: Line = "gh"
     pr_every: Period = 5 * MINUTE
+    pr_rounds: Annotated[Integer, Field(ge=0, le=100)] = 3
+    """Automatic follow-ups in a row, before the card asks."""
+    pr_ready: bool = True
+    """Whether a draft without flags is marked ready."""

@@ -20,11 +20,15 @@ from tilldawn.protocol.messages import Outcome
 MAX_PART = 20_000
 MAX_FILES = 10
 BEGIN, END = "<!-- tilldawn rewrites this part -->", "<!-- end of tilldawn's part -->"
-_CHECKS = {"passed": "Its check passed.", "failed": "Its check has not passed.", "none": "It has no check."}
+_CHECKS = {"passed": "Its check passed.", "failed": "Its check failed.", "none": "No check has run on it."}
+_PROOFS = {True: "Its tests fail on the base's code.", False: "Its tests pass on the base's code too."}
 
 
 def description(db: Connection, card: Card, secrets: Iterable[str]) -> str:
-    facts = [*_evidence(evidence.of(db, card))]
+    found = evidence.of(db, card, commit=card.head)
+    facts = [*_evidence(found)]
+    if card.options.reviewer and not (found and found.review):
+        facts.append("Its reviewer has given no verdict.")
     if best := scores.best(card, scores.history(db, card)):
         facts.append(f"Its best score is {best.value}{'' if best.run else ', at the base'}.")
     parents = parents_of(db, card)
@@ -57,12 +61,23 @@ def _evidence(found: Evidence | None) -> Iterable[str]:
     if found is None:
         return
     yield _CHECKS[found.check]
+    if found.proved is not None:
+        yield _PROOFS[found.proved]
+    if found.check_files:
+        yield f"It changes files that define the check: {_files(found.check_files)}."
+    if review := found.review:
+        verdict = "approves" if review.approve else "objects"
+        yield f"The reviewer, {review.agent}, {verdict}: {code_span(quote(review.summary))}"
     for flag in found.flags:
         yield f"**Flag `{flag.kind}`**{', accepted' if found.accepted else ''}{_details(flag)}"
 
 
 def _details(flag: Flag) -> str:
-    if flag.kind == "secret":  # anyone may read this
+    """Anyone may read this, so it has no output of a check, and does not say where a secret is."""
+    if flag.kind == "secret":
         return "."
-    files = ", ".join(map(code_span, flag.files[:MAX_FILES])) + " and more" * (len(flag.files) > MAX_FILES)
-    return f": {code_span(quote(flag.detail))}" + f" See {files}." * bool(files)
+    return f": {flag.detail.splitlines()[0]}" + f" See {_files(flag.files)}." * bool(flag.files)
+
+
+def _files(names: list[str]) -> str:
+    return ", ".join(map(code_span, names[:MAX_FILES])) + " and more" * (len(names) > MAX_FILES)

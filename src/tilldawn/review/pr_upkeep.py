@@ -20,7 +20,6 @@ from tilldawn.runner.machine import Machine
 
 WAIT_FOR_CHECKS = 15 * MINUTE
 """After the first failure, for the checks that are still running."""
-MAX_ROUNDS = 3
 
 
 @dataclass
@@ -40,9 +39,15 @@ class PrUpkeep:
     async def run(self, was_pushed: bool) -> None:
         """A step that fails, as for a right that the login lacks, does not keep the others from running."""
         is_current = self.card.state in DELIVERED and self.card.head == self.request.published
-        steps: list[Callable[[], Awaitable[None]]] = [self._describe, self._set_readiness] * is_current
+        steps: list[Callable[[], Awaitable[None]]] = []
+        if is_current:
+            steps.append(self._describe)
+        if is_current and self.machine.settings.review.pr_ready:
+            steps.append(self._set_readiness)
         if not was_pushed:  # or what GitHub has said is about the commit before
-            steps += [self._read_ci, *[self._follow_up] * (is_current and self.card.state == State.REVIEW)]
+            steps.append(self._read_ci)
+            if is_current and self.card.state == State.REVIEW:
+                steps.append(self._follow_up)
         errors = []
         for step in steps:
             try:
@@ -67,7 +72,7 @@ class PrUpkeep:
             await self.journal.write(lambda tx: pr_rounds.record_readiness(tx, self.request, is_ready))
 
     def _is_ready(self, db: Connection) -> bool:
-        found = evidence.of(db, self.card)
+        found = evidence.of(db, self.card, commit=self.card.head)
         return bool(found and found.check != "failed" and (found.accepted or not found.flags))
 
     async def _read_ci(self) -> None:
@@ -83,7 +88,7 @@ class PrUpkeep:
         has_conflict = reader.read_conflict()
         may_wait = self.journal.clock.now() < (request.ci_at or 0) + WAIT_FOR_CHECKS
         await reader.read_checks(self._checks, may_wait)
-        feedback = reader.feedback
+        feedback, max_rounds = reader.feedback, self.machine.settings.review.pr_rounds
         if feedback.parts:
             if await self._fetch(self.card.branch) != seen.head:
                 return  # GitHub has yet to notice a push
@@ -96,7 +101,7 @@ class PrUpkeep:
                 feedback.update = await commits.take_in(self.repository, lineage, head, seen.head)
         if feedback.parts or feedback.handled != request.handled:
             await self.journal.write(
-                lambda tx: pr_rounds.follow_up(tx, request, self.card, feedback, MAX_ROUNDS)
+                lambda tx: pr_rounds.follow_up(tx, request, self.card, feedback, max_rounds)
             )
 
     async def _fetch(self, branch: str | None) -> str | None:

@@ -74,7 +74,11 @@ def of(
         found = findings.of_runs(db, card) if commit == card.head else Findings()
     if found.check_key != findings.check_key(card):
         found = found.model_copy(update={"passed": None})
-    flags = list(found.flags)
+    # The card may have been given `pr` since its hand-in.
+    flags = [
+        *found.flags,
+        *(f for f in findings.workflow_flags(card, found.examined) if f not in found.flags),
+    ]
     if commit != card.head and (latest := findings.load(db, card, card.head)):
         flags += [flag for flag in latest.flags if flag.kind == "uncommitted"]
     concerns = [flag.reason for flag in flags]

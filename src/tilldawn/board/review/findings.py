@@ -140,6 +140,9 @@ def record(tx: Tx, card: Card, run: Run, report: Ended, not_reviewed: str | None
     review, why = _review(card, run, report.last(ReviewResult), commit.head)
     summary = run.declared or card.summary
     flags = [*_secret_flags(card, report), *_flags(card, commit, examined, review, summary)]
+    if card.options.pr and card.confined and not examined.commit and report.outcome is not Outcome.FINISHED:
+        detail = "Its run ended before its last commit was examined for changes to CI workflows."
+        flags.append(Flag.of("workflows", detail, [], commit.head[:12]))
     findings = Findings(
         check_key=check_key(card),
         passed=passed,
@@ -175,6 +178,13 @@ def _secret_flags(card: Card, report: Ended) -> list[Flag]:
     return []
 
 
+def workflow_flags(card: Card, examined: ExamineResult | None) -> list[Flag]:
+    if not (card.options.pr and examined and examined.workflows):
+        return []
+    detail = "The work changes CI workflows, which would run with the repository's secrets."
+    return [Flag.of("workflows", detail, examined.workflows, examined.workflows_key)]
+
+
 def _flags(
     card: Card, commit: CommitResult, examined: ExamineResult, review: AgentReview | None, summary: str | None
 ) -> list[Flag]:
@@ -187,9 +197,7 @@ def _flags(
         detail += f"With the base's versions of those files: {examined.failure}"
         detail += f"\nThe agent says: {summary}" if summary and card.options.agent else ""
         flags.append(Flag.of("tests_changed", detail, examined.check_files))
-    if examined.workflows and card.options.pr:
-        detail = "The work changes CI workflows, which would run with the repository's secrets."
-        flags.append(Flag.of("workflows", detail, examined.workflows, examined.workflows_key))
+    flags += workflow_flags(card, examined)
     if review and not review.approve:
         files = sorted({comment.file for comment in review.comments})
         flags.append(
