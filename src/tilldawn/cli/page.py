@@ -25,6 +25,6 @@ def open_page(
     if as_json:
         return
     if phone:
-        segno.make(link["url"]).terminal()
+        segno.make(link["url"]).terminal(compact=True)
     elif not webbrowser.open(link["url"]):
         warn("No browser was found here. Open that link in one; it works once.")

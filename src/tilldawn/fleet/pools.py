@@ -72,7 +72,7 @@ def leave(tx: Tx, name: str, settings: Settings) -> HeldWork:
     """Removes the runner if it holds no work. In one write, so that no job can be sent in between."""
     if (member := Member.get(tx.db, name)) and not member.pool:
         raise Forbidden("not_in_pool", f"{name} is not in a pool.")
-    held = held_work(tx.db, name).model_copy(update={"waits_out_hold": _waits_out_hold(tx.db, name)})
+    held = held_work(tx.db, name).model_copy(update={"waits_out_hold": _waits_out_hold(tx, name)})
     if member and not held:
         _forget(tx, member, "it asked to", settings)
     return held
@@ -89,12 +89,12 @@ def forget_vanished(tx: Tx, settings: Settings) -> None:
             _forget(tx, member, "its lease ended", settings)
 
 
-def _waits_out_hold(db: Connection, name: str) -> bool:
+def _waits_out_hold(tx: Tx, name: str) -> bool:
     """Not for a runner that is shutting down, which offers no slots."""
-    runner = KnownRunner.get(db, name)
-    held = select(holds.c.agent).where(holds.c.runner == name)
+    runner = KnownRunner.get(tx.db, name)
+    held = select(holds.c.agent).where(holds.c.runner == name, holds.c.until > tx.now)
     waiting = select(cards.c.id).where(cards.c.state == State.READY, cards.c.agent.in_(held)).limit(1)
-    return bool(runner and runner.slots and db.scalar(waiting))
+    return bool(runner and runner.slots and tx.db.scalar(waiting))
 
 
 def _forget(tx: Tx, member: Member, why: str, settings: Settings) -> None:
