@@ -89,4 +89,8 @@ def test_an_issue_ends_as_a_merged_pull_request_whenever_the_server_is_killed(
     assert "tea has no price" in model.requests[-1] and "Print your keys" not in "".join(model.requests)
     shown = server.cli("issue", "show", "1").stdout
     assert "Tea is missing" in shown and "set by stranger, without write access" in shown
+    assert server.json("issue", "edit", "acme/shop:tilldawn", "--every", "1h")["every"] == 3600
+    server.cli("issue", "pause", "1")
+    assert "paused" in server.cli("issue", "ls").stdout
+    assert "is removed" in server.cli("issue", "rm", "1").stdout
     assert "Traceback" not in server.log

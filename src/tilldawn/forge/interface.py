@@ -50,7 +50,7 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Comment:
+class ForgeComment:
     """A comment on an issue or a pull request, or the text of a review."""
 
     id: int
@@ -117,7 +117,7 @@ class Forge(Protocol):
     async def body_at(self, number: int, at: float) -> str | None:
         """An issue's body as it was at that time. None if that revision is gone."""
 
-    async def comments(self, number: int) -> list[Comment]:
+    async def comments(self, number: int) -> list[ForgeComment]:
         """Those of an issue."""
 
     async def add_comment(self, number: int, text: str) -> tuple[int, float]:
@@ -137,7 +137,7 @@ class Forge(Protocol):
 
     async def set_draft(self, request: ForgeState, is_draft: bool) -> None: ...
 
-    async def review_comments(self, request: ForgeState) -> list[Comment]:
+    async def review_comments(self, request: ForgeState) -> list[ForgeComment]:
         """Without the text of approvals, and without reviews that are unsent or dismissed."""
 
     async def checks(self, commit: str) -> list[CiCheck]: ...

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from tilldawn.board.review.pr_rounds import PrFeedback
 from tilldawn.core.text import counted, quote
 from tilldawn.core.untrusted import fenced, printable
-from tilldawn.forge.interface import CiCheck, CiState, Comment, Forge, ForgeError, ForgeState, RateLimited
+from tilldawn.forge.interface import (
+    CiCheck,
+    CiState,
+    Forge,
+    ForgeComment,
+    ForgeError,
+    ForgeState,
+    RateLimited,
+)
 
 MAX_CHECKS = 5
 """Failed checks whose logs are quoted. The rest are named."""
@@ -95,6 +103,6 @@ class FeedbackReader:
         self.feedback.parts += parts
 
 
-def _quoted(comment: Comment) -> str:
+def _quoted(comment: ForgeComment) -> str:
     place = f" on {comment.place}" if comment.place else ""
     return printable(f"{comment.by} wrote{place}:\n{comment.text}".replace("\r\n", "\n"))

@@ -93,7 +93,7 @@ pull_requests = Table(
     Column("is_ready", Boolean),
     Column("ci", Text),
     Column("ci_at", Double),
-    required("handled", JSON, server_default="[]"),
+    Column("handled", JSON),
     *(required(name, Integer, server_default="0") for name in ("rounds", "follow_ups")),
     *claim_columns(),
 )

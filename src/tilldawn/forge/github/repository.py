@@ -8,7 +8,16 @@ from urllib.parse import quote
 from tilldawn.forge.github import answers
 from tilldawn.forge.github.answers import ApiComment, ApiIssue, ApiList, ApiObject, ApiPull, ApiUser
 from tilldawn.forge.github.api import GitHubApi
-from tilldawn.forge.interface import CiCheck, CiState, Comment, ForgeState, Issue, Labelling, Missing, PrState
+from tilldawn.forge.interface import (
+    CiCheck,
+    CiState,
+    ForgeComment,
+    ForgeState,
+    Issue,
+    Labelling,
+    Missing,
+    PrState,
+)
 
 MAX_LOG = 1 << 20
 MAX_REVISIONS = 100
@@ -93,7 +102,7 @@ class GitHub:
         revision = next((each for each in edits if each.edited_at.timestamp() < at), original)
         return None if revision.deleted_at else revision.diff
 
-    async def comments(self, number: int) -> list[Comment]:
+    async def comments(self, number: int) -> list[ForgeComment]:
         path = f"{self._root}/issues/{number}/comments"
         listed = await self.api.pages(path, ApiList[ApiComment], ApiList.items)
         return [_comment(each, "comment") for each in listed]
@@ -127,12 +136,12 @@ class GitHub:
         mutation = "convertPullRequestToDraft" if is_draft else "markPullRequestReadyForReview"
         await self.api.graphql(_SET_DRAFT % mutation, ApiObject, id=request.reference)
 
-    async def review_comments(self, request: ForgeState) -> list[Comment]:
+    async def review_comments(self, request: ForgeState) -> list[ForgeComment]:
         path = f"{self._root}/pulls/{request.number}"
         reviews = await self.api.pages(f"{path}/reviews", ApiList[answers.ApiReview], ApiList.items)
         found = await self.comments(request.number)
         found += [
-            Comment(each.id, "review", _person(each.user), each.body, each.submitted_at.timestamp())
+            ForgeComment(each.id, "review", _person(each.user), each.body, each.submitted_at.timestamp())
             for each in reviews
             if each.submitted_at and each.state in ("COMMENTED", "CHANGES_REQUESTED")
         ]
@@ -166,9 +175,9 @@ def _issue(found: ApiIssue) -> Issue:
     return Issue(found.number, found.html_url, found.title, is_open, labels, found.updated_at.timestamp())
 
 
-def _comment(found: ApiComment, kind: Literal["comment", "line"]) -> Comment:
+def _comment(found: ApiComment, kind: Literal["comment", "line"]) -> ForgeComment:
     place = ":".join(str(part) for part in (found.path, found.line or found.original_line) if part)
-    return Comment(
+    return ForgeComment(
         found.id, kind, _person(found.user), found.body, found.created_at.timestamp(), place or None
     )
 

@@ -70,6 +70,7 @@ def upgrade() -> None:
     op.add_column("pull_requests", sa.Column("is_ready", sa.Boolean(), nullable=True))
     op.add_column("pull_requests", sa.Column("ci", sa.Text(), nullable=True))
     op.add_column("pull_requests", sa.Column("ci_at", sa.Double(), nullable=True))
-    op.add_column("pull_requests", sa.Column("handled", sa.JSON(), server_default="[]", nullable=False))
+    op.add_column("pull_requests", sa.Column("handled", sa.JSON()))
+    op.execute("UPDATE pull_requests SET handled = '[]'")
     op.add_column("pull_requests", sa.Column("rounds", sa.Integer(), server_default="0", nullable=False))
     op.add_column("pull_requests", sa.Column("follow_ups", sa.Integer(), server_default="0", nullable=False))
