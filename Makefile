@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Running needs no development tools. Once they are installed, they are kept up to date with the rest.
 RUNNABLE := $(or $(wildcard $(READY)),.venv/.runnable)
 
-.PHONY: run quick test lint bench programs soak
+.PHONY: run quick test lint reference bench programs soak
 
 run: $(RUNNABLE)  ## start the server
 	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
@@ -21,6 +21,9 @@ lint: $(READY)  ## check style, types and the order of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+reference: $(READY)  ## generate the reference pages of the manual from the code
+	$(BIN)/python -m scripts.reference
 
 bench: $(READY)  ## measure; ARGS names some of the benchmarks, or --scale 10
 	$(BIN)/python -m bench $(ARGS)

@@ -31,15 +31,25 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
+    """The address of the API and the page."""
     port: Integer = Field(default=7373, ge=0, le=65535)
+    """Their port; 0 picks a free one."""
     allowed_hosts: list[Name] = []
+    """Other host names by which the server is reached."""
     public_url: PublicUrl | None = None
+    """The address that a phone or a webhook's sender uses. Notifications link to it."""
     slots: Integer = Field(default=4, ge=0, le=1000)
+    """Runs and merge checks at once on this machine; 0 runs none here."""
     labels: list[Name] = Field(default=[], max_length=50)
+    """What `--on` can ask of this machine."""
     db: str | None = None
+    """A `postgresql://` URL, in place of SQLite. Unlike `--db`, this keeps a password out of `ps`."""
     default_agent: Name | None = None
+    """For a card without `--agent` or `--run`. Unless set, the first built-in agent that is installed."""
     agents: dict[Name, AgentSettings] = {}
+    """By name."""
     projects: dict[Name, CardDefaults] = {}
+    """Defaults for each project's cards."""
     shifts: ShiftSettings = ShiftSettings()
     budget: BudgetSettings = BudgetSettings()
     notify: NotifySettings = NotifySettings()

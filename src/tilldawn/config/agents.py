@@ -20,10 +20,15 @@ class AgentSettings(Model):
     """How to start one agent program."""
 
     kind: Literal["claude", "codex", "gemini", "opencode", "copilot", "qwen", "acp", "command"] | None = None
+    """A built-in agent's name, `acp` or `command`. Not needed under a built-in name."""
     program: Line | None = None
+    """A name or a path; by default, the kind."""
     args: list[Argument] = []
+    """Added to the command line."""
     env: dict[Variable, Argument] = {}
+    """Variables for the program, such as its API key."""
     sandbox: bool = True
+    """With `false`, nothing of this agent's cards is sandboxed."""
     mcp: list[Annotated[str, Shape(r"^[\w-]{1,40}$", "give the server's name")]] = []
     """MCP servers from the program's own settings that its runs may use."""
     hosts: list[Annotated[str, AfterValidator(grantable)]] = []

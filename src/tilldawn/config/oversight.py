@@ -26,10 +26,13 @@ class NotifySettings(Model):
     """Where alerts and reports are sent."""
 
     urls: list[Line] = Field(default=[], max_length=20, repr=False)
+    """Apprise URLs."""
     resolved: bool = False
-    """Also say when an alert is over."""
+    """Also notify when an alert resolves."""
     daily_report: str | Literal[False] = "08:00"
+    """The server's local time, or `false`."""
     heartbeat_url: WebAddress | None = Field(default=None, repr=False)
+    """Fetched each minute while every loop is healthy."""
 
     @field_validator("daily_report", mode="before")
     @classmethod
@@ -46,8 +49,14 @@ class OversightSettings(Model):
     """Thresholds for alerts, and how long events and logs are kept."""
 
     idle_shift: Period = 10 * MINUTE
+    """How long a shift may be without work."""
     min_free_mb: Integer = Field(default=500, ge=0)
+    """Below this much disk, starts pause. At half of it, a run that writes is stopped. 0 turns both off."""
     min_free_memory_mb: Integer = Field(default=200, ge=0)
+    """At this, a run that is growing is stopped. 0 turns that off."""
     audit_every: Period = HOUR
+    """The interval between audits."""
     event_retention: Annotated[Period, Field(ge=2 * DAY)] = 90 * DAY
+    """How long events and resolved alerts are kept; at least two days."""
     log_retention: Period = 30 * DAY
+    """How long the logs of runs are kept."""

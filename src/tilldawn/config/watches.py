@@ -34,15 +34,23 @@ class WatchesSettings(Model):
     """Rate limits, time budgets and network access for all watches."""
 
     cooldown: Duration = 5 * MINUTE
+    """The wait after each card or follow-up of a watch or a webhook."""
     daily_cap: Integer = Field(default=24, ge=1, le=100_000)
+    """Cards and follow-ups for each watch or webhook and UTC day."""
     retention: Period = 90 * DAY
+    """How long polls, deliveries and ended watches are kept."""
     pass_budget: Period = 2 * MINUTE
+    """The time for one pass of the poller; what is left stays due."""
     parse_budget: Period = 20
-    """Processor time for reading and comparing one response."""
+    """CPU time for reading and comparing one response."""
     host_gap: Duration = 1
+    """The least time between polls of one host and port, over all servers."""
     allow: list[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
+    """Private networks that may be fetched, as CIDR. They are open to every token that can add a watch."""
     proxy: str = "direct"
+    """Or `"env"`, or a URL. Both honour the hosts and domains in `NO_PROXY`."""
     ca_file: Annotated[Path, AfterValidator(_certificates)] | None = None
+    """More certificates to trust, as PEM."""
 
     @field_validator("proxy")
     @classmethod

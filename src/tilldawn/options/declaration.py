@@ -67,7 +67,7 @@ class RunFields:
     """How a card is run. These are stored with the card and sent to its runner."""
 
     agent: str | None = option(
-        "name", WHAT, "The agent; by default claude, else codex.", starts_new_session=True
+        "name", WHAT, "The agent; by default the first that is installed.", starts_new_session=True
     )
     run: str | None = option(
         "command", WHAT, "A plain command in place of an agent.", starts_new_session=True
@@ -84,7 +84,9 @@ class RunFields:
         max_items=50,
         starts_new_session=True,
     )
-    setup: str | None = option("command", WHAT, "Runs once, before the first run.", is_shared=True)
+    setup: str | None = option(
+        "command", WHAT, "Runs first, and again when a manifest changes.", is_shared=True
+    )
     check: str | None = option(
         "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True, is_shared=True
     )
