@@ -1,5 +1,7 @@
 """Correcting a watch, and previewing an edit."""
 
+import pytest
+
 from tests.watches.site import Reply
 from tilldawn.core.clock import HOUR, MINUTE
 
@@ -48,6 +50,28 @@ def test_a_change_that_is_pending_survives_an_edit_of_what_is_ignored(watching):
     assert watching.diff(watching.polls(watch)[-1]) == "-Price 11\n+Price 12"
     assert watching.poll(watch, page(12, 4, "c"))["status"] == "unchanged"
     assert len(watching.cards()) == 2
+
+
+@pytest.mark.parametrize("edited", ["select", "url"])
+def test_a_held_change_survives_an_edit_of_the_selector_or_the_url(watching, edited):
+    page = "<h1>Shop</h1><p>Price {}".format
+    watch = watching.add(page(10))
+    assert [watching.poll(watch, page(price))["status"] for price in (11, 12)][-1] == "changed_cooldown"
+    assert watching.poll(watch, Reply(status=500))["status"] == "failed"
+
+    watching.site["/"] = watching.site["/moved"] = page(12)
+    watching.edit(watch, **{edited: {"select": "p", "url": watching.site.url("/moved")}[edited]})
+    watching.wait(5 * MINUTE)
+    assert watching.diff(watching.polls(watch)[-1]) == " Shop\n-Price 11\n+Price 12"
+    assert (watching.poll(watch)["status"], len(watching.cards())) == ("unchanged", 2)
+
+
+def test_a_new_baseline_drops_a_held_change(watching):
+    watch = watching.add("<p>10")
+    assert [watching.poll(watch, page)["status"] for page in ("<p>11", "<p>12")][-1] == "changed_cooldown"
+    watching.edit(watch, select="p", new_baseline=True)
+    watching.wait(5 * MINUTE)
+    assert (watching.statuses(watch)[-1], len(watching.cards())) == ("baseline", 1)
 
 
 def test_ignoring_the_noise_that_is_pending_makes_no_card(watching):

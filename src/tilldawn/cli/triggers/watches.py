@@ -98,7 +98,7 @@ def edit(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a watch; an empty value clears an option. A new URL or selector starts a new baseline."""
+    """Change a watch; an empty value clears an option."""
     changes = given(name=name, every=every, require=require, follow_up=follow_up, new_baseline=new_baseline)
     changes = cleared(changes | _target(url, select, links, ignore, headers, fetch_timeout))
     changes |= card_changes(card, prompt, repo, no_repo)

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, bindparam, select
 
-from tilldawn.db.tables.watches import baselines
+from tilldawn.db.tables.watches import baselines, polls
 from tilldawn.triggers.watches.parsing.content import Selector, StoredBaseline
-from tilldawn.triggers.watches.records import Watch
+from tilldawn.triggers.watches.records import NOT_ACCEPTED, PollStatus, Watch
 
 _BASELINE = select(baselines.c.document, baselines.c.selector).where(baselines.c.watch == bindparam("watch"))
 
@@ -27,6 +27,12 @@ def store(db: Connection, documents: Mapping[int, bytes]) -> None:
 def delete(db: Connection, watch: Watch) -> None:
     db.execute(baselines.delete().where(baselines.c.watch == watch.id))
     _forget_body(watch)
+
+
+def has_held_change(db: Connection, watch: Watch) -> bool:
+    """Whether a poll has found a change that is not yet reported. A failed poll since then alters nothing."""
+    answered = select(polls.c.status).where(polls.c.watch == watch.id, polls.c.status != PollStatus.FAILED)
+    return db.scalar(answered.order_by(polls.c.id.desc()).limit(1)) in NOT_ACCEPTED
 
 
 def keep_across_edit(db: Connection, watch: Watch, read_with: Selector) -> None:
