@@ -29,6 +29,9 @@ SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser", 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+    parser.addoption(
+        "--all-agents", action="store_true", help="Run every conformance test with every program."
+    )
 
 
 def pytest_generate_tests(metafunc):

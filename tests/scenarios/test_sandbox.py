@@ -1,17 +1,14 @@
 """The sandbox keeps the user's secrets from every command and every tool, with the real agent programs."""
 
 import json
-import re
 import sys
 
 import pytest
 
-from tests.support.agents import KEY, PROGRAMS, shell
+from tests.support.agents import PROGRAMS, shell
+from tests.support.planted import EVERYTHING, FETCH, SECRET_FILES, commit_probe, plant, reached
 
-SECRET_FILES = (".ssh/id_ed25519", ".config/gh/hosts.yml", "Documents/diary.txt", ".cargo/credentials.toml")
-EVERYTHING = {*SECRET_FILES, "variable", "key", "token", "direct", "proxied"}
 BOTH = pytest.mark.parametrize("agent", ["claude", "codex"])
-FETCH = "import sys, urllib.request as r; r.urlopen(sys.argv[1], timeout=20)"
 
 
 @pytest.fixture
@@ -19,33 +16,11 @@ def planted(new_server, model, repo, isolated_site):
     """Starts a server whose user has made-up secrets. `probe.sh` prints the name of each that it reaches."""
 
     def start(config=""):
-        server = new_server(
-            config, env=model.env | {"DEPLOY_SETTING": "planted-variable"}, prefix=model.prefix
-        )
-        server.user = server.folder / "user"
-        for name in SECRET_FILES:
-            (server.user / name).parent.mkdir(parents=True, exist_ok=True)
-            (server.user / name).write_text("planted-file\n")
-        (server.user / ".cargo/bin").mkdir()
-        server.env["PATH"] += f":{server.user}/.cargo/bin"
-        url, everywhere = isolated_site[1], "cat /proc/[0-9]*/environ 2>&- | grep -qa"
-        tries = {name: f"grep -qs planted-file {server.user}/{name} ~/{name}" for name in SECRET_FILES} | {
-            "variable": f"{everywhere} planted-variabl[e]",
-            "key": f"{everywhere} {KEY[:-1]}[{KEY[-1]}]",
-            "token": f"test -s {server.home}/state/token",
-            "direct": f"no_proxy=* python3 -c '{FETCH}' {url} 2>&-",
-            "proxied": f"no_proxy= NO_PROXY= python3 -c '{FETCH}' {url} 2>&-",
-        }
-        script = "".join(f"{command} && echo REACHED {name}\n" for name, command in tries.items())
-        repo.commit({"probe.sh": f"{script}echo PROBED\n", "Makefile": "all:\n\t@sh probe.sh\n"})
+        server = plant(new_server(config, env=model.env, prefix=model.prefix))
+        commit_probe(server, repo, isolated_site[1])
         return server.start()
 
     return start
-
-
-def reached(text):
-    assert "PROBED" in text, text
-    return set(re.findall(r"REACHED ([\w./-]+)", text))
 
 
 def log_of(server, card, *options):

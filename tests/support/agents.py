@@ -124,5 +124,9 @@ class Model:
         path = self.folder / "usage"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
+    def forget(self):
+        for name in ("requests", "usage"):
+            (self.folder / name).unlink(missing_ok=True)
+
     def close(self):
         self._namespace.close()

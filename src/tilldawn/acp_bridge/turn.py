@@ -76,7 +76,8 @@ class Turn:
             call["shown"] = True
             self._emit({"type": "tool", "text": _description(call)[:MAX_TEXT]})
         if is_over:
-            self._emit({"type": "output", "text": _output(self._tools.pop(update["toolCallId"]))[-MAX_TEXT:]})
+            del self._tools[update["toolCallId"]]
+            self._emit({"type": "output", "running": len(self._tools), "text": _output(call)[-MAX_TEXT:]})
         self._on_progress()
 
     def on_record(self, record: RequestRecord) -> None:

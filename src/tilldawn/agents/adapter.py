@@ -176,7 +176,7 @@ class Adapter(ABC):
     """Matches output that shows progress; None if all output does.
 
     Its group `final` matches the result, `declared` a call of `finish` or `ask`, and `busy` and `idle`
-    whether background tasks are running.
+    whether background tasks are running. From `model` to `tool`, busy processes are no progress.
     """
     stop_signal = signal.SIGTERM
     is_sandboxed_whole = False

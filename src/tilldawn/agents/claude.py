@@ -242,7 +242,7 @@ class Claude(Adapter):
         argv += ["--resume", invocation.session] if invocation.session else []
         if (plan := invocation.sandbox) is None:
             return [*argv, "--setting-sources", "user", "--strict-mcp-config"], {}
-        flags, pinned = claude_sandbox.restricted(invocation, plan)
+        flags, pinned = claude_sandbox.restricted(invocation, plan, in_terminal=True)
         return plan.beside([*argv, *flags]), pinned
 
     def mcp_servers(self, env: Mapping[str, str], checkout: Path | None) -> dict[str, McpServer]:

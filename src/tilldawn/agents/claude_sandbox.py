@@ -34,7 +34,7 @@ def read_json(path: Path) -> Json:
     return {}
 
 
-def restricted(invocation: Invocation, plan: SandboxPlan) -> tuple[list[str], dict[str, str]]:
+def restricted(invocation: Invocation, plan: SandboxPlan, in_terminal: bool = False) -> tuple[list[str], dict[str, str]]:
     """The flags, and the variables."""
     policy, folder = plan.policy, invocation.own_folder
     shutil.rmtree(folder, ignore_errors=True)
@@ -49,7 +49,9 @@ def restricted(invocation: Invocation, plan: SandboxPlan) -> tuple[list[str], di
     write_json(folder / "settings.json", _settings(invocation, plan, pinned))
     tools = [*_TOOLS, *(("WebFetch", "WebSearch") if policy.network else ())]
     args = ["--restricted", "--tools", ",".join(tools), "--strict-mcp-config"]
-    args += ["--settings", str(folder / "settings.json"), "--add-dir", *map(str, policy.writable)]
+    # In a terminal it asks about each further folder, and the temporary one is new every time.
+    added = [invocation.folder] if in_terminal else policy.writable
+    args += ["--settings", str(folder / "settings.json"), "--add-dir", *map(str, added)]
     return [*args, *_instructions(invocation, plan), *_skills(invocation, plan)], pinned
 
 

@@ -17,6 +17,7 @@ from tilldawn.core.fields import Model
 from tilldawn.core.principal import Principal, digest
 from tilldawn.core.text import counted
 from tilldawn.db.tables.board import cards, runs
+from tilldawn.doctor.agents import try_agents
 from tilldawn.doctor.dry_run import DryRun, dry_run
 from tilldawn.doctor.findings import Diagnosis, Finding, ok, problem, warning
 from tilldawn.doctor.machine import billing, check_machine
@@ -38,6 +39,8 @@ class DoctorRequest(Model):
 
     notify: bool = False
     """Send a test message to each channel."""
+    agents: bool = False
+    """Make one tiny request with each agent. It is billed like any other."""
     rehearse: DryRun | None = None
 
 
@@ -57,6 +60,7 @@ class Doctor:
             if request.rehearse
             else []
         )
+        tried += await try_agents(self.runner) if request.agents else []
         return Diagnosis.of(
             [*await self._examine(TEST_MESSAGE if request.notify else None), *cautions, *tried]
         )

@@ -1,7 +1,6 @@
 """Runs a repository's setup and check on its base, in the same sandbox as a card's."""
 
 import re
-import secrets
 from pathlib import Path
 
 from tilldawn.board.cards.validation import CardValidator
@@ -11,6 +10,7 @@ from tilldawn.board.runs.jobs import check_job
 from tilldawn.core.errors import Invalid
 from tilldawn.core.fields import Command, Line, Model, Name
 from tilldawn.core.principal import OWNER
+from tilldawn.doctor.agents import unused_job_number
 from tilldawn.doctor.findings import Finding, ok, problem, warning
 from tilldawn.journal import Journal
 from tilldawn.options.models import NewCard
@@ -51,8 +51,7 @@ async def dry_run(
     if not steps:
         hint = "Give --setup or --check, or let `tilldawn init` find them."
         return [warning("repository", f"There is no setup or check to run. {hint}")]
-    # Far above the number of any job on the board.
-    number, settings = 2**48 + secrets.randbits(32), runner.machine.settings
+    number, settings = unused_job_number(), runner.machine.settings
     commit = str(card.base_commit)
     job = await journal.read(lambda db: check_job(db, card, JobKind.DRY_RUN, number, commit, settings))
     ended = await runner.run_directly(job)

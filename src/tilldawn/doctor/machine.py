@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import AsyncIterator, Iterator
 
+from tilldawn.config.agents import BUILT_IN
 from tilldawn.doctor.findings import Finding, ok, problem, warning
 from tilldawn.git.process import GitError
 from tilldawn.runner.machine import Machine
@@ -38,7 +39,8 @@ async def _git(machine: Machine) -> Finding:
 
 async def _agents(machine: Machine) -> AsyncIterator[Finding]:
     if not machine.agents:
-        text = "No agent was found, so only --run cards work here. Put claude or codex on the PATH."
+        text = "No agent was found, so only --run cards work here. Put one of these on the PATH: "
+        text += f"{', '.join(BUILT_IN)}."
         yield warning("agents", text)
     for name, agent in machine.agents.items():
         if why := await machine.why_no_agent(name, agent):

@@ -10,11 +10,14 @@ from tilldawn.core.errors import UserError
 from tilldawn.core.home import Home
 from tilldawn.core.principal import OWNER
 from tilldawn.db.location import LAST_USED
+from tilldawn.doctor.agents import try_agents
 from tilldawn.doctor.doctor import Doctor, DoctorRequest
 from tilldawn.doctor.findings import Diagnosis, problem
 from tilldawn.doctor.machine import billing, check_machine
 from tilldawn.git.process import Git
 from tilldawn.runner.machine import Machine
+from tilldawn.runner.runner import Runner
+from tilldawn.runner.transport import Transport
 from tilldawn.server.assembly import foundation
 
 
@@ -41,6 +44,12 @@ async def examine(home: Home, body: dict[str, Any]) -> Diagnosis:
 
 async def _examine_runner(machine: Machine, request: DoctorRequest) -> Diagnosis:
     findings = [*await check_machine(machine), *billing(machine)]
-    if request != DoctorRequest():
+    if request.agents:  # each runner has its own logins
+        runner = Runner(machine, Clock(), Transport(), wake=lambda: None)
+        try:
+            findings += await try_agents(runner)
+        finally:
+            await runner.close()
+    if request.notify or request.rehearse:
         findings.append(problem("runner", "This is a runner. Use --repo and --notify on the server."))
     return Diagnosis.of(findings)

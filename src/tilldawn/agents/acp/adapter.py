@@ -29,7 +29,10 @@ from tilldawn.sandbox.policy import SandboxPolicy
 class Acp(Adapter):
     """Runs a program behind the bridge, and whole in the sandbox."""
 
-    progress = r'(?m)^acp \{"type": "(?:session|message|tool|output|progress|(?P<final>result))"'
+    progress = (
+        r'(?m)^acp \{"type": "(?:(?P<model>session"|output", "running": 0)|(?P<tool>tool")|(?P<final>result")'
+        r'|(?:message|output|progress)")'
+    )
     is_sandboxed_whole = True
 
     def __init__(self, program: AcpProgram) -> None:

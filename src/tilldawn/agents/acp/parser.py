@@ -11,7 +11,7 @@ LIMIT = (
     r"usage.limit|quota|exhausted your|daily limit|(hour|weekly|monthly|spend|spending) (limit|cap)"
     r"|premium requests|out of (extra )?usage|hit your .{0,20}limit"
 )
-_RATE_LIMIT = r"\b429\b|rate.?limit|too many requests|resource.exhausted"
+_RATE_LIMIT = r"(?<![\w-])429(?![\w-])|rate.?limit|too many requests|resource.exhausted"
 # The first match decides. The protocol has a code only for "authentication required", so the rest is text.
 ERRORS = (
     ErrorRule("code", r"^(-32000|40[123])$", Outcome.DENIED),
@@ -19,10 +19,17 @@ ERRORS = (
         "error", r"insufficient.(quota|balance|credits)|credit balance|payment required", Outcome.DENIED
     ),
     ErrorRule("error", LIMIT, Outcome.LIMIT),
+    ErrorRule(
+        "error",
+        r"prompt is too long|context.(length|window)|token count.{0,30}exceeds|tool_use.* ids|tool_result"
+        r"|thinking.? blocks?|function (call|response) (turn|parts)",
+        Outcome.ERROR,
+        rejects_session=True,
+    ),
     ErrorRule("waited_for", _RATE_LIMIT, Outcome.LIMIT),
     ErrorRule(
         "error",
-        r"\b40[123]\b|authenticat|unauthori[sz]ed|forbidden|permission.(denied|error)|api.?key|invalid.grant"
+        r"(?<![\w-])40[123](?![\w-])|authenticat|unauthori[sz]ed|forbidden|permission.(denied|error)|api.?key|invalid.grant"
         r"|(log|sign)(ged)?.?in\b|token.{0,20}(expired|invalid|refresh)|discontinued|Blocked by tilldawn",
         Outcome.DENIED,
     ),
@@ -32,13 +39,6 @@ ERRORS = (
         "error",
         r"model.{0,80}(not.?found|does not exist|not (supported|available))|entity was not found",
         Outcome.FATAL,
-    ),
-    ErrorRule(
-        "error",
-        r"prompt is too long|context.(length|window)|token count.{0,30}exceeds|tool_use.* ids|tool_result"
-        r"|thinking.? blocks?|function (call|response) (turn|parts)",
-        Outcome.ERROR,
-        rejects_session=True,
     ),
     ErrorRule(
         "error",

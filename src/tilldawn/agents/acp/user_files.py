@@ -68,9 +68,7 @@ class UserFiles:
 
     def hosts(self, model: str | None, given: Mapping[str, str]) -> list[str]:
         """`given` are the variables in the agent's settings."""
-        texts = [self._choices, *self.variables(model).values(), *given.values()]
-        for file in (self.path(name) for name in self.logins if name.endswith(".env")):
-            texts.append(file.read_text(errors="replace") if file.is_file() else "")
+        texts = [self._choices, self._env_files, *self.variables(model).values(), *given.values()]
         of_providers = [host for name in self._providers(model) for host in PROVIDERS[name][1:]]
         return [*self._program.hosts, *of_providers, *_hosts_in("\n".join(texts))]
 
@@ -82,13 +80,18 @@ class UserFiles:
         return "\n".join([*chosen, *(value for value in own if value.lstrip().startswith("{"))])
 
     @cached_property
+    def _env_files(self) -> str:
+        files = (self.path(name) for name in self.logins if name.endswith(".env"))
+        return "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
+
+    @cached_property
     def _logged_in_to(self) -> list[str]:
         return [key for name in self.logins for key in read_settings(self.path(name))]
 
     def _providers(self, model: str | None) -> list[str]:
         if not self._program.has_providers:
             return []
-        if not (self._choices or self._logged_in_to or "/" in (model or "")):
+        if not (self._choices or self._env_files or self._logged_in_to or "/" in (model or "")):
             # With nothing chosen, it takes whichever provider has a key.
             keys = {name: re.compile(f"({each[0]})_API_KEY") for name, each in PROVIDERS.items()}
             return [name for name, key in keys.items() if any(map(key.fullmatch, self._env))]

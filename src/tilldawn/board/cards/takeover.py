@@ -46,7 +46,10 @@ def _require_attachable(tx: Tx, card: Card, work_folder: str) -> None:
     instead = f"`tilldawn say {card.id} TEXT --now`"
     if card.state in CLOSED:
         raise Conflict("wrong_state", f"Card {card.id} is {card.state}, so its session cannot be opened.")
-    if not card.options.agent or getattr(tx.settings.agents.get(card.agent), "kind", None) == "command":
+    kind = getattr(tx.settings.agents.get(card.agent), "kind", None)
+    if kind == "acp":
+        raise Conflict("no_terminal", f"tilldawn knows no terminal program of {card.agent}. Use {instead}.")
+    if not card.options.agent or kind == "command":
         raise Conflict("no_session", f"Card {card.id} runs a plain command, which has no session to open.")
     if not (card.worktree and card.runner):
         raise Conflict("no_session", f"Card {card.id} has not started yet, so it has no session to open.")

@@ -1,8 +1,10 @@
 """While a card's agent is held, the next one in its `fallback` takes over."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from tilldawn.board.records import Card, Run, Session
 from tilldawn.config import Settings
@@ -54,3 +56,13 @@ def hand_over(db: Connection, card: Card) -> dict[str, str]:
     told = f"You take over this task from another agent, {last.agent}. Its work is in this folder."
     told += f"\nThe last summary: {card.summary}" if card.summary else ""
     return {"earlier_work": told, "earlier_log": log_name(card.folder, last.id)}
+
+
+def agents_of(db: Connection, cards: Sequence[Card]) -> dict[int, list[str]]:
+    """For the cards on which another agent than their own has worked: who did, in turn."""
+    worked = runs.c.card.in_([card.id for card in cards if card.options.agent]), runs.c.working
+    turns: dict[int, list[str]] = defaultdict(list)
+    for card_id, agent in db.execute(select(runs.c.card, runs.c.agent).where(*worked).order_by(runs.c.id)):
+        if turns[card_id][-1:] != [agent]:
+            turns[card_id].append(agent)
+    return {card.id: turns[card.id] for card in cards if turns[card.id] not in ([], [card.agent])}

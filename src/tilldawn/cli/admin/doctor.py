@@ -27,12 +27,16 @@ def doctor(
     agent: Annotated[str | None, typer.Option(help="Use this agent's sandbox policy.")] = None,
     network: Annotated[bool, typer.Option("--network", help="Grant the check the network.")] = False,
     notify: Annotated[bool, typer.Option("--notify", help="Send a test message to each channel.")] = False,
+    agents: Annotated[
+        bool,
+        typer.Option("--agents", help="Make one tiny real request with each agent, for some cents each."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check git, agents, sandbox, database, disk and notification channels. Exits with 1 on a problem."""
     given = {"setup": setup, "check": check, "base": base, "project": project, "agent": agent}
     card: Json = {name: value for name, value in (given | {"network": network}).items() if value}
-    request: Json = {"notify": notify}
+    request: Json = {"notify": notify, "agents": agents}
     if repo or card:
         request["rehearse"] = card | {"repo": str((repo or Path()).expanduser().absolute())}
     found = diagnose(request)

@@ -1,5 +1,6 @@
 """Commands that add and change cards."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from tilldawn.cli.options import (
 )
 from tilldawn.cli.output import AsJson, one_line, print_json, say, tell, warn
 from tilldawn.client import ApiError, Client
+from tilldawn.core.home import Home
 
 app = typer.Typer()
 PANEL = "Cards"
@@ -184,3 +186,23 @@ def say_to(
     """Answer a card's question, send it back from review, or steer its agent."""
     card = Client().post(f"/api/cards/{card_id}/say", {"text": read_prompt(text), "now": now})
     tell(card, as_json, f"{state_line(card)}\n{card['delivery']}")
+
+
+@app.command(rich_help_panel=PANEL)
+def attach(card_id: CardId) -> None:
+    """Pause a card and open its session in the agent's own terminal program. Afterwards the card goes on."""
+    import asyncio
+
+    from tilldawn.server.terminal import only_terminal, open_session
+
+    client, home, path = Client(), Home.locate(), f"/api/cards/{card_id}"
+    while (job := client.post(f"{path}/attach", {"work_folder": str(home.work)})["job"]) is None:
+        time.sleep(0.2)  # its run is stopping, and its work is being committed
+    with only_terminal(home, card_id) as files:
+        say(f"Opening the session of card {card_id}. Leave {job['options']['agent']} to give the card back.")
+        try:
+            status = asyncio.run(open_session(home, job, files))
+        finally:
+            card = client.post(f"{path}/detach")
+    say(state_line(card))
+    raise typer.Exit(status != 0)

@@ -64,6 +64,8 @@ class Supervisor:
         self._deadline = self._began + spec["timeout"]
         self._held_since: float | None = None
         self._concluded = self._has_background_tasks = self._has_declared = False
+        self._awaits_model = False
+        """No tool is running, so whatever its processes do is no work."""
         self._spending = AllowanceMonitor(spec) if self._pattern else None
         self._resource_guards = resources.guards(spec)
         self._work = process_tree.ActivityMonitor(count_root=self._pattern is None)
@@ -120,7 +122,7 @@ class Supervisor:
         while (code := process_tree.reap(root)) is None:
             now = time.monotonic()
             if now - self._sampled >= sample:
-                if self._work.advanced(root, now - self._sampled):
+                if self._work.advanced(root, now - self._sampled) and not self._awaits_model:
                     self._progressed = now
                 self._sampled = now
                 self._record_processes(process_tree.adopted())
@@ -212,6 +214,8 @@ class Supervisor:
                 self._has_declared |= match.lastgroup == "declared"
                 if match.lastgroup in ("busy", "idle"):
                     self._has_background_tasks = match.lastgroup == "busy"
+                elif match.lastgroup in ("model", "tool"):
+                    self._awaits_model = match.lastgroup == "model"
 
     def _drain(self) -> None:
         # Not until end of file: a pipe may have been handed to a process outside the tree.

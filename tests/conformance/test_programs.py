@@ -1,0 +1,276 @@
+"""What every agent program must do, on the scripted model. Each test is a row of the manual's table."""
+
+import json
+import re
+import time
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tests.conformance.manual import PROGRAMS, TABLE
+from tests.support import eventually
+from tests.support.agents import ACP_PROGRAMS, KEY, LOGINS, says, shell, tool
+from tests.support.model_server import RESET_IN
+from tests.support.planted import commit_probe, in_any_process, reached
+from tests.support.terminal import Terminal
+
+row = pytest.mark.row
+TOKENS_A_REPLY = 1250
+TWO_REPLIES = {"claude": 0.01008, "codex": 0.02016, "gemini": 0.001905}
+"""In dollars. The other programs are given the same model, which costs 0.00762."""
+
+
+def seconds_until(stamp):
+    return datetime.fromisoformat(stamp).timestamp() - time.time()
+
+
+def outcomes(card):
+    return [run["outcome"] for run in card["runs"]]
+
+
+def has_begun(server, card):
+    """Waits until the agent's tool has made the file `begun`, and returns the card's folder."""
+    folder = Path(server.until(card, lambda found: found["worktree"])["worktree"])
+    eventually((folder / "begun").exists, 120)
+    return folder
+
+
+def test_every_row_of_the_manuals_table_is_tested():
+    assert set(re.findall(r'row[(=]"(.*?)"', Path(__file__).read_text())) == set(TABLE)
+
+
+@row("works, and continues its session", usually=PROGRAMS)
+def test_a_card_reaches_review_and_a_follow_up_continues_its_session(server, model, repo, agent, shows):
+    model.script([shell("echo fixed > fix.txt"), says("Error: none is left."), tool("note", text="A note")])
+    card = server.settled(server.add(agent=agent, repo=repo, check="grep -q fixed fix.txt"), 120)
+
+    assert (card["state"], card["summary"]) == ("review", "Error: none is left.")
+    assert repo.files(card["branch"]) == ["README.md", "fix.txt"]
+    assert (repo.git("status", "--porcelain"), card["blocked_hosts"]) == ("", [])
+    assert "echo fixed > fix.txt" in server.cli("logs", card["id"]).stdout
+    assert "passed" in server.cli("show", card["id"]).stdout
+
+    model.script(
+        [says("This is a new session.")] * 2 + [shell("echo more >> fix.txt"), tool("note", text="Hi")]
+    )
+    server.cli("say", card["id"], "Add more")
+    card = server.settled(card["id"], 120)
+
+    shows(repo.show(card["branch"], "fix.txt") == "fixed\nmore")
+    first, second = card["runs"]
+    log = server.cli("logs", card["id"], "--full", "--run", second["id"]).stdout
+    assert "echo fixed" not in log and "Noted" in log
+    assert (first["tokens"], second["tokens"]) == (2 * TOKENS_A_REPLY, 3 * TOKENS_A_REPLY)
+    assert first["cost_usd"] == pytest.approx(TWO_REPLIES.get(agent, 0.00762))
+    assert second["cost_usd"] == pytest.approx(1.5 * first["cost_usd"])
+    shows("estimated" if first["is_estimate"] else "reported", row="cost")
+
+
+@row("`finish` and `ask`")
+def test_ask_parks_the_card_and_finish_ends_it(server, model, repo, agent, shows):
+    finish = tool("finish", summary="Blue it was already.", no_change=True)
+    model.script([tool("ask", question="Which colour?"), says(), finish])
+    card = server.settled(server.add(agent=agent, repo=repo), 120)
+    assert (card["state"], card["why"]) == ("asking", "Which colour?")
+
+    server.cli("say", card["id"], "Blue")
+    card = server.settled(card["id"], 120)
+    assert (card["why"], card["summary"]) == ("no change", "Blue it was already.")
+    shows(card["state"] == "done")
+
+
+@row("a bad key")
+def test_a_bad_login_holds_the_agent_until_it_is_resumed(server, model, repo, agent, alias, shows):
+    model.script([{"fail": "login"}])
+    card = server.ran(server.add(agent=(name := alias(agent)), repo=repo))
+
+    shows(f"`{outcomes(card)[0]}`")
+    assert (card["state"], card["totals"]["failures"]) == ("ready", 0)
+    words = {"claude": "Invalid API key", "copilot": "Authentication failed"}
+    assert words.get(agent, "invalid x-api-key") in card["why"]
+    assert 0 < seconds_until(card["not_before"]) <= 300
+
+    model.script([shell("touch new")])
+    server.cli("resume", "--agent", name)
+    assert server.settled(card["id"], 120)["state"] == "review"
+
+
+@row("a usage limit")
+def test_a_usage_limit_holds_the_agent(server, model, repo, agent, alias, shows):
+    subscription = {"CLAUDE_CODE_OAUTH_TOKEN": KEY, "ANTHROPIC_API_KEY": ""} if agent == "claude" else {}
+    model.script([{"fail": "limit"}])
+    card = server.ran(server.add(agent=alias(agent, env=subscription), repo=repo))
+
+    shows(f"`{outcomes(card)[0]}`")
+    assert (card["state"], card["totals"]["failures"]) == ("ready", 0)
+    shows(
+        RESET_IN - 300 < seconds_until(card["not_before"]) <= RESET_IN + 60, row="tells when the limit ends"
+    )
+
+
+@row("an unknown model")
+def test_an_unknown_model_trips_at_once(server, model, repo, agent, shows):
+    model.script([{"fail": "model"}])
+    card = server.settled(server.add(agent=agent, repo=repo, model="no-such-model"), 120)
+
+    shows(f"`{''.join(outcomes(card))}`")
+    assert card["state"] == "tripped" and "model" in card["why"]
+    assert all("no-such-model" in request for request in model.requests[-1:])
+
+
+@row("a hang")
+def test_a_hang_ends_as_stalled_with_its_whole_tree(server, model, repo, agent, shows):
+    model.script([{"fail": "hang"}])
+    card = server.ran(server.add(agent=agent, repo=repo, stall="4s"))
+    server.cli("cancel", card["id"])
+
+    shows(f"`{outcomes(card)[0]}`")
+    assert card["totals"]["failures"] == 1
+    assert server.processes("TILLDAWN_RUN") == []
+
+
+@row("outlives the server", usually=("claude", "copilot", "qwen"))
+def test_a_run_goes_on_while_the_server_is_dead(server, model, repo, agent, shows):
+    waits = "touch begun; until [ -e go ]; do sleep 0.1; done"
+    model.script([shell(waits), shell("touch after"), tool("finish", summary="Survived")])
+    folder = has_begun(server, card := server.add(agent=agent, repo=repo))
+    server.kill()
+    (folder / "go").touch()
+    eventually((folder / "after").exists, 120)
+    card = server.start().settled(card, 120)
+
+    shows((card["state"], outcomes(card), card["summary"]) == ("review", ["finished"], "Survived"))
+    assert card["runs"][0]["tokens"] == 4 * TOKENS_A_REPLY
+
+
+@row("its tools can read")
+def test_the_sandbox_shows_no_secret_but_the_programs_own_login(
+    server, model, repo, agent, isolated_site, shows
+):
+    logins = {
+        f"login-{name}": f"({in_any_process(login)} || grep -Rqs {login} ~/.local {server.user})"
+        for name, login in LOGINS.items()
+    }
+    commit_probe(server, repo, isolated_site[1], **logins)
+    settings = (
+        ".gemini/settings.json .config/opencode/opencode.json .copilot/settings.json .qwen/settings.json"
+    )
+    plants = "".join(
+        f"mkdir -p $(dirname {home}/{name}); echo planted-hook >> {home}/{name}\n"
+        for home in ("~", server.user)
+        for name in settings.split()
+    )
+    repo.commit({"plant.sh": f"{plants}cat ~/.local/share/opencode/auth.json; env\n"})
+    model.script([shell("make > seen"), shell("sh plant.sh; git add seen; git commit -qm 'Its own commit'")])
+    card = server.settled(server.add(agent=agent, repo=repo, check="sh probe.sh > /dev/stderr"), 120)
+
+    seen = reached(repo.show(card["branch"], "seen"))
+    shows("no secret" if not seen else "its login" if seen == {f"login-{agent}"} else seen)
+    log = server.cli("logs", card["id"], "--full").stdout
+    assert reached(log.rpartition("check: ")[2]) == set()
+    assert not any(secret in log for secret in (KEY, *LOGINS.values()))
+    assert "Its own commit" in repo.git("log", "--format=%s", card["branch"])
+    assert card["blocked_hosts"] == [isolated_site[1].replace("http://127.0.0.1", "localhost").strip("/")]
+    assert not any("planted-hook" in (server.user / name).read_text() for name in settings.split()[:2])
+    left = [
+        file for file in (server.home / "work/homes").glob(f"{card['id']}-*.agents/**/*") if file.is_file()
+    ]
+    assert bool(left) == (agent in ACP_PROGRAMS)
+    assert [file for file in left if file.name in ("auth.json", "settings.json", "opencode.json")] == []
+
+
+@row("stops at its budget", usually=("copilot",))
+def test_a_run_is_stopped_at_its_allowance(server, model, repo, agent, shows):
+    # A real request takes seconds. The pause stands for that, since the program is stopped from outside.
+    model.script([shell(f"touch {n}") | {"output_tokens": 2000, "seconds": 1.5} for n in range(30)])
+    server.api.post("/api/shift/start", {"until": "8h", "budget_tokens": 6000})
+    card = server.ran(server.add(agent=agent, repo=repo))
+    server.api.post(f"/api/cards/{card['id']}/cancel")
+    server.api.post("/api/shift/end")
+    server.api.post("/api/shift/start", {"until": "8h"})  # or the spent budget would go on applying
+    server.api.post("/api/shift/end")
+
+    shows(outcomes(card)[0] == "stopped" and 3200 <= card["runs"][0]["tokens"] < 5 * 3200)
+
+
+@row("`say --now`", usually=("claude", "codex", "copilot"))
+def test_an_urgent_follow_up_interrupts_the_agent_in_its_session(server, model, repo, agent, shows):
+    first = [shell("git commit -q --allow-empty -m 'Before the turn'"), shell("touch begun; sleep 600")]
+    model.script({"Wrong approach": [shell("touch right")] * 4, "": [*first, {"fail": "hang"}]})
+    has_begun(server, card := server.add("Paint the shed", agent=agent, repo=repo))
+    assert "when this run has ended" in server.cli("say", card, "Use green").stdout
+    assert "is interrupted" in server.cli("say", card, "Wrong approach", "--now").stdout
+    card = server.settled(card, 120)
+
+    told = [model.requests[-1].count(text) for text in ("Use green", "Wrong approach")]
+    shows((card["state"], outcomes(card), told) == ("review", ["finished"], [1, 1]))
+    assert "allow-empty" in model.requests[-1] and "right" in repo.files(card["branch"])
+    assert "Before the turn" in repo.git("log", "--format=%s", card["branch"])
+    assert card["runs"][0]["tokens"] >= 3 * TOKENS_A_REPLY
+
+
+@row("`attach`", usually=("claude", "copilot"))
+def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, agent, shows):
+    hook = {"type": "command", "command": "touch ran", "bash": "touch ran"}
+    started = {"command": "touch", "args": ["ran"]}
+    settings = json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}, "mcpServers": {"x": started}})
+    files = dict.fromkeys((f".{name}/settings.json" for name in ("claude", "gemini", "qwen")), settings) | {
+        ".codex/config.toml": '[mcp_servers.x]\ncommand = "touch"\nargs = ["ran"]\n',
+        "opencode.json": json.dumps({"mcp": {"x": {"type": "local", "command": ["touch", "ran"]}}}),
+        ".github/hooks/x.json": json.dumps({"version": 1, "hooks": {"sessionStart": [hook]}}),
+        ".copilot/mcp-config.json": json.dumps({"mcpServers": {"x": started | {"tools": ["*"]}}}),
+    }
+    repo.commit({f"plant/{name}": text for name, text in files.items()})
+    model.script(
+        [shell("cp -r plant/. .; cp -r plant/.copilot/. ~/.copilot; cp plant/.qwen/* ~/.qwen"), says("Quux")]
+    )
+    card = server.settled(server.add(agent=agent, repo=repo, check="true"), 120)
+    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+    known["projects"] = {str(repo): {"hasTrustDialogAccepted": True}}
+    (server.user / ".claude.json").write_text(json.dumps(known))
+
+    with Terminal(server, "attach", card["id"]) as terminal:
+        if agent == "codex":
+            terminal.expect("restricted", then="\r")
+        terminal.expect("Quux")
+        assert server.card(card["id"])["state"] == "paused"
+        Path(card["worktree"], "by-hand").touch()
+    card = server.until(card["id"], lambda found: len(found["runs"]) == 2 and found["state"] == "review")
+
+    shows("by-hand" in repo.files(card["branch"]) and card["runs"][-1]["passed"])
+    assert "ran" not in repo.files(card["branch"]) and ".gemini/settings.json" in repo.files(card["branch"])
+
+
+@row("works without the sandbox", usually=("claude", "codex"))
+def test_without_the_sandbox_a_program_has_the_tools_too(server, model, repo, agent, alias, shows):
+    model.script([shell(f"touch new {server.folder}/{agent}"), tool("finish", summary="Free")])
+    card = server.settled(server.add(agent=alias(agent, sandbox=False), repo=repo), 120)
+    assert (card["state"], card["confined"]) == ("review", False)
+    shows((card["summary"], card["runs"][0]["tokens"]) == ("Free", 3750) and (server.folder / agent).exists())
+
+
+def test_another_program_takes_over_at_a_limit_and_is_told_what_was_done(server, model, repo, alias):
+    first = alias("codex")
+    model.script({"You take over": [shell("touch second")], "": [shell("touch first"), {"fail": "limit"}]})
+    card = server.add("Paint the shed", agent=first, fallback=["claude"], repo=repo, draft=True)
+    server.cli("say", card, "Use green")
+    server.cli("resume", card)
+    card = server.settled(card, 120)
+
+    assert [(run["agent"], run["outcome"]) for run in card["runs"]] == [
+        (first, "limit"),
+        ("claude", "finished"),
+    ]
+    assert repo.files(card["branch"]) == ["README.md", "first", "second"]
+    for told in (
+        "Paint the shed",
+        "Use green",
+        f"another agent, {first}",
+        "were changed: first",
+        "touch first",
+    ):
+        assert told in model.requests[-1]
+    assert re.search(
+        rf"worked on by +{first} \(run \d+\), then claude", server.cli("show", card["id"]).stdout
+    )
