@@ -34,7 +34,9 @@ def read_json(path: Path) -> Json:
     return {}
 
 
-def restricted(invocation: Invocation, plan: SandboxPlan, in_terminal: bool = False) -> tuple[list[str], dict[str, str]]:
+def restricted(
+    invocation: Invocation, plan: SandboxPlan, in_terminal: bool = False
+) -> tuple[list[str], dict[str, str]]:
     """The flags, and the variables."""
     policy, folder = plan.policy, invocation.own_folder
     shutil.rmtree(folder, ignore_errors=True)

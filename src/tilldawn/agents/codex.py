@@ -157,11 +157,8 @@ class Codex(Adapter):
         plan, config = invocation.sandbox, _distrust(invocation)
         if plan:
             config |= _sandboxed(invocation, plan) | {"default_permissions": ":danger-full-access"}
-        argv = [
-            str(invocation.settings.program),
-            "--no-daemon",
-            *_flags(config),
-        ]  # a daemon has other settings
+        # A daemon that is already running would have other settings.
+        argv = [str(invocation.settings.program), "--no-daemon", *_flags(config)]
         argv += ["--model", invocation.model] if invocation.model else []
         argv += ["resume", invocation.session] if invocation.session else []
         if plan is None:

@@ -1,6 +1,7 @@
 """Writes a policy down for `launch.py`, and builds the commands that enter its sandbox."""
 
 import marshal
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,7 @@ from tilldawn.sandbox.system import prefix
 PYTHON = Path(sys.executable).resolve()
 """The interpreter itself: the sandbox does not see tilldawn's own environment."""
 INSIDE, _LAUNCH = Path(__file__).with_name("inside.py"), Path(__file__).with_name("launch.py")
+_OWN_TERMINAL = Path(__file__).with_name("own_terminal.py")
 NOT_IN_EFFECT = "tilldawn's sandbox is not in effect"
 
 
@@ -44,7 +46,7 @@ class SandboxPlan:
         servers: Mapping[str, McpServer],
         inherited: Iterable[str],
     ) -> None:
-        policy = replace(self.policy, readable=[*self.policy.readable, self.folder, INSIDE])
+        policy = replace(self.policy, readable=[*self.policy.readable, self.folder, INSIDE, _OWN_TERMINAL])
         local = {host.port for host in map(Host.parse, policy.hosts or ()) if host.name == LOCALHOST}
         plan = {
             "prefix": [*prefix(policy), *_python(INSIDE)],
@@ -66,6 +68,10 @@ class SandboxPlan:
     def run(self, argv: Iterable[str]) -> list[str]:
         """Runs `argv` in the sandbox."""
         return [*_python(_LAUNCH), "run", str(self.file), *argv]
+
+    def run_in_terminal(self, argv: Iterable[str]) -> list[str]:
+        """The same for a person, if this process has a terminal."""
+        return self.run([*_python(_OWN_TERMINAL), *argv] if os.isatty(0) and os.isatty(1) else argv)
 
     def beside(self, argv: Iterable[str]) -> list[str]:
         """Runs `argv` outside, and keeps the sandbox open for the scripts from `shell`."""

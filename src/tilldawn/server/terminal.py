@@ -1,73 +1,80 @@
-"""Opens a card's session in its agent's own terminal program, in the same sandbox as its runs."""
+"""Carries out a job in the terminal of whoever asks, for `tilldawn try` and `tilldawn attach`."""
 
 import asyncio
-import fcntl
-import shutil
+import os
 import signal
-from collections.abc import Iterator
+import termios
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import psutil
 
 from tilldawn import config
-from tilldawn.core.errors import Conflict
+from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.home import Home
-from tilldawn.git.process import Git
+from tilldawn.git.process import Git, GitError
 from tilldawn.protocol.jobs import Job
-from tilldawn.runner.agent_session import AgentSession
+from tilldawn.runner import steps
 from tilldawn.runner.context import JobContext, JobEnded
 from tilldawn.runner.machine import Machine
-from tilldawn.runner.steps.agent import RunAgent
-from tilldawn.runner.supervisor.client import CommandSpec
+
+_PASSED_ON = (signal.SIGWINCH, signal.SIGHUP, signal.SIGTERM)
 
 
 @contextmanager
-def only_terminal(home: Home, card: int) -> Iterator[Path]:
-    """Gives an empty folder for the job's files."""
-    (folder := home.state / "attached").mkdir(exist_ok=True)
-    with (folder / f"{card}.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict("attached", f"Card {card} is already open in another terminal.") from None
-        shutil.rmtree(files := folder / str(card), ignore_errors=True)
-        files.mkdir()
-        yield files
-
-
-async def open_session(home: Home, given: dict[str, Any], files: Path) -> int:
-    """Returns the program's exit status."""
+def job_here(home: Home, given: dict[str, Any], error_code: str) -> Iterator[JobContext]:
+    """Whatever ends the job early is raised as an error for the user."""
+    steps.load_all()
     job = Job.model_validate(given)
-    [task] = (step for step in job.steps if isinstance(step, RunAgent))
-    context = JobContext(Machine(home, config.load(home), Git(), credentials=()), job, files)
+    machine = Machine(home, config.load(home), Git(), credentials=())
+    context = JobContext(machine, job, Path(mkdtemp(prefix="terminal-", dir=home.state)))
     try:
-        session = AgentSession(context, task)
-        await session.check_machine()
-        await context.require_sandbox()
-        await context.folder.open()
-        async with session.in_terminal() as command:
-            return await _run(command)
+        yield context
     except JobEnded as ended:
-        raise Conflict("cannot_attach", str(ended.error)) from None
+        raise Conflict(error_code, ended.error or ended.how) from None
+    except GitError as error:
+        raise Conflict("git_failed", f"The folder of card {job.card} cannot be used: {error}") from None
     finally:
         context.clear()
 
 
-async def _run(command: CommandSpec) -> int:
-    process = await asyncio.create_subprocess_exec(*command.argv, cwd=command.cwd, env=command.env)
-
-    def pass_on(number: int) -> None:
-        """A sandbox is in a session of its own, which the terminal's signals do not reach."""
-        with suppress(psutil.Error):
-            root = psutil.Process(process.pid)
-            for each in (*root.children(recursive=True), root):
-                with suppress(psutil.Error):
-                    each.send_signal(number)
-
+async def run_here(argv: list[str], cwd: Path | str, env: Mapping[str, str]) -> int:
+    """Returns the exit status. This process outlives the command however that ends, to tidy up."""
     loop = asyncio.get_running_loop()
-    for number in (signal.SIGWINCH, signal.SIGHUP, signal.SIGTERM):
-        loop.add_signal_handler(number, pass_on, number)
-    loop.add_signal_handler(signal.SIGINT, lambda: None)  # it is for the program
-    return await process.wait()
+    with _terminal_restored():
+        try:
+            process = await asyncio.create_subprocess_exec(*argv, cwd=cwd, env=env)
+        except OSError as error:
+            raise Invalid("cannot_start", f"{argv[0]} cannot be started: {error.strerror}.") from None
+        for number in _PASSED_ON:
+            loop.add_signal_handler(number, _signal_tree, process.pid, number)
+        loop.add_signal_handler(signal.SIGINT, lambda: None)  # Ctrl-C is for the command
+        try:
+            status = await process.wait()
+        finally:
+            for number in (*_PASSED_ON, signal.SIGINT):
+                loop.remove_signal_handler(number)
+    return status if status >= 0 else 128 - status
+
+
+def _signal_tree(pid: int, number: int) -> None:
+    """A sandbox is in a session of its own, which the terminal's signals do not reach."""
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for each in (*root.children(recursive=True), root):
+            with suppress(psutil.Error):
+                each.send_signal(number)
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    mode = termios.tcgetattr(0) if os.isatty(0) else None
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # its window was closed
+            if mode:
+                termios.tcsetattr(0, termios.TCSADRAIN, mode)

@@ -1,52 +1,25 @@
 """`tilldawn try`: a shell or a command in a card's work, in the terminal of whoever asks."""
 
-import asyncio
 import os
-import signal
-import subprocess
 import sys
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
-from tilldawn import config
-from tilldawn.core.errors import Conflict, Invalid
+from tilldawn.core.errors import Conflict
 from tilldawn.core.home import Home
-from tilldawn.git.process import Git, GitError
-from tilldawn.protocol.jobs import Job
-from tilldawn.runner import steps
-from tilldawn.runner.commands import JobEnded
 from tilldawn.runner.context import JobContext
 from tilldawn.runner.job_sandbox import NetworkAccess
-from tilldawn.runner.machine import Machine
 from tilldawn.runner.steps.setup import Setup
 from tilldawn.runner.workspace.git_folder import GitFolder
-from tilldawn.sandbox.plan import PYTHON
-
-# The sandbox is cut off from the user's terminal, so that nothing in it can type there. It gets its own.
-_IN_OWN_TERMINAL = """
-import os, pty, sys
-rows, columns = os.get_terminal_size(0)[::-1]
-sized = ["sh", "-c", f'stty rows {rows} cols {columns}; exec "$@"', "sh", *sys.argv[1:]]
-sys.exit(os.waitstatus_to_exitcode(pty.spawn(sized)))
-"""
+from tilldawn.server.terminal import job_here, run_here
 
 
 async def try_out(home: Home, given: dict[str, Any], argv: list[str]) -> int:
     """Without `argv`, it opens a shell. Returns the exit status."""
-    steps.load_all()
-    job = Job.model_validate(given)
-    machine = Machine(home, config.load(home), Git(), credentials=())
-    context = JobContext(machine, job, Path(mkdtemp(prefix="try-", dir=home.state)))
-    try:
-        return await _in_folder(context, argv)
-    except JobEnded as ended:
-        raise Conflict("cannot_try", ended.error or ended.how) from None
-    except GitError as error:
-        raise Conflict("git_failed", f"Card {job.card} cannot be tried: {error}") from None
-    finally:
-        await context.folder.end_job()
-        context.clear()
+    with job_here(home, given, "cannot_try") as context:
+        try:
+            return await _in_folder(context, argv)
+        finally:
+            await context.folder.end_job()
 
 
 async def _in_folder(context: JobContext, argv: list[str]) -> int:
@@ -81,24 +54,13 @@ async def _run(
     if is_sandboxed:
         plan = context.sandbox.plan(name, NetworkAccess.PROJECT, env)
         await context.sandbox.prepare(name, plan, servers={})
-        argv = plan.run(
-            [str(PYTHON), "-I", "-S", "-c", _IN_OWN_TERMINAL, *argv]
-            if os.isatty(0) and os.isatty(1)
-            else argv
-        )
-    # Ctrl-C is for the command. This process has yet to tidy up.
-    previous = signal.signal(signal.SIGINT, lambda *_: None)
-    try:
-        done = await asyncio.to_thread(subprocess.run, argv, cwd=cwd, env=context.machine.env | env)
-    except OSError as error:
-        raise Invalid("cannot_try", f"{argv[0]} cannot be started: {error.strerror}.") from None
-    finally:
-        signal.signal(signal.SIGINT, previous)
+        argv = plan.run_in_terminal(argv)
+    status = await run_here(argv, cwd, context.machine.env | env)
     if is_sandboxed and not await context.folder.import_commits(
         context.sandbox.private_git(name), plan.run([])
     ):
         print("Your commits rewrote history, so only their files are kept.", file=sys.stderr)
-    return done.returncode if done.returncode >= 0 else 128 - done.returncode
+    return status
 
 
 async def _report_changes(context: JobContext, folder: GitFolder, before: list[str]) -> None:

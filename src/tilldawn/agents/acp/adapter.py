@@ -55,8 +55,9 @@ class Acp(Adapter):
         elif program.servers_in_settings and plan:
             settings, servers = {"mcpServers": servers}, {}
         place = self._home(invocation) if plan else self._user(invocation)
+        argv = self._start(invocation, [*args, *invocation.settings.args], settings)
         spec = BridgeSpec(
-            argv=self._start(invocation, [*args, *invocation.settings.args], settings),
+            argv=plan.run(argv) if plan else argv,
             cwd=invocation.env["PWD"],
             servers=[_in_protocol(name, server) for name, server in servers.items()],
             session=invocation.session,
@@ -85,18 +86,17 @@ class Acp(Adapter):
             )
         *args, resume = self._program.terminal
         args += [*self._model(invocation), *([resume, invocation.session] if invocation.session else [])]
-        return self._start(invocation, args, {}), dict(self._program.env)
+        argv, plan = self._start(invocation, args, {}), invocation.sandbox
+        return plan.run_in_terminal(argv) if plan else argv, dict(self._program.env)
 
     def _model(self, invocation: Invocation) -> list[str]:
         flag = self._program.model_flag
         return [flag, invocation.model] if flag and invocation.model else []
 
     def _start(self, invocation: Invocation, args: list[str], settings: Json) -> list[str]:
-        argv = [str(invocation.settings.program), *args]
-        if invocation.sandbox is None:
-            return argv
-        self._home(invocation).furnish(settings)
-        return invocation.sandbox.run(argv)
+        if invocation.sandbox:
+            self._home(invocation).furnish(settings)
+        return [str(invocation.settings.program), *args]
 
     def widen(self, policy: SandboxPolicy, invocation: Invocation) -> SandboxPolicy:
         user, settings, model = self._user(invocation), invocation.settings, invocation.model

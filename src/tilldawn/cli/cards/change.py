@@ -193,15 +193,15 @@ def attach(card_id: CardId) -> None:
     """Pause a card and open its session in the agent's own terminal program. Afterwards the card goes on."""
     import asyncio
 
-    from tilldawn.server.terminal import only_terminal, open_session
+    from tilldawn.server.attach import only_terminal, open_session
 
     client, home, path = Client(), Home.locate(), f"/api/cards/{card_id}"
     while (job := client.post(f"{path}/attach", {"work_folder": str(home.work)})["job"]) is None:
         time.sleep(0.2)  # its run is stopping, and its work is being committed
-    with only_terminal(home, card_id) as files:
+    with only_terminal(home, card_id):
         say(f"Opening the session of card {card_id}. Leave {job['options']['agent']} to give the card back.")
         try:
-            status = asyncio.run(open_session(home, job, files))
+            status = asyncio.run(open_session(home, job))
         finally:
             card = client.post(f"{path}/detach")
     say(state_line(card))
