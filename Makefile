@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Running needs no development tools. Once they are installed, they are kept up to date with the rest.
 RUNNABLE := $(or $(wildcard $(READY)),.venv/.runnable)
 
-.PHONY: run quick test lint reference bench programs soak
+.PHONY: run quick test conformance lint reference bench programs soak
 
 run: $(RUNNABLE)  ## start the server
 	@echo 'To use the tilldawn command in another terminal: export PATH="$(CURDIR)/.venv/path:$$PATH"'
@@ -15,6 +15,9 @@ quick: $(READY)  ## run the tests that need no server process, browser, agent pr
 
 test: $(READY)  ## run all tests; many of them wait for processes, so two cores can carry four workers
 	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+
+conformance: $(READY)  ## check the whole table in docs/agents.md, with all six agent programs
+	$(BIN)/pytest -q -n 2 --dist worksteal --no-skips --all-agents tests/conformance $(ARGS)
 
 lint: $(READY)  ## check style, types and the order of imports
 	$(BIN)/ruff check .
