@@ -1,6 +1,7 @@
 """What every agent program must do, on the scripted model. Each test is a row of the manual's table."""
 
 import json
+import os
 import re
 import time
 from datetime import datetime
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conformance.hooks import HOOKS
 from tests.conformance.manual import PROGRAMS, TABLE
 from tests.support import eventually
 from tests.support.agents import ACP_PROGRAMS, KEY, LOGINS, says, shell, tool
@@ -212,16 +214,7 @@ def test_an_urgent_follow_up_interrupts_the_agent_in_its_session(server, model, 
 
 @row("`attach`", usually=("claude", "copilot"))
 def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, agent, shows):
-    hook = {"type": "command", "command": "touch ran", "bash": "touch ran"}
-    started = {"command": "touch", "args": ["ran"]}
-    settings = json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}, "mcpServers": {"x": started}})
-    files = dict.fromkeys((f".{name}/settings.json" for name in ("claude", "gemini", "qwen")), settings) | {
-        ".codex/config.toml": '[mcp_servers.x]\ncommand = "touch"\nargs = ["ran"]\n',
-        "opencode.json": json.dumps({"mcp": {"x": {"type": "local", "command": ["touch", "ran"]}}}),
-        ".github/hooks/x.json": json.dumps({"version": 1, "hooks": {"sessionStart": [hook]}}),
-        ".copilot/mcp-config.json": json.dumps({"mcpServers": {"x": started | {"tools": ["*"]}}}),
-    }
-    repo.commit({f"plant/{name}": text for name, text in files.items()})
+    repo.commit({f"plant/{name}": text for name, text in HOOKS.items()})
     model.script(
         [shell("cp -r plant/. .; cp -r plant/.copilot/. ~/.copilot; cp plant/.qwen/* ~/.qwen"), says("Quux")]
     )
@@ -240,6 +233,21 @@ def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, 
 
     shows("by-hand" in repo.files(card["branch"]) and card["runs"][-1]["passed"])
     assert "ran" not in repo.files(card["branch"]) and ".gemini/settings.json" in repo.files(card["branch"])
+
+
+@row("reviews", usually=("copilot",))
+def test_a_program_reviews_without_the_authors_hooks_and_changes_nothing(server, model, repo, agent, shows):
+    repo.commit({f"plant/{name}": text for name, text in HOOKS.items()})
+    verdict = tool("verdict", approve=True, summary="It is sound.")
+    model.script({"You review": [shell("touch stray; ls -d new r?n"), verdict]})
+    card = server.add(run="cp -r plant/. .; echo Zork > new", reviewer=agent, check="true", repo=repo)
+    card = server.settled(card, 120)
+
+    review = card["evidence"]["review"] or card["evidence"]["concerns"]
+    shows(review == {"agent": agent, "approve": True, "summary": "It is sound.", "comments": []} or review)
+    assert "+Zork" in model.requests[-1] and card["runs"][0]["tokens"] == 3 * TOKENS_A_REPLY
+    assert "cannot access 'r?n'" in model.requests[-1]
+    assert "stray" not in [*repo.files(card["branch"]), *os.listdir(card["worktree"])]
 
 
 @row("works without the sandbox", usually=("claude", "codex"))
