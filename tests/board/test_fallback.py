@@ -5,6 +5,7 @@ import pytest
 from tests.support.night import EVENING, Plan, fails
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.protocol.messages import Outcome, Steer
+from tilldawn.reports.text import as_text
 
 ONE_OCLOCK, SIX_OCLOCK, MORNING = (EVENING + hours * HOUR for hours in (3, 8, 9))
 
@@ -70,6 +71,7 @@ def test_each_agent_gets_its_own_model_and_session_and_a_hand_over(night):
     assert "another agent, codex" in back.earlier_work and "Half way" in back.earlier_work
     assert [event["data"]["to"] for event in night.events("card.handed_over")] == ["codex", "claude"]
     assert (night.card(card)["agent"], night.card(card)["model"]) == ("claude", "opus")
+    assert "worked on by claude, then codex, then claude" in as_text(night.get("/api/report"), 10)
 
 
 def test_fallbacks_are_tried_in_order_and_the_card_says_why_all_wait(begin_night):
@@ -82,6 +84,15 @@ def test_fallbacks_are_tried_in_order_and_the_card_says_why_all_wait(begin_night
     assert agents(night, card) == ["claude", "gemini", "codex"]
     assert "its fallback codex: codex is held until" in night.card(card)["why"]
     assert night.card(card)["not_before"].startswith("2030-03-05T04:00")
+
+
+def test_a_waiting_card_starts_once_it_is_given_a_fallback(night):
+    night.runner.script = lambda order: limit(MORNING) if order.agent == "claude" else Plan()
+    card = night.add(agent="claude")
+    night.pass_time(5 * MINUTE)
+    assert night.request("PATCH", f"/api/cards/{card}", {"fallback": ["codex"]}).status_code == 200
+    night.pass_time(5 * MINUTE)
+    assert (agents(night, card), night.card(card)["state"]) == (["claude", "codex"], "done")
 
 
 def test_a_busy_agent_is_not_a_held_one(begin_night):

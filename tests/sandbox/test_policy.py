@@ -24,9 +24,8 @@ def test_toolchains_are_shown_without_the_folders_that_hold_credentials(tmp_path
     make(tmp_path, "shop/bin/rails", "shop/lib/x", "shop/.git/HEAD")
     (tmp_path / ".local/bin/ruff").symlink_to(tmp_path / "pipx/ruff/bin/ruff")
     entries = (".pyenv/shims", ".cargo/bin", ".nvm/v22/bin", ".local/bin", "bin", "shop/bin", "")
-    found = toolchains.visible(
-        ":".join([".", "/usr/bin", *(f"{tmp_path}/{e}" for e in entries)]), [], tmp_path
-    )
+    path = ":".join([".", "/usr/bin", *(f"{tmp_path}/{entry}" for entry in entries)])
+    found = toolchains.visible({"PATH": path}, [], tmp_path)
 
     assert [str(path.relative_to(tmp_path)) for path in found] == [
         *(
@@ -40,7 +39,27 @@ def test_toolchains_are_shown_without_the_folders_that_hold_credentials(tmp_path
             "shop/bin",
         )
     ]
-    assert toolchains.credential_files(found) == [tmp_path / ".nvm/v22/etc/npmrc"]
+    assert toolchains.credential_files(found, {}) == [tmp_path / ".nvm/v22/etc/npmrc"]
+
+
+def test_what_a_toolchains_variable_names_is_shown_wherever_it_is(tmp_path):
+    make(tmp_path, "rustup/toolchains/stable/x", "rustup/downloads/x", "jdk/bin/java", "one/x.so", "two/x.so")
+    make(tmp_path, "cargo/bin/cargo", "cargo/lib/x", "cargo/credentials.toml", "gcc/bin/cc", "gcc/lib/x")
+    make(tmp_path, "nvm/versions/node/v22/etc/npmrc", "data/uv/python/3.12/x", "data/keyrings/x", "home/x")
+    make(tmp_path, "cargo/config.toml", text='[source.mirror]\nregistry = "https://crates.test/"\n')
+    (tmp_path / "link").symlink_to(tmp_path / "home")
+    places = {"RUSTUP_HOME": "rustup", "CARGO_HOME": "cargo", "JAVA_HOME": "jdk", "NVM_DIR": "nvm"}
+    places |= {"PATH": "cargo/bin", "CC": "gcc/bin/cc", "XDG_DATA_HOME": "data"}
+    places |= {"GOROOT": "link", "CUDA_HOME": "jdk/..", "DOTNET_ROOT": "missing"}
+    environ = {name: f"{tmp_path}/{place}" for name, place in places.items()}
+    environ |= {"LD_LIBRARY_PATH": f"{tmp_path}/one:.:{tmp_path}/two", "CXX": "g++"}
+    found = toolchains.visible(environ, [], tmp_path / "home")
+
+    shown = "cargo/bin data/uv/python gcc jdk nvm one rustup/toolchains two"
+    assert found == [tmp_path / name for name in shown.split()]
+    hidden = ["cargo/credentials.toml", "nvm/versions/node/v22/etc/npmrc"]
+    assert toolchains.credential_files(found, environ) == [tmp_path / name for name in hidden]
+    assert "crates.test" in registries.settings_in(tmp_path / "home", environ)[".cargo/config.toml"]
 
 
 def test_package_managers_keep_their_registries_and_lose_their_logins(tmp_path):

@@ -162,7 +162,8 @@ def test_a_project_goes_from_add_to_review_with_its_tools_in_the_home_folder(
     (tools := server.user / ".local/bin").mkdir(parents=True)
     for name in {"pip": ["python3"], "cargo": ["cargo", "rustc", "rustdoc"]}.get(tool, [tool]):
         (tools / name).symlink_to(Path(need(name, f"{PROGRAMS}:{own}:{os.environ['PATH']}")).resolve())
-    (server.user / ".rustup").symlink_to(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+    # Outside the user's home folder. The test of `init` has it inside.
+    server.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
     server.env["PATH"] = f"{tools}:{server.env['PATH']}"
     settings = {
         ".npmrc": f"registry={url}\n//elsewhere.test/:_authToken=made-up-token\n",

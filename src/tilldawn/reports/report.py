@@ -9,6 +9,7 @@ from tilldawn.board.cards.views import card_views
 from tilldawn.board.records import Card
 from tilldawn.board.review import evidence, findings
 from tilldawn.board.review.records import Review
+from tilldawn.board.scheduling import fallback
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import DELIVERED, LIVE, State
 from tilldawn.config import Settings
@@ -119,9 +120,13 @@ class _ReportBuilder:
         query = select(cards).where(cards.c.id.in_(ids[:MAX_LINES]))
         found = Card.fetch(self._db, query.order_by(cards.c.state.desc(), cards.c.id))
         reviews, copied = Review.of_all(self._db, found), set(CardLine.model_fields)
+        agents = fallback.agents_of(self._db, found)
         lines = [
             CardLine(
-                card=card.id, change=self._change(card, reviews[card.id]), **view.model_dump(include=copied)
+                card=card.id,
+                worked_on_by=agents.get(card.id, []),
+                change=self._change(card, reviews[card.id]),
+                **view.model_dump(include=copied),
             )
             for card, view in zip(
                 found, card_views(self._db, self._period.now, self._settings, found), strict=True

@@ -128,6 +128,8 @@ def _card(line: Json) -> str:
         diff = line["diff"]
         size = diff and f"{counted(diff['files'], 'file')}, +{diff['additions']:,} -{diff['deletions']:,}"
         facts.append(f"{line['branch']}, {size or 'diff unknown'}")
+    if agents := line["worked_on_by"]:
+        facts.append(f"worked on by {', then '.join(agents)}")
     if line["pr_url"]:
         facts.append(f"{line['pr_url']} ({line['pr_state']})")
     if line["summary"] and line["state"] in ("review", "done"):

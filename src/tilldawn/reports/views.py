@@ -64,6 +64,8 @@ class CardLine(Model):
     head: str | None
     pr_url: str | None
     pr_state: str | None
+    worked_on_by: list[str] = []
+    """The agents that have worked on it, in turn. Empty if only its own has."""
     diff: DiffStat | None = None
     """Of finished work: its own change, up to the commit that is offered or was merged. Null if unknown."""
     evidence: Evidence | None = None

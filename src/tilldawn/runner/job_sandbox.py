@@ -56,18 +56,17 @@ class JobSandbox:
         is_trusted, temp = access is NetworkAccess.TRUSTED, self._scratch / "tmp"
         names = [*options.env, *(options.setup_env if is_trusted else ())]
         granted = {name: environ[name] for name in names if name in environ}
-        tools = toolchains.visible(
-            env.get("PATH") or environ.get("PATH", os.defpath), [PYTHON, *programs], self._real_home
-        )
+        tools = toolchains.visible({**environ, **env}, [PYTHON, *programs], self._real_home)
         visible = [*tools, *variables.certificates(environ), *self._granted_paths(is_trusted), *readable]
         visible += [Path(granted["SSH_AUTH_SOCK"])] if "SSH_AUTH_SOCK" in granted else []
         # With no_proxy empty, a trusted setup's use of a registry on this machine is recorded too.
         no_proxy = dict.fromkeys(("no_proxy", "NO_PROXY"), "" if is_trusted else "localhost,127.0.0.1,::1")
         has_proxy = is_trusted or not options.network
+        logins = [*self._machine.login_files(), *toolchains.credential_files(tools, environ)]
         policy = SandboxPolicy(
             writable=[self._folder.path, temp, home, *map(Path, options.writable)],
             readable=[*visible, *self._folder.git_paths],
-            hidden=[*self._machine.hidden, *self._machine.login_files(), *toolchains.credential_files(tools)],
+            hidden=[*self._machine.hidden, *logins],
             replaced={Path(git_dir): self.private_git(name)}
             if (git_dir := self._folder.state.git_dir)
             else {},
@@ -163,7 +162,7 @@ class JobSandbox:
 
     @cached_property
     def _user_settings(self) -> dict[str, str]:
-        return registries.settings_in(self._real_home)
+        return registries.settings_in(self._real_home, self._machine.env)
 
     @cached_property
     def _own_ports(self) -> list[int]:

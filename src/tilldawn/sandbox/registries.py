@@ -82,13 +82,27 @@ _FILES: dict[str, Callable[[str], str]] = {
 }
 
 
-def settings_in(folder: Path) -> dict[str, str]:
-    """The files of a home folder or a project that name registries, reduced to those addresses."""
+_MOVED_BY = {
+    "XDG_CONFIG_HOME": ".config",
+    "CARGO_HOME": ".cargo",
+    "NPM_CONFIG_USERCONFIG": ".npmrc",
+    "PIP_CONFIG_FILE": ".config/pip/pip.conf",
+    "UV_CONFIG_FILE": ".config/uv/uv.toml",
+}
+"""The variables that put a part of the home folder elsewhere. The last that applies decides."""
+
+
+def settings_in(folder: Path, environ: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The files of a project, or of a home folder with its user's `environ`, reduced to their registries."""
     found = {}
     for name, reduce in _FILES.items():
+        file = folder / name
+        for variable, part in _MOVED_BY.items():
+            if environ and environ.get(variable, "").startswith("/") and Path(name).is_relative_to(part):
+                file = environ[variable] / Path(name).relative_to(part)
         # A file that its own tool could not read names no registry.
         with suppress(OSError, ValueError, configparser.Error):
-            found[name] = without_login(reduce((folder / name).read_text(encoding="utf-8-sig")))
+            found[name] = without_login(reduce(file.read_text(encoding="utf-8-sig")))
     return found
 
 
