@@ -11,6 +11,8 @@ import pytest
 
 from tests.fleet.helpers import await_presence, config, events, invite, log_of, runners
 from tests.support import eventually
+from tests.support.database_link import DatabaseLink
+from tests.support.ports import serving
 from tests.support.postgres import Postgres
 from tests.support.shell import until_exists
 from tilldawn.client import ApiError, NoServer
@@ -169,3 +171,26 @@ def test_no_card_is_lost_or_doubled_while_everything_is_killed(
     reader.is_wanted = False
     assert reader.seen[: len(journal)] == [event["id"] for event in journal]
     assert "Traceback" not in "".join(machine.log for machine in servers + boxes)
+
+
+def test_runs_go_on_when_their_server_loses_its_database(new_server, start_runner, postgres, repo, tmp_path):
+    url = postgres.new_database()
+    with serving(DatabaseLink(url)) as link:
+        first = new_server(config(lease=20)).start("--db", link.url, "--slots", 0)
+        start_runner("--invite", invite(first, "box"))
+        await_presence(first, "online", "box")
+        second = new_server(config(lease=20)).start("--db", url, "--slots", 0)
+        card = first.add(run=f"{until_exists(tmp_path / 'go')}; echo work | tee work", repo=repo)
+        first.until(card, lambda found: found["worktree"])
+        eventually(lambda: all(each["subscribed"] for each in second.json("status")["relay"]["links"]))
+
+        link.stall()
+        (tmp_path / "go").touch()
+        with pytest.raises(ApiError) as refusal:
+            first.api.get("/api/cards")
+        assert refusal.value.status == 503
+        done = second.settled(card)
+        assert [run["outcome"] for run in done["runs"]] == ["finished"]
+        assert repo.git("show", f"{done['branch']}:work") == "work"
+        assert "work" in log_of(second, done["runs"][0]["id"])
+    assert "Traceback" not in first.log + second.log

@@ -6,12 +6,12 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
 
-from tests.support import need
+from tests.support import eventually, need
 from tests.support.ports import reserved_port
 from tilldawn.db import Database
 
@@ -59,6 +59,24 @@ class Postgres:
 
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    @contextmanager
+    def pgbouncer(self, url, pool_mode):
+        """Yields a URL that leads through a PgBouncer with its default settings."""
+        program = need("pgbouncer", os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+        with reserved_port() as port:
+            (settings := self._folder / f"pgbouncer-{port}.ini").write_text(
+                f"[databases]\n* = host=127.0.0.1 port={self.port} user=tilldawn\n"
+                f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+                f"auth_type = any\npool_mode = {pool_mode}\n"
+            )
+            argv, said = [program, settings], self._folder / f"pgbouncer-{port}.log"
+            with said.open("w") as log, subprocess.Popen(argv, stderr=log, **self._as_user) as process:
+                try:
+                    eventually(lambda: "process up" in said.read_text())
+                    yield url.replace(f":{self.port}/", f":{port}/")
+                finally:
+                    process.kill()
 
     def _execute(self, statement):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:

@@ -59,6 +59,8 @@ class AlertEvaluator:
     def _differences(self, db: Connection, now: float) -> tuple[RuleContext, list[Alert], list[Alert]]:
         """The alerts to raise or bring up to date, and those to resolve."""
         context = RuleContext(db, now, self._settings, self._up_since)
+        failure_rules.read_ahead_for(context)
+        waiting_rules.read_ahead_for(context)
         unmatched = {(alert.kind, alert.subject): alert for alert in Alert.fetch(db, _OPEN)}
         wanted = []
         for alert in (alert for rule in RULES for alert in rule(context)):

@@ -11,6 +11,7 @@ from tilldawn.core.clock import MINUTE, format_duration, local_time
 from tilldawn.core.fingerprints import key_of, mask
 from tilldawn.core.text import named
 from tilldawn.db.tables.board import cards, causes, runs
+from tilldawn.db.transaction import read_ahead
 from tilldawn.journal.alerts import Alert
 from tilldawn.protocol.messages import Outcome
 
@@ -83,6 +84,10 @@ _RETRYING = select(
 _WAITING_FOR_AGENT = select(cards.c.id, cards.c.stored_options["model"].as_string()).where(
     cards.c.state == State.READY, cards.c.agent == bindparam("agent")
 )
+
+
+def read_ahead_for(context: RuleContext) -> None:
+    read_ahead(context.db, _TRIPPED, _NEVER_WORKED, _RETRYING, recovered=context.now - RECOVERED_AFTER)
 
 
 def trips(context: RuleContext) -> Iterator[Alert]:

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, exists, func, or_, select
 from tilldawn.alerts.context import RuleContext, grouped
 from tilldawn.alerts.failure_rules import IS_PROBING
 from tilldawn.board.records import Card
-from tilldawn.board.scheduling.placement import Obstacle
+from tilldawn.board.scheduling.placement import PLACEMENT_QUERIES, Obstacle
 from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import LIVE, State
 from tilldawn.core.clock import MINUTE, local_time
@@ -16,7 +16,8 @@ from tilldawn.core.fingerprints import key_of
 from tilldawn.core.text import counted, named
 from tilldawn.db.tables.board import cards, dependencies, runs
 from tilldawn.db.tables.journal import events
-from tilldawn.fleet.members import all_pools
+from tilldawn.db.transaction import read_ahead
+from tilldawn.fleet.members import ALL_POOLS, all_pools
 from tilldawn.journal.alerts import Alert, open_alerts
 from tilldawn.protocol.messages import Outcome
 from tilldawn.reports.totals import KEEPS_GOING
@@ -74,6 +75,10 @@ _NOT_STARTED = (
     .group_by(cards.c.state)
     .order_by(cards.c.state)
 )
+
+
+def read_ahead_for(context: RuleContext) -> None:
+    read_ahead(context.db, *PLACEMENT_QUERIES, ALL_POOLS, _PLACEMENTS, _ORPHANS, _ASKING)
 
 
 def unplaced(context: RuleContext) -> Iterator[Alert]:

@@ -1,16 +1,25 @@
 """PostgreSQL's LISTEN and NOTIFY, on a connection of their own."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.abc import PQGen
 from sqlalchemy import Engine
 
 from tilldawn.core.errors import Unavailable
-from tilldawn.db.dialects import POSTGRES_TIMEOUTS
+from tilldawn.db.postgres import CONNECT_ARGUMENTS, give_up, time_limited
 
-_Connection = psycopg.AsyncConnection[tuple[object, ...]]
+T = TypeVar("T")
+TIMEOUT = 5.0
+
+
+class _ListeningConnection(psycopg.AsyncConnection[Any]):
+    async def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
+        return await super().wait(time_limited(gen, TIMEOUT, give_up), *arguments, **options)
 
 
 class NotifyChannel:
@@ -18,8 +27,10 @@ class NotifyChannel:
 
     def __init__(self, engine: Engine) -> None:
         _, arguments = engine.dialect.create_connect_args(engine.url)
-        self._arguments = {**arguments, **POSTGRES_TIMEOUTS, "application_name": "tilldawn wake-ups"}
-        self._connection: _Connection | None = None
+        self._arguments = {**arguments, **CONNECT_ARGUMENTS, "application_name": "tilldawn wake-ups"}
+        self._connection: _ListeningConnection | None = None
+        self._sender = secrets.token_hex(8)
+        """Marks this server's hints. Behind a pooler, the database's process id would not."""
         self._watched: int | None = None
 
     @property
@@ -31,11 +42,10 @@ class NotifyChannel:
         self._stop_watching()
         async with self._connected() as connection:
             if hint:
-                await connection.execute("SELECT pg_notify('tilldawn', %s)", [hint])
-            own = connection.info.backend_pid
-            hints = [notify.payload async for notify in connection.notifies(timeout=0) if notify.pid != own]
+                await connection.execute("SELECT pg_notify('tilldawn', %s)", [f"{self._sender} {hint}"])
+            heard = [notify.payload.partition(" ") async for notify in connection.notifies(timeout=0)]
             self._watch(connection.fileno(), on_message)
-            return hints
+            return [text for sender, _, text in heard if sender != self._sender]
 
     async def close(self) -> None:
         self._stop_watching()
@@ -44,10 +54,10 @@ class NotifyChannel:
             await connection.close()
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[_Connection]:
+    async def _connected(self) -> AsyncIterator[_ListeningConnection]:
         try:
             if self._connection is None:
-                self._connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._arguments)
+                self._connection = await _ListeningConnection.connect(autocommit=True, **self._arguments)
                 await self._connection.execute("LISTEN tilldawn")
             yield self._connection
         except psycopg.Error as error:

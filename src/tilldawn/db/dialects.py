@@ -9,17 +9,11 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from tilldawn.core.errors import Invalid
+from tilldawn.db.transaction import WRITE_LOCK, Transaction
 
 READERS = 4
-POSTGRES_TIMEOUTS = {
-    "connect_timeout": 5,
-    # Without these, a database that drops off the network blocks a query for hours.
-    "keepalives_idle": 15,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-}
-_WRITE_LOCK = int.from_bytes(b"tilldawn")
+# Without the timeout, one frozen server would hold the write lock against all the others.
+_LIMIT_IDLING = "set_config('idle_in_transaction_session_timeout', '30s', true)"
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,8 @@ class Dialect:
     begin_read: str
     begin_write: str
     """Waits until no other transaction is writing, on this server or any other."""
+    transaction: type[Transaction] = Transaction
+    """What a server uses. The two statements above are for migrations and copies."""
 
     @property
     def file(self) -> Path | None:
@@ -59,13 +55,7 @@ def dialect_for(text: str) -> Dialect:
         url = URL.create("unknown")
     backend = url.get_backend_name()
     if backend in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
-        return Dialect(
-            reader=_postgres(url, READERS),
-            writer=_postgres(url, 1),
-            begin_read="SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-            begin_write=f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
-        )
+        return _postgres(url.set(drivername="postgresql+psycopg"))
     if backend == "sqlite" and url.database not in (None, "", ":memory:"):
         return Dialect(
             reader=_sqlite(url, READERS, "query_only = ON"),
@@ -76,17 +66,17 @@ def dialect_for(text: str) -> Dialect:
     raise Invalid("bad_database", "db must look like postgresql://USER@HOST/NAME or sqlite:///PATH.")
 
 
-def _postgres(url: URL, connections: int) -> Engine:
-    # Without the idle timeout, one frozen server would hold the write lock against all the others.
-    options = f"{url.query.get('options', '')} -c idle_in_transaction_session_timeout=30s"
-    return create_engine(
-        url,
-        pool_size=connections,
-        max_overflow=0,
-        pool_pre_ping=True,
-        hide_parameters=True,
-        connect_args=POSTGRES_TIMEOUTS | {"options": options},
-    )
+def _postgres(url: URL) -> Dialect:
+    # A server on SQLite need not load psycopg.
+    from tilldawn.db.pipeline import Pipeline
+    from tilldawn.db.postgres import engine
+
+    reader, writer = engine(url, READERS), engine(url, 2)  # one writes, and one appends
+    for each in (reader, writer):
+        Pipeline.install(each)
+    begin_read = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    begin_write = f"SELECT {_LIMIT_IDLING}, pg_advisory_xact_lock({WRITE_LOCK})"
+    return Dialect(reader, writer, begin_read, begin_write, Pipeline)
 
 
 def _sqlite(url: URL, connections: int, *pragmas: str) -> Engine:

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 
 from sqlalchemy import Connection, Executable, Table, bindparam
 
+from tilldawn.db.transaction import deferred
+
 
 class Record:
     """A dataclass whose fields are the columns of `table`. Replace a JSON value; never change it in place."""
@@ -67,6 +69,6 @@ def _statements(table: Table) -> dict[str, Executable]:
     return {
         "get": table.select().where(*this_row),
         "insert": table.insert(),
-        "update": table.update().where(*this_row),
-        "delete": table.delete().where(*this_row),
+        "update": deferred(table.update().where(*this_row)),
+        "delete": deferred(table.delete().where(*this_row)),
     }

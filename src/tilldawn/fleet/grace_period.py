@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tilldawn.db.time import database_time
 from tilldawn.journal import Journal, Tx
 
 STALL = 5.0
@@ -22,15 +23,17 @@ class GracePeriod:
         """Runs `check` in a write if the grace period is over. Call it every `every` seconds."""
 
         def measure(tx: Tx) -> None:
-            # Measured inside the write, since waiting for the write may be the stall.
-            if self._since is None or not 0 <= tx.now - self._last <= self.every + STALL:
-                self._since = tx.now
-            self._last = tx.now
-            if tx.now - self._since >= self._grace:
+            # Measured once the database has answered, since waiting for it may be the stall.
+            database_time(tx.db, tx.now)
+            now = self._journal.clock.now()
+            if self._since is None or not 0 <= now - self._last <= self.every + STALL:
+                self._since = now
+            self._last = now
+            if now - self._since >= self._grace:
                 check(tx)
 
         try:
-            await self._journal.write(measure)
+            await self._journal.write_if_needed(measure)
         except Exception:
             self.restart()
             raise

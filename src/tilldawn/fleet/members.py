@@ -22,6 +22,7 @@ GONE = "runner_gone"
 RELAY_MEMORY = DAY
 """How long the relays of a server that has gone are still dialled."""
 MAX_REVOKED = 1000
+ALL_POOLS = select(tables.pools).order_by(tables.pools.c.name)
 
 
 @dataclass
@@ -75,7 +76,7 @@ def current(db: Connection, now: float) -> list[Member]:
 
 
 def all_pools(db: Connection) -> list[Pool]:
-    return Pool.fetch(db, select(tables.pools).order_by(tables.pools.c.name))
+    return Pool.fetch(db, ALL_POOLS)
 
 
 def network_seed(tx: Tx) -> str:

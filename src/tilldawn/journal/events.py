@@ -8,6 +8,8 @@ from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.journal import events
 
+LAST_ID = select(func.max(events.c.id))
+
 
 class Event(Model):
     """A recorded change: what happened, when, and who did it."""
@@ -30,4 +32,4 @@ def read_events(
 
 
 def last_event_id(db: Connection) -> int:
-    return db.scalar(select(func.max(events.c.id))) or 0
+    return db.scalar(LAST_ID) or 0

@@ -17,11 +17,10 @@ class Hints:
         self._journal, self._cursor, self._wake = journal, cursor, wake
         self._channel = NotifyChannel(journal.database.dialect.writer)
         self._unsent: set[str] = set()
-        self._is_announcing = False
 
     def on_commit(self, kinds: frozenset[str]) -> None:
         """The hint goes out later, since a NOTIFY inside a write would slow every commit."""
-        if not self._is_announcing:
+        if not self._journal.is_hint:
             self._unsent |= kinds
             self._wake()
 
@@ -47,8 +46,4 @@ class Hints:
 
     def _announce(self, kinds: frozenset[str]) -> None:
         if kinds:
-            self._is_announcing = True
-            try:
-                self._journal.announce(kinds)
-            finally:
-                self._is_announcing = False
+            self._journal.announce(kinds, is_hint=True)

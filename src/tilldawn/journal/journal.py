@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -13,12 +14,13 @@ from tilldawn.core.clock import Clock
 from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.db import Database
 from tilldawn.db.tables.journal import events
+from tilldawn.db.transaction import Mode, at_commit
 from tilldawn.journal.server_log import log_events
 
 T = TypeVar("T")
 Listener = Callable[[frozenset[str]], None]
 
-_APPEND = events.insert()
+_APPEND = at_commit(events.insert().inline())
 
 
 @dataclass
@@ -55,32 +57,58 @@ class Journal:
         self.clock = clock
         self.read = database.read
         self._listeners: list[Listener] = []
+        self.is_hint = False
+        """For listeners: what they are being told may have been committed by another server."""
 
-    def write(self, job: Callable[[Tx], T], principal: Principal = SYSTEM) -> asyncio.Future[T]:
-        """Queues `job`, which runs in the writing thread and must not wait for anything but the database."""
+    def write(
+        self,
+        job: Callable[[Tx], T],
+        principal: Principal = SYSTEM,
+        *,
+        mode: Mode = Mode.WRITE,
+        known_to: Listener | None = None,
+    ) -> asyncio.Future[T]:
+        """Queues `job`, which runs in the writing thread and must not wait for anything but the database.
+
+        The listener `known_to` is not told of the commit.
+        """
         written: list[dict[str, Any]] = []
-
-        def record(db: Connection) -> T:
-            tx = Tx(db, self.clock.now(), principal, self.settings)
-            result = job(tx)
-            if tx.events:
-                db.execute(_APPEND, tx.events)
-                written.extend(tx.events)
-            return result
 
         def committed(future: asyncio.Future[T]) -> None:
             if not future.exception() and written:
                 log_events(written)
-                self.announce(frozenset(event["kind"] for event in written))
+                self.announce(frozenset(event["kind"] for event in written), known_to=known_to)
 
-        future = self.database.write(record)
+        future = self.database.write(partial(self._record, job, principal, written), mode)
         future.add_done_callback(committed)
         # Listeners must be notified of the commit even if the caller has stopped waiting.
         return asyncio.shield(future)
 
-    def announce(self, kinds: frozenset[str]) -> None:
+    async def write_if_needed(self, job: Callable[[Tx], T]) -> T:
+        """For a job that seldom changes anything, and that may be begun twice.
+
+        On a shared database it first runs as a read, so that a server with nothing to do delays no other.
+        """
+        unchanged = await self.database.try_as_read(partial(self._record, job, SYSTEM, []))
+        return unchanged[0] if unchanged else await self.write(job)
+
+    def _record(
+        self, job: Callable[[Tx], T], principal: Principal, written: list[dict[str, Any]], db: Connection
+    ) -> T:
+        tx = Tx(db, self.clock.now(), principal, self.settings)
+        result = job(tx)
+        if tx.events:
+            db.execute(_APPEND, tx.events)
+            written.extend(tx.events)
+        return result
+
+    def announce(
+        self, kinds: frozenset[str], *, is_hint: bool = False, known_to: Listener | None = None
+    ) -> None:
+        self.is_hint = is_hint
         for listener in tuple(self._listeners):
-            listener(kinds)
+            if listener != known_to:
+                listener(kinds)
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:

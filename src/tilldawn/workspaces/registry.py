@@ -12,10 +12,11 @@ from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.fields import LocalPath, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.workspaces import workspaces
+from tilldawn.db.transaction import read_ahead
 from tilldawn.git.checkout import Checkout, repository_name
 from tilldawn.git.process import Git
 from tilldawn.journal import Journal, Tx
-from tilldawn.journal.events import last_event_id
+from tilldawn.journal.events import LAST_ID, last_event_id
 from tilldawn.workspaces import records
 from tilldawn.workspaces.engine import Engine
 from tilldawn.workspaces.reader import SnapshotTarget
@@ -139,6 +140,7 @@ class Registry:
 
     async def _follow_cards(self) -> None:
         def look(db: Connection) -> tuple[list[int], int]:
+            read_ahead(db, LAST_ID)
             return records.concerned_cards(db, self._cursor), last_event_id(db)
 
         def mirror(tx: Tx) -> set[int]:
@@ -148,7 +150,7 @@ class Registry:
 
         cards, cursor = await self._journal.read(look)
         if cards:
-            self._running = await self._journal.write(mirror)
+            self._running = await self._journal.write_if_needed(mirror)
             self._mark_running()
         self._cursor = cursor
 

@@ -1,6 +1,6 @@
 """Adding and editing cards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import select
 
@@ -12,11 +12,17 @@ from tilldawn.board.shifts import spending
 from tilldawn.board.states import State, move, require
 from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.board import attachments, cards
+from tilldawn.db.transaction import Mode
 from tilldawn.journal import Tx
 from tilldawn.options.declaration import OPTIONS
 
 _EDITABLE_WHILE_LIVE = {"title", "priority"}
 """A live run does not depend on these fields."""
+
+
+def mode_for(new: Iterable[ValidatedCard]) -> Mode:
+    """Cards without keys and parents depend on no other card, so they need not wait for other writes."""
+    return Mode.WRITE if any(each.card.key or each.after for each in new) else Mode.APPEND
 
 
 def add(tx: Tx, prepared: ValidatedCard) -> Card:

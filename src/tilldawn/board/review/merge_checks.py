@@ -25,7 +25,7 @@ _HAS_OPEN_CHECK = exists().where(
     jobs.c.kind == JobKind.MERGE_CHECK,
     jobs.c.ended_at.is_(None),
 )
-_WAITING = (
+WAITING = (
     select(table)
     .where(table.c.candidate.is_not(None), table.c.tested.is_(None), ~_HAS_OPEN_CHECK)
     .order_by(table.c.id)
@@ -34,7 +34,7 @@ _WAITING = (
 
 def waiting(db: Connection) -> list[list[Merge]]:
     """The batches whose check needs a runner."""
-    firsts = {(each.repository, each.target): each for each in reversed(Merge.fetch(db, _WAITING))}
+    firsts = {(each.repository, each.target): each for each in reversed(Merge.fetch(db, WAITING))}
     found = [(first, first.batch(db)) for first in reversed(firsts.values())]
     return [batch for first, batch in found if batch[0].id == first.id]
 

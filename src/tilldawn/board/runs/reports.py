@@ -14,6 +14,7 @@ from tilldawn.board.shifts import budgets, spending
 from tilldawn.board.states import State, move
 from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE
+from tilldawn.db.transaction import read_ahead
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.protocol.messages import Ack, Ended, Hello, JobReport, Outcome, Progress
@@ -69,6 +70,7 @@ def progress(tx: Tx, runner: str, report: Progress, settings: Settings) -> None:
 
 
 def end(tx: Tx, runner: str, report: Ended, settings: Settings) -> None:
+    read_ahead(tx.db, holds.ALL_HOLDS)
     if (run := Run.get(tx.db, report.run)) is None or run.runner != runner:
         return
     if run.agent not in (COMMAND, SANDBOXED_COMMAND) or run.reviewer_digest:

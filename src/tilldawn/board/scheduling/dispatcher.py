@@ -17,6 +17,7 @@ from tilldawn.config import Settings
 from tilldawn.core.errors import Conflict, Unavailable, UserError
 from tilldawn.core.principal import Principal
 from tilldawn.journal import Journal, Tx
+from tilldawn.journal.journal import Listener
 from tilldawn.protocol.jobs import Job
 from tilldawn.protocol.messages import (
     Ack,
@@ -85,6 +86,8 @@ class Dispatcher:
         self._open_runs: list[OpenRun] = []
         """As of the last claim, for stopping a run when the database cannot be reached."""
         self._unrecorded: dict[int, tuple[Callable[[Tx], object], Principal]] = {}
+        self._expects_work = True
+        """Something has happened on this server. What happens on another is usually dealt with there."""
         self.resting: set[str] = set()
         """Linked runners that get no new cards."""
 
@@ -145,6 +148,7 @@ class Dispatcher:
 
     def on_commit(self, kinds: frozenset[str]) -> None:
         if kinds != _OWN_EVENTS:
+            self._expects_work |= not self._journal.is_hint
             self.wake()
 
     def receive(self, name: str, message: ToServer) -> None:
@@ -178,8 +182,10 @@ class Dispatcher:
                     link,
                     lambda tx: reports.end(tx, name, trust.report(tx, message), settings),
                     lambda *_: link.send(ack),
+                    known_to=self.on_commit,
                 )
-                # Woken now, the next claim shares a commit with this ending.
+                # Woken now, the next claim comes after this ending, and often shares its commit.
+                self._expects_work = True
                 self.wake()
 
     async def step(self) -> float | None:
@@ -193,10 +199,10 @@ class Dispatcher:
                 link.ask_for_hello()
         linked = {name: link for name, link in self._links.items() if link.greeted}
         taking = linked.keys() - self.resting
+        write = self._journal.write if self._expects_work else self._journal.write_if_needed
+        self._expects_work = False
         try:
-            claim = await self._journal.write(
-                lambda tx: queue.claim(tx, self._settings, linked, taking, self._server)
-            )
+            claim = await write(lambda tx: queue.claim(tx, self._settings, linked, taking, self._server))
         except Unavailable:
             for link in linked.values():
                 link.needs_reconciling = True
@@ -228,7 +234,11 @@ class Dispatcher:
         self.wake()
 
     def _write(
-        self, link: _Link, job: Callable[[Tx], T], then: Callable[[_Link, T], None]
+        self,
+        link: _Link,
+        job: Callable[[Tx], T],
+        then: Callable[[_Link, T], None],
+        known_to: Listener | None = None,
     ) -> asyncio.Future[T]:
         def settled(write: asyncio.Future[T]) -> None:
             if (error := write.exception()) is None:
@@ -238,6 +248,6 @@ class Dispatcher:
             if not isinstance(error, UserError):
                 log.error("A runner's report could not be recorded", exc_info=error)
 
-        write = self._journal.write(job)
+        write = self._journal.write(job, known_to=known_to)
         write.add_done_callback(settled)
         return write

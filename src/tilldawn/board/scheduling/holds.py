@@ -13,11 +13,11 @@ from tilldawn.runner.steps.agent import AgentResult
 MAX_LIMIT = 32 * DAY
 """A reset time further off than any plan's period was misread."""
 
-_ALL = select(holds)
+ALL_HOLDS = select(holds)
 
 
 def all_holds(db: Connection) -> list[Hold]:
-    return Hold.fetch(db, _ALL)
+    return Hold.fetch(db, ALL_HOLDS)
 
 
 def hold(tx: Tx, run: Run, report: Ended) -> None:

@@ -8,12 +8,13 @@ from sqlalchemy import Connection, select
 
 from tilldawn.board.records import REMOTE, Card, Halt, Hold, KnownRunner, Run
 from tilldawn.board.scheduling import fallback
-from tilldawn.board.scheduling.holds import all_holds
+from tilldawn.board.scheduling.holds import ALL_HOLDS, all_holds
 from tilldawn.board.shifts import budgets
-from tilldawn.board.shifts.spending import latest_shift
+from tilldawn.board.shifts.spending import LATEST_SHIFT, latest_shift
 from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE, local_time
 from tilldawn.db.tables.board import halts, jobs, runners
+from tilldawn.db.transaction import read_ahead
 
 SUSPECTS_WAIT = MINUTE
 """How much longer a hold lasts for the cards that may have caused it, so that another card probes it."""
@@ -43,6 +44,7 @@ class OpenRun:
 
 
 _OPEN_RUNS = select(*(jobs.c[field.name] for field in fields(OpenRun))).where(jobs.c.ended_at.is_(None))
+PLACEMENT_QUERIES = (_RUNNERS, ALL_HOLDS, _HALTS, LATEST_SHIFT, _OPEN_RUNS)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Placement:
     """A snapshot of runners, holds and budgets, from which it chooses a runner for each card."""
 
     def __init__(self, db: Connection, now: float, settings: Settings) -> None:
+        read_ahead(db, *PLACEMENT_QUERIES)
         self.now, self._settings = now, settings
         self.runners = {runner.name: runner for runner in KnownRunner.fetch(db, _RUNNERS)}
         self.holds = all_holds(db)

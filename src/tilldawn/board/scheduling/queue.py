@@ -14,6 +14,7 @@ from tilldawn.board.shifts import budgets
 from tilldawn.board.states import DELIVERED, State, move
 from tilldawn.config import Settings
 from tilldawn.db.tables.board import cards, dependencies, reservations
+from tilldawn.db.transaction import read_ahead
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import Job
 from tilldawn.protocol.messages import Allow, Steer, Stop
@@ -57,6 +58,7 @@ def claim(
 
     A runner that has moved on to another server is left to that one, though `server` may not know it yet.
     """
+    read_ahead(tx.db, merge_checks.WAITING, _NEXT_RETRY, now=tx.now)
     placement = Placement(tx.db, tx.now, settings)
     result = Claim(placement.open_runs)
     reserved = budgets.Reservation.fetch(tx.db, select(reservations)) if placement.budgets else []
@@ -76,6 +78,7 @@ def claim(
     result.messages += _start_merge_checks(tx, placement, runners, settings)
     room = 0 if placement.halts else sum(map(placement.free_slots, runners))
     allowance, blocked = min(room, MAX_CLAIM), list[str]()
+    next_retry = tx.db.scalar(_NEXT_RETRY, {"now": tx.now}) if allowance else None
     while allowance:
         asked = {"now": tx.now, "limit": allowance, "blocked": blocked}
         found = Card.fetch(tx.db, _NEXT_BUT if blocked else _NEXT, asked)
@@ -94,7 +97,7 @@ def claim(
             result.messages.append((place.name, job_for(tx, card, new, settings)))
             allowance -= 1
         if is_last:
-            times = [tx.db.scalar(_NEXT_RETRY, {"now": tx.now}), *placement.hold_ends]
+            times = [next_retry, *placement.hold_ends]
             result.next_at = min((at for at in times if at and at > tx.now), default=None)
             return result
     result.next_at = tx.now if room > MAX_CLAIM else None

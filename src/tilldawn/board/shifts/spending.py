@@ -12,7 +12,7 @@ from tilldawn.journal import Tx
 from tilldawn.protocol.usage import Usage
 
 NO_SHIFT = 0
-_LATEST_SHIFT = select(shifts).order_by(shifts.c.id.desc()).limit(1)
+LATEST_SHIFT = select(shifts).order_by(shifts.c.id.desc()).limit(1)
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Spending(Record):
 
 
 def latest_shift(db: Connection) -> Shift | None:
-    return next(iter(Shift.fetch(db, _LATEST_SHIFT)), None)
+    return next(iter(Shift.fetch(db, LATEST_SHIFT)), None)
 
 
 def record(tx: Tx, card: Card, run: Run, usage: Usage) -> bool:

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
+from tilldawn.core.clock import backoff
 from tilldawn.core.errors import UserError, is_disk_full
 from tilldawn.core.text import tail
 from tilldawn.git.process import GitError
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 POLL_EVERY = 0.25
 CHECKPOINT_EVERY = 3.0
+MAX_CHECKPOINT_GAP = 60.0
 _FAILURES = (UserError, GitError, OSError)
 
 
@@ -120,15 +122,17 @@ class RemoteTransport(Transport):
 
     async def _checkpoints(self, executor: Executor, source: Source) -> None:
         """Uploads commits during the run, so that another runner can continue if this one is lost."""
-        sent = None
+        sent, failures = None, 0
         while True:
-            await asyncio.sleep(CHECKPOINT_EVERY)
-            # Whatever fails here is tried again, and reported, when the run ends.
+            await asyncio.sleep(backoff(max(1, failures), CHECKPOINT_EVERY, MAX_CHECKPOINT_GAP))
+            failures += 1
+            # What still fails when the run ends is reported then.
             with suppress(*_FAILURES):
                 before = executor.context.recall(BEFORE)
                 if before and (tip := await self._tip(source)) not in (before[0], sent):
-                    sent = tip
                     await self._mirrors.upload_commits(executor.job, source, tip)
+                    sent = tip
+                failures = 0
 
     async def _upload_commits(self, executor: Executor, source: Source) -> None:
         """Retries while the branch is in use or the server's disk is full, so that no work is redone."""

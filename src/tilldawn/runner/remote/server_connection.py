@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from tilldawn.core.clock import backoff
@@ -36,6 +36,7 @@ class ServerConnection:
         self._changed = asyncio.Event()
         self._timeout = MAX_TIMEOUT
         self._is_closed = False
+        self._requests: dict[asyncio.Timeout, Channel] = {}
 
     @property
     def has_lease(self) -> bool:
@@ -62,6 +63,7 @@ class ServerConnection:
             try:
                 await self._renew(self.channel, "take")
                 self._has_lease.set()
+                self._abandon_requests_to_others()
                 failures = 0
                 while True:
                     await self._sleep(self._timeout / 3)
@@ -93,9 +95,10 @@ class ServerConnection:
             if self._is_closed:
                 raise UserError("not_a_member", "This runner is no longer part of the network.")
             try:
-                if self.channel:
-                    with self.channel.open(service, argument.model_dump_json()) as stream:
-                        return await exchange(stream)
+                if channel := self.channel:
+                    async with self._until_abandoned(channel):
+                        with channel.open(service, argument.model_dump_json()) as stream:
+                            return await exchange(stream)
             except ConnectionLost as why:
                 if why.code not in _TRANSIENT_CODES:
                     raise UserError(why.code, why.detail) from None
@@ -108,6 +111,24 @@ class ServerConnection:
             return await read_all(stream)
 
         return await self.call(service, argument, exchange)
+
+    @asynccontextmanager
+    async def _until_abandoned(self, channel: Channel) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(None) as request:
+                self._requests[request] = channel
+                yield
+        except TimeoutError:
+            if not request.expired():
+                raise
+        finally:
+            self._requests.pop(request, None)
+
+    def _abandon_requests_to_others(self) -> None:
+        """A server that failed to renew the lease may never answer them, so they go to the new one."""
+        for request in [each for each, channel in self._requests.items() if channel is not self.channel]:
+            del self._requests[request]
+            request.reschedule(0)
 
     async def _renew(self, channel: Channel, how: str) -> None:
         asked_at = Timestamp.now()

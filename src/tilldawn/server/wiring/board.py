@@ -41,7 +41,7 @@ def _keep_time(server: Assembly) -> None:
         budgets.enforce(tx, core.settings)
         return None if due is None else due - tx.now
 
-    loop = core.loops.add("shifts", lambda: core.journal.write(look), every=15)
+    loop = core.loops.add("shifts", lambda: core.journal.write_if_needed(look), every=15)
     server.wake_on(
         loop, "shift.started", "shift.closing", "shift.ended", "settings.reloaded", "card.over_budget"
     )

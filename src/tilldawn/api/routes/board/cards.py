@@ -24,11 +24,13 @@ from tilldawn.board.cards.views import CardView, card_views, full_views
 from tilldawn.board.records import Card
 from tilldawn.board.scheduling import steering
 from tilldawn.board.scheduling.dispatcher import Dispatcher
+from tilldawn.board.scheduling.placement import PLACEMENT_QUERIES
 from tilldawn.board.states import State
 from tilldawn.core.errors import Unavailable
 from tilldawn.core.fields import MAX_LIST, Id, Line, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.board import cards as table
+from tilldawn.db.transaction import read_ahead
 from tilldawn.journal import Tx
 from tilldawn.options.models import CardEdit, NewCard, Prompt
 
@@ -133,9 +135,10 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         prepared = await core.validator.prepare(principal, body if isinstance(body, list) else [body])
 
         def add(tx: Tx) -> list[CardView]:
+            read_ahead(tx.db, *PLACEMENT_QUERIES)
             return full_views(tx.db, tx.now, settings, [editing.add(tx, each) for each in prepared])
 
-        added = await journal.write(add, principal)
+        added = await journal.write(add, principal, mode=editing.mode_for(prepared))
         shared = []
         if error := core.reloader.error:
             shared.append(
