@@ -1,0 +1,36 @@
+"""A plain command that stands in for an agent: it resolves conflicts, or else runs its last instruction."""
+
+_MARKED = "grep -rl '^<<<<<<< ' . --exclude=.git"
+PUPPET = (
+    f"if marked=$({_MARKED}); then sed -i '/^[<=>]\\{{7\\}}/d' $marked; "
+    "else eval \"$(sed -n 's/^\\$ //p' | tail -1)\"; fi"
+)
+
+
+def add(server, repo, instruction, **fields):
+    """Returns the card in review."""
+    fields = {"title": "Work", "run": PUPPET} | fields
+    card = server.settled(server.add(f"$ {instruction}", repo=repo, **fields))
+    assert card["state"] == "review", card["why"]
+    return card
+
+
+def tell(server, card, instruction):
+    server.api.post(f"/api/cards/{card['id']}/say", {"text": f"$ {instruction}"})
+    return server.settled(card["id"])
+
+
+def land(server, card, **body):
+    server.api.post(f"/api/cards/{card['id']}/merge", body)
+    found = server.until(card["id"], lambda found: (found["why"] or "").startswith(("merged", "not merged")))
+    assert found["state"] == "done", found["why"]
+    return found
+
+
+def changed(server, card, **query):
+    return [file["path"] for file in server.api.get(f"/api/cards/{card['id']}/diff", **query)["files"]]
+
+
+def ever_in(repo, branch="main"):
+    """Every file that the branch's history has held."""
+    return sorted(set(repo.git("log", "--format=", "--name-only", "-m", branch).split()))
