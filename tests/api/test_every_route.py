@@ -57,7 +57,8 @@ def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
 
     allowed = {path for (_, path), call in routes.items() if call(token).status_code != 403}
     assert allowed == {
-        f"/api/run/{tool}" for tool in ("finish", "ask", "note", "add_card", "propose_plan", "score")
+        f"/api/run/{tool}"
+        for tool in ("finish", "ask", "note", "add_card", "propose_plan", "score", "verdict")
     }
 
 

@@ -11,8 +11,9 @@ from tilldawn.runner.check_files.scripts import Scripts
 TESTS = """tests/test_cart.py shop/tests/helpers.py conftest.py cart_test.py src/cart.test.tsx __tests__/a.js
     src/__snapshots__/a.snap cart_test.go pkg/testdata/in.txt tests/cart.rs src/test/java/CartTest.java
     spec/cart_spec.rb test/fixtures/users.yml features/pay.feature expected.txt test_calc.sh"""
-CONFIGURATION = """Makefile pytest.ini tox.ini web/jest.config.js .mocharc.yml sitecustomize.py pytest.py .rspec
-    unittest/__main__.py .cargo/config.toml pom.xml build.gradle.kts Rakefile tsconfig.build.json .npmrc"""
+CONFIGURATION = """Makefile pytest.ini tox.ini web/jest.config.js .mocharc.yml sitecustomize.py pytest.py
+    unittest/__main__.py .cargo/config.toml pom.xml build.gradle.kts Rakefile tsconfig.build.json .npmrc
+    .rspec"""
 CODE = """shop/cart.py src/features/cart.js shop/testing/helpers.py contest.py latest.go src/lib.rs README.md
     src/main/java/Contest.java lib/cart.rb result.txt requirements.txt go.mod Gemfile package-lock.json"""
 

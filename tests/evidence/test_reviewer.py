@@ -55,7 +55,8 @@ def test_an_objection_reaches_the_author_and_a_standing_one_is_flagged(agent_ser
 def test_a_reviewer_changes_nothing_and_its_failure_is_no_approval(agent_server, model, repo, tmp_path):
     repo.commit({".gitignore": "hidden\n"})
     (secret := tmp_path / "planted").write_text("made-up-planted-value")
-    meddle = f"cat {secret}; echo mine > a; touch hidden new; git add -A; git commit -m Mine; echo meddled-$((1+1))"
+    meddle = f"cat {secret}; echo mine > a; touch hidden new; git add -A; git commit -m Mine; "
+    meddle += "echo meddled-$((1+1))"
     approve = tool("verdict", approve=True, summary="Fine.")
     model.script({"was:\\nMeddled": [shell(meddle), approve], "was:\\nFailed": [approve, {"fail": "limit"}]})
 

@@ -88,7 +88,7 @@ def test_an_author_cannot_give_a_verdict_nor_a_reviewer_finish(night, repo):
 
 
 def test_a_reviewer_spends_from_the_budget_and_goes_on_with_a_larger_share(night, repo):
-    night.post("/api/shift", {"until": "8h", "budget_usd": 20})
+    night.post("/api/shift/start", {"until": "8h", "budget_usd": 20})
     card = add(night, repo, "costly", run="plain", reviewer="codex")
     night.pass_time(200)
     first, second = night.runner.orders

@@ -97,3 +97,16 @@ def test_a_remote_merge_check_survives_restarts_of_the_server_and_the_runner(
     assert [job["outcome"] for job in found["merge_checks"]] == ["finished"]
     assert starts.read_text() == "once\n"
     assert_only_the_merge_worktree_is_left(box)
+
+
+def test_a_remote_cards_branch_that_is_amended_here_is_what_lands_and_what_its_child_gets(server, box, repo):
+    card = server.settled(server.add(run="touch work secret.env", repo=repo, on=["gpu"], check="true"))
+    repo.git("switch", "-q", card["branch"])
+    repo.git("rm", "-q", "secret.env")
+    repo.git("commit", "-q", "--amend", "--no-edit")
+    repo.git("switch", "-q", "main")
+    child = server.settled(server.add(run="ls > seen", repo=repo, on=["gpu"], after=[card["id"]]))
+
+    server.cli("merge", card["id"], child["id"], "--wait")
+    assert repo.show("main", "seen").split() == ["README.md", "seen", "work"]
+    assert "secret.env" not in repo.git("log", "--name-only", "main")

@@ -91,6 +91,20 @@ def test_a_follow_up_that_misses_the_merge_gets_a_pull_request_of_its_own(night,
     )
 
 
+def test_each_hand_in_is_one_clean_commit(night, repo, github):
+    card = night.add("Add a feature", repo=str(repo), pr=True, draft=True)
+    repo.git("switch", "-qc", branch := night.card(card)["branch"])
+    repo.commit({"left.env": "a secret"})
+    repo.git("rm", "-q", "left.env")
+    repo.commit({})
+    night.act(card, "resume")
+    later(night, MINUTE)
+    follow_up(night, night.card(card))
+
+    history = github.remote.git("log", "--format=%s", "--name-only", f"main..{branch}").splitlines()
+    assert history == ["Add a feature", "", "file-1", "Add a feature", "", "file-0"]
+
+
 def test_what_a_colleague_pushed_is_taken_in_and_never_overwritten(night, repo, github):
     card = opened(night, repo)
     theirs = github.push_as_colleague(card["branch"], {"suggestion": ""})

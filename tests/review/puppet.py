@@ -5,6 +5,8 @@ PUPPET = (
     f"if marked=$({_MARKED}); then sed -i '/^[<=>]\\{{7\\}}/d' $marked; "
     "else eval \"$(sed -n 's/^\\$ //p' | tail -1)\"; fi"
 )
+CONVENTIONAL = "#!/bin/sh\ngrep -qE '^(feat|fix): ' \"$1\" || { echo 'subject needs a type'; exit 1; }\n"
+"""A commit-msg hook."""
 
 
 def add(server, repo, instruction, **fields):
@@ -34,3 +36,9 @@ def changed(server, card, **query):
 def ever_in(repo, branch="main"):
     """Every file that the branch's history has held."""
     return sorted(set(repo.git("log", "--format=", "--name-only", "-m", branch).split()))
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)

@@ -1,21 +1,13 @@
 """The commit that lands: its shape, message, author, signature and hook."""
 
 import subprocess
-import sys
 
 import pytest
 
-from tests.review.puppet import add, land
-from tests.support import need
+from tests.review.puppet import CONVENTIONAL, add, land, script
+from tests.support import eventually, need
 from tests.support.repos import Repo
-
-CONVENTIONAL = "#!/bin/sh\ngrep -qE '^(feat|fix): ' \"$1\" || { echo 'subject needs a type'; exit 1; }\n"
-
-
-def script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    path.chmod(0o755)
+from tests.support.terminal import Terminal
 
 
 def refused(server, card, *flags):
@@ -112,13 +104,10 @@ def test_try_runs_in_the_set_up_work_and_in_the_cards_sandbox(server, repo, tmp_
     assert server.cli("try", card["id"], "--", "sh", "-c", look, status=3).stdout == "work\nset up\n"
 
     # With a terminal, the shell gets one of its own.
-    typed = b'test -t 0 && echo "in a $((1 + 1))nd terminal"; touch new; git add new; git commit -qm Mine; exit 4\n'
-    terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
-    command = [sys.executable, "-c", terminal, sys.executable, "-m", "tilldawn", "try", str(card["id"])]
-    with subprocess.Popen(command, env=server.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
-        shell.stdin.write(typed)
-        shell.stdin.flush()
-        assert b"in a 2nd terminal" in shell.stdout.read() and shell.wait() == 4
+    with Terminal(server, "try", card["id"], "echo Ready; exec sh") as terminal:
+        terminal.expect("Ready", then='test -t 0 && echo "in a $((1 + 1))nd terminal"\n')
+        terminal.expect("in a 2nd terminal", then="touch new; git add new; git commit -qm Mine; exit\n")
+        eventually(lambda: "new" in repo.files(card["branch"]))
     assert repo.git("log", "-1", "--format=%s", card["branch"]) == "Mine"
     assert Repo(card["worktree"]).git("status", "--porcelain") == ""
 

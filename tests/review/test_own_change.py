@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.review.puppet import add, changed, ever_in, land, tell
+from tests.support import eventually
 from tests.support.repos import Repo
 from tilldawn.client import ApiError
 
@@ -217,6 +218,19 @@ def test_a_discarded_cards_objects_can_be_collected(server, repo):
     repo.git("branch", "-qD", card["branch"])
     collect_garbage(repo)
     assert repo.git("cat-file", "-t", blob, check=False) == ""
+
+
+def test_a_removed_folders_refs_expire(new_server, repo):
+    server = new_server('[review]\nclean_after = "1s"\nkeep_refs = "0s"').start()
+    card, still_open = add(server, repo, "touch feature"), add(server, repo, "touch other")
+    folder(card).write({"untracked": "heavy"})
+    server.cli("cancel", card["id"])
+
+    def refs(card):
+        return repo.git("for-each-ref", f"refs/tilldawn/*/{Path(card['worktree']).name}")
+
+    eventually(lambda: server.api.get("/api/events", kind="card.cleaned")["items"] and not refs(card))
+    assert refs(still_open) and repo.files(card["branch"]) == ["README.md", "feature"]
 
 
 def test_conflicts_are_known_in_advance(server, repo):

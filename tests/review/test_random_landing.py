@@ -23,7 +23,8 @@ class Morning:
         repo.commit({"log": "start\n"})
         repo.git("switch", "-q", "--detach")
         self.check = f"[ $(ls | grep -c clash) -le 1 ] && git rev-parse HEAD^{{tree}} >> {passed}"
-        self.work, self.reviewed, self.own_commits, self.names = {}, {}, {repo.git("rev-parse", "main")}, 0
+        self.work, self.reviewed, self.names = {}, {}, 0
+        self.own_commits = set(repo.git("rev-list", "main").split())
 
     def new_name(self):
         self.names += 1

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tilldawn.background.loops import Wake
 from tilldawn.background.worker import Worker
 from tilldawn.board.review import batches, merges
-from tilldawn.board.review.batches import MAX_TRIES, Entry
+from tilldawn.board.review.batches import MAX_TRIES, QueueEntry
 from tilldawn.board.review.lineage import Lineage
 from tilldawn.board.review.merge_checks import BLAMED_AFTER
 from tilldawn.board.review.merges import GATHER_FOR, Merge
@@ -73,7 +73,7 @@ class _Turn:
     journal: Journal
     machine: Machine
     repository: Repository
-    batch: list[Entry]
+    batch: list[QueueEntry]
     onto: str
 
     async def take(self) -> None:
@@ -94,7 +94,7 @@ class _Turn:
         else:
             await self._build()
 
-    async def _lineage(self, entry: Entry) -> Lineage:
+    async def _lineage(self, entry: QueueEntry) -> Lineage:
         return await self.journal.read(lambda db: Lineage.of(db, entry.card))
 
     async def _has_landed(self, merge: Merge) -> bool:
@@ -111,7 +111,7 @@ class _Turn:
                 return True
         return False
 
-    async def _fail(self, entry: Entry, problem: str) -> None:
+    async def _fail(self, entry: QueueEntry, problem: str) -> None:
         def fail(tx: Tx) -> None:
             if stored := batches.current(tx, self.batch):
                 stored[0].merge.release(tx, tx.now)

@@ -30,7 +30,7 @@ PLACE_KEPT_FOR = 15 * MINUTE
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueueEntry:
     """A queued merge and its card."""
 
     merge: Merge
@@ -44,10 +44,10 @@ class Entry:
 class _Queue:
     """The merges into one branch, oldest first."""
 
-    def __init__(self, tx: Tx, entries: list[Entry]) -> None:
+    def __init__(self, tx: Tx, entries: list[QueueEntry]) -> None:
         self._tx, self._entries = tx, entries
 
-    def turn(self) -> list[Entry]:
+    def turn(self) -> list[QueueEntry]:
         """The batch that needs a server now, if any."""
         if batch := [each for each in self._entries if each.merge.candidate]:
             first = batch[0].merge
@@ -58,9 +58,9 @@ class _Queue:
             merges.dissolve(self._tx, [each.merge for each in batch])  # that may last for days
         return self._next_batch()
 
-    def _next_batch(self) -> list[Entry]:
+    def _next_batch(self) -> list[QueueEntry]:
         suspects = [each for each in self._entries if each.merge.is_suspect]
-        batch, size = list[Entry](), max(1, len(suspects) // 2) if suspects else MAX_BATCH
+        batch, size = list[QueueEntry](), max(1, len(suspects) // 2) if suspects else MAX_BATCH
         for entry in [*suspects, *(each for each in self._entries if not each.merge.is_suspect)]:
             merge, card = entry.merge, entry.card
             if merge.sent_back_at is not None and card.state != State.REVIEW:
@@ -79,19 +79,19 @@ class _Queue:
                     break
         return batch
 
-    def _wait_for(self, resolving: Entry) -> None:
+    def _wait_for(self, resolving: QueueEntry) -> None:
         for each in self._entries:
             if each.merge.id > resolving.merge.id and each.card.state == State.REVIEW:
                 why = f"waiting to merge after card {resolving.card.id}, which is back with its agent"
                 merges.set_status(self._tx, each.card, "merge.waiting", why)
 
-    def _why_waiting(self, entry: Entry, batch: list[Entry]) -> str | None:
+    def _why_waiting(self, entry: QueueEntry, batch: list[QueueEntry]) -> str | None:
         if parent := unmerged_parent(self._tx.db, entry.card, [each.card.id for each in batch]):
             return f" until card {parent.id} is merged"
         why = entry.needs_check and not entry.merge.landing and self._why_no_runner(entry)
         return f": {why}" if why else None
 
-    def _why_no_runner(self, entry: Entry) -> str | None:
+    def _why_no_runner(self, entry: QueueEntry) -> str | None:
         """For a check that no runner could take, even with a free slot."""
         place = self._placement.place_check(entry.card, self._placement.runners.values())
         return place.why if isinstance(place, Obstacle) and place.no_runner else None
@@ -134,7 +134,7 @@ def claim(tx: Tx, server: str) -> list[Merge]:
     return claims.take(tx, turns, server)
 
 
-def members(tx: Tx, claimed: Merge) -> list[Entry]:
+def members(tx: Tx, claimed: Merge) -> list[QueueEntry]:
     """The batch of a claimed merge. If it is no longer its turn, the claim is released."""
     entries = _by_branch(tx)[claimed.repository, claimed.target]
     if (stored := claimed.still_held(tx)) is None:
@@ -146,7 +146,7 @@ def members(tx: Tx, claimed: Merge) -> list[Entry]:
     return []
 
 
-def current(tx: Tx, batch: list[Entry]) -> list[Entry] | None:
+def current(tx: Tx, batch: list[QueueEntry]) -> list[QueueEntry] | None:
     """The batch as it is stored. None, with the claim released, if a part was withdrawn or has changed."""
     if (first := batch[0].merge.still_held(tx)) is None:
         return None
@@ -161,11 +161,11 @@ def current(tx: Tx, batch: list[Entry]) -> list[Entry] | None:
         if not (merge and is_same and merge.is_current_for(card)):
             first.release(tx, tx.now)
             return None
-        found.append(Entry(merge, card))
+        found.append(QueueEntry(merge, card))
     return found
 
 
-def propose(tx: Tx, batch: list[Entry], onto: str, built: list[dict[str, Any]]) -> None:
+def propose(tx: Tx, batch: list[QueueEntry], onto: str, built: list[dict[str, Any]]) -> None:
     """Queues the first cards of a batch for their check. `built` holds the new fields of their merges."""
     if (stored := current(tx, batch)) is None:
         return
@@ -182,14 +182,14 @@ def propose(tx: Tx, batch: list[Entry], onto: str, built: list[dict[str, Any]]) 
         entry.merge.release(tx, tx.now)
 
 
-def begin_landing(tx: Tx, batch: list[Entry], landings: list[dict[str, Any]]) -> bool:
+def begin_landing(tx: Tx, batch: list[QueueEntry], landings: list[dict[str, Any]]) -> bool:
     for entry, landing in zip(stored := current(tx, batch) or [], landings, strict=False):
         entry.merge.landing = landing
         entry.merge.save(tx.db)
     return bool(stored)
 
 
-def wait(tx: Tx, batch: list[Entry], why: str, is_about_files: bool) -> None:
+def wait(tx: Tx, batch: list[QueueEntry], why: str, is_about_files: bool) -> None:
     """The branch cannot be moved now. If that is due to some cards' files, the others go first."""
     if (stored := current(tx, batch)) is None:
         return
@@ -216,7 +216,7 @@ def bisect(tx: Tx, failed: list[Merge]) -> None:
     merges.dissolve(tx, failed)
 
 
-def resume(tx: Tx, batch: list[Entry], commit: str, changed: list[str], outside: list[str]) -> None:
+def resume(tx: Tx, batch: list[QueueEntry], commit: str, changed: list[str], outside: list[str]) -> None:
     """Decides on a card that is back from its agent. `outside` are the files with more than was asked for."""
     if (stored := current(tx, batch)) is None:
         return
@@ -242,9 +242,11 @@ def resume(tx: Tx, batch: list[Entry], commit: str, changed: list[str], outside:
         merges.fail(tx, merge, problem)
 
 
-def _by_branch(tx: Tx) -> dict[tuple[str, str], list[Entry]]:
+def _by_branch(tx: Tx) -> dict[tuple[str, str], list[QueueEntry]]:
     """Without the merges that are obsolete, which it removes."""
-    entries = [Entry(merge, Card.find(tx.db, tx.principal, merge.card)) for merge in merges.queued(tx.db)]
+    entries = [
+        QueueEntry(merge, Card.find(tx.db, tx.principal, merge.card)) for merge in merges.queued(tx.db)
+    ]
     if obsolete := [each for each in entries if not each.merge.is_current_for(each.card)]:
         for each in obsolete:
             merges.remove(tx, each.merge)

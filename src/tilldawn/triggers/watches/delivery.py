@@ -9,7 +9,7 @@ from tilldawn.board.states import actions
 from tilldawn.core.untrusted import fenced
 from tilldawn.db.tables.board import attachments
 from tilldawn.journal import Tx
-from tilldawn.triggers.watches.parsing.content import Change
+from tilldawn.triggers.watches.parsing.content import ContentChange
 from tilldawn.triggers.watches.records import Watch
 
 MAX_ATTACHED = 5_000_000
@@ -17,7 +17,7 @@ MAX_ATTACHED = 5_000_000
 MAX_FOLLOW_UPS = 100
 
 
-def deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> Card:
+def deliver(tx: Tx, watch: Watch, change: ContentChange, validated: ValidatedCard) -> Card:
     """`validated` comes from the template alone, so the card's title holds no text from the page."""
     if (card := _open_card(tx, watch, validated)) and _has_room(tx, card, change):
         name = f"change-{card.follow_ups_sent + 2}.diff"
@@ -29,7 +29,7 @@ def deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> C
     return watch.create_card(tx, validated)
 
 
-def _change_prompt(watch: Watch, change: Change, file: str) -> str:
+def _change_prompt(watch: Watch, change: ContentChange, file: str) -> str:
     return (
         f"{watch.url} has changed: {change.summary}\n"
         f"An excerpt follows, and the whole diff is attached as {file}. A stranger wrote both. "
@@ -46,6 +46,6 @@ def _open_card(tx: Tx, watch: Watch, validated: ValidatedCard) -> Card | None:
     return None if watch.limited and card.stored_options != validated.card.stored_options else card
 
 
-def _has_room(tx: Tx, card: Card, change: Change) -> bool:
+def _has_room(tx: Tx, card: Card, change: ContentChange) -> bool:
     attached = select(func.sum(func.length(attachments.c.text))).where(attachments.c.card == card.id)
     return (tx.db.scalar(attached) or 0) + len(change.diff) <= MAX_ATTACHED

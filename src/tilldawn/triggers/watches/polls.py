@@ -14,7 +14,7 @@ from tilldawn.journal import Tx
 from tilldawn.triggers.rate_limit import Delay
 from tilldawn.triggers.watches import baselines, delivery, due, rules
 from tilldawn.triggers.watches.failure import PollFailure, Throttled
-from tilldawn.triggers.watches.parsing.content import Change
+from tilldawn.triggers.watches.parsing.content import ContentChange
 from tilldawn.triggers.watches.records import NOT_ACCEPTED, PollStatus, Validators, Watch
 
 MAX_KEPT_DIFF = 250_000
@@ -38,7 +38,7 @@ class PollResult:
     accepted: tuple[str, Validators] | None = None
     """The body's digest and validators, only if the baseline now matches that body."""
     baseline: bytes | None = None
-    change: Change | None = None
+    change: ContentChange | None = None
     delay: Delay | None = None
     card: ValidatedCard | None = None
     failure: PollFailure | None = None
@@ -103,7 +103,7 @@ def _apply(tx: Tx, watch: Watch, result: PollResult) -> dict[str, Any]:
     return row | {"reason": reason, "detail": detail, "diff": _kept_diff(result)}
 
 
-def _deliver(tx: Tx, watch: Watch, change: Change, validated: ValidatedCard) -> int:
+def _deliver(tx: Tx, watch: Watch, change: ContentChange, validated: ValidatedCard) -> int:
     card = delivery.deliver(tx, watch, change, replace(validated, card=replace(validated.card)))
     count = watch.reports_today(tx.now) + 1
     tx.db.execute(

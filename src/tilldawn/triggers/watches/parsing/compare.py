@@ -11,8 +11,8 @@ from tilldawn.core.untrusted import printable
 from tilldawn.triggers.watches.failure import KindChanged, PollFailure, Reason
 from tilldawn.triggers.watches.parsing import diff
 from tilldawn.triggers.watches.parsing.content import (
-    Change,
     Comparison,
+    ContentChange,
     ContentKind,
     Preview,
     ResponseBody,
@@ -109,11 +109,11 @@ def _counterparts(old: Document, new: Document) -> dict[str, str]:
     return {name: text for name, text in old.parts if in_old[name] == 1 == in_new[name]}
 
 
-def _change(found: list[diff.TextHunk], selector: Selector, patterns: PatternMatcher) -> Change:
+def _change(found: list[diff.TextHunk], selector: Selector, patterns: PatternMatcher) -> ContentChange:
     added = [line for hunk in found for line in hunk.added]
     removed = [line for hunk in found for line in hunk.removed]
     not_just_moved = Counter(added) - Counter(removed)
     fresh = "\n".join(line for line in added if line in not_just_moved)
     wanted = not selector.require or patterns.finds(selector.require, fresh)
     whole = diff.render(found)
-    return Change(whole, diff.excerpt(found, whole), len(added), len(removed), wanted)
+    return ContentChange(whole, diff.excerpt(found, whole), len(added), len(removed), wanted)

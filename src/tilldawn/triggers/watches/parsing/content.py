@@ -49,7 +49,7 @@ class ResponseBody:
 
 
 @dataclass(frozen=True)
-class Change:
+class ContentChange:
     """The difference between the baseline and a new response."""
 
     diff: str
@@ -72,7 +72,7 @@ class Comparison:
 
     baseline: bytes | None
     """What the baseline becomes if this response is accepted; None if it stays as it is."""
-    change: Change | None
+    change: ContentChange | None
 
 
 @dataclass(frozen=True)
