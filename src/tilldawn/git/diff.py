@@ -13,6 +13,8 @@ from tilldawn.git.state.listing import ListingEntry
 MAX_FILES = 1000
 MAX_LINES = 20_000
 MAX_FILE_LINES = 5000
+MAX_ASKED_LINES = 50_000
+"""Of one file that is asked for by its path."""
 MAX_BYTES = 16 << 20
 """Of the old and new files together, which bounds their patch."""
 MAX_LINE = 2000
@@ -75,7 +77,7 @@ async def changes(repository: Repository, since: str, commit: str, path: str | N
     entries = listing.entries((await _diff_tree(repository, *listing.OPTIONS, since, commit)).paths)
     listed = [entry for entry in entries if path in (None, *map(as_text, entry.paths))][:MAX_FILES]
     sizes = await _sizes(repository, listed)
-    fitting = _within_limits(listed, sizes, MAX_LINES if path else MAX_FILE_LINES)
+    fitting = _within_limits(listed, sizes, MAX_ASKED_LINES if path else MAX_FILE_LINES)
     hunks = {}
     if paths := [name for entry in fitting for name in entry.paths]:
         patch = await _diff_tree(repository, "-p", "--full-index", since, commit, "--", *paths)
@@ -109,7 +111,7 @@ async def _sizes(repository: Repository, entries: list[ListingEntry]) -> dict[st
 def _within_limits(
     entries: list[ListingEntry], sizes: dict[str, int], max_file_lines: int
 ) -> list[ListingEntry]:
-    fitting, lines_left, bytes_left = [], MAX_LINES, MAX_BYTES
+    fitting, lines_left, bytes_left = [], max(MAX_LINES, max_file_lines), MAX_BYTES
     for entry in (entry for entry in entries if not entry.is_binary):
         lines, size = entry.additions + entry.deletions, sum(sizes.get(blob, 0) for blob in entry.blobs)
         if lines <= min(lines_left, max_file_lines) and size <= bytes_left:

@@ -17,6 +17,7 @@ from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
 from tilldawn.core.text import quote
 from tilldawn.db.tables.board import cards, jobs
+from tilldawn.forge.interface import CiState
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
 Shown = Annotated[int, Field(ge=1, le=MAX_LIST)]
@@ -86,13 +87,25 @@ class Tile(Model):
     keep_going: bool
     totals: Totals
     best: float | None
-    after: list[int]
+    """In review, the score of the commit that it offers."""
+    summary: str | None
     evidence: Evidence | None
+    pr_ci: CiState | None
+    has_merge_failure: bool
 
     @classmethod
     def of(cls, card: CardView) -> "Tile":
-        brief = {"why": card.why and _first_and_last_line(card.why), "best": card.best and card.best.value}
-        return cls(**{name: getattr(card, name) for name in cls.model_fields} | brief)
+        offered = card.evidence.commit if card.evidence and card.state == State.REVIEW else None
+        score = next(
+            (each for each in reversed(card.scores) if offered and each.commit == offered), card.best
+        )
+        brief = {
+            "why": card.why and _shortened(card.why, card.state),
+            "summary": card.summary and card.summary.strip().partition("\n")[0][:MAX_WHY],
+            "best": score and score.value,
+            "has_merge_failure": card.merge_failure is not None,
+        }
+        return cls(**{name: getattr(card, name) for name in cls.model_fields.keys() - brief.keys()} | brief)
 
 
 class BoardColumn(Model):
@@ -163,9 +176,9 @@ def load(db: Connection, principal: Principal) -> dict[str, list[int]]:
     return by_runner
 
 
-def _first_and_last_line(why: str) -> str:
-    """The first says what happened, and the last is where a traceback names its error."""
+def _shortened(why: str, state: State) -> str:
+    """A traceback names its error in the last line. Before output, only a trip has no sentence of ours."""
     lines = why.strip().splitlines()
-    if len(lines) < 2:
-        return quote(why, MAX_WHY)
+    if len(lines) < 2 or state == State.TRIPPED:
+        return quote("".join(lines[-1:]), MAX_WHY)
     return f"{quote(lines[0], MAX_WHY // 3)}\n{quote(lines[-1], MAX_WHY * 2 // 3)}"

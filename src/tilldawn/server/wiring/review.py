@@ -1,6 +1,6 @@
 """Wires the merge queue, pull requests and clean-up."""
 
-from tilldawn.api.routes.board import review
+from tilldawn.api.routes.board import diff_content, review
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.review.cleanup import Cleaner
 from tilldawn.review.inspection import Inspector
@@ -29,4 +29,4 @@ async def install(server: Assembly) -> None:
     )
     every = min(HOUR, max(core.settings.review.clean_after / 2, 1))
     loops.add("clean_up", cleaner.step, every=every, timeout=15 * MINUTE)
-    server.routers.append(review.routes(core, desk, cleaner))
+    server.routers += [review.routes(core, desk, cleaner), diff_content.routes(desk)]

@@ -7,7 +7,9 @@ from tilldawn.board.cards.earlier_prompts import prompt_of
 from tilldawn.board.page.card_context import CardContext, attachment, card_context
 from tilldawn.board.page.columns import Board, BoardQuery, Choices, board, choices, load
 from tilldawn.board.records import Card
-from tilldawn.core.fields import Id, Line, Model
+from tilldawn.board.review import evidence
+from tilldawn.board.review.evidence import Evidence
+from tilldawn.core.fields import Id, Line, Model, Name
 
 
 class CardText(Model):
@@ -43,6 +45,13 @@ def routes(core: Core) -> APIRouter:
         """The card's prompt as it was when that run started."""
         return CardText(
             text=await core.journal.read(lambda db: prompt_of(db, Card.find(db, principal, card_id), run))
+        )
+
+    @router.get("/cards/{card_id}/evidence")
+    async def get_evidence(principal: Caller, card_id: PathId, commit: Name) -> Evidence | None:
+        """For one of the card's commits, which need not be the one that it offers."""
+        return await core.journal.read(
+            lambda db: evidence.of(db, Card.find(db, principal, card_id), commit=commit)
         )
 
     @router.get("/cards/{card_id}/attachment")
