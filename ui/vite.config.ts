@@ -8,6 +8,6 @@ export default defineConfig({
     emptyOutDir: true,
     license: { fileName: "licenses.md" },
     modulePreload: false,
-    chunkSizeWarningLimit: 600,
+    chunkSizeWarningLimit: 900,
   },
 });

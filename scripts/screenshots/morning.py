@@ -44,7 +44,17 @@ class Rounding(unittest.TestCase):
         cart.add("1.50")
         self.assertEqual(str(cart.total()), "1.79")
 """
-FILES = {"shop/cart.py": CART, "shop/tax.py": TAX, "README.md": "# Shop\n", ".gitignore": "__pycache__\n"}
+RATES_TEST = """import unittest
+
+from shop.tax import RATES
+
+
+class Rates(unittest.TestCase):
+    def test_france(self):
+        self.assertIn("FR", RATES)
+"""
+FILES = {"shop/cart.py": CART, "shop/tax.py": TAX, "test_rates.py": RATES_TEST}
+FILES |= {"README.md": "# Shop\n", ".gitignore": "__pycache__\n"}
 CHECK = "python3 -m unittest"
 ROUNDING = "Fix the cent that checkout totals lose"
 
@@ -53,6 +63,11 @@ def _write(name, text):
     return shell(f"printf %s {shlex.quote(text)} > {name}")
 
 
+REMARK = {"file": "shop/cart.py", "line": 8, "text": "`shop/tax.py` could use this constant too."}
+REVIEW = [
+    tool("verdict", approve=True, summary="The new test fails without the change.", comments=[REMARK]),
+    says(),
+]
 REPLIES = {
     ROUNDING: [
         shell("grep -rn 'float\\|round' shop"),
@@ -61,11 +76,20 @@ REPLIES = {
         _write("shop/cart.py", FIXED),
         shell("sed -i 's/float/Decimal/; 1i from decimal import Decimal\\n' shop/tax.py"),
         shell(CHECK),
-        says("Prices were floats, so half a cent could round down. They are decimals now, with a test."),
+        says("Prices were floats, so half a cent could round down. They are `Decimal` now, with a test."),
     ],
     "Add the VAT rate of Austria": [
         shell("""sed -i 's/{"DE"/{"AT": "0.20", "DE"/' shop/tax.py"""),
         says("Added Austria at 20%."),
+    ],
+    "Stop selling to France": [
+        shell("""sed -i 's/, "FR": "0.20"//' shop/tax.py; sed -i 's/assertIn/assertNotIn/' test_rates.py"""),
+        says("Removed France."),
+        says("Removed France. `test_france` expected it, so I turned that test around."),
+    ],
+    "Say how to run the tests": [
+        shell("echo 'Run python3 -m unittest.' >> README.md"),
+        says("In the README."),
     ],
     "Let guests check out": [
         _write(
@@ -79,10 +103,12 @@ REPLIES = {
 
 def work(server, model, repo):
     """Returns the card whose diff is worth showing."""
-    model.script(REPLIES)
+    model.script({"`verdict`": REVIEW} | REPLIES)
     cards = []
     for title in REPLIES:
-        options = ("--agent", "codex") if "VAT" in title else ("--agent", "claude", "--check", CHECK)
+        options = ["--agent", "codex" if "VAT" in title else "claude"]
+        options += [] if title.startswith("Say how") else ["--check", CHECK]
+        options += ["--reviewer", "claude"] if title == ROUNDING else []
         cards.append(server.json("add", title, *options, cwd=repo)["id"])
     for card in cards:
         server.settled(card, timeout=300)

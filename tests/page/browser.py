@@ -1,5 +1,6 @@
 """The system's Chromium, and a signed-in page in it."""
 
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -39,3 +40,27 @@ def button(within, name):
 
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
+
+
+def field(within, label):
+    return within.get_by_label(label, exact=True)
+
+
+def choose(page, menu, item):
+    button(page, menu).click()
+    page.get_by_role("menuitem", name=item, exact=True).click()
+
+
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
+def open_card(page, card, tab=""):
+    go(page, f"cards/{card}/{tab}")
+    page.get_by_role("heading", level=1).filter(has_text=f"#{card} ").wait_for()
+
+
+def expect_refusals(errors, *statuses):
+    """Takes the answers that a test has provoked out of the console's errors."""
+    assert [re.search(r"status of (\d+)|$", error)[1] for error in errors] == list(map(str, statuses)), errors
+    errors.clear()

@@ -1,12 +1,10 @@
 """A card's life, in Chromium."""
 
 import os
-import sys
 
 from playwright.sync_api import expect
 
-from tests.fleet.helpers import config, invite, runners
-from tests.page.browser import button, go, region, sign_in
+from tests.page.browser import button, field, go, region, sign_in
 from tests.support import eventually
 
 
@@ -70,32 +68,21 @@ def test_a_card_is_added_watched_reviewed_and_merged(new_server, context, repo, 
     assert server.card(2)["repo"] == str(repo)
 
 
-def test_a_long_log_and_a_large_diff_are_read_to_their_ends(server, page, repo):
-    card = server.add(
-        run="seq -f 'line %.0f' 6000 > big.txt; seq -f 'step %.0f of the build' 30000", repo=repo
-    )
-    server.settled(card)
-    go(page, f"cards/{card}/transcript")
-    expect(region(page, "Transcript")).to_contain_text("step 30000 of")
-    region(page, "Transcript").press("Home")
-    expect(region(page, "Transcript")).to_contain_text("step 1 of")
-    button(page, "To the end").click()
-    expect(region(page, "Transcript")).to_contain_text("step 30000 of")
-
-    page.get_by_role("link", name="Diff").click()
-    button(page, "Show it").click()
-    first = button(page, "Comment on line 1 of big.txt")
-    first.press("j")
-    page.wait_for_function("() => document.querySelector('.diff').scrollTop > 0")
-    first.press("End")
-    expect(region(page, "Diff")).to_contain_text("line 6000")
-    assert page.locator(".line").count() < 200
-
-
-def test_an_empty_board_offers_the_demo(page):
+def test_an_empty_board_offers_the_demo_whose_repository_is_no_default(page):
     expect(page.get_by_text("No agent was found")).to_be_visible()
     button(page, "Start the demo").click()
     expect(page.get_by_role("article")).to_have_count(4)
+
+    page.keyboard.press("c")
+    expect(button(page, "No repository")).to_be_visible()
+    field(page, "Agent").select_option("A shell command")
+    page.get_by_label("Prompt").fill("true")
+    page.get_by_label("Prompt").press("Enter")
+    expect(field(page, "Repository")).to_be_focused()
+    expect(field(page, "Repository")).to_have_value("")
+    button(page, "No repository").click()
+    button(page, "Add").click()
+    expect(page.get_by_text("Added card 5")).to_be_visible()
 
 
 def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, page, errors, check_access):
@@ -115,9 +102,8 @@ def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, p
     expect(region(page, "Details")).to_contain_text("trips3")
 
     button(page, "Edit").click()
-    page.get_by_label("Command").fill("true")
-    button(page, "Save").click()
-    button(page, "Reset").click()
+    field(page, "Command").fill("true")
+    button(page, "Save and retry").click()
     server.until(card, lambda found: found["state"] == "done")
     server.api.post("/api/shift/end")
     eventually(lambda: server.api.get("/api/report")["is_final"])
@@ -131,11 +117,24 @@ def test_a_tripped_card_shows_its_cause_and_is_reset_within_the_bounds(server, p
 
 
 def test_the_board_is_searched_and_offers_only_what_the_server_allows(server, page):
-    server.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(40)])
+    server.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(39)])
+    server.add("Übersicht, abandoned", run=":", shift_only=True)
     server.add("Odd one", run=":", draft=True, project="shop")
     tiles = page.get_by_role("article")
     button(page, "Show more (16 left)").click()
-    expect(tiles).to_have_count(41)
+    page.get_by_role("link", name="Chore 38").click()
+    page.get_by_role("link", name="Back to the board").click()
+    expect(page.get_by_role("link", name="Chore 38")).to_be_in_viewport()
+    go(page, "")
+
+    for words, found in {"übersicht": 1, "done": 0, "shop odd": 1, "waiting": 25, "for a shift": 1}.items():
+        page.get_by_label("Search cards").fill(words)
+        expect(tiles).to_have_count(found)
+    page.get_by_label("Search cards").fill("")
+    expect(tiles).to_have_count(25)
+    field(page, "State").select_option("ready")
+    expect(tiles.get_by_role("link")).to_have_text(["Übersicht, abandoned", "the shift form"])
+    field(page, "State").select_option("")
     page.get_by_label("Project").select_option("shop")
     expect(tiles).to_have_count(1)
     page.get_by_label("Project").select_option("")
@@ -179,7 +178,7 @@ def test_an_edit_sends_only_what_was_changed_in_the_form(server, page):
     go(page, f"cards/{card}")
     button(page, "More actions").click()
     page.get_by_role("menuitem", name="Edit").click()
-    page.get_by_label("Time limit").fill("6h")
+    field(page, "Time limit").fill("6h")
     page.get_by_label("Runner labels").fill("gpu, linux")
     server.api.request("PATCH", f"/api/cards/{card}", {"priority": 3})
     button(page, "Save").click()
@@ -187,14 +186,3 @@ def test_an_edit_sends_only_what_was_changed_in_the_form(server, page):
     expect(region(page, "Details")).to_contain_text("Time limit6h")
     edits = server.api.get("/api/events", kind="card.edited")["items"]
     assert [edit["data"]["fields"] for edit in edits] == [["priority"], ["on", "timeout"]]
-
-
-def test_a_remote_card_shows_how_to_reach_its_ports(new_server, context):
-    server = new_server(config()).start("--slots", 0)
-    new_server().launch("runner", "up", "--invite", invite(server, "attic"))
-    card = server.add(run=f"exec {sys.executable} -m http.server -b 127.0.0.1 0")
-    page = sign_in(context, server.api)
-    go(page, f"cards/{card}")
-
-    [port] = eventually(lambda: runners(server)["attic"]["ports"])
-    expect(region(page, "Ports")).to_contain_text(f"tilldawn forward {card} {port}")

@@ -4,14 +4,16 @@ import asyncio
 import shutil
 import signal
 import threading
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browser import go, region, sign_in
+from tests.page.browser import button, go, region, sign_in
 from tests.page.proxy import CountingProxy
 from tests.support import eventually
+from tests.support.repos import Repo
 from tilldawn.client import Client
 from tilldawn.config import Settings
 from tilldawn.core.clock import HOUR, Clock
@@ -37,6 +39,27 @@ def test_a_lost_server_is_announced_and_caught_up_with(server, context, errors, 
 
     expect(region(page, "Waiting")).to_contain_text("Meanwhile")
     expect(page.get_by_role("alert")).to_have_count(0)
+    errors[:] = [error for error in errors if "net::ERR_" not in error]
+
+
+def test_a_view_that_was_left_shows_its_true_age(server, page, repo, errors):
+    card = {"prompt": "Work", "run": ":", "repo": str(repo)}
+    server.api.post("/api/schedules", {"name": "Old name", "cron": "@daily", "card": card})
+    go(page, "schedules")
+    expect(page.get_by_text("Old name")).to_be_visible()
+    go(page, "")
+    expect(page.get_by_text("Or watch a demo")).to_be_visible()
+    changed_at = datetime.now(UTC)
+    server.api.request("PATCH", "/api/schedules/1", {"name": "New name"})
+    server.add("Heard after that", run=":", draft=True)
+    expect(region(page, "Waiting")).to_contain_text("Heard after that")
+
+    server.kill()
+    expect(page.get_by_role("alert").first).to_contain_text("What you see is from")
+    go(page, "schedules")
+    expect(page.get_by_text("Old name")).to_be_visible()
+    age = page.locator(".banner time")
+    eventually(lambda: datetime.fromisoformat(age.get_attribute("datetime")) <= changed_at)
     errors[:] = [error for error in errors if "net::ERR_" not in error]
 
 
@@ -106,6 +129,19 @@ def test_200_workspaces_take_three_connections_and_eight_tabs_one_stream(server,
         expect(page.locator("tr", has_text="+2")).to_contain_text("copy-7")
         shutil.rmtree(paths[8] / ".git")
         expect(page.locator("tr", has_text="+?")).to_contain_text("copy-8")
+
+        Repo(paths[9]).git("switch", "-qc", "spring-sale")
+        page.get_by_text("spring-sale").wait_for()
+        page.get_by_label("Search workspaces").fill("spring")
+        expect(page.locator("tbody tr")).to_contain_text(["copy-9"])
+        expect(page.locator("tbody tr")).to_have_count(1)
+        button(page, "Add workspace").click()
+        page.get_by_label("Path").fill(str(repo))
+        button(page, "Add").click()
+        expect(page.get_by_text(str(repo), exact=True)).to_be_in_viewport()
+        card = server.settled(server.add(run="touch made", repo=repo))
+        page.get_by_label("Search workspaces").fill(f"#{card['id']}")
+        expect(page.locator("tbody .mono.why")).to_have_text([card["worktree"]])
 
         tabs = [context.new_page() for _ in range(7)]
         for tab in tabs:

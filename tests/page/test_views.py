@@ -1,21 +1,18 @@
 """The other views, and what holds for all of them."""
 
+import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browser import PHONE, button, go, region, sign_in
+from tests.page.browser import PHONE, button, field, go, region, sign_in
 from tests.support import eventually
 from tests.support.repos import Repo
-from tests.watches.site import Reply, Site
+from tests.watches.site import Reply
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
-
-
-@pytest.fixture
-def site():
-    site = Site()
-    yield site
-    site.close()
 
 
 @pytest.fixture
@@ -23,59 +20,21 @@ def server(new_server):
     return new_server('[watches]\nallow = ["127.0.0.1/32"]\nhost_gap = 0').start()
 
 
-def test_a_watch_is_previewed_created_and_shows_its_changes(server, page, site, check_access):
-    site["/"] = "<nav>Menu</nav><p id=price>12 euros</p>"
-    page.get_by_role("link", name="Watches").click()
-    button(page, "Add watch").click()
-    page.get_by_label("Address").fill(site.url())
-    page.get_by_label("Part to compare").fill("#price")
-    button(page, "Preview").click()
-    expect(region(page, "Preview")).to_have_text("12 euros")
-    check_access(page)
-    page.get_by_label("Agent").select_option("A shell command")
-    page.get_by_label("Prompt").fill("cat")
-    button(page, "Add").click()
-    expect(region(page, "History")).to_contain_text("baseline")
+def test_times_are_in_the_browsers_zone_which_is_named(new_server, new_context):
+    server = new_server(env={"TZ": "Asia/Tokyo"}).start()
+    page = sign_in(new_context(timezone_id="America/Bogota"), server.api)
+    expect(page.get_by_text("Times in America/Bogota")).to_be_visible()
+    card = server.until(server.add(run="exit 1"), lambda found: found["not_before"])
+    assert "JST" in card["why"]
+    local = datetime.fromisoformat(card["not_before"]).astimezone(ZoneInfo("America/Bogota"))
+    expect(region(page, "Waiting")).to_contain_text(re.compile(rf"not before (\w+ \d+, )?{local:%H:%M};"))
 
-    site["/"] = "<nav>Menu</nav><p id=price>9 euros</p>"
-    button(page, "Poll now").click()
-    expect(page.locator("[data-kind=removed]")).to_contain_text("12 euros")
-    expect(page.locator("[data-kind=added]")).to_contain_text("9 euros")
-    button(page, "More actions").click()
-    page.get_by_role("menuitem", name="Edit").click()
-    page.get_by_label("Every").fill("90m")
-    button(page, "Save").click()
-    expect(page.locator(".facts")).to_contain_text("1h 30m")
-    region(page, "History").get_by_role("link", name="#1").click()
-    expect(region(page, "Transcript")).to_contain_text("9 euros")
-
-
-def test_schedules_and_runners_are_managed_and_an_error_loses_no_input(server, page, errors):
-    go(page, "schedules")
-    button(page, "Add schedule").click()
-    page.get_by_label("Start a shift").check()
-    page.get_by_label("Name").fill("Weeknights")
-    page.get_by_label("Cron").fill("0 22 * *")
-    button(page, "Add").click()
-    expect(page.get_by_role("alert")).to_contain_text("five fields")
-    assert "422" in errors.pop()
-    page.get_by_label("Cron").fill("0 22 * * mon-fri")
-    button(page, "Add").click()
-    button(page, "Actions of Weeknights").click()
-    page.get_by_role("menuitem", name="Pause").click()
-    expect(page.get_by_role("row", name="Weeknights")).to_contain_text("paused")
-
-    go(page, "runners")
-    expect(page.get_by_role("row", name="local")).to_contain_text("online")
-    button(page, "Actions of local").click()
-    page.get_by_role("menuitem", name="Drain").click()
-    expect(page.get_by_role("row", name="local")).to_contain_text("draining")
-    button(page, "Invite a runner").click()
-    page.get_by_label("Name").fill("attic")
-    button(page, "Invite").click()
-    expect(page.get_by_role("dialog")).to_contain_text("tilldawn runner up --invite ")
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("row", name="attic")).to_contain_text("invited")
+    go(page, "night")
+    field(page, "Until (America/Bogota)").fill("06:30")
+    field(page, "Budget in dollars").fill("12")
+    button(page, "Start shift").click()
+    expect(region(page, "Shift")).to_contain_text(re.compile(r"06:30.*\$0.00 of \$12.00"))
+    assert "T11:30" in server.api.get("/api/shift")["shift"]["deadline"]
 
 
 def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(
@@ -88,6 +47,7 @@ def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(
     server.add(MARKUP, run=":", on=[MARKUP])
     card = {"prompt": MARKUP, "run": ":", "draft": True}
     server.api.post("/api/schedules", {"name": MARKUP, "cron": "@daily", "card": card})
+    server.api.post("/api/webhooks", {"name": MARKUP, "card": card})
     server.api.post("/api/runners/invites", {"name": "attic", "labels": [MARKUP]})
     site["/"] = Reply("before", type="text/plain")
     server.api.post("/api/watches", {"name": MARKUP, "url": site.url(), "card": card})
@@ -110,6 +70,9 @@ def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(
         "watches": ".table a",
         "alerts": ".list",
         "schedules": ".table",
+        "schedules/1": ".facts",
+        "triggers": ".list",
+        "inbox": ".inbox-row",
         "runners": ".table .pill",
     }
     for look in ("desktop, light", "phone, dark"):

@@ -23,4 +23,4 @@ export function useChange<Given = void, Answer = unknown>(
 export const useCommand = <Given = void, Answer = unknown>(
   reads: string[],
   change: (given: Given) => Promise<Answer>,
-) => useChange(reads, change, { onError: (error) => toast({ text: error.message, tone: "bad" }) });
+) => useChange(reads, change, { onError: (error) => toast({ text: error, tone: "bad" }) });

@@ -1,4 +1,5 @@
 import createClient from "openapi-fetch";
+import { store } from "../lib/store";
 import { KEY_HEADER, storedKey } from "./key";
 import type { components, paths } from "./schema";
 
@@ -14,6 +15,11 @@ export class ApiError extends Error {
   }
 }
 
+export class NoAnswer extends Error {}
+
+/** Whether the latest request got an answer. */
+export const answering = store(true);
+
 let free = AT_ONCE;
 const waiting: (() => void)[] = [];
 
@@ -26,9 +32,12 @@ async function inTurn(request: Request): Promise<Response> {
     request.headers.set(KEY_HEADER, storedKey() ?? "");
     const response = await fetch(request, reads ? { signal: AbortSignal.timeout(READ_PATIENCE) } : {});
     // The connection is busy until the body has been read.
-    return new Response(await response.arrayBuffer(), response);
+    const body = await response.arrayBuffer();
+    answering.set(true);
+    return new Response(body, response);
   } catch (cause) {
-    throw new Error("The server does not answer.", { cause });
+    answering.set(false);
+    throw new NoAnswer("The server does not answer.", { cause });
   } finally {
     const next = waiting.shift();
     if (next) next();

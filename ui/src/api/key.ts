@@ -2,16 +2,25 @@
 
 export const KEY_HEADER = "Tilldawn-Key";
 const STORED = "key";
+const WANTED = "wanted address";
 
 export const storedKey = () => localStorage.getItem(STORED);
 export const forgetKey = () => localStorage.removeItem(STORED);
+
+/** For a link that was opened before signing in, such as a notification's. */
+export function keepAddress() {
+  if (location.hash.length > "#/".length) localStorage.setItem(WANTED, location.hash);
+}
 
 /** Takes what a sign-in link left in the address. Returns whether that link was no good any more. */
 export async function arrive(): Promise<boolean> {
   const left = new URLSearchParams(location.hash.slice(1));
   const key = left.get("key");
-  if (key || left.has("spent")) history.replaceState(null, "", "#/");
-  if (key && (await fitsCookie(key))) localStorage.setItem(STORED, key);
+  if (key || left.has("spent")) location.replace(localStorage.getItem(WANTED) ?? "#/");
+  if (key && (await fitsCookie(key))) {
+    localStorage.setItem(STORED, key);
+    localStorage.removeItem(WANTED);
+  }
   return left.has("spent");
 }
 

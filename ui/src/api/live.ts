@@ -2,6 +2,7 @@
 
 import { onlineManager, type Query, QueryClient } from "@tanstack/react-query";
 import { store } from "../lib/store";
+import { answering, NoAnswer } from "./client";
 import { type Connection, follow, type Hint, type News, type Notice } from "./stream";
 
 declare module "@tanstack/react-query" {
@@ -39,13 +40,31 @@ async function refresh(query: Query) {
   // A reading under way may have begun before the event.
   await Promise.allSettled([query.promise]);
   const gap = Math.max(GAP[document.visibilityState], COURTESY * Math.min(took.get(query) ?? 0, 2000));
-  const rest = query.state.dataUpdatedAt + gap - Date.now();
+  // Timers take 32 bits, so the very negative rest of a query without data could become weeks.
+  const rest = Math.max(0, query.state.dataUpdatedAt + gap - Date.now());
   await new Promise((go) => setTimeout(go, rest));
   await Promise.allSettled([query.promise]);
   due.delete(query);
   const began = Date.now();
   await cache.invalidateQueries({ queryKey: query.queryKey, exact: true }, { cancelRefetch: false });
   took.set(query, Date.now() - began);
+}
+
+answering.subscribe(() => {
+  const unanswered = cache
+    .getQueryCache()
+    .findAll({ predicate: ({ state }) => state.error instanceof NoAnswer });
+  if (answering.get()) unanswered.forEach(refresh);
+});
+
+/** Until when all that is on screen was true, given the last sign of the stream. */
+export function trueUntil(heard: number): number {
+  const behind = cache
+    .getQueryCache()
+    .findAll({ type: "active" })
+    .filter((query) => query.meta && query.state.data !== undefined)
+    .filter((query) => query.state.isInvalidated || query.state.error || due.has(query));
+  return Math.min(heard, ...behind.map(({ state }) => state.dataUpdatedAt));
 }
 
 function hear(news: News) {
@@ -65,8 +84,9 @@ export function connect(key: string) {
   // Only the stream knows whether the server is there: a machine without a network still reaches its own.
   onlineManager.setEventListener(() => undefined);
   if (typeof SharedWorker === "function") {
-    new BroadcastChannel("news").onmessage = ({ data }) => hear(data);
-    new SharedWorker(new URL("./worker.ts", import.meta.url)).port.postMessage(key);
+    const { port } = new SharedWorker(new URL("./worker.ts", import.meta.url));
+    port.onmessage = ({ data }) => hear(data);
+    port.postMessage(key);
     return;
   }
   // Where tabs cannot share a stream, only those in view hold one.

@@ -41,8 +41,10 @@ export const useChoices = () =>
   useQuery({
     queryKey: ["choices"],
     queryFn: () => answer(api.GET("/api/board/choices")),
-    meta: onKinds("card.added"),
+    meta: onKinds("card.added", "card.edited"),
   });
+
+export const useOptions = () => useChoices().data?.options ?? [];
 
 export const RUNNERS = {
   queryKey: ["runners"],
@@ -52,6 +54,14 @@ export const RUNNERS = {
     ),
   meta: onKinds("runner."),
 };
+
+export const useIsOffline = (runner: string | null) =>
+  useQuery({
+    ...RUNNERS,
+    // Each badge would otherwise bring a timer of its own.
+    refetchInterval: false,
+    select: (all) => all.some(({ name, presence }) => name === runner && presence === "offline"),
+  }).data;
 
 export const useShift = () =>
   useQuery({

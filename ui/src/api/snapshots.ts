@@ -5,7 +5,7 @@ import { useEffect, useSyncExternalStore } from "react";
 import { store } from "../lib/store";
 import { answer, api, everyItem, type Schemas } from "./client";
 import { connection, noticeListeners, onKinds } from "./live";
-import { RUNNERS } from "./queries";
+import { useIsOffline } from "./queries";
 
 type Snapshot = Schemas["Snapshot"];
 
@@ -60,11 +60,7 @@ const OUT_OF_REACH = new Error("Its runner is offline.");
 
 /** Undefined while it is pending. What a runner said before it went offline is not shown as if it still held. */
 export function useSnapshot(id: number | undefined, runner: string | null) {
-  const isOffline = useQuery({
-    ...RUNNERS,
-    refetchInterval: false,
-    select: (all) => all.some(({ name, presence }) => name === runner && presence === "offline"),
-  }).data;
+  const isOffline = useIsOffline(runner);
   useEffect(() => {
     if (id === undefined) return;
     onScreen.set(id, (onScreen.get(id) ?? 0) + 1);

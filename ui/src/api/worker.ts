@@ -2,12 +2,14 @@
 
 import { follow, type News } from "./stream";
 
-const tabs = new BroadcastChannel("news");
+// Not a BroadcastChannel: a new tab's may open too late for the answer to its first message.
+const tabs = new Set<MessagePort>();
 let following: { key: string; stop: AbortController; connection?: News } | undefined;
 
-function join(key: string) {
+function join(tab: MessagePort, key: string) {
+  tabs.add(tab);
   if (following?.key === key) {
-    if (following.connection) tabs.postMessage(following.connection);
+    if (following.connection) tab.postMessage(following.connection);
     return;
   }
   following?.stop.abort();
@@ -15,11 +17,11 @@ function join(key: string) {
   following = mine;
   const tell = (news: News) => {
     if ("connection" in news) mine.connection = news;
-    tabs.postMessage(news);
+    for (const each of tabs) each.postMessage(news);
   };
   follow(key, tell, mine.stop.signal);
 }
 
 addEventListener("connect", (event) => {
-  for (const port of (event as MessageEvent).ports) port.onmessage = ({ data }) => join(data);
+  for (const port of (event as MessageEvent).ports) port.onmessage = ({ data }) => join(port, data);
 });

@@ -1,26 +1,32 @@
 import { useChange } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
+import { CardFields, withCard } from "../forms/CardFields";
+import { prefill, useDraft } from "../forms/draft";
+import { Form } from "../forms/Form";
 import { cardLink } from "../lib/route";
 import { store } from "../lib/store";
-import { Form, type Typed } from "../parts/Form";
 import { Modal } from "../parts/overlays";
 import { toast } from "../parts/Toasts";
-import { CardFields, cardOf } from "./CardFields";
+
+const DRAFT = "new card";
 
 export const adding = store(false);
-/** Closing the dialog loses no words. */
-const unsent = store("");
+
+export function addCardWith(texts: Record<string, string>) {
+  prefill(DRAFT, texts);
+  adding.set(true);
+}
 
 export function AddCard() {
-  const add = useChange(
-    ["board"],
-    async (form: Typed) =>
-      (await answer(api.POST("/api/cards", { body: cardOf(form) }))) as Schemas["CardView"],
-  );
-  const added = ({ id }: Schemas["CardView"]) => {
-    unsent.set("");
+  const draft = useDraft({ keptAs: DRAFT });
+  const add = useChange(["board"], async () => {
+    const body = { ...withCard<Schemas["NewCard"]>(draft), key: draft.key };
+    return (await answer(api.POST("/api/cards", { body }))) as Schemas["CardView"];
+  });
+  const added = ({ id, warnings }: Schemas["CardView"]) => {
     adding.set(false);
     toast({ text: `Added card ${id}.`, href: cardLink(id) });
+    for (const text of warnings ?? []) toast({ text, tone: "bad" });
   };
   const hint = (
     <small className="grow keys">
@@ -29,8 +35,8 @@ export function AddCard() {
   );
   return (
     <Modal title="Add a card" onClose={() => adding.set(false)}>
-      <Form change={add} verb="Add" onDone={added} aside={hint}>
-        <CardFields placeholder="What should be done?" prompt={unsent.get()} onPrompt={unsent.set} />
+      <Form draft={draft} change={add} verb="Add" onDone={added} aside={hint}>
+        <CardFields placeholder="What should be done?" />
       </Form>
     </Modal>
   );

@@ -4,8 +4,9 @@ import { useChoices } from "../api/queries";
 import { capital } from "../lib/format";
 import { useKeys } from "../lib/keys";
 import { setQuery, useRoute } from "../lib/route";
+import { STATES } from "../parts/states";
 
-const CHOSEN = ["project", "agent", "runner"] as const;
+const CHOSEN = ["state", "project", "agent", "runner"] as const;
 export const FILTERS = ["search", ...CHOSEN] as const;
 const TYPING_PAUSE = 120;
 
@@ -40,7 +41,8 @@ export function Filters() {
       </label>
       {CHOSEN.map((name) => {
         const chosen = query.get(name) ?? "";
-        const values = [...new Set([...(choices?.[`${name}s`] ?? []), chosen])].filter(Boolean).sort();
+        const known = name === "state" ? Object.keys(STATES) : (choices?.[`${name}s`]?.toSorted() ?? []);
+        const values = [...new Set([...known, chosen])].filter(Boolean);
         return (
           (values.length > 1 || chosen) && (
             <select

@@ -1,14 +1,14 @@
 import { Sunrise } from "lucide-react";
 import { useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useAgents, useMayWrite } from "../api/queries";
+import { useAgents, useIsOwner, useMayWrite } from "../api/queries";
 import { Button, Copyable } from "../parts/controls";
 import { Loaded } from "../parts/Loaded";
 import { Pill } from "../parts/Pill";
 import { adding } from "./AddCard";
 
 export function FirstUse() {
-  const mayWrite = useMayWrite();
+  const [mayWrite, isOwner] = [useMayWrite(), useIsOwner()];
   const demo = useCommand(["board"], () => answer(api.POST("/api/demo", { body: {} })));
   return (
     <div className="pane">
@@ -57,7 +57,7 @@ export function FirstUse() {
             <p>
               A short night in a scratch repository, with plain commands in place of agents. It costs nothing.
             </p>
-            <Button disabled={!mayWrite || demo.isPending} onClick={() => demo.mutate()}>
+            <Button disabled={!isOwner || demo.isPending} onClick={() => demo.mutate()}>
               Start the demo
             </Button>
           </li>

@@ -3,6 +3,7 @@ import { answer, api } from "../api/client";
 import { useAgents, useIsOwner } from "../api/queries";
 import { moment } from "../lib/format";
 import { Button } from "../parts/controls";
+import { Message } from "../text/Message";
 
 /** Agents that are given no cards for now. */
 export function Holds() {
@@ -18,7 +19,7 @@ export function Holds() {
           {agent}
           {model && ` with ${model}`} is held on {runner} until {moment(until)}.
         </strong>{" "}
-        {reason}
+        <Message text={reason} />
       </span>
       {isOwner && <Button onClick={() => resume.mutate(agent)}>Try now</Button>}
     </div>

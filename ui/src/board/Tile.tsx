@@ -1,6 +1,7 @@
 import { Bot, Repeat, Server, SquareTerminal, Trophy } from "lucide-react";
 import { memo } from "react";
 import type { Schemas } from "../api/client";
+import { useIsOffline } from "../api/queries";
 import { useActions } from "../card/actions";
 import { figure } from "../lib/format";
 import { cardLink } from "../lib/route";
@@ -8,10 +9,13 @@ import { Ago } from "../parts/Ago";
 import { CardGit } from "../parts/git";
 import { Menu } from "../parts/overlays";
 import { StateBadge, Totals } from "../parts/states";
+import { Glance } from "../review/Evidence";
+import { Message } from "../text/Message";
 import { keepFocus } from "./focus";
 
 export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
   const { choices } = useActions(card);
+  const isOffline = useIsOffline(card.runner) && (card.state === "running" || card.state === "starting");
   return (
     <article className="tile" data-state={card.state}>
       <header>
@@ -27,7 +31,21 @@ export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
           {card.title}
         </a>
       </h3>
-      {card.why && <p className="why">{card.why}</p>}
+      {isOffline && (
+        <p className="why" data-tone="warn">
+          Its runner is offline.
+        </p>
+      )}
+      {card.why && (
+        <p className="why">
+          <Message text={card.why} card={card.id} />
+        </p>
+      )}
+      {card.state === "review" && (
+        <p className="links">
+          <Glance card={card} />
+        </p>
+      )}
       {card.branch && card.runner && <CardGit card={card} />}
       <footer>
         <span title="Agent">
@@ -39,7 +57,7 @@ export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
           </span>
         )}
         {card.best !== null && (
-          <span title="Best score">
+          <span title={card.state === "review" ? "Score of the commit on offer" : "Best score"}>
             <Trophy /> {figure(card.best)}
           </span>
         )}

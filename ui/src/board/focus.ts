@@ -6,7 +6,7 @@ let owed = "";
 export function keepFocus(link: HTMLAnchorElement) {
   if (link.hash === owed) {
     owed = "";
-    if (document.activeElement === document.body) link.focus();
+    if (document.activeElement === document.body) link.focus({ preventScroll: true });
   }
   return () => {
     if (document.activeElement === link) owed = link.hash;

@@ -1,46 +1,59 @@
-import { useState } from "react";
-import { useChange } from "../api/changes";
+import { useChange, useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
-import { duration } from "../lib/format";
-import { Area, Field } from "../parts/controls";
-import { Form, type Typed } from "../parts/Form";
+import { useOptions } from "../api/queries";
+import { CardFields, fieldOfFlag, withCard } from "../forms/CardFields";
+import { useDraft } from "../forms/draft";
+import { Form } from "../forms/Form";
+import type { Values } from "../forms/specs";
+import { Button } from "../parts/controls";
 import { Modal } from "../parts/overlays";
+import { toast } from "../parts/Toasts";
 import { CARD_READS, type Card, ofCard } from "./queries";
 
-const TEXTS = ["title", "prompt", "run", "agent", "model", "setup", "check", "score", "timeout"];
+const EDITABLE_WHILE_LIVE = ["title", "priority"];
 
-const editOf = (form: Typed) => ({
-  ...Object.fromEntries(TEXTS.map((name) => [name, form.text(name)])),
-  on: form.list("on"),
-  priority: form.number("priority") ?? 0,
-});
-
-export function EditCard({ card: current, onClose }: { card: Card; onClose: () => void }) {
-  // As it was when the form opened, so that what others change meanwhile is not taken for an edit.
-  const [card] = useState(current);
-  const edit = useChange(CARD_READS, (form: Typed) =>
-    answer(api.PATCH("/api/cards/{card_id}", { ...ofCard(card.id), body: form.changed(editOf(form)) })),
+export function EditCard({ card, flag, onClose }: { card: Card; flag: string; onClose: () => void }) {
+  const options = useOptions();
+  const draft = useDraft({ editing: card });
+  const isTripped = card.state === "tripped";
+  const edit = useChange(CARD_READS, async () => {
+    const body = withCard<Values>(draft);
+    // A card, unlike a template, has a value for every option.
+    for (const { name, is_list, default: usual } of options)
+      if (body[name] === null) body[name] = is_list ? [] : name === "title" ? undefined : usual;
+    await answer(api.PATCH("/api/cards/{card_id}", { ...ofCard(card.id), body }));
+    if (!isTripped) return;
+    await answer(api.POST("/api/cards/{card_id}/reset", { ...ofCard(card.id), body: {} })).catch((error) =>
+      toast({ text: error, tone: "bad" }),
+    );
+  });
+  const pause = useCommand(CARD_READS, () =>
+    answer(api.POST("/api/cards/{card_id}/pause", { ...ofCard(card.id), body: {} })),
   );
+  const isLive = card.open_run !== null;
   return (
     <Modal title={`Edit card ${card.id}`} onClose={onClose}>
-      <Form change={edit} verb="Save" onDone={onClose}>
-        <Field label="Title" name="title" required defaultValue={card.title} />
-        <Area label="Prompt" name="prompt" defaultValue={card.prompt} />
-        {card.run && <Area label="Command" name="run" required defaultValue={card.run} />}
-        <div className="fields">
-          {card.agent && (
-            <>
-              <Field label="Agent" name="agent" required defaultValue={card.agent} />
-              <Field label="Model" name="model" defaultValue={card.model ?? ""} />
-            </>
-          )}
-          <Area label="Setup" name="setup" defaultValue={card.setup ?? ""} />
-          <Area label="Check" name="check" defaultValue={card.check ?? ""} />
-          <Area label="Score" name="score" defaultValue={card.score ?? ""} />
-          <Field label="Time limit" name="timeout" required defaultValue={duration(Number(card.timeout))} />
-          <Field label="Runner labels" name="on" defaultValue={card.on?.join(", ")} />
-          <Field label="Priority" name="priority" type="number" defaultValue={card.priority} />
-        </div>
+      <Form
+        draft={draft}
+        change={edit}
+        verb={isTripped ? "Save and retry" : "Save"}
+        focus={fieldOfFlag(options, flag)}
+        onDone={onClose}
+      >
+        {isLive && (
+          <div className="note row" data-tone="busy">
+            <span className="grow">While it runs, only its title and priority can change.</span>
+            {card.actions.includes("pause") && (
+              <Button disabled={pause.isPending} onClick={() => pause.mutate()}>
+                Pause it
+              </Button>
+            )}
+          </div>
+        )}
+        <CardFields
+          without={({ is_editable }) => !is_editable}
+          isLocked={(name) => isLive && !EDITABLE_WHILE_LIVE.includes(name)}
+        />
       </Form>
     </Modal>
   );

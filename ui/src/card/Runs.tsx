@@ -25,11 +25,14 @@ export function Runs({ card }: { card: Card }) {
             {Boolean(run.exit_code) && `, exit ${run.exit_code}`}
           </small>
         )}
-        {run.error && <p className="why">{run.error}</p>}
+        {run.error && <p className="why">{run.error.trim().split("\n").at(-1)}</p>}
       </td>
       <td>{moment(run.started_at)}</td>
       <td data-label="took">{duration(run.seconds)}</td>
-      <td data-label="on">{run.runner}</td>
+      <td data-label="on">
+        {run.runner}
+        {card.agent && !isCheck && run.agent !== card.agent && `, by ${run.agent}`}
+      </td>
       <td data-label="tokens">{!isCheck && compact(run.tokens)}</td>
       <td data-label="cost">{!isCheck && dollars(run.cost_usd, run.is_estimate)}</td>
     </tr>

@@ -13,6 +13,14 @@ export const figure = (value: number) =>
     maximumFractionDigits: 0,
     roundingPriority: "morePrecision",
   });
+export const bytes = (value: number) =>
+  value < 1000
+    ? `${value} B`
+    : `${value.toLocaleString("en", { notation: "compact" })}B`.replace(/(?=[KM])/, " ");
+/** For comparing texts without their case and accents. */
+export const folded = (text: string) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+/** `crypto.randomUUID` is missing where the page is served without TLS. */
+export const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("");
 export const capital = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);
 
 const UNITS = [
@@ -40,6 +48,9 @@ export const between = (since: string, until: string) =>
 
 const TIME = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+/** The browser's. Every time on the page is in it. */
+export const ZONE = TIME.resolvedOptions().timeZone;
 
 export const timeOfDay = (at: string | number) => TIME.format(new Date(at));
 export const day = (at: string | number) => DAY.format(new Date(at));

@@ -27,5 +27,21 @@ export function setQuery(name: string, value: string) {
 export const cardLink = (id: number, tab?: string) => `#/cards/${id}${tab ? `/${tab}` : ""}`;
 export const runLink = (card: number, run: number) => `${cardLink(card, "transcript")}?run=${run}`;
 
-/** The board's address with its filters, to come back to. */
-export const boardAddress = store("#/");
+/** The view, with its filters, that a card was opened from. It outlives a reload. */
+export const listAddress = () => sessionStorage.getItem("list") ?? "#/";
+export const cameFromInbox = () => listAddress().startsWith("#/inbox");
+
+function noteList() {
+  if (/^(#\/(?!cards\/)|$)/.test(location.hash)) sessionStorage.setItem("list", location.hash || "#/");
+}
+noteList();
+address.subscribe(noteList);
+
+/** The edit dialog is part of the address, so that advice can link to it. `flag` names the field to begin at. */
+export function useEditing() {
+  return {
+    flag: useRoute().query.get("edit"),
+    open: (flag = "all") => setQuery("edit", flag),
+    close: () => setQuery("edit", ""),
+  };
+}

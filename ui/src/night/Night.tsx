@@ -1,8 +1,9 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { answer, api } from "../api/client";
 import { onKinds } from "../api/live";
-import { moment, plural } from "../lib/format";
+import { moment, plural, ZONE } from "../lib/format";
 import { setQuery, useRoute } from "../lib/route";
+import { useKeptScroll } from "../lib/screen";
 import { Loaded } from "../parts/Loaded";
 import { Header } from "../parts/layout";
 import { Figures, Findings } from "./Report";
@@ -42,7 +43,7 @@ export function Night() {
     <>
       <Header title="Night">
         <span className="grow clip dim">
-          {report.data && `${moment(report.data.since)} to ${moment(report.data.until)}`}
+          {report.data && `${moment(report.data.since)} to ${moment(report.data.until)}, ${ZONE}`}
         </span>
         <select
           aria-label="Period"
@@ -56,7 +57,7 @@ export function Night() {
           ))}
         </select>
       </Header>
-      <div className="pane stack">
+      <div className="pane stack" ref={useKeptScroll("night")}>
         <Shift />
         <Loaded query={report}>
           {(told) => (

@@ -7,6 +7,7 @@ import { CardLinks } from "../parts/CardLinks";
 import { LineCounts } from "../parts/git";
 import type { Tone } from "../parts/Pill";
 import { StateBadge } from "../parts/states";
+import { Message } from "../text/Message";
 
 type Props = { report: Schemas["Report"] };
 
@@ -71,7 +72,10 @@ export function Findings({ report }: Props) {
       <Lines title="Needs you" lines={report.needs_you}>
         {report.to_review.length > 0 && (
           <li>
-            To review: <CardLinks ids={report.to_review} />
+            To review: <CardLinks ids={report.to_review} />{" "}
+            <a className="remedy" href="#/inbox">
+              Open the inbox
+            </a>
           </li>
         )}
       </Lines>
@@ -150,7 +154,9 @@ function Lines({ title, lines, children }: LinesProps) {
             {diff && <LineCounts {...diff} />}
             <StateBadge state={state} />
           </div>
-          <p className="why">{why ?? summary}</p>
+          <p className="why">
+            <Message text={why ?? summary ?? ""} card={card} />
+          </p>
         </li>
       ))}
       {rest > 0 && <li className="dim">and {count(rest)} more</li>}

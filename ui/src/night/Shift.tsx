@@ -2,19 +2,23 @@ import { MoonStar } from "lucide-react";
 import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
 import { useIsOwner, useShift } from "../api/queries";
-import { compact, dollars, moment } from "../lib/format";
+import { useDraft } from "../forms/draft";
+import { Fields } from "../forms/Field";
+import { Form } from "../forms/Form";
+import { shiftSpecs } from "../forms/shift";
+import { compact, dollars, moment, ZONE } from "../lib/format";
 import { Ago } from "../parts/Ago";
 import { Button } from "../parts/controls";
-import { Form, type Typed } from "../parts/Form";
 import { Loaded } from "../parts/Loaded";
-import { ShiftFields, shiftOf } from "./ShiftFields";
+import { askFirst } from "../parts/questions";
 
 const READS = ["shift", "report", "timeline"];
 
 export function Shift() {
   const isOwner = useIsOwner();
-  const start = useChange(READS, (form: Typed) =>
-    answer(api.POST("/api/shift/start", { body: shiftOf(form) })),
+  const draft = useDraft();
+  const start = useChange(READS, () =>
+    answer(api.POST("/api/shift/start", { body: { ...draft.changes<Schemas["NewShift"]>(), zone: ZONE } })),
   );
   const end = useCommand(READS, () => answer(api.POST("/api/shift/end", { body: {} })));
   return (
@@ -31,20 +35,22 @@ export function Shift() {
                 Started by {shift.started_by}; ends at {moment(shift.deadline)}, <Ago at={shift.deadline} />
               </small>
             ) : (
-              <small>Cards that keep going run only in a shift. Times are the server's.</small>
+              <small>Cards that keep going run only in a shift.</small>
             )}
           </p>
           {budgets.map((budget) => (
             <Budget key={budget.name + budget.unit} {...budget} />
           ))}
           {isOwner && shift && !shift.closing_at && (
-            <Button onClick={() => confirm("End the shift now? Its cards wrap up.") && end.mutate()}>
+            <Button
+              onClick={() => askFirst("End the shift now?", "Its cards wrap up.", "End it", end.mutate)}
+            >
               End shift
             </Button>
           )}
           {isOwner && !shift && (
-            <Form change={start} verb="Start shift">
-              <ShiftFields />
+            <Form draft={draft} change={start} verb="Start shift">
+              <Fields three specs={shiftSpecs("", ZONE)} />
             </Form>
           )}
         </section>
@@ -53,10 +59,10 @@ export function Shift() {
   );
 }
 
-function Budget({ name, unit, spent, limit }: Schemas["Budget"]) {
+export function Budget({ name, unit, spent, reserved, limit }: Schemas["Budget"]) {
   const show = unit === "usd" ? dollars : compact;
   return (
-    <label className="budget">
+    <label className="budget" title={`${show(reserved)} more is reserved for runs under way`}>
       <small>
         {show(spent)} of {show(limit)} {unit !== "usd" && "tokens"}{" "}
         {name === "daily" ? "today" : "this shift"}

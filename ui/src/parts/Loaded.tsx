@@ -1,11 +1,12 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { ErrorText } from "../text/Message";
 
 export function Failure({ error }: { error: Error | null }) {
   return (
     error && (
       <p className="note" data-tone="bad" role="alert">
-        {error.message}
+        <ErrorText error={error} />
       </p>
     )
   );

@@ -1,7 +1,8 @@
 import { X } from "lucide-react";
 import { store } from "../lib/store";
+import { ErrorText, Message } from "../text/Message";
 
-type Toast = { text: string; tone?: "bad"; href?: string };
+type Toast = { text: string | Error; tone?: "bad"; href?: string };
 
 const LIFE = 5000;
 const shown = store<(Toast & { id: number })[]>([]);
@@ -20,7 +21,9 @@ export function Toasts() {
     <div className="toasts" aria-live="polite">
       {shown.use().map(({ id, text, tone, href }) => (
         <div key={id} className="toast" data-tone={tone}>
-          <span className="grow">{text}</span>
+          <span className="grow">
+            {text instanceof Error ? <ErrorText error={text} /> : <Message text={text} />}
+          </span>
           {href && <a href={href}>Open</a>}
           <button type="button" className="icon" aria-label="Dismiss" onClick={() => dismiss(id)}>
             <X />

@@ -1,34 +1,23 @@
 import { Check, Copy } from "lucide-react";
-import { type ComponentProps, type ReactNode, useEffect, useState } from "react";
+import { type ComponentProps, useEffect, useState } from "react";
 import { count } from "../lib/format";
 
-export function Button({ kind, ...rest }: ComponentProps<"button"> & { kind?: "primary" | "danger" }) {
-  return <button type="button" className={`button ${kind ?? ""}`} {...rest} />;
+type ButtonProps = ComponentProps<"button"> & { kind?: "primary" | "danger" };
+
+/** It ignores the second click of a double click, which may land on what the first one has put there. */
+export function Button({ kind, onClick, ...rest }: ButtonProps) {
+  return (
+    <button
+      type="button"
+      className={`button ${kind ?? ""}`}
+      onClick={(event) => (event.detail > 1 ? event.preventDefault() : onClick?.(event))}
+      {...rest}
+    />
+  );
 }
 
 export const More = ({ left, onClick }: { left: number; onClick: () => void }) =>
   left > 0 && <Button onClick={onClick}>Show more ({count(left)} left)</Button>;
-
-export const Labelled = ({ label, children }: { label: string; children: ReactNode }) => (
-  // biome-ignore lint/a11y/noLabelWithoutControl: it is among the children
-  <label className="field">
-    <span>{label}</span>
-    {children}
-  </label>
-);
-
-export const Field = ({ label, ...rest }: ComponentProps<"input"> & { label: string }) => (
-  <Labelled label={label}>
-    <input autoComplete="off" spellCheck={false} {...rest} />
-  </Labelled>
-);
-
-/** For text that may have line breaks, which a `Field` would drop. */
-export const Area = ({ label, ...rest }: ComponentProps<"textarea"> & { label: string }) => (
-  <Labelled label={label}>
-    <textarea rows={1} spellCheck={false} {...rest} />
-  </Labelled>
-);
 
 export function Tick({ label, ...rest }: ComponentProps<"input"> & { label: string }) {
   return (

@@ -37,15 +37,20 @@ export function GitCounts({ snapshot }: { snapshot: Snapshot | Error | undefined
   );
 }
 
-export function CardGit({ card }: { card: { id: number; branch: string | null; runner: string | null } }) {
+type Brief = Pick<Schemas["Tile"], "id" | "branch" | "runner" | "state"> & { best: unknown };
+
+export function CardGit({ card }: { card: Brief }) {
   const snapshot = useSnapshotOfCard(card.id, card.runner);
+  // The counts are those of its folder, which say nothing of a best commit on offer, or of one that has landed.
+  const areMoot =
+    card.state === "done" || card.state === "cancelled" || (card.state === "review" && card.best !== null);
   return (
     <p className="git">
       <GitBranch />
       <span className="grow clip" title={card.branch ?? ""}>
         {card.branch?.replace(/^tilldawn\//, "")}
       </span>
-      {snapshot !== null && <GitCounts snapshot={snapshot} />}
+      {snapshot !== null && !areMoot && <GitCounts snapshot={snapshot} />}
     </p>
   );
 }

@@ -64,3 +64,10 @@ export function Scrolling({ label, ...rest }: ComponentProps<"section"> & { labe
   // biome-ignore lint/a11y/noNoninteractiveTabindex: see above
   return <section aria-label={label} tabIndex={0} {...rest} />;
 }
+
+const toEnd = (element: HTMLElement | null) => element?.scrollTo(0, element.scrollHeight);
+
+/** A command's output. It opens at its end, where the error is. */
+export const Output = (props: { label: string; children: ReactNode }) => (
+  <Scrolling className="output" ref={toEnd} {...props} />
+);

@@ -32,7 +32,8 @@ export function Modal({ title, onClose, children }: ModalProps) {
 
 export type Choice = { label: string; act: () => void; tone?: "bad" };
 
-export function Menu({ label, choices }: { label: string; choices: Choice[] }) {
+export function Menu({ label, choices: all }: { label: string; choices: (Choice | false)[] }) {
+  const choices = all.filter((choice) => choice !== false);
   if (choices.length === 0) return null;
   return (
     <Dropdown.Root modal={false}>

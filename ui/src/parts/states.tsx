@@ -17,7 +17,7 @@ import type { Schemas } from "../api/client";
 import { capital, plural } from "../lib/format";
 import { Pill, type Tone } from "./Pill";
 
-const STATES: Record<Schemas["State"], [LucideIcon, Tone]> = {
+export const STATES: Record<Schemas["State"], [LucideIcon, Tone]> = {
   draft: [CircleDashed, "quiet"],
   ready: [CircleIcon, "quiet"],
   paused: [CirclePause, "quiet"],

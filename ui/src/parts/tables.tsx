@@ -1,4 +1,6 @@
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
+import { setQuery, useRoute } from "../lib/route";
+import { useKeptScroll } from "../lib/screen";
 import { More } from "./controls";
 
 const AT_ONCE = 250;
@@ -8,7 +10,7 @@ type Props = { headings: string[]; footer?: ReactNode; children: ReactNode };
 /** Fills its view. The column without a heading holds each row's menu. */
 export function Table({ headings, footer, children }: Props) {
   return (
-    <div className="pane flush">
+    <div className="pane flush" ref={useKeptScroll(useRoute().path.join("/"))}>
       <table className="table">
         <thead>
           <tr>
@@ -28,12 +30,12 @@ type LongProps<T> = { headings: string[]; items: T[]; row: (item: T) => ReactNod
 
 /** The first of the items that a search has found, and a button for more. */
 export function LongTable<T>({ headings, items, row }: LongProps<T>) {
-  const [shown, setShown] = useState(AT_ONCE);
+  const shown = Number(useRoute().query.get("shown")) || AT_ONCE;
   if (items.length === 0) return <p className="loading">No match</p>;
   return (
     <Table
       headings={headings}
-      footer={<More left={items.length - shown} onClick={() => setShown(shown + AT_ONCE)} />}
+      footer={<More left={items.length - shown} onClick={() => setQuery("shown", String(shown + AT_ONCE))} />}
     >
       {items.slice(0, shown).map(row)}
     </Table>

@@ -6,15 +6,16 @@ import type { Connection } from "../api/stream";
 import { AddCard, adding } from "../board/AddCard";
 import { CardView } from "../card/CardView";
 import { useKeys } from "../lib/keys";
-import { go, useRoute } from "../lib/route";
+import { go, listAddress, useRoute } from "../lib/route";
 import { Empty } from "../parts/layout";
+import { Questions } from "../parts/questions";
 import { Toasts } from "../parts/Toasts";
 import { Banners } from "./Banners";
 import { Boundary } from "./Boundary";
 import { Shortcuts } from "./Shortcuts";
 import { Sidebar } from "./Sidebar";
 import { SignedOut } from "./SignedOut";
-import { VIEWS } from "./views";
+import { VIEWS, viewAt } from "./views";
 
 export function App() {
   const state = connection.use()?.state;
@@ -33,15 +34,18 @@ function Shell({ state }: { state: Connection["state"] }) {
   useAgents();
   useChoices();
   useKeys({
-    ...Object.fromEntries(VIEWS.map(({ path }, index) => [index + 1, () => go(`#/${path}`)])),
+    ...Object.fromEntries(VIEWS.map(({ path, key }) => [key, () => go(`#/${path}`)])),
     c: () => adding.set(true),
     "?": () => setShowsKeys(true),
   });
   const View = VIEWS.find(({ path }) => path === name)?.View ?? Nowhere;
 
   return (
-    <div className="shell" data-connection={state}>
-      <Sidebar current={name === "cards" ? "" : name} onKeys={() => setShowsKeys(true)} />
+    <div className="shell" data-connection={state} data-view={name}>
+      <Sidebar
+        current={name === "cards" ? viewAt(listAddress())?.path : name}
+        onKeys={() => setShowsKeys(true)}
+      />
       <main>
         <Banners />
         <Boundary key={`${name}/${id}`}>
@@ -50,6 +54,7 @@ function Shell({ state }: { state: Connection["state"] }) {
       </main>
       {isAdding && mayWrite && <AddCard />}
       {showsKeys && <Shortcuts onClose={() => setShowsKeys(false)} />}
+      <Questions />
       <Toasts />
     </div>
   );

@@ -5,20 +5,25 @@ import { answer, api } from "../api/client";
 import { forgetKey } from "../api/key";
 import { useIsLive } from "../api/live";
 import { useAlerts, useShift, useViewer } from "../api/queries";
-import { moment } from "../lib/format";
+import { moment, ZONE } from "../lib/format";
+import { go } from "../lib/route";
+import { useIsPhone } from "../lib/screen";
 import { useKept } from "../lib/store";
 import { Menu } from "../parts/overlays";
 import { Pill } from "../parts/Pill";
+import { useWaitingCount } from "../review/queries";
 import { VIEWS } from "./views";
 
 const THEMES = { light: "Light theme", dark: "Dark theme", system: "The system's theme" };
 
-export function Sidebar({ current, onKeys }: { current: string; onKeys: () => void }) {
+export function Sidebar({ current, onKeys }: { current?: string; onKeys: () => void }) {
   const viewer = useViewer();
   const shift = useShift().data?.shift;
   const open = useAlerts({ all: false });
   const alerts = open.error ? "?" : open.data?.length;
   const isLive = useIsLive();
+  const isPhone = useIsPhone();
+  const waiting = useWaitingCount();
   const [theme, setTheme] = useKept("theme", "system");
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme;
@@ -35,11 +40,12 @@ export function Sidebar({ current, onKeys }: { current: string; onKeys: () => vo
       <span className="brand">
         <Sunrise className="logo" /> tilldawn
       </span>
-      {VIEWS.map(({ path, name, icon: Icon }) => (
+      {VIEWS.filter(({ isMain }) => isMain || !isPhone).map(({ path, name, icon: Icon }) => (
         <a key={path} href={`#/${path}`} aria-current={path === current ? "page" : undefined}>
           <Icon />
           <span className="name">{name}</span>
           {path === "alerts" && Boolean(alerts) && <Pill tone="bad">{alerts}</Pill>}
+          {path === "inbox" && Boolean(waiting) && <Pill>{waiting}</Pill>}
           {path === "night" && shift && <small>until {moment(shift.deadline)}</small>}
         </a>
       ))}
@@ -47,14 +53,20 @@ export function Sidebar({ current, onKeys }: { current: string; onKeys: () => vo
         <span className="grow clip">
           <i className="dot" data-tone={isLive ? "good" : "bad"} /> {isLive ? "Live" : "Not live"}
           {viewer && ` · ${viewer.name}${viewer.read_only ? ", read-only" : ""}`}
+          <small className="clip" title="Every time on the page is in this zone">
+            Times in {ZONE}
+          </small>
         </span>
         <Menu
-          label="Settings"
+          label={isPhone ? "More" : "Settings"}
           choices={[
+            ...VIEWS.map(
+              ({ path, name, isMain }) => isPhone && !isMain && { label: name, act: () => go(`#/${path}`) },
+            ),
             ...Object.entries(THEMES)
               .filter(([name]) => name !== theme)
               .map(([name, label]) => ({ label, act: () => setTheme(name) })),
-            { label: "Keys", act: onKeys },
+            !isPhone && { label: "Keys", act: onKeys },
             { label: "Sign out", act: signOut.mutate },
           ]}
         />

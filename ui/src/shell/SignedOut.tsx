@@ -1,7 +1,10 @@
 import { Sunrise } from "lucide-react";
+import { useEffect } from "react";
+import { keepAddress } from "../api/key";
 import { Copyable } from "../parts/controls";
 
 export function SignedOut({ why }: { why?: string }) {
+  useEffect(keepAddress, []);
   return (
     <main className="welcome">
       <Sunrise className="logo" />

@@ -1,15 +1,17 @@
 import { useQuery } from "@tanstack/react-query";
 import { FolderGit2 } from "lucide-react";
-import { memo } from "react";
+import { memo, useState } from "react";
 import { useChange, useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
 import { useIsOwner } from "../api/queries";
 import { useSnapshot, WORKSPACES } from "../api/snapshots";
-import { Adder } from "../parts/Adder";
+import { Adder } from "../forms/Adder";
+import { useDraft } from "../forms/draft";
+import { Field } from "../forms/Field";
+import { Form } from "../forms/Form";
+import { setQuery } from "../lib/route";
 import { Ago } from "../parts/Ago";
 import { CardLink } from "../parts/CardLinks";
-import { Field } from "../parts/controls";
-import { Form, type Typed } from "../parts/Form";
 import { GitCounts } from "../parts/git";
 import { Loaded } from "../parts/Loaded";
 import { Empty, Header } from "../parts/layout";
@@ -22,11 +24,34 @@ export function Workspaces() {
   const workspaces = useQuery(WORKSPACES);
   const isOwner = useIsOwner();
   const search = useSearch("Search workspaces");
+  // Rows read only their own git state, and a search has to know every branch.
+  const snapshots = useQuery({
+    queryKey: ["branches"],
+    queryFn: async () => (await answer(api.POST("/api/snapshots", { body: {} }))).snapshots,
+    enabled: search.isOn,
+  }).data;
+  const [added, setAdded] = useState<number>();
+  const showAdded = (id: number) => {
+    setQuery("search", "");
+    setAdded(id);
+    document.querySelector(".pane")?.scrollTo(0, 0);
+  };
   return (
     <>
       <Header title="Workspaces">
         {search.field}
-        {isOwner && <Adder title="Add workspace">{(close) => <NewWorkspace onDone={close} />}</Adder>}
+        {isOwner && (
+          <Adder title="Add workspace">
+            {(close) => (
+              <NewWorkspace
+                onDone={({ id }) => {
+                  close();
+                  showAdded(id);
+                }}
+              />
+            )}
+          </Adder>
+        )}
       </Header>
       <Loaded query={workspaces}>
         {(all) =>
@@ -37,7 +62,11 @@ export function Workspaces() {
           ) : (
             <LongTable
               headings={["Workspace", "Branch", "Against its base", "State", "Read", ""]}
-              items={all.filter(({ path, project }) => search.finds(`${path} ${project}`))}
+              items={all
+                .filter(({ id, path, project, runner, card }) =>
+                  search.finds(path, project, runner, snapshots?.[id]?.branch, card ? `#${card}` : null),
+                )
+                .toSorted((a, b) => Number(b.id === added) - Number(a.id === added) || b.id - a.id)}
               row={(workspace) => <Row key={workspace.id} workspace={workspace} />}
             />
           )
@@ -47,12 +76,14 @@ export function Workspaces() {
   );
 }
 
-function NewWorkspace({ onDone }: { onDone: () => void }) {
-  const add = useChange(["workspaces"], (form: Typed) =>
-    answer(api.POST("/api/workspaces", { body: { path: form.text("path") ?? "" } })),
-  );
+function NewWorkspace({ onDone }: { onDone: (added: Schemas["WorkspaceView"]) => void }) {
+  const draft = useDraft();
+  const add = useChange(["workspaces"], async () => {
+    const body = draft.changes<Schemas["NewWorkspace"]>();
+    return (await answer(api.POST("/api/workspaces", { body }))) as Schemas["WorkspaceView"];
+  });
   return (
-    <Form change={add} verb="Add" onDone={onDone}>
+    <Form draft={draft} change={add} verb="Add" onDone={onDone}>
       <Field label="Path" name="path" required placeholder="A git checkout on the server's machine" />
     </Form>
   );

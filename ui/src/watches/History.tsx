@@ -6,6 +6,7 @@ import { moment } from "../lib/format";
 import { CardLink } from "../parts/CardLinks";
 import { Button, Tick } from "../parts/controls";
 import { Loaded } from "../parts/Loaded";
+import { Message } from "../text/Message";
 import { NEWS, PollPill } from "./PollPill";
 import { TextDiff } from "./TextDiff";
 
@@ -58,7 +59,9 @@ function Entry({ poll, isLatest }: { poll: Poll; isLatest: boolean }) {
       <div className="row">
         <time className="dim">{moment(poll.at)}</time>
         <PollPill poll={poll} />
-        <span className="grow why">{poll.detail}</span>
+        <span className="grow why">
+          <Message text={poll.detail ?? ""} />
+        </span>
         {poll.card && <CardLink id={poll.card} />}
         {poll.has_diff && (
           <button type="button" className="link" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>

@@ -10,6 +10,7 @@ const STATUSES: Record<Poll["status"], [string, Tone]> = {
   changed_cooldown: ["changed, cooling down", "warn"],
   changed_capped: ["changed, over the daily cap", "warn"],
   changed_unmatched: ["changed, no match", "quiet"],
+  changed_unconfirmed: ["changed, to be confirmed", "warn"],
   failed: ["failed", "bad"],
 };
 

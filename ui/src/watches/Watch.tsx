@@ -1,19 +1,20 @@
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
-import { useChange, useCommand } from "../api/changes";
+import { useCommand } from "../api/changes";
 import { answer, api, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
 import { useMayWrite } from "../api/queries";
-import { duration } from "../lib/format";
+import { factsOf } from "../forms/facts";
+import { useEditing } from "../lib/route";
 import { Ago } from "../parts/Ago";
 import { Button } from "../parts/controls";
-import { Form, type Typed } from "../parts/Form";
 import { Loaded } from "../parts/Loaded";
 import { FactList, ItemHeader } from "../parts/layout";
-import { Menu, Modal } from "../parts/overlays";
+import { Menu } from "../parts/overlays";
 import { Pill } from "../parts/Pill";
+import { askFirst } from "../parts/questions";
+import { EditTrigger, Template, TemplateFields, withTemplate } from "../triggers/template";
 import { History } from "./History";
-import { TargetFields, watchOf } from "./TargetFields";
+import { TargetFields, WATCH_SPECS } from "./TargetFields";
 
 type WatchView = Schemas["WatchView"];
 
@@ -33,6 +34,7 @@ export function Watch({ id }: { id: number }) {
           <Heading watch={found} />
           <div className="pane stack">
             <Facts {...found} />
+            <Template card={found.card} />
             <History watch={id} />
           </div>
         </>
@@ -42,7 +44,10 @@ export function Watch({ id }: { id: number }) {
 }
 
 function Heading({ watch }: { watch: WatchView }) {
-  const [isEditing, setEditing] = useState(false);
+  const editing = useEditing();
+  const patch = (body: Schemas["WatchEdit"]) =>
+    answer(api.PATCH("/api/watches/{watch_id}", { ...ofWatch(watch.id), body }));
+  const change = useCommand(READS, patch);
   const command = useCommand(READS, (action: "poll" | "pause" | "resume" | "end") =>
     answer<unknown>(api.POST(`/api/watches/{watch_id}/${action}`, { ...ofWatch(watch.id), body: {} })),
   );
@@ -53,64 +58,49 @@ function Heading({ watch }: { watch: WatchView }) {
       <Pill tone={watch.state === "active" ? "good" : "quiet"}>{watch.state}</Pill>
       {mayChange && (
         <>
-          <Button disabled={command.isPending} onClick={() => command.mutate("poll")}>
-            Poll now
+          <Button disabled={command.isPending} onClick={() => command.mutate(isPaused ? "resume" : "poll")}>
+            {isPaused ? "Resume" : "Poll now"}
           </Button>
           <Menu
             label="More actions"
             choices={[
-              { label: "Edit", act: () => setEditing(true) },
-              {
-                label: isPaused ? "Resume" : "Pause",
-                act: () => command.mutate(isPaused ? "resume" : "pause"),
+              { label: "Edit", act: () => editing.open() },
+              { label: "Take a new baseline", act: () => change.mutate({ new_baseline: true }) },
+              watch.header_names.length > 0 && {
+                label: "Remove its secret headers",
+                act: () => change.mutate({ headers: {} }),
               },
+              !isPaused && { label: "Pause", act: () => command.mutate("pause") },
               {
                 label: "End",
                 tone: "bad",
-                act: () => confirm("End this watch for good?") && command.mutate("end"),
+                act: () =>
+                  askFirst("End this watch?", "It cannot be resumed. Its history stays.", "End it", () =>
+                    command.mutate("end"),
+                  ),
               },
             ]}
           />
+          <EditTrigger
+            title="Edit the watch"
+            editing={watch}
+            reads={READS}
+            save={(draft) => patch(withTemplate(draft))}
+          >
+            <TargetFields watch={watch} />
+            <TemplateFields of={watch} />
+          </EditTrigger>
         </>
       )}
-      {isEditing && <Edit watch={watch} onClose={() => setEditing(false)} />}
     </ItemHeader>
   );
 }
 
-function Edit({ watch: current, onClose }: { watch: WatchView; onClose: () => void }) {
-  const [watch] = useState(current);
-  const edit = useChange(READS, (form: Typed) => {
-    const card = form.isChanged("prompt") ? { prompt: form.text("prompt") ?? "" } : undefined;
-    const body = { ...form.changed(watchOf(form)), card };
-    return answer(api.PATCH("/api/watches/{watch_id}", { ...ofWatch(watch.id), body }));
-  });
-  return (
-    <Modal title="Edit the watch" onClose={onClose}>
-      <Form change={edit} verb="Save" onDone={onClose}>
-        <TargetFields watch={watch} />
-        <textarea
-          name="prompt"
-          className="prompt"
-          aria-label="Prompt"
-          required
-          defaultValue={String(watch.card.prompt)}
-        />
-      </Form>
-    </Modal>
-  );
-}
-
-function Facts({ url, select, ignore, require, every, due_at, card, cards_today, project }: WatchView) {
+function Facts(watch: WatchView) {
   const facts = {
-    Address: <code>{url}</code>,
-    Compares: select && <code>{select}</code>,
-    Ignores: ignore.length > 0 && <code>{ignore.join("\n")}</code>,
-    Requires: require && <code>{require}</code>,
-    Every: duration(every),
-    "Next poll": due_at && <Ago at={due_at} />,
-    Prompt: String(card.prompt),
-    Cards: `${cards_today} today, in ${project}`,
+    ...factsOf(WATCH_SPECS, { ...watch, name: null, headers: watch.header_names }),
+    "Next poll": watch.due_at && <Ago at={watch.due_at} />,
+    Cards: `${watch.cards_today} today`,
   };
   return <FactList facts={facts} />;
 }

@@ -4,20 +4,22 @@ import { useChange } from "../api/changes";
 import { answer, api, everyItem, type Schemas } from "../api/client";
 import { onKinds } from "../api/live";
 import { useMayWrite } from "../api/queries";
-import { CardFields, cardOf } from "../board/CardFields";
+import { Adder } from "../forms/Adder";
+import { useDraft } from "../forms/draft";
+import { Form } from "../forms/Form";
 import { duration } from "../lib/format";
-import { go, useRoute } from "../lib/route";
-import { Adder } from "../parts/Adder";
+import { go, setQuery, useRoute } from "../lib/route";
 import { Ago } from "../parts/Ago";
 import { CardLink } from "../parts/CardLinks";
-import { Form, type Typed } from "../parts/Form";
+import { Tick } from "../parts/controls";
 import { Loaded } from "../parts/Loaded";
 import { Empty, Header } from "../parts/layout";
 import { Pill } from "../parts/Pill";
 import { useSearch } from "../parts/search";
 import { LongTable } from "../parts/tables";
+import { TemplateFields, withTemplate } from "../triggers/template";
 import { PollPill } from "./PollPill";
-import { TargetFields, watchOf } from "./TargetFields";
+import { TargetFields } from "./TargetFields";
 import { Watch } from "./Watch";
 
 export function Watches() {
@@ -32,10 +34,19 @@ function AllWatches() {
     meta: onKinds("watch."),
   });
   const search = useSearch("Search watches");
+  const showsEnded = useRoute().query.has("ended");
+  const ended = watches.data?.filter(({ state }) => state === "ended").length ?? 0;
   return (
     <>
       <Header title="Watches">
         {search.field}
+        {ended > 0 && (
+          <Tick
+            label={`Ended (${ended})`}
+            checked={showsEnded}
+            onChange={() => setQuery("ended", showsEnded ? "" : "yes")}
+          />
+        )}
         {useMayWrite() && <Adder title="Add watch">{() => <NewWatch />}</Adder>}
       </Header>
       <Loaded query={watches}>
@@ -47,7 +58,10 @@ function AllWatches() {
           ) : (
             <LongTable
               headings={["Watch", "Last poll", "Every", "Next", "Last card"]}
-              items={all.filter(({ name, url }) => search.finds(`${name} ${url}`))}
+              items={all.filter(
+                ({ name, url, project, state }) =>
+                  (state === "ended") === showsEnded && search.finds(name, url, project),
+              )}
               row={(watch) => <Row key={watch.id} {...watch} />}
             />
           )
@@ -58,14 +72,15 @@ function AllWatches() {
 }
 
 function NewWatch() {
-  const add = useChange(["watches"], async (form: Typed) => {
-    const body = { ...watchOf(form), card: cardOf(form) };
+  const draft = useDraft({ keptAs: "new watch" });
+  const add = useChange(["watches"], async () => {
+    const body = withTemplate<Schemas["NewWatch"]>(draft);
     return (await answer(api.POST("/api/watches", { body }))) as Schemas["WatchView"];
   });
   return (
-    <Form change={add} verb="Add" onDone={({ id }) => go(`#/watches/${id}`)}>
+    <Form draft={draft} change={add} verb="Add" onDone={({ id }) => go(`#/watches/${id}`)}>
       <TargetFields />
-      <CardFields placeholder="What should be done when it changes?" />
+      <TemplateFields placeholder="What should be done when it changes?" />
     </Form>
   );
 }

@@ -1,0 +1,72 @@
+"""The page with one thumb."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.page.browser import button, choose, expect_refusals, field, open_card, region, sign_in
+
+UPRIGHT, SIDEWAYS = {"width": 390, "height": 720}, {"width": 720, "height": 390}
+TRACEBACK = (
+    "echo 'Traceback (most recent call last):'; seq -f '  File \"deploy.py\", line %.0f, in main' 40; "
+    "echo 'KeyError: no such region'"
+)
+
+
+@pytest.fixture
+def phone(new_context):
+    return new_context(viewport=UPRIGHT, has_touch=True, is_mobile=True)
+
+
+def expect_near_the_thumb(control):
+    box = control.bounding_box()
+    assert box["y"] > UPRIGHT["height"] * 0.8 and box["height"] >= 44, box
+    expect(control).to_be_in_viewport(ratio=1)
+
+
+def test_a_link_leads_to_a_question_its_diff_and_the_merge(shared, phone, repo, check_access):
+    run = "grep -q Blue && echo blue > colour || echo unsure > colour"
+    card = shared.add("Paint the shed", run=run, repo=repo, check="grep blue colour")
+    shared.until(card, lambda found: found["state"] == "asking")
+    page = phone.new_page()
+    page.goto(f"{shared.url}/#/cards/{card}")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.goto(shared.api.post("/api/sign-in")["url"])
+
+    expect(region(page, "Standing")).to_contain_text("It needs your answer")
+    field(page, "Answer").fill("Blue")
+    expect_near_the_thumb(button(page, "Send"))
+    button(page, "Send").tap()
+    expect(button(page, "Merge")).to_be_visible()
+    page.get_by_role("link", name="Diff").tap()
+    expect(region(page, "Diff").get_by_text("blue")).to_be_in_viewport()
+    check_access(page)
+    expect_near_the_thumb(button(page, "Merge"))
+    button(page, "Merge").tap()
+    shared.until(card, lambda found: found["state"] == "done")
+
+
+def test_a_traceback_leaves_every_button_and_column_within_reach(shared, phone, errors):
+    card = shared.add("Deploy", run=f"({TRACEBACK}) >&2; exit 127")
+    shared.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(12)])
+    page = sign_in(phone, shared.api)
+    expect(region(page, "Needs you").locator(".why")).to_contain_text("KeyError: no such region")
+    page.get_by_role("navigation", name="Columns").get_by_role("button", name="Closed").tap()
+    expect(region(page, "Closed").get_by_role("heading", level=2)).to_be_in_viewport()
+    choose(page, "More", "Runners")
+    expect(page.get_by_role("row", name="local")).to_be_visible()
+
+    open_card(page, card)
+    button(page, "Reset").tap()
+    shared.until(card, lambda found: found["totals"]["trips"] == 2)
+    expect(page.get_by_role("link", name="Runs 2")).to_be_visible()
+    button(page, "Reset").tap()
+    expect(page.get_by_role("alert")).to_contain_text("Wait until then")
+    expect(page.get_by_role("alert")).not_to_contain_text("--force")
+    expect_refusals(errors, 409)
+    expect(button(page, "Force the reset")).to_be_in_viewport(ratio=1)
+
+    page.set_viewport_size(SIDEWAYS)
+    page.mouse.move(5, 70)
+    page.mouse.wheel(0, 2000)
+    expect(region(page, "Transcript")).to_be_in_viewport(ratio=0.95)
+    assert region(page, "Transcript").bounding_box()["height"] > 200
