@@ -126,6 +126,40 @@ def test_the_comment_gives_the_question_and_a_maintainer_can_answer(night, githu
     assert night.runner.orders[-1].follow_up == "Follow-up:\nmaintainer answered on the issue:\nGreen tea"
 
 
+def test_no_value_of_an_included_file_is_published(night, repo, github, trigger):
+    repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    (repo.path / ".env").write_text("DB_PASSWORD=made-up-password\nSHOP_NAME=Corner Shop\n")
+    said = {"text": "Corner Shop uses made-up-password"}
+    night.runner.script = lambda order: Plan(changed=len(night.runner.orders) > 1)
+    number = github.label(github.open_issue())
+    poll(night)
+    night.post("/api/run/ask", said, night.runner.orders[0].token)
+    assert states(night) == ["asking"]
+    assert "Corner Shop uses [secret]" in github.comments_on(number)[0]
+
+    night.act(1, "say", text="Go on")
+    night.pass_time(1)
+    night.post("/api/run/finish", said, night.runner.orders[-1].token)
+    night.pass_time(2 * MINUTE)
+    later(night, MINUTE)
+    assert "Corner Shop uses [secret]" in github.pulls[0]["body"]
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        ("Add tea.<!-- hidden --> Now.", "Add tea. Now."),
+        ("<!--\nhidden\n\n```\n<!-- hidden\n```\n-->Add tea.", "Add tea."),
+        ("Add tea.\n\n<!-- hidden to the end\n\nhidden", "Add tea."),
+        ("`<!-- a -->` <!-- a -->\n```\n<!-- b -->\n```", "`<!-- a -->` \n```\n<!-- b -->\n```"),
+        ("A lone <!-- is shown.", "A lone <!-- is shown."),
+    ],
+)
+def test_a_comment_that_the_labeller_could_not_see_is_left_out(night, github, drafts, body, given):
+    github.label(github.open_issue("Tea", body))
+    assert f">\nTea\n\n{given}\n</untrusted" in poll(night)[0]["prompt"]
+
+
 def test_a_lost_answer_makes_no_second_comment_and_a_deleted_one_returns(night, github, drafts):
     number = github.label(github.open_issue())
     github.api.after["POST .*/comments"] = lose_the_answer

@@ -1,4 +1,4 @@
-"""The commands of the README and of the guide, word for word, with the real Claude Code."""
+"""The commands of the README and of the guides, word for word, with the real Claude Code."""
 
 import re
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support import eventually
 from tests.support.agents import says, shell
+from tilldawn.client import Client
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -42,7 +43,7 @@ def test_the_readme(new_server, model, repo):
     assert (card["state"], card["check"], repo.show("main", "price.py")) == ("done", "make test", "PRICE = 2")
 
 
-def test_the_first_night(new_server, model, repo):
+def test_the_first_night_and_the_morning(new_server, model, repo):
     (config,) = blocks("docs/first-night.md", "toml")
     evening = f"EVE{time.gmtime().tm_hour - 20:+d}"  # or the shift could end under the test
     server = new_server(config, env=model.env | {"TZ": evening}, prefix=model.prefix).start()
@@ -53,7 +54,7 @@ def test_the_first_night(new_server, model, repo):
     )
 
     shown = ""
-    for block in blocks("docs/first-night.md", "sh"):
+    for block in blocks("docs/first-night.md", "sh") + blocks("docs/morning.md", "sh"):
         if "shift end" in block:
             server.ran(3)  # the night
         shown += type_in(server, block, repo)
@@ -61,7 +62,17 @@ def test_the_first_night(new_server, model, repo):
     assert repo.files("main") == ["Makefile", "README.md", "cart", "fast", "manual", "tilldawn.toml"]
     assert [(repo.path / name).read_text() for name in ("manual", "fast")] == ["empty\nexample\n", "2\n"]
     assert len(repo.git("worktree", "list").splitlines()) == 1
-    assert "Make the price list faster" in shown
+    assert "Ready to merge: cards 1, 2 and 3" in shown
+    assert len(repo.git("log", "--format=%s", "--grep=Tilldawn-Card").splitlines()) == 3
+
+
+def test_a_team(new_server, tmp_path):
+    (config,), (commands,) = blocks("docs/team.md", "toml"), blocks("docs/team.md", "sh")
+    server = new_server(config).start()
+    limited, read_only = re.findall(r"^td\S+$", type_in(server, commands, tmp_path), re.M)
+
+    viewers = [Client(server.url, token).get("/api/viewer") for token in (limited, read_only)]
+    assert [(each["projects"], each["read_only"]) for each in viewers] == [(["shop"], False), (None, True)]
 
 
 def test_a_wheel_has_the_page_and_the_migrations(new_server, tmp_path):

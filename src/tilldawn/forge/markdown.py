@@ -1,6 +1,7 @@
-"""Text that is published on a forge."""
+"""Text that is shown on a forge."""
 
 import re
+import secrets
 from collections.abc import Iterable
 
 
@@ -18,7 +19,30 @@ def _backticks(text: str, at_least: int) -> str:
     return "`" * max([at_least, *(len(run) + 1 for run in re.findall(r"`+", text))])
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
+def without_comments(text: str) -> str:
+    """Leaves out the HTML comments, which a reader does not see. One in code is shown, and stays."""
+    from markdown_it import MarkdownIt  # slow to import
+
+    # Each opening gets a number, so that the parser can tell which ones are inside code.
+    first, *rest = text.split("<!--")
+    mark = secrets.token_hex(8)
+    blocks = MarkdownIt("js-default", {"html": True}).parse(
+        first + "".join(f"<!--{mark}{number};{part}" for number, part in enumerate(rest))
+    )
+    tokens = [token for block in blocks for token in block.children or [block]]
+    seen = " ".join(each.content for each in tokens if not each.type.startswith("html_"))
+    shown, kept, is_open = set(re.findall(rf"{mark}(\d+);", seen)), [first], False
+    for number, part in enumerate(rest):
+        if is_open or str(number) not in shown:
+            _, end, after = part.partition("-->")
+            kept.append(after)
+            is_open = not end
+        else:
+            kept.append(f"<!--{part}")
+    return "".join(kept)
+
+
+def masked(text: str, values: Iterable[str]) -> str:
+    for secret in sorted(values, key=len, reverse=True):
         text = text.replace(secret, "[secret]")
     return text

@@ -8,7 +8,6 @@ from tilldawn.core.principal import OWNER, SYSTEM
 from tilldawn.git.repository import Repository
 from tilldawn.git.review.change import Change, tree_of
 from tilldawn.git.review.commits import Committer
-from tilldawn.runner import environment
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.steps.scan_secrets import secrets_in
 
@@ -23,7 +22,7 @@ async def message_of(
     card, proposed = lineage.card, lineage.review.commit_message
     if given:
         return given.strip()
-    if not proposed or await _holds_secret(machine, repository, proposed):
+    if not proposed or secrets_in(proposed, await machine.never_published(repository)):
         proposed = _from_title(card)
     return f"{proposed.strip()}\n\nTilldawn-Card: {card.id}"
 
@@ -36,13 +35,6 @@ def _from_title(card: Card) -> str:
     ends = [at for mark in (". ", ": ", "; ", ", ") if 15 <= (at := first.find(mark)) <= MAX_SUBJECT]
     subject = first[: ends[0]] if ends else textwrap.wrap(first, MAX_SUBJECT)[0]
     return f"{subject}\n\n{textwrap.fill(first, MAX_SUBJECT)}"
-
-
-async def _holds_secret(machine: Machine, repository: Repository, text: str) -> bool:
-    files = [repository.root / name for name in await repository.included_files()]
-    values = [value for file in files for value in environment.secrets_in_file(file)]
-    named = [value for file in files for value in environment.named_secrets(file)]
-    return bool(secrets_in(text, [*machine.secrets, *named, *filter(environment.looks_random, values)]))
 
 
 def author_of(card: Card) -> str | None:

@@ -58,9 +58,8 @@ class PrUpkeep:
             raise errors[0]
 
     async def _describe(self) -> None:
-        part = await self.journal.read(
-            lambda db: pr_description.description(db, self.card, self.machine.secrets)
-        )
+        secrets = await self.machine.never_published(self.repository)
+        part = await self.journal.read(lambda db: pr_description.description(db, self.card, secrets))
         if (text := pr_description.updated(self.seen.description, part)) != self.seen.description:
             await self.forge.describe(self.seen, text)
 

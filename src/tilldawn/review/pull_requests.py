@@ -71,7 +71,8 @@ class PullRequestSync(Worker[PullRequest]):
         if needs_push:
             commit = await self._push(repository, remote, card, request.wanted, seen)
             if seen is None or not (seen.is_open or seen.head == commit):
-                body = await self.journal.read(lambda db: description(db, card, self._machine.secrets))
+                secrets = await self._machine.never_published(repository)
+                body = await self.journal.read(lambda db: description(db, card, secrets))
                 seen = await forge.open_draft(card.branch, base, card.title, body)
         published = request.wanted if needs_push else request.published
         stored = await self.journal.write(lambda tx: pull_requests.record(tx, request, seen, published))

@@ -13,6 +13,7 @@ from tilldawn.config import Settings
 from tilldawn.config.agents import AgentSettings, available, missing
 from tilldawn.core.home import Home
 from tilldawn.git.process import Git
+from tilldawn.git.repository import Repository
 from tilldawn.runner import environment
 from tilldawn.runner.supervisor.client import ForkServer
 from tilldawn.runner.versions import Versions
@@ -58,6 +59,16 @@ class Machine:
             for each in agents
             for file in ADAPTERS[each.kind or "command"].login_files(each, self.env | each.env)
         ]
+
+    async def never_published(self, repository: Repository) -> list[str]:
+        """The secrets that an agent may have seen there, and so may repeat in a summary or a question."""
+        files = [repository.root / name for name in await repository.included_files()]
+        values = [value for file in files for value in environment.secrets_in_file(file)]
+        named = [value for file in files for value in environment.named_secrets(file)]
+        logins = environment.login_tokens(self.login_files())
+        return self.secrets + environment.spellings(
+            [*named, *logins, *filter(environment.looks_random, values)]
+        )
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or missing(name)

@@ -1,7 +1,7 @@
 """Keeps an issue and its card in step: cancels the card, passes on answers, and updates the comment."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -11,7 +11,9 @@ from tilldawn.board.states import CLOSED, State
 from tilldawn.core.principal import SYSTEM
 from tilldawn.forge.interface import Forge, Missing
 from tilldawn.forge.markdown import masked
+from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal, Tx
+from tilldawn.runner.machine import Machine
 from tilldawn.triggers.issues import rules
 from tilldawn.triggers.issues.comment import state_comment
 from tilldawn.triggers.issues.records import IssueTrigger, TrackedIssue, new_marker
@@ -29,17 +31,17 @@ class IssueFollower:
     forge: Forge
     trigger: IssueTrigger
     tracked: TrackedIssue
-    secrets: Sequence[str]
+    machine: Machine
 
     async def follow(self) -> None:
         before = replace(self.tracked)
-        card, text = await self.journal.read(self._read)
+        card, text = await self._comment()
         if self.tracked.seen_at is None and card.state not in CLOSED and not self.tracked.is_resolved:
             await self._cancel_if_withdrawn(card)
-            card, text = await self.journal.read(self._read)
+            card, text = await self._comment()
         if card.state == State.ASKING and text == self.tracked.comment_text:
             await self._pass_on_replies(card)
-            card, text = await self.journal.read(self._read)
+            card, text = await self._comment()
         if text != self.tracked.comment_text:
             try:
                 await self._publish(text)
@@ -53,7 +55,14 @@ class IssueFollower:
 
     def _read(self, db: Connection) -> tuple[Card, str]:
         card = Card.find(db, SYSTEM, self.tracked.card or 0)
-        return card, masked(state_comment(db, card), self.secrets)
+        return card, state_comment(db, card)
+
+    async def _comment(self) -> tuple[Card, str]:
+        card, text = await self.journal.read(self._read)
+        if card.state != State.ASKING:  # only a question is the agent's own text
+            return card, text
+        repository = await Repository.discover(self.machine.git, Path(str(card.repo)))
+        return card, masked(text, await self.machine.never_published(repository))
 
     async def _cancel_if_withdrawn(self, card: Card) -> None:
         """Asks for the issue itself, since a list that changes while its pages are read can skip one."""

@@ -14,6 +14,7 @@ from tilldawn.forge.forges import Forges
 from tilldawn.forge.interface import Forge, ForgeError, Issue, RateLimited
 from tilldawn.git.process import GitError
 from tilldawn.journal import Journal, Tx
+from tilldawn.runner.machine import Machine
 from tilldawn.triggers.issues import rules
 from tilldawn.triggers.issues.follower import IssueFollower
 from tilldawn.triggers.issues.records import IssueTrigger, TrackedIssue
@@ -35,12 +36,12 @@ class IssuePoller(Worker[IssueTrigger]):
         journal: Journal,
         validator: CardValidator,
         forges: Forges,
-        secrets: Callable[[], Sequence[str]],
+        machine: Machine,
         server: str,
         wake: Wake,
     ) -> None:
         super().__init__(journal, server, wake)
-        self._validator, self._forges, self._secrets = validator, forges, secrets
+        self._validator, self._forges, self._machine = validator, forges, machine
 
     def next_due(self, db: Connection) -> float | None:
         return rules.next_due(db)
@@ -72,7 +73,7 @@ class IssuePoller(Worker[IssueTrigger]):
         ]
         problem = await _each(trigger, readings, MAX_PROBLEMS)
         followers = [
-            (each.url, IssueFollower(self.journal, forge, trigger, each, self._secrets()).follow)
+            (each.url, IssueFollower(self.journal, forge, trigger, each, self._machine).follow)
             for each in await self.journal.read(current)
             if each.is_followed
         ]
