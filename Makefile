@@ -39,9 +39,10 @@ programs:  ## install the real agent programs that the tests run, and GitHub's s
 	cd tests/programs && npm ci --no-audit --no-fund
 
 # .venv/path holds the command alone, so that putting it on the PATH does not change which Python cards find.
+# An existing .venv is kept: making it again with another Python would leave a mix of the two.
 $(READY): EXTRAS := [dev]
 $(READY) .venv/.runnable: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS)'
 	$(BIN)/python -m compileall -q src
 	mkdir -p .venv/path && ln -sf ../bin/tilldawn .venv/path/tilldawn

@@ -31,7 +31,9 @@ def render() -> str:
     parts = [f"## Top level\n\n{table(['Setting', 'Default', 'Meaning'], top)}"]
     for name, model in ({"agents.NAME": AgentSettings} | sections).items():
         about = inspect.getdoc(model) + " Changes need a restart." * _needs_restart(name)
-        parts.append(f"## `[{name}]`\n\n{about}\n\n{table(['Setting', 'Default', 'Meaning'], _rows(model))}")
+        parts.append(
+            f"## `[{name}]`\n\n{about}\n\n{table(['Setting', 'Default', 'Meaning'], _rows(model, f'{name}.'))}"
+        )
     return "\n\n".join(parts)
 
 

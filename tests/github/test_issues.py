@@ -130,17 +130,17 @@ def test_no_value_of_an_included_file_is_published(night, repo, github, trigger)
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
     (repo.path / ".env").write_text("DB_PASSWORD=made-up-password\nSHOP_NAME=Corner Shop\n")
     said = {"text": "Corner Shop uses made-up-password"}
-    night.runner.script = lambda order: Plan(changed=len(night.runner.orders) > 1)
+    work, night.runner.script = night.runner.script, lambda order: Plan(changed=False)
     number = github.label(github.open_issue())
     poll(night)
     night.post("/api/run/ask", said, night.runner.orders[0].token)
     assert states(night) == ["asking"]
     assert "Corner Shop uses [secret]" in github.comments_on(number)[0]
 
+    night.runner.script = work
     night.act(1, "say", text="Go on")
     night.pass_time(1)
     night.post("/api/run/finish", said, night.runner.orders[-1].token)
-    night.pass_time(2 * MINUTE)
     later(night, MINUTE)
     assert "Corner Shop uses [secret]" in github.pulls[0]["body"]
 
