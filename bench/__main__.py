@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import bench
@@ -17,8 +18,10 @@ asked = parser.parse_args()
 missed = False
 for name in asked.names or names:
     print(name, flush=True)
+    began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         for figure in importlib.import_module(f"bench.{name}").measure(Path(folder), asked.scale):
             print(f"  {figure}", flush=True)
             missed |= figure.missed
+    print(f"  took {time.monotonic() - began:.0f} s", flush=True)
 sys.exit(missed)

@@ -3,13 +3,15 @@
 import http.client
 import json
 import os
+import sqlite3
 import statistics
+import subprocess
 import time
+from contextlib import closing
 
 import psutil
 
-from bench import Figure, post_all
-from tests.support import eventually
+from bench import Figure, beside, drain
 from tests.support.repos import Repo
 from tests.support.server import Server
 
@@ -20,9 +22,10 @@ def measure(folder, scale):
         yield from at_rest(server)
         yield Figure("request to process start, median", start_latency(server) * 1000, "ms", at_most=30)
         count = int(1000 * scale)
-        yield Figure(
-            f"no-op cards on 4 slots, {count} in all", throughput(server, count), "cards/s", at_least=150
-        )
+        rate = drain(server, {"prompt": "x", "run": ":"}, count, "done")
+        yield Figure(f"no-op cards on 4 slots, {count} in all", rate, "cards/s", at_least=150)
+        bare = spawn_and_two_commits(folder / "bare.db", count)
+        yield beside("  against a spawn and two commits", rate, bare, "cards/s", "bare", at_least=0.2)
         repo = Repo.create(folder / "repo")
         yield Figure("tilldawn add in a repository, median", add_time(server, repo) * 1000, "ms", at_most=150)
     finally:
@@ -57,14 +60,16 @@ def start_latency(server):
     return statistics.median(times)
 
 
-def throughput(server, count):
-    began = time.perf_counter()
-    last = post_all(server, "/api/cards", [{"prompt": "x", "run": ":"}] * count)[-1]
-    server.settled(last["id"], timeout=3600)
-    eventually(lambda: not server.api.get("/api/cards", state=["ready", "starting"], limit=1)["items"])
-    seconds = time.perf_counter() - began
-    assert {card["state"] for card in server.api.each("/api/cards")} == {"done"}
-    return count / seconds
+def spawn_and_two_commits(database, count):
+    """The least that a durable queue does for a job: it records the start, runs it, and records the end."""
+    with closing(sqlite3.connect(database, isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE jobs (state)")
+        began = time.perf_counter()
+        for _ in range(count):
+            job = db.execute("INSERT INTO jobs VALUES ('running')").lastrowid
+            subprocess.run(["sh", "-c", ":"], check=True)
+            db.execute("UPDATE jobs SET state = 'done' WHERE rowid = ?", [job])
+        return count / (time.perf_counter() - began)
 
 
 def add_time(server, repo):

@@ -53,6 +53,6 @@ async def command_time(home, repo, is_sandboxed, count):
         began = time.perf_counter()
         assert (await context.shell(f"check-{number}", "true")).exit.ok
         times.append(time.perf_counter() - began)
-    context.clear()
+    await context.clear()
     context.machine.fork_server.close()
     return statistics.median(times)

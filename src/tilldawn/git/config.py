@@ -99,5 +99,37 @@ class Config:
         return self.values.get("extensions.objectformat", ["sha1"])[-1]
 
 
+async def lookup(git: Git, checkout: Checkout, keys: str) -> dict[str, str]:
+    """The settings that match the pattern `keys`. Git is asked again only when a config file has changed."""
+    args = ("config", "-z", "--show-origin", "--get-regexp", rf"{keys}|^include(if)?\.")
+    files = usual_files(git, checkout)
+    while True:
+        listed = await git.run_cached(checkout.path, *args, key=(*map(stamp, files),), ok=(0, 1))
+        settings, found = {}, set()
+        for origin, entry in zip(listed.paths[::2], listed.paths[1::2], strict=True):
+            key, _, settings[key] = entry.partition("\n")
+            if origin.startswith("file:"):
+                file = os.path.join(checkout.path, origin.removeprefix("file:"))
+                included = os.path.join(os.path.dirname(file), os.path.expanduser(settings[key]))
+                found |= {file, included} if key.startswith("include") else {file}
+        if found.issubset(files):
+            return settings
+        files += sorted(found.difference(files))
+
+
+def usual_files(git: Git, checkout: Checkout) -> list[str]:
+    """Those that decide a checkout's config, whether they exist or not. An include can depend on HEAD."""
+    env = git.environment
+    home = env.get("HOME", "")
+    return [
+        env.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
+        env.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig",
+        f"{env.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config",
+        f"{checkout.common_dir}/config",
+        f"{checkout.git_dir}/config.worktree",
+        f"{checkout.git_dir}/HEAD",
+    ]
+
+
 def has_own_config(checkout: Checkout) -> bool:
     return os.access(f"{checkout.git_dir}/config.worktree", os.F_OK)

@@ -47,7 +47,8 @@ async def advance(repository: Repository, branch: str, old: str, new: str) -> No
         if await repository.resolve(ref) != old:
             raise Moved
         if checkout := await _checkout_of(repository, branch):
-            await _fast_forward(repository, checkout, old, new, config)
+            async with repository.git.checkout_lock(checkout.git_dir):
+                await _fast_forward(repository, checkout, old, new, config)
             return
         try:
             await repository.git.run(

@@ -109,7 +109,8 @@ async def import_commits(worktree: Worktree, folder: Path, in_sandbox: Sequence[
     ref, tip = f"refs/tilldawn/importing/{worktree.path.name}", (await worktree.tip()).commit
     upload_pack = f"--upload-pack={shlex.join([*in_sandbox, 'git', 'upload-pack'])}"
     options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
-    async with worktree.writing():
+    # A fetch reads the HEAD of every worktree, and fails at one that is half made.
+    async with worktree.repository.git.repository_lock(worktree.repository.common_dir), worktree.writing():
         checked = ("-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always")
         await worktree.run("update-ref", "-d", _stash_ref(worktree))
         source = (str(worktree.git_dir), f"+HEAD:{ref}", *_side_work(worktree, folder))

@@ -4,16 +4,18 @@ import asyncio
 import os
 import re
 import signal
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+from weakref import WeakValueDictionary
 
 from tilldawn.git.process_pool import ProcessPool, Urgency
+from tilldawn.git.shortcuts.cache import LruCache
 
 KILL_TIMEOUT = 2.0
+CHECKOUTS_AT_ONCE = max(1, min(4, (os.cpu_count() or 1) // 2))
 
 # Inherited from a hook or an alias, these would redirect every call.
 _INHERITED = re.compile(
@@ -37,6 +39,7 @@ _CONFIG = {
     "submodule.recurse": "false",
     "maintenance.auto": "false",
     "gc.auto": "0",
+    "reftable.lockTimeout": "10000",  # cards commit side by side, and that format has one lock for all refs
 }
 _URL = re.compile(r"://(?:\S*@)?([^\s?']*)(?:\?[^\s']*)?")
 
@@ -99,13 +102,30 @@ class Git:
     def __init__(self, pool: ProcessPool | None = None) -> None:
         self.pool = pool or ProcessPool()
         self.started = 0
-        self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.trees: LruCache[str] = LruCache()
+        """By commit."""
+        self.clean_checkouts: LruCache[bool] = LruCache()
+        self._answers: LruCache[GitResult] = LruCache()
+        self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+        self._checkouts: WeakValueDictionary[Path, asyncio.Semaphore] = WeakValueDictionary()
         inherited = {name: value for name, value in os.environ.items() if not _INHERITED.fullmatch(name)}
-        self._environment = inherited | _ENVIRONMENT
+        self.environment = inherited | _ENVIRONMENT
 
     def repository_lock(self, common_dir: Path) -> asyncio.Lock:
-        """Serialises writes to a repository and its worktrees. Not re-entrant."""
-        return self._locks[common_dir]
+        """Serialises what adds, removes or lists worktrees, and moves shared refs. Not re-entrant."""
+        return self._locks.setdefault(common_dir, asyncio.Lock())
+
+    def checkout_lock(self, git_dir: Path) -> asyncio.Lock:
+        """Serialises writes to one checkout and its branch. Take it after the repository lock, if at all."""
+        return self._locks.setdefault(git_dir / "index", asyncio.Lock())
+
+    def checkout_slot(self, common_dir: Path) -> asyncio.Semaphore:
+        """New worktrees are filled in turn, so that the first card of a burst does not wait for the last."""
+        return self._checkouts.setdefault(common_dir, asyncio.Semaphore(CHECKOUTS_AT_ONCE))
+
+    async def run_cached(self, folder: Path, *args: str, key: Hashable = None, **options: Any) -> GitResult:
+        """For a read whose answer depends only on its arguments, such as commit ids, and on `key`."""
+        return await self._answers.get((folder, args, key), lambda: self.run(folder, *args, **options))
 
     async def run(
         self,
@@ -118,7 +138,7 @@ class Git:
         urgency: Urgency = Urgency.WAITED_FOR,
         timeout: float = 600,
     ) -> GitResult:
-        environment = {**self._environment, **(env or {})}
+        environment = {**self.environment, **(env or {})}
         # Through the environment, since `-c` cannot carry a key with `=` in it.
         first = int(environment.get("GIT_CONFIG_COUNT") or 0)
         for index, (key, value) in enumerate({**_CONFIG, **(config or {})}.items(), first):

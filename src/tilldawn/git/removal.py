@@ -49,7 +49,7 @@ async def preserve(worktree: Worktree, ref: str) -> None:
         if (worktree.git_dir / name).exists():
             raise Unsavable(reason)
     repository = worktree.repository
-    async with repository.git.repository_lock(repository.common_dir):
+    async with repository.git.checkout_lock(worktree.git_dir):
         copy = _IndexCopy(worktree, await repository.write_config())
         tips = await copy.tips()
         trees = [await copy.staged(), *([await copy.files()] if worktree.path.exists() else [])]

@@ -1,14 +1,17 @@
 """A repository: finding it, and resolving names in it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 from tilldawn.core.errors import Invalid
-from tilldawn.git.checkout import is_plain_text, repository_name
-from tilldawn.git.config import hooks_off
+from tilldawn.git.checkout import Checkout, is_plain_text, repository_name, stamp
+from tilldawn.git.config import hooks_off, lookup, usual_files
 from tilldawn.git.process import Git, GitError, lines
+from tilldawn.git.shortcuts import refs
 
 FETCH_TIMEOUT = 120
 
@@ -39,8 +42,12 @@ class Repository:
     async def discover(cls, git: Git, path: Path) -> Self:
         if not path.is_absolute():
             raise Invalid("not_a_repository", f"The repository's path must be absolute: {path}")
+        run = git.run
+        with suppress(Invalid, OSError):  # git says what is wrong
+            around = Checkout.around(path)
+            run = partial(git.run_cached, key=(around, *map(stamp, usual_files(git, around))))
         try:
-            found = await git.run(
+            found = await run(
                 path, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
             )
         except GitError as error:
@@ -56,10 +63,31 @@ class Repository:
     def name(self) -> str:
         return repository_name(self.root, self.common_dir)
 
+    @cached_property
+    def checkout(self) -> Checkout:
+        """The one that it was found through, or the folder of a bare repository."""
+        return Checkout.of(self.root) or Checkout(self.root, self.common_dir, self.common_dir)
+
+    def _branch(self, revision: str) -> refs.Ref | None:
+        """None if only git can tell."""
+        if revision == "HEAD":
+            return refs.head(self.checkout.git_dir, self.common_dir)
+        return refs.branch(self.common_dir, revision)
+
     async def resolve(self, revision: str) -> str | None:
+        if branch := self._branch(revision):
+            return branch.commit
         args = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         found = await self.git.run(self.root, *args, ok=(0, 1, 128))
         return found.text if found.code == 0 and found.text.isalnum() else None
+
+    async def tree_of(self, commit: str) -> str:
+        """Takes a commit's id."""
+
+        async def ask() -> str:
+            return (await self.git.run(self.root, "rev-parse", f"{commit}^{{tree}}")).text
+
+        return await self.git.trees.get(commit, ask)
 
     async def holds(self, tip: str, commit: str) -> bool:
         """Whether `commit` is `tip` or one of its ancestors."""
@@ -70,15 +98,15 @@ class Repository:
         return (await self.git.run(self.root, "ls-tree", "-rz", "--name-only", commit)).paths
 
     async def committed_file(self, commit: str, path: str, max_size: int) -> bytes | None:
-        """None if the commit has nothing at that path."""
-        if not (entry := (await self.git.run(self.root, "ls-tree", "-l", commit, "--", path)).text):
+        """Takes a commit's id. None if it has nothing at that path."""
+        if not (entry := (await self.git.run_cached(self.root, "ls-tree", "-l", commit, "--", path)).text):
             return None
         mode, _, blob, size = entry.split()[:4]
         if not mode.startswith("100"):
             raise Invalid("bad_file", f"The committed {path} is a link or a folder. Make it a plain file.")
         if int(size) > max_size:
             raise Invalid("bad_file", f"The committed {path} can have at most {max_size >> 10:,} KiB.")
-        return (await self.git.run(self.root, "cat-file", "blob", blob)).out
+        return (await self.git.run_cached(self.root, "cat-file", "blob", blob)).out
 
     async def set_refs(self, refs: Mapping[str, str]) -> None:
         await self._update_refs(f"update {ref} {commit}" for ref, commit in refs.items())
@@ -103,7 +131,8 @@ class Repository:
                 "no_commits", f"{self.root} has no commits yet. Make a first commit to branch from."
             )
         args = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision or "HEAD")
-        ref = (await self.git.run(self.root, *args)).text
+        branch = self._branch(revision or "HEAD")
+        ref = branch.name if branch else (await self.git.run(self.root, *args)).text
         is_branch = ref.startswith(("refs/heads/", "refs/remotes/"))
         return Base(ref.split("/", 2)[2] if is_branch else commit, commit)
 
@@ -173,9 +202,7 @@ class Repository:
 
     async def write_config(self) -> dict[str, str]:
         """Settings for a write: an identity if the user has none, and hooks defined in config off."""
-        pattern = r"^(user\.(name|email)|hook\..+\.command)$"
-        found = await self.git.run(self.root, "config", "-z", "--get-regexp", pattern, ok=(0, 1))
-        entries = dict(entry.partition("\n")[::2] for entry in found.paths)
+        entries = await lookup(self.git, self.checkout, r"^(user\.(name|email)|hook\..+\.command)$")
         identity = {"user.name": "tilldawn", "user.email": "tilldawn@localhost"}
         return {key: entries.get(key) or name for key, name in identity.items()} | hooks_off(entries)
 

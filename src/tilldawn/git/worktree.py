@@ -4,6 +4,7 @@ So every call names the git folder recorded at creation, and none looks into a n
 whose config could name a program. That rules out `git add -A`, `git commit` and a plain `git status`.
 """
 
+import asyncio
 import shutil
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -11,10 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from tilldawn.git.checkout import Checkout, stamp
+from tilldawn.git.config import usual_files
 from tilldawn.git.process import GitError, GitResult, lines, location, nul_separated
 from tilldawn.git.repository import Repository
+from tilldawn.git.shortcuts import racy_index, refs
 
 STAGE_PATHS = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+SMALL_INDEX = 16 << 10
+"""Of about 200 files, which git reads in the time that it takes to start."""
 
 _PLACEHOLDER = ".tilldawn-stand-in"
 """Never on disk, so staging takes it out of the index again."""
@@ -41,6 +47,8 @@ class Worktree:
     """Paths that are never committed, whatever the ignore rules come to say."""
     left_out: list[str] = field(default_factory=list)
     """Files, and folders with a final slash, whose changes are not committed."""
+    was_clean: bool = False
+    """`create` has left no file that git takes for changed, as line endings and filters can make it do."""
     _config: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -59,24 +67,39 @@ class Worktree:
     @classmethod
     async def create(cls, repository: Repository, path: Path, branch: str, commit: str) -> Self:
         """Checks out `branch`, new at `commit` if need be, over whatever an earlier try left."""
-        git, root = repository.git, repository.root
-        async with git.repository_lock(repository.common_dir):
-            config = await repository.write_config()
-            if await repository.resolve(f"refs/heads/{branch}") is None:
-                await git.run(root, "update-ref", f"refs/heads/{branch}", commit, "", config=config)
-            if path.exists():
-                shutil.rmtree(path)
-            # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
-            options = ("-q", "-f", "-f", "--no-checkout")
-            await git.run(root, "worktree", "add", *options, str(path), branch, config=config)
+        git, common_dir, config = repository.git, repository.common_dir, await repository.write_config()
+        if path.exists():
+            await asyncio.to_thread(shutil.rmtree, path)
+        async with git.checkout_slot(common_dir):
+            async with git.repository_lock(common_dir):
+                exists = await repository.resolve(f"refs/heads/{branch}")
+                what = (str(path), branch) if exists else ("--no-track", "-b", branch, str(path), commit)
+                # Forced twice, it takes over the registration of a folder that is gone, even a locked one.
+                options = ("-q", "-f", "-f", "--no-checkout")
+                await git.run(repository.root, "worktree", "add", *options, *what, config=config)
             # A `worktree add` that outlives a killed runner and fails deletes the folder, so check out here.
-            git_dir = Path((await git.run(path, "rev-parse", "--absolute-git-dir")).text)
-            # Whole, so that a card's check and its merge check see the same files.
-            (git_dir / "info/sparse-checkout").unlink(missing_ok=True)
-            if (keys := repository.common_dir / "git-crypt").is_dir() and not (git_dir / keys.name).exists():
-                (git_dir / keys.name).symlink_to(keys)  # git-crypt looks for them in each worktree's folder
-            await git.run(path, "reset", "-q", "--hard", config=config)
-        return cls(repository, path, git_dir, branch)
+            if (added := Checkout.of(path)) is None:
+                raise GitError(f"The new worktree {path} has been removed.")
+            worktree = cls(repository, path, added.git_dir, branch)
+            await worktree._check_out(exists or commit)
+        return worktree
+
+    async def _check_out(self, commit: str) -> None:
+        git, common_dir, index = self.repository.git, self.repository.common_dir, self.git_dir / "index"
+        # Whole, so that a card's check and its merge check see the same files.
+        (self.git_dir / "info/sparse-checkout").unlink(missing_ok=True)
+        if (keys := common_dir / "git-crypt").is_dir() and not (self.git_dir / keys.name).exists():
+            (self.git_dir / keys.name).symlink_to(keys)  # git-crypt looks for them in each worktree's folder
+        rules = [*usual_files(git, self.repository.checkout), f"{common_dir}/info/attributes"]
+        key = (commit, *map(stamp, rules))
+        async with self.writing():
+            await self.run("read-tree", "--reset", "-u", commit)
+            self.was_clean = index.stat().st_size <= SMALL_INDEX and bool(git.clean_checkouts.find(key))
+            if not self.was_clean:
+                compares_all = await asyncio.to_thread(racy_index.date_back, self.path, index)
+                refreshed = await self.run("update-index", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
+                self.was_clean = refreshed.code == 0
+                git.clean_checkouts.put(key, self.was_clean and compares_all)
 
     async def run(self, *args: str, **options: Any) -> GitResult:
         place = location(self.git_dir, self.path)
@@ -84,20 +107,32 @@ class Worktree:
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        """Takes the repository lock. Only for when no process of the card is alive."""
-        async with self.repository.git.repository_lock(self.repository.common_dir):
+        """Takes the worktree's lock. Only for when no process of the card is alive."""
+        async with self.repository.git.checkout_lock(self.git_dir):
             self._config = await self.repository.write_config()
             (self.git_dir / "index.lock").unlink(missing_ok=True)
             yield
 
     async def tip(self) -> Tip:
         ref = f"refs/heads/{self.branch}"
+        if (found := refs.read(self.repository.common_dir, ref)) and found.commit:
+            return Tip(found.commit, await self.repository.tree_of(found.commit))
         return Tip(*(await self.run("rev-parse", ref, f"{ref}^{{tree}}")).text.split())
 
-    async def save(self, message: str, pin: str | None = None) -> Tip:
-        """Puts all that is in the folder on the branch, wherever HEAD was left. The ref `pin` follows."""
+    def resting_at(self) -> str | None:
+        """The branch's commit, if git's files show that HEAD is on the branch and no merge is under way."""
+        head = refs.head(self.git_dir, self.repository.common_dir)
+        if head and head.name == f"refs/heads/{self.branch}" and not (self.git_dir / "MERGE_HEAD").exists():
+            return head.commit
+        return None
+
+    async def save(self, message: str, pin: str | None = None, unsaved: list[str] | None = None) -> Tip:
+        """Puts all that is in the folder on the branch, wherever HEAD was left. The ref `pin` follows.
+
+        A caller that has just listed the `unsaved` files can pass them.
+        """
         async with self.writing():
-            return await self._commit(message, pin)
+            return await self._commit(message, pin, unsaved)
 
     async def move_branch(self, commit: str) -> None:
         async with self.writing():
@@ -134,10 +169,10 @@ class Worktree:
     async def holds(self, commit: str) -> bool:
         return (await self.run("merge-base", "--is-ancestor", commit, "HEAD", ok=(0, 1))).code == 0
 
-    async def set_aside(self, ref: str) -> None:
+    async def set_aside(self, ref: str, unsaved: list[str] | None = None) -> None:
         """Returns the folder to the branch's tip, and keeps what differed under `ref`."""
         async with self.writing():
-            tree, tip = await self._stage(), await self.tip()
+            tree, tip = await self._stage(unsaved), await self.tip()
             if tree != tip.tree:
                 kept = await self.run("commit-tree", tree, "-p", tip.commit, "-m", "Left by a check")
                 await self.run("update-ref", ref, kept.text)
@@ -194,8 +229,8 @@ class Worktree:
         )
         return self.committable(listed.paths)
 
-    async def _stage(self) -> str:
-        unsaved = await self.unsaved()
+    async def _stage(self, listed: list[str] | None) -> str:
+        unsaved = await self.unsaved() if listed is None else listed
         # Git lists a nested repository as one folder, unless the index has a path inside it.
         while nested := [path for path in unsaved if path.endswith("/")]:
             blob = (await self.run("hash-object", "-w", "--stdin", stdin=b"")).text
@@ -209,24 +244,30 @@ class Worktree:
             await self.run("update-index", "--force-remove", "--", *self.private)
         return (await self.run("write-tree")).text
 
-    async def _commit(self, message: str, pin: str | None = None) -> Tip:
-        tree, ref = await self._stage(), f"refs/heads/{self.branch}"
-        # An unsandboxed command may have left commits on another branch, or a merge half done: keep them all.
-        names = ("--ignore-missing", "--no-walk=unsorted", "--format=%H %T", "--no-commit-header")
-        listed = await self.run("rev-list", *names, ref, "HEAD", "MERGE_HEAD", "--")
-        trees = dict(line.split() for line in listed.text.splitlines())
-        parents = list(trees)
-        if len(parents) > 1:
-            needed = (await self.run("merge-base", "--independent", *parents)).text.split()
-            parents = [parent for parent in parents if parent in needed]
-        if len(parents) == 1 and trees[parents[0]] == tree:
+    async def _commit(self, message: str, pin: str | None = None, unsaved: list[str] | None = None) -> Tip:
+        tree, ref, resting = await self._stage(unsaved), f"refs/heads/{self.branch}", self.resting_at()
+        parents = [resting] if resting else await self._loose_ends()
+        if len(parents) == 1 and await self.repository.tree_of(parents[0]) == tree:
             commit = parents[0]
         else:
             flags = [flag for parent in parents for flag in ("-p", parent)]
             commit = (await self.run("commit-tree", tree, *flags, stdin=message.encode() + b"\n")).text
-        updates = lines(f"update {name} {commit}" for name in (ref, pin) if name)
-        await self.run("update-ref", "-m", "tilldawn: save", "--stdin", stdin=updates)
-        await self.run("symbolic-ref", "HEAD", ref)
+            self.repository.git.trees.put(commit, tree)
+        names = [name for name in (ref, pin) if name]
+        if any(refs.read(self.repository.common_dir, name) != refs.Ref(name, commit) for name in names):
+            updates = lines(f"update {name} {commit}" for name in names)
+            await self.run("update-ref", "-m", "tilldawn: save", "--stdin", stdin=updates)
+        if not resting:
+            await self.run("symbolic-ref", "HEAD", ref)
         for name in _OPERATIONS:
             (self.git_dir / name).unlink(missing_ok=True)
         return Tip(commit, tree)
+
+    async def _loose_ends(self) -> list[str]:
+        """An unsandboxed command may have left commits on another branch, or a merge half done."""
+        names = (f"refs/heads/{self.branch}", "HEAD", "MERGE_HEAD")
+        ends = (
+            await self.run("rev-list", "--ignore-missing", "--no-walk=unsorted", *names, "--")
+        ).text.split()
+        needed = (await self.run("merge-base", "--independent", *ends)).text.split() if ends[1:] else ends
+        return [end for end in ends if end in needed]

@@ -13,7 +13,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from tilldawn.agents.adapter import OutputParser
 from tilldawn.core.clock import format_duration
+from tilldawn.git import removal
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.protocol.messages import Outcome
 from tilldawn.runner import environment
@@ -231,6 +232,7 @@ class JobCommands:
 
     def begin(self, name: str, spec: CommandSpec, stdin: bytes = b"") -> SupervisedCommand:
         process = SupervisedCommand(self.machine.fork_server, f"{self.files}/{name}")
+        self.folder.is_fresh = False
         if not process.attach():
             if self.is_stopping:
                 raise JobEnded(Outcome.STOPPED)
@@ -271,10 +273,16 @@ class JobCommands:
         with suppress(OSError), closing(log):
             log.append(f"note {' '.join(text.split())}\n".encode(errors="replace"))
 
-    def clear(self) -> None:
-        if temp := self.recall("temp"):
-            shutil.rmtree(temp, ignore_errors=True)
+    def clear(self) -> Coroutine[Any, Any, None]:
+        """Forgets the job at once. The result deletes its temporary folder, which can be of any size."""
         shutil.rmtree(self.files)
+        return _erase_temp(self.recall("temp"))
+
+
+async def _erase_temp(folder: str | None) -> None:
+    if folder:
+        with suppress(OSError):
+            await removal.erase(Path(folder))
 
 
 def _try_lock(file: int) -> bool:

@@ -65,6 +65,7 @@ class Runner:
         self._unreadable: dict[int, asyncio.Task[Ended]] = {}
         """Runs that another release began. They are stopped, and the server starts their cards again."""
         self.held: dict[int, _HeldJob] = {}
+        self._erasing: set[asyncio.Task[None]] = set()
         self._send: SendToServer | None = None
         self._is_idle = True
 
@@ -94,7 +95,7 @@ class Runner:
         tasks = [*(held.task for held in self.held.values()), *self._unreadable.values()]
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*tasks, *self._erasing, return_exceptions=True)
         self.machine.fork_server.close()
 
     async def run_directly(self, job: Job) -> Ended:
@@ -105,7 +106,7 @@ class Runner:
         finally:
             await executor.context.kill_all()
             await executor.context.folder.discard()
-            executor.context.clear()
+            await executor.context.clear()
             shutil.rmtree(executor.context.log_folder, ignore_errors=True)
 
     async def stop_all(self) -> None:
@@ -243,7 +244,9 @@ class Runner:
 
     def _forget(self, held: _HeldJob) -> None:
         del self.held[held.executor.job.run]
-        held.executor.context.clear()
+        erasing = asyncio.create_task(held.executor.context.clear())
+        self._erasing.add(erasing)
+        erasing.add_done_callback(self._erasing.discard)
 
     def _send_if_connected(self, message: ToServer) -> None:
         if self._send:

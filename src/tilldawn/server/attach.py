@@ -25,7 +25,7 @@ def only_terminal(home: Home, card: int) -> Iterator[None]:
 
 async def open_session(home: Home, given: dict[str, Any]) -> int:
     """Returns the program's exit status."""
-    with job_here(home, given, "cannot_attach") as context:
+    async with job_here(home, given, "cannot_attach") as context:
         [task] = (step for step in context.job.steps if isinstance(step, RunAgent))
         session = AgentSession(context, task)
         await session.check_machine()

@@ -4,8 +4,8 @@ import asyncio
 import os
 import signal
 import termios
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -24,8 +24,8 @@ from tilldawn.runner.machine import Machine
 _PASSED_ON = (signal.SIGWINCH, signal.SIGHUP, signal.SIGTERM)
 
 
-@contextmanager
-def job_here(home: Home, given: dict[str, Any], error_code: str) -> Iterator[JobContext]:
+@asynccontextmanager
+async def job_here(home: Home, given: dict[str, Any], error_code: str) -> AsyncIterator[JobContext]:
     """Whatever ends the job early is raised as an error for the user."""
     steps.load_all()
     job = Job.model_validate(given)
@@ -38,7 +38,7 @@ def job_here(home: Home, given: dict[str, Any], error_code: str) -> Iterator[Job
     except GitError as error:
         raise Conflict("git_failed", f"The folder of card {job.card} cannot be used: {error}") from None
     finally:
-        context.clear()
+        await context.clear()
 
 
 async def run_here(argv: list[str], cwd: Path | str, env: Mapping[str, str]) -> int:

@@ -15,7 +15,7 @@ from tilldawn.server.terminal import job_here, run_here
 
 async def try_out(home: Home, given: dict[str, Any], argv: list[str]) -> int:
     """Without `argv`, it opens a shell. Returns the exit status."""
-    with job_here(home, given, "cannot_try") as context:
+    async with job_here(home, given, "cannot_try") as context:
         try:
             return await _in_folder(context, argv)
         finally:

@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
+from tilldawn.git.shortcuts.cache import LruCache
 from tilldawn.git.state import numstat
-from tilldawn.git.state.facts import LruCache, ReadOnlyGit
+from tilldawn.git.state.facts import ReadOnlyGit
 from tilldawn.git.state.numstat import Numstat
 from tilldawn.git.state.status import WorktreeStatus, outside
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.process_pool import Urgency
+from tilldawn.git.shortcuts.cache import LruCache
 from tilldawn.git.state import numstat
-from tilldawn.git.state.facts import DEFAULT_BRANCHES, CommitFacts, LruCache, ReadOnlyGit, short_name
+from tilldawn.git.state.facts import DEFAULT_BRANCHES, CommitFacts, ReadOnlyGit, short_name
 from tilldawn.git.state.history import Divergence, divergence
 from tilldawn.git.state.numstat import Numstat
 from tilldawn.git.state.status import MAX_PATHS, NO_FILE, WorktreeStatus, read_status

@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from tilldawn.core.fields import COMMIT
 from tilldawn.git.checkout import Checkout, Stamp, stamp
@@ -13,28 +11,12 @@ from tilldawn.git.config import Config, has_own_config
 from tilldawn.git.process import Git, GitResult
 from tilldawn.git.process_pool import Urgency
 from tilldawn.git.repository import Base
-
-T = TypeVar("T")
+from tilldawn.git.shortcuts.refs import SYMBOLIC
 
 READ_TIMEOUT = 120
-MAX_CACHED = 512
 DEFAULT_BRANCHES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
-_SYMBOLIC = "ref: "
 # Many reads run side by side already, and threads within each only add to the cost.
 _SINGLE_THREADED = {"core.preloadIndex": "false", "index.threads": "1"}
-
-
-class LruCache(Generic[T]):
-    """Keeps results that depend only on commit ids, and so never go stale."""
-
-    def __init__(self) -> None:
-        self._values: dict[Hashable, T] = {}
-
-    async def get(self, key: Hashable, compute: Callable[[], Awaitable[T]]) -> T:
-        value = self._values[key] = self._values.pop(key) if key in self._values else await compute()
-        if len(self._values) > MAX_CACHED:
-            del self._values[next(iter(self._values))]
-        return value
 
 
 @dataclass(frozen=True)
@@ -87,8 +69,8 @@ class CommitFacts:
             return Base(name, name)
         for ref in (f"refs/heads/{name}", f"refs/remotes/{name}") if name else DEFAULT_BRANCHES:
             value = await self._value(git, ref)
-            if value.startswith(_SYMBOLIC):
-                ref = value.removeprefix(_SYMBOLIC)
+            if value.startswith(SYMBOLIC):
+                ref = value.removeprefix(SYMBOLIC)
                 value = await self._value(git, ref)
             if COMMIT.fullmatch(value):
                 return Base(short_name(ref), value)
@@ -111,5 +93,5 @@ class CommitFacts:
     async def _list_packed(self, git: ReadOnlyGit) -> str:
         if not (self._common_dir / "reftable").is_dir():
             return os.fsdecode((self._common_dir / "packed-refs").read_bytes())
-        line = f"%(if)%(symref)%(then){_SYMBOLIC}%(symref)%(else)%(objectname)%(end) %(refname)"
+        line = f"%(if)%(symref)%(then){SYMBOLIC}%(symref)%(else)%(objectname)%(end) %(refname)"
         return (await git.run("for-each-ref", f"--format={line}", "refs/heads", "refs/remotes")).text

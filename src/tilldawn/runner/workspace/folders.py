@@ -91,6 +91,8 @@ class Folder(ABC):
         """What git in the sandbox has to read."""
         self.origin: Path | None = None
         """The user's own checkout."""
+        self.is_fresh = False
+        """It has just been made, and holds nothing but its commit and the private files."""
         self._home = home
         self.state = FolderState()
 

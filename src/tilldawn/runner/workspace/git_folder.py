@@ -65,6 +65,7 @@ class GitFolder(Folder):
         if self.state.began_as is None and (await self.worktree.tip()).commit != self.source.base_commit:
             self.state.began_as = await self._base_tree()
         self.remember()
+        self.is_fresh = self.worktree.was_clean
 
     async def _start(self, repository: Repository) -> str:
         """Where the branch is made, if it is missing."""
@@ -169,12 +170,19 @@ class GitFolder(Folder):
     async def _save(self, message: str, is_thorough: bool = False) -> Saved:
         if self.state.built:
             await self._ignore_built()
-        await self._leave_out_large(is_thorough)
-        tip = await self.worktree.save(message, self._pin)
+        self.is_fresh, base = False, self.source.base_commit
+        is_first = self.worktree.resting_at() == base
+        unsaved = await self._leave_out_large(is_thorough and not is_first)
+        tip = await self.worktree.save(message, self._pin, unsaved)
+        if is_first:
+            self._change = Change(self.worktree.repository, base, tip.commit)
         return Saved(tip.commit, tip.tree)
 
-    async def _leave_out_large(self, is_thorough: bool) -> None:
-        """Unless `is_thorough`, it assumes that nothing has been committed behind its back."""
+    async def _leave_out_large(self, is_thorough: bool) -> list[str] | None:
+        """Unless `is_thorough`, it assumes that nothing has been committed behind its back.
+
+        Returns the unsaved files, unless some are left out.
+        """
         worktree, limits = self.worktree, self.job.workspace.limits
         worktree.left_out = []
         unsaved = await worktree.unsaved()
@@ -185,11 +193,18 @@ class GitFolder(Folder):
         if worktree.left_out != self.state.left_out:
             self.state.left_out = worktree.left_out
             self.remember()
+        return None if worktree.left_out else unsaved
+
+    @property
+    def _is_fresh_base(self) -> bool:
+        return self.is_fresh and self.worktree.resting_at() == self.source.base_commit
 
     def has_work(self, before: Saved, after: Saved) -> bool:
         return after.content != self.state.began_as or bool(self.state.left_out)
 
     async def altered(self, paths: Sequence[str]) -> list[str]:
+        if self._is_fresh_base:
+            return []
         return [
             *await self.worktree.touched(self.source.base_commit, paths),
             *await self.worktree.ignored(paths),
@@ -227,7 +242,10 @@ class GitFolder(Folder):
                     rules.write("*\n")
 
     async def begin(self) -> Saved:
-        saved = await self._save(f"Prepare the folder of card {self.job.card}")
+        if self._is_fresh_base:
+            saved = Saved(self.source.base_commit, await self._base_tree())
+        else:
+            saved = await self._save(f"Prepare the folder of card {self.job.card}")
         if self.state.began_as is None:
             # Work that another runner did is still the card's work.
             self.state.began_as = await self._base_tree() if self.job.workspace.has_work else saved.content
@@ -235,14 +253,14 @@ class GitFolder(Folder):
         return saved
 
     async def _base_tree(self) -> str:
-        return (await self.worktree.run("rev-parse", f"{self.source.base_commit}^{{tree}}")).text
+        return await self.worktree.repository.tree_of(self.source.base_commit)
 
     async def unresolved(self) -> list[str]:
         return await self.worktree.with_markers(self.state.conflicts) if self.state.conflicts else []
 
     async def swap_in(self, tree: str) -> None:
         """Shows other files for a while. If the job is lost meanwhile, the next one puts them back."""
-        self.state.is_swapped = True
+        self.state.is_swapped, self.is_fresh = True, False
         self.remember()
         leftovers.forget_compiled(self.path, await self.worktree.switch(tree))
 
@@ -275,9 +293,11 @@ class GitFolder(Folder):
     async def tidy(self) -> None:
         if not self.job.workspace.is_disposable:
             limits, unsaved = self.job.workspace.limits, await self.worktree.unsaved()
-            if large_files.may_exceed(self.worktree, unsaved, limits):
+            if is_large := large_files.may_exceed(self.worktree, unsaved, limits):
                 await self._leave_out_large(is_thorough=True)
-            await self.worktree.set_aside(f"refs/tilldawn/left/{self.path.name}")
+            await self.worktree.set_aside(
+                f"refs/tilldawn/left/{self.path.name}", None if is_large else unsaved
+            )
 
     async def end_job(self) -> None:
         if self.job.workspace.is_disposable:
