@@ -85,7 +85,9 @@ def test_a_prompt_from_a_windows_editor_reads_like_any_other(server):
 
 def test_one_error_does_not_stop_the_other_cards(server):
     card = server.add(run=":", draft=True)
-    server.cli("edit", card, "--check", "false", "--priority", 2)
+    other = server.add(run=":", draft=True)
+    edited = server.json("edit", card, 9, other, "--check", "false", "--priority", 2, status=1)
+    assert [each.get("priority") for each in edited] == [2, None, 2]
     server.cli("edit", card, "--check", "")
 
     assert "no card 9" in server.cli("resume", 9, card, status=1).stderr

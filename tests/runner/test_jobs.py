@@ -9,6 +9,7 @@ from tests.support import need
 from tests.support.shell import until_exists
 from tilldawn.protocol.jobs import StepResult, StepSpec
 from tilldawn.protocol.messages import Ack, Hello, ScoreAnswer, ScoreRequest, Stop
+from tilldawn.runner import terminal_lock
 from tilldawn.runner.steps.agent import AgentResult, RunAgent
 from tilldawn.runner.steps.check import Check, CheckResult
 from tilldawn.runner.steps.commit import Baseline, Commit, CommitResult
@@ -43,6 +44,18 @@ async def test_each_step_gives_one_typed_result(harness, repo):
         ScoreResult(commit=head, value=7),
     ]
     assert (ended.outcome, repo.show(head, "task")) == ("finished", "The task")
+
+
+async def test_a_run_waits_while_its_card_is_open_in_a_terminal(harness):
+    with terminal_lock.hold(harness.home, 1):
+        stopped = harness.send(harness.job(*work("touch new")))
+        await harness.until((harness.home.logs / stopped.log).exists)
+        harness.send(Stop(run=stopped.run))
+        assert (await harness.ended(stopped)).outcome == "stopped"
+        waiting = harness.send(harness.job(*work("touch new")))
+        await harness.until((harness.home.logs / waiting.log).exists)
+        assert not (harness.home.work / "card").exists()
+    assert (await harness.ended(waiting)).last(CommitResult).has_work
 
 
 async def test_a_failed_setup_ends_the_job_and_a_good_one_runs_once(harness):

@@ -16,7 +16,7 @@ from tilldawn.git.repository import FetchFailed
 from tilldawn.protocol.jobs import Job
 from tilldawn.protocol.messages import MAX_HOSTS, Ended, Outcome, Progress, Stop
 from tilldawn.protocol.usage import Allowance, Usage
-from tilldawn.runner import steering
+from tilldawn.runner import steering, terminal_lock
 from tilldawn.runner.context import JobContext, JobEnded
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.steps.score import Score, ScoreResult
@@ -65,6 +65,7 @@ class Executor:
     async def _run_steps(self) -> None:
         context = self.context
         if not context.has_begun("*"):
+            await terminal_lock.wait_for_release(context)
             for step in self._steps:
                 await step.check_machine(context)
             await context.require_sandbox()

@@ -1,26 +1,11 @@
 """`tilldawn attach`: a card's session in its agent's own terminal program, in the sandbox of its runs."""
 
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from tilldawn.core.errors import Conflict
 from tilldawn.core.home import Home
 from tilldawn.runner.agent_session import AgentSession
 from tilldawn.runner.steps.agent import RunAgent
 from tilldawn.server.terminal import job_here, run_here
-
-
-@contextmanager
-def only_terminal(home: Home, card: int) -> Iterator[None]:
-    (folder := home.state / "attached").mkdir(exist_ok=True)
-    with (folder / f"{card}.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict("attached", f"Card {card} is already open in another terminal.") from None
-        yield
 
 
 async def open_session(home: Home, given: dict[str, Any]) -> int:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
 
@@ -193,14 +194,20 @@ def attach(card_id: CardId) -> None:
     """Pause a card and open its session in the agent's own terminal program. Afterwards the card goes on."""
     import asyncio
 
-    from tilldawn.server.attach import only_terminal, open_session
+    from tilldawn.runner import terminal_lock
+    from tilldawn.server.attach import open_session
 
     client, home, path = Client(), Home.locate(), f"/api/cards/{card_id}"
-    while (job := client.post(f"{path}/attach", {"work_folder": str(home.work)})["job"]) is None:
-        time.sleep(0.2)  # its run is stopping, and its work is being committed
-    with only_terminal(home, card_id):
-        say(f"Opening the session of card {card_id}. Leave {job['options']['agent']} to give the card back.")
+    ask = partial(client.post, f"{path}/attach", {"work_folder": str(home.work)})
+    job = ask()["job"]
+    with terminal_lock.hold(home, card_id):
         try:
+            if job is None:
+                say(f"Stopping the run of card {card_id}, and committing its work.")
+            while job is None:
+                time.sleep(0.2)
+                job = ask()["job"]
+            say(f"Opening the session of card {card_id}. Leave {job['options']['agent']} to give it back.")
             status = asyncio.run(open_session(home, job))
         finally:
             card = client.post(f"{path}/detach")

@@ -1,0 +1,22 @@
+"""The terminal that `try` and `attach` give to a sandbox."""
+
+from tests.support import need
+from tests.support.terminal import Terminal
+
+
+def test_a_sandboxed_shell_has_a_terminal_like_any_other(server, repo):
+    need("bwrap")
+    asked = {"prompt": "Work", "run": "touch new", "repo": str(repo)}
+    bot = server.client("bot", projects=["shop"])  # so that the card is sandboxed
+    card = server.settled(bot.post("/api/cards", asked)["id"])
+    with Terminal(server, "try", card["id"], "--", "bash", "--norc") as terminal:
+        terminal.expect("bash-", then='echo "$TILLDAWN_SANDBOX" $(stty size) *\r')
+        terminal.expect("1 60 120 README.md new")
+        terminal.resize(30, 100)
+        terminal.type(
+            "until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo re$((1))sized; sleep 600'\r"
+        )
+        terminal.expect("re1sized", then="\x03")
+        terminal.expect("^C", then="(trap '' HUP; sleep 600) & exit 7\r")
+        assert terminal.status() == 7
+        assert terminal.is_as_at_first
