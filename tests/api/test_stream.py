@@ -48,7 +48,7 @@ def test_a_reader_that_falls_behind_is_dropped(night):
         for _ in range(MAX_BACKLOG + 1):
             feed.publish(Notice("snapshot", None, "{}"))
         async with asyncio.timeout(60):
-            return [item async for item in reader]
+            return [item async for batch in reader for item in batch]
 
     assert not [item for item in night.do(fall_behind()) if isinstance(item, Notice)]
     assert feed.dropped == 1

@@ -118,7 +118,7 @@ async def test_hints_alone_carry_a_reader_through_writes_on_both_servers(sides):
             tasks.create_task(write(side))
         async with aclosing(Feed(sides[1].journal).follow(OWNER, 0)) as feed:
             while len(ids) < 300:
-                ids.append((await anext(feed)).id)
+                ids += [event.id for event in await anext(feed)]
         for task in running:
             task.cancel()
     assert ids == list(range(1, 301))

@@ -26,6 +26,8 @@ STYLES = {
     **dict.fromkeys(("tripped", "fatal", "error", "stalled", "timeout"), "red"),
     **dict.fromkeys(("draft", "paused", "cancelled", "stopped"), "dim"),
 }
+MAX_WRAPPED_ROWS = 200
+"""Fitting a table to the window takes a millisecond for each row."""
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _PADDING = re.compile(r"(?<! ) +$", re.MULTILINE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -110,7 +112,30 @@ def draw(drawn: "Table") -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    draw(table(headings, rows))
+    rows = list(rows)
+    if len(rows) <= MAX_WRAPPED_ROWS:
+        draw(table(headings, rows))
+    else:
+        _print_unwrapped([[(heading, "dim") for heading in headings], *rows])
+
+
+def _print_unwrapped(rows: list[Sequence[Cell]]) -> None:
+    from rich.cells import cell_len
+    from rich.segment import Segment, Segments
+
+    pairs = [[cell if isinstance(cell, tuple) else (cell, "") for cell in row] for row in rows]
+    texts = [["" if value is None else " ".join(clean(value).split()) for value, _ in row] for row in pairs]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*texts, strict=True)]
+    style_of, segments = cache(console().get_style), []
+    for row, values in zip(pairs, texts, strict=True):
+        gap = ""
+        for (_, style), value, width in zip(row, values, widths, strict=True):
+            if value:
+                segments.append(Segment(gap + value, style_of(style) if style else None))
+                gap = ""
+            gap += " " * (width - cell_len(value))
+        segments.append(Segment("\n"))
+    console().print(Segments(segments), crop=False)
 
 
 def print_facts(facts: Iterable[tuple[str, Cell]]) -> None:

@@ -12,12 +12,12 @@ from tilldawn.board.scheduling.placement import Obstacle, Placement
 from tilldawn.board.scheduling.queue import DUE_CARDS
 from tilldawn.config import Settings
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.board import brief_cards, cards
 from tilldawn.db.tables.review import merges
 from tilldawn.fleet.members import all_pools
 
 ANY_RUNNER = ""
-_MERGING = select(cards).where(cards.c.id.in_(select(merges.c.card)))
+_MERGING = brief_cards.where(cards.c.id.in_(select(merges.c.card)))
 
 
 def waiting_by_label(db: Connection, principal: Principal, now: float, settings: Settings) -> dict[str, int]:

@@ -8,7 +8,7 @@ from tilldawn.board.states import CLOSED, State
 from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, Invalid
 from tilldawn.db.tables import fleet as tables
-from tilldawn.db.tables.board import cards, holds, runners
+from tilldawn.db.tables.board import brief_cards, cards, holds, runners
 from tilldawn.fleet import members
 from tilldawn.fleet.members import Member, Pool
 from tilldawn.journal import Tx
@@ -63,7 +63,7 @@ def revoke(tx: Tx, name: str, settings: Settings) -> None:
 
 
 def held_work(db: Connection, runner: str) -> HeldWork:
-    stuck = select(cards).where(cards.c.runner == runner, cards.c.state.not_in(CLOSED))
+    stuck = brief_cards.where(cards.c.runner == runner, cards.c.state.not_in(CLOSED))
     folders = [card.id for card in Card.fetch(db, stuck) if not card.can_move]
     return HeldWork(jobs=len(open_jobs(db, runner)), scratch_folders=folders)
 

@@ -17,7 +17,7 @@ from tilldawn.core.clock import DAY
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables import board as tables
 from tilldawn.db.tables.alerts import alerts
-from tilldawn.db.tables.board import cards, runs
+from tilldawn.db.tables.board import brief_cards, cards, runs
 from tilldawn.db.tables.journal import events
 from tilldawn.git.process import Git
 from tilldawn.journal import Journal
@@ -117,7 +117,7 @@ class _ReportBuilder:
 
     def _lines(self, *where: ColumnElement[bool]) -> CardLines:
         ids = self._ids(*where)
-        query = select(cards).where(cards.c.id.in_(ids[:MAX_LINES]))
+        query = brief_cards.where(cards.c.id.in_(ids[:MAX_LINES]))
         found = Card.fetch(self._db, query.order_by(cards.c.state.desc(), cards.c.id))
         reviews, copied = Review.of_all(self._db, found), set(CardLine.model_fields)
         agents = fallback.agents_of(self._db, found)
@@ -142,7 +142,7 @@ class _ReportBuilder:
         return (found and found.examined and found.examined.since) or card.base_commit, commit
 
     def _triage(self) -> ReviewGroups:
-        query = select(cards).where(cards.c.state == State.REVIEW, self._principal.filter(cards.c.project))
+        query = brief_cards.where(cards.c.state == State.REVIEW, self._principal.filter(cards.c.project))
         found = Card.fetch(self._db, query.order_by(cards.c.id))
         reviews, groups = Review.of_all(self._db, found), ReviewGroups(ready=[], look=[], unchecked=[])
         for card in found:
@@ -173,7 +173,7 @@ class _ReportBuilder:
         scored = select(tables.scores.c.card).where(
             tables.scores.c.at.between(self._period.since, self._period.until)
         )
-        query = select(cards).where(cards.c.id.in_(scored), self._principal.filter(cards.c.project))
+        query = brief_cards.where(cards.c.id.in_(scored), self._principal.filter(cards.c.project))
         found = Card.fetch(self._db, query.order_by(cards.c.id.desc()).limit(MAX_LINES))
         histories, by_command = scores.histories(self._db, found), defaultdict(list)
         for card in reversed(found):

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Executable, Select, Table, bindparam, select
 
 from tilldawn.board.cards import dependencies, editing
 from tilldawn.board.cards.validation import CardValidator, ValidatedCard
@@ -70,13 +70,14 @@ class Trigger(Record):
         return found
 
     @classmethod
-    def visible(
-        cls, db: Connection, principal: Principal, after: int, limit: int, *where: ColumnElement[bool]
-    ) -> list[Self]:
-        """One page of the triggers that `principal` may see, in order of id."""
+    def visible(cls, principal: Principal, after: int, *where: ColumnElement[bool]) -> Select[Any]:
+        """The query for the triggers that `principal` may see, in order of id."""
         table = cls.table
-        query = select(table).where(table.c.id > after, principal.filter(table.c.project), *where)
-        return cls.fetch(db, query.order_by(table.c.id).limit(limit))
+        return (
+            select(table)
+            .where(table.c.id > after, principal.filter(table.c.project), *where)
+            .order_by(table.c.id)
+        )
 
     @property
     def principal(self) -> Principal:

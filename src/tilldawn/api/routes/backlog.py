@@ -5,10 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
 from tilldawn.api.middleware import RUN_ROUTES
+from tilldawn.api.page_size import fitting, size_of
 from tilldawn.api.routes.board.tools import Reply
 from tilldawn.backlog.importing import ImportRequest, ImportResult, import_backlog
 from tilldawn.board.cards import plans
@@ -66,8 +67,15 @@ def routes(core: Core) -> APIRouter:
         query = select(cards).where(
             cards.c.plan > after, cards.c.plan == cards.c.id, principal.filter(cards.c.project)
         )
-        query = query.order_by(cards.c.plan).limit(limit + 1)
-        return page(await journal.read(lambda db: views(db, Card.fetch(db, query))), limit)
+        query, members = query.order_by(cards.c.plan), cards.alias("members")
+
+        def read(db: Connection) -> Page[PlanView]:
+            size = func.sum(size_of(db, members.c.prompt, members.c.stored_options))
+            of_plan = select(size).where(members.c.plan == cards.c.id).scalar_subquery()
+            count = fitting(db, query.with_only_columns(of_plan), limit)
+            return page(views(db, Card.fetch(db, query.limit(count + 1))), count)
+
+        return await journal.read(read)
 
     @router.get("/api/plans/{plan_id}")
     async def get_plan(principal: Caller, plan_id: PathId) -> PlanView:

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from sqlalchemy import Connection, select
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
+from tilldawn.api.page_size import page_of_triggers
 from tilldawn.board.states import State
 from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
@@ -78,8 +79,11 @@ def routes(core: Core, validator: IssueTriggerValidator) -> APIRouter:
     async def list_issue_triggers(
         principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[IssueTriggerView]:
-        found = await journal.read(lambda db: IssueTrigger.visible(db, principal, after, limit + 1))
-        return page([IssueTriggerView.of(trigger) for trigger in found], limit)
+        return await journal.read(
+            lambda db: page_of_triggers(
+                db, IssueTrigger, principal, after, limit, lambda found: [*map(IssueTriggerView.of, found)]
+            )
+        )
 
     @router.get("/{trigger_id}")
     async def get_issue_trigger(principal: Caller, trigger_id: PathId) -> IssueTriggerView:

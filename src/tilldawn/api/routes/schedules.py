@@ -5,7 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
+from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId
+from tilldawn.api.page_size import page_of_triggers
 from tilldawn.core.fields import Model, Time
 from tilldawn.core.principal import Principal
 from tilldawn.journal import Tx
@@ -78,8 +79,11 @@ def routes(core: Core) -> APIRouter:
     async def list_schedules(
         principal: Caller, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[ScheduleView]:
-        found = await journal.read(lambda db: Schedule.visible(db, principal, after, limit + 1))
-        return page([ScheduleView.of(schedule) for schedule in found], limit)
+        return await journal.read(
+            lambda db: page_of_triggers(
+                db, Schedule, principal, after, limit, lambda found: [*map(ScheduleView.of, found)]
+            )
+        )
 
     @router.get("/{schedule_id}")
     async def get_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:

@@ -18,6 +18,7 @@ from tilldawn.api.common import (
     PathId,
     page,
 )
+from tilldawn.api.page_size import page_of_triggers
 from tilldawn.core.fields import MAX_ID, Model, Name
 from tilldawn.core.principal import Principal
 from tilldawn.db.tables.watches import polls, watches
@@ -78,10 +79,12 @@ def routes(core: Core, checker: WatchChecker, poller: Poller) -> APIRouter:
         where = [watches.c[key] == value for key, value in (("project", project), ("name", name)) if value]
         where += [watches.c.state.in_(state)] if state else []
 
-        def read(db: Connection) -> list[WatchView]:
-            return watch_views(db, clock.now(), Watch.visible(db, principal, after, limit + 1, *where))
+        def read(db: Connection) -> Page[WatchView]:
+            return page_of_triggers(
+                db, Watch, principal, after, limit, lambda found: watch_views(db, clock.now(), found), *where
+            )
 
-        return page(await journal.read(read), limit)
+        return await journal.read(read)
 
     @router.get("/metrics")
     async def get_watch_figures(principal: Caller) -> WatchStats:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from starlette.requests import ClientDisconnect
 
 from tilldawn.api.common import DEFAULT_LIMIT, After, Caller, Core, Empty, Limit, Page, PathId, page
+from tilldawn.api.page_size import page_of_triggers
 from tilldawn.core.errors import Invalid, TooLarge
 from tilldawn.core.fields import Model
 from tilldawn.core.principal import Principal
@@ -70,10 +71,12 @@ def routes(core: Core, parsers: ParserPool) -> APIRouter:
     async def list_webhooks(
         principal: Caller, request: Request, limit: Limit = DEFAULT_LIMIT, after: After = 0
     ) -> Page[WebhookView]:
-        def read(db: Connection) -> list[WebhookView]:
-            return views(db, request, Webhook.visible(db, principal, after, limit + 1))
+        def read(db: Connection) -> Page[WebhookView]:
+            return page_of_triggers(
+                db, Webhook, principal, after, limit, lambda found: views(db, request, found)
+            )
 
-        return page(await journal.read(read), limit)
+        return await journal.read(read)
 
     @router.get("/{webhook_id}")
     async def get_webhook(principal: Caller, request: Request, webhook_id: PathId) -> WebhookView:

@@ -9,7 +9,7 @@ from tilldawn.board.review.records import Review
 from tilldawn.board.shifts import spending
 from tilldawn.board.states import State, move, require
 from tilldawn.core.errors import TooLarge
-from tilldawn.db.tables.board import cards, follow_ups, jobs, runs
+from tilldawn.db.tables.board import brief_cards, cards, follow_ups, jobs, runs
 from tilldawn.journal import Tx
 from tilldawn.options.models import MAX_PROMPT
 from tilldawn.protocol.jobs import JobKind
@@ -111,9 +111,7 @@ def open_jobs(db: Connection, runner: str) -> list[Run]:
 
 def live_cards(db: Connection) -> list[Card]:
     """The cards that have an open run."""
-    return Card.fetch(
-        db, select(cards).join(runs, runs.c.card == cards.c.id).where(runs.c.ended_at.is_(None))
-    )
+    return Card.fetch(db, brief_cards.join(runs, runs.c.card == cards.c.id).where(runs.c.ended_at.is_(None)))
 
 
 def _allowing(tx: Tx, card_id: int, action: str) -> Card:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, case, func, literal, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from tilldawn.board.cards.views import CardView, Totals, card_views
 from tilldawn.board.page.option_fields import OptionField, option_fields
@@ -16,7 +16,7 @@ from tilldawn.config import Settings
 from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
 from tilldawn.core.text import quote
-from tilldawn.db.tables.board import cards, jobs
+from tilldawn.db.tables.board import brief_cards, cards, jobs
 from tilldawn.forge.interface import CiState
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
@@ -40,10 +40,6 @@ _COLUMNS: dict[ColumnName, tuple[tuple[State, ...], tuple[ColumnElement[Any], ..
     "closed": ((State.DONE, State.CANCELLED), _LATEST_FIRST),
 }
 _HEADINGS = {"Needs you" if name == "attention" else name: states for name, (states, _) in _COLUMNS.items()}
-# A prompt can be a mebibyte long, and a tile does not show it.
-_WITHOUT_PROMPT = select(
-    *(column for column in cards.c if column.name != "prompt"), literal("").label("prompt")
-)
 
 
 class BoardQuery(Model):
@@ -139,7 +135,7 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
     totals = dict(db.execute(select(cards.c.state, func.count()).where(*where).group_by(cards.c.state)).all())
     columns = []
     for name, (states, order) in _COLUMNS.items():
-        query = _WITHOUT_PROMPT.where(cards.c.state.in_(states), *where).order_by(*order)
+        query = brief_cards.where(cards.c.state.in_(states), *where).order_by(*order)
         total = sum(totals.get(state, 0) for state in states)
         found = Card.fetch(db, query.limit(getattr(asked, name))) if total else []
         tiles = [Tile.of(view) for view in card_views(db, now, settings, found)]

@@ -11,7 +11,7 @@ from tilldawn.board.cards.views import card_views
 from tilldawn.board.records import Card
 from tilldawn.board.states import State
 from tilldawn.config import Settings
-from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.board import brief_cards, cards
 
 _TEXTS = cards.c["title", "project", "agent", "branch", "why", "prompt"]
 _IS_READY = cards.c.state == State.READY
@@ -27,7 +27,7 @@ class Search:
         self._headings = {**headings, **{state.value: [state] for state in State}}
         # Why a card waits is not stored. One card stands for all those with the same placement.
         samples = select(func.min(cards.c.id)).where(_WAITS_FOR_PLACE).group_by(cards.c.placement)
-        found = Card.fetch(db, select(cards).where(cards.c.id.in_(samples) | (_IS_READY & ~_WAITS_FOR_PLACE)))
+        found = Card.fetch(db, brief_cards.where(cards.c.id.in_(samples) | (_IS_READY & ~_WAITS_FOR_PLACE)))
         self._reasons = [
             (card, view.why or "")
             for card, view in zip(found, card_views(db, now, settings, found), strict=True)

@@ -1,14 +1,12 @@
 """Takes a runner off the board, without ever letting a card run there and elsewhere at once."""
 
-from sqlalchemy import select
-
 from tilldawn.board.cards import commands
 from tilldawn.board.records import REMOTE, Card, KnownRunner, Run
 from tilldawn.board.runners import presence
 from tilldawn.board.runs import reports
 from tilldawn.board.states import CLOSED, State
 from tilldawn.config import Settings
-from tilldawn.db.tables.board import cards
+from tilldawn.db.tables.board import brief_cards, cards
 from tilldawn.db.time import database_time
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import JobKind
@@ -31,7 +29,7 @@ def forget(tx: Tx, name: str, settings: Settings) -> None:
     lease_left = (runner.lease_until or 0) - database_time(tx.db, tx.now)
     for run in commands.open_jobs(tx.db, name):
         _lose(tx, run, lease_left, settings)
-    for card in Card.fetch(tx.db, select(cards).where(cards.c.runner == name)):
+    for card in Card.fetch(tx.db, brief_cards.where(cards.c.runner == name)):
         if card.worktree:
             tx.emit("card.released", card.project, card.id, runner=name, worktree=card.worktree)
         card.runner = card.worktree = card.git_dir = None

@@ -51,7 +51,7 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
         return _merge_check_job(tx.db, card, run, settings)
     card = fallback.as_run_by(card, run.agent)
     options, parents, where = card.options, parents_of(tx.db, card), card.subfolder_of
-    needs_base_score = options.score and not scores.history(tx.db, card)
+    needs_base_score = options.score and not scores.first(tx.db, card)
     scan = card.repo and card.confined and ScanSecrets()
     known = findings.reusable(tx.db, card)
     steps = [

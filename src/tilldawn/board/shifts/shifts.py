@@ -10,7 +10,7 @@ from tilldawn.board.shifts.spending import latest_shift
 from tilldawn.board.states import LIVE, State, move
 from tilldawn.core.clock import DAY, MAX_DURATION, MINUTE, local_time
 from tilldawn.core.errors import Conflict, Invalid
-from tilldawn.db.tables.board import cards, runs
+from tilldawn.db.tables.board import brief_cards, cards, runs
 from tilldawn.journal import Tx
 
 MAX_SHIFT = 31 * DAY
@@ -91,7 +91,7 @@ def _close(tx: Tx, shift: Shift) -> None:
     if shift.closing_at is None:
         shift.closing_at = tx.now
         tx.emit("shift.closing", shift=shift.id)
-        for card in Card.fetch(tx.db, select(cards).where(cards.c.state.in_([State.READY, *LIVE]))):
+        for card in Card.fetch(tx.db, brief_cards.where(cards.c.state.in_([State.READY, *LIVE]))):
             if card.options.keep_going and card.run:
                 request_stop(tx, card, "shift")
             elif card.options.keep_going and (card.has_work or card.revivals):

@@ -14,7 +14,6 @@ from tilldawn.cli.output import (
     AsJson,
     Cell,
     console,
-    draw,
     moment,
     one_line,
     print_facts,
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 CLOSED_SHOWN = 10
+_HEADINGS = ("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS", "WHY")
 _IN_QUEUE = ("queued to merge", "waiting to merge", "merging")
 _NEXT_STEP = {
     "draft": "Start it with `tilldawn resume {id}`.",
@@ -73,14 +73,15 @@ def conflicts_line(found: Fields) -> str:
 
 
 def cards_table(cards: list[Fields]) -> "Table":
-    def row(card: Fields) -> list[Cell]:
-        totals = card["totals"]
-        trouble = [counted(totals[f"{noun}s"], noun) for noun in ("trip", "reset") if totals[f"{noun}s"]]
-        tries = ", ".join([str(totals["starts"]), *trouble])
-        what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
-        return [card["id"], styled(card["state"]), *what, tries, one_line(_why(card))]
+    return table(_HEADINGS, map(_row, cards))
 
-    return table(("ID", "STATE", "PROJECT", "TITLE", "AGENT", "STARTS", "WHY"), map(row, cards))
+
+def _row(card: Fields) -> list[Cell]:
+    totals = card["totals"]
+    trouble = [counted(totals[f"{noun}s"], noun) for noun in ("trip", "reset") if totals[f"{noun}s"]]
+    tries = ", ".join([str(totals["starts"]), *trouble])
+    what = [card["project"], one_line(card["title"], 50), card["agent"] or "command"]
+    return [card["id"], styled(card["state"]), *what, tries, one_line(_why(card))]
 
 
 @app.command(rich_help_panel=PANEL)
@@ -105,7 +106,7 @@ def ls(
     if not shown:
         say('No cards. Add one with `tilldawn add "What to do"`.')
         return
-    draw(cards_table(shown))
+    print_table(_HEADINGS, map(_row, shown))
     if left_out:
         say(f"{left_out:,} older closed cards are left out; --all shows them.")
 

@@ -13,6 +13,8 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    func,
+    select,
     text,
 )
 
@@ -102,6 +104,10 @@ cards = Table(
     CheckConstraint("state NOT IN ('starting', 'running') OR run IS NOT NULL", name="live_has_run"),
 )
 Index("cards_queue", cards.c.state, cards.c.priority.desc(), cards.c.id)
+brief_cards = select(
+    *(func.substr(each, 1, 200).label("prompt") if each is cards.c.prompt else each for each in cards.c)
+)
+"""For reading any number of cards, whose prompts can be a mebibyte each. It gives only their beginnings."""
 
 dependencies = Table(
     "dependencies",
@@ -214,6 +220,17 @@ scores = Table(
     Column("commit", Text),
     Column("value", Double),
     Column("error", Text),
+)
+
+# Each card's best run in each ranking, so that a leaderboard need not read every score.
+rankings = Table(
+    "rankings",
+    metadata,
+    Column("ranking", Text, primary_key=True),
+    reference("card", "cards", primary_key=True, autoincrement=False),
+    required("distance", Double),
+    reference("score", "scores"),
+    Index(None, "ranking", "distance", "score"),
 )
 
 causes = Table(

@@ -124,15 +124,16 @@ class RemoteTransport(Transport):
         """Uploads commits during the run, so that another runner can continue if this one is lost."""
         sent, failures = None, 0
         while True:
-            await asyncio.sleep(backoff(max(1, failures), CHECKPOINT_EVERY, MAX_CHECKPOINT_GAP))
-            failures += 1
-            # What still fails when the run ends is reported then.
-            with suppress(*_FAILURES):
+            await asyncio.sleep(backoff(failures + 1, CHECKPOINT_EVERY, MAX_CHECKPOINT_GAP))
+            try:
                 before = executor.context.recall(BEFORE)
                 if before and (tip := await self._tip(source)) not in (before[0], sent):
                     await self._mirrors.upload_commits(executor.job, source, tip)
                     sent = tip
                 failures = 0
+            except _FAILURES as error:
+                failures += 1
+                log.warning("The commits of run %d are not on the server yet: %s", executor.job.run, error)
 
     async def _upload_commits(self, executor: Executor, source: Source) -> None:
         """Retries while the branch is in use or the server's disk is full, so that no work is redone."""

@@ -18,6 +18,7 @@ from tilldawn.api.common import (
     PathId,
     page,
 )
+from tilldawn.api.page_size import fitting, size_of
 from tilldawn.board.breaker import breaker
 from tilldawn.board.cards import commands, editing, takeover
 from tilldawn.board.cards.views import CardView, card_views, full_views
@@ -29,6 +30,7 @@ from tilldawn.board.states import State
 from tilldawn.core.errors import Unavailable
 from tilldawn.core.fields import MAX_LIST, Id, Line, Model, Name
 from tilldawn.core.principal import Principal
+from tilldawn.db.tables.board import brief_cards, scores
 from tilldawn.db.tables.board import cards as table
 from tilldawn.db.transaction import read_ahead
 from tilldawn.journal import Tx
@@ -37,7 +39,8 @@ from tilldawn.options.models import CardEdit, NewCard, Prompt
 STOP_TIMEOUT = 8.0
 WRITE_TIMEOUT = 10.0
 """If a write takes longer, the run is stopped first and the change is recorded later."""
-_BRIEF = select(*(func.substr(c, 1, 200).label(c.name) if c is table.c.prompt else c for c in table.c))
+_SCORES = select(func.count()).where(scores.c.card == table.c.id).scalar_subquery()
+_SCORE_BYTES = 200
 
 
 class ResetRequest(Model):
@@ -160,7 +163,7 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         limit: Limit = DEFAULT_LIMIT,
         after: After = 0,
     ) -> Page[CardView]:
-        query = (_BRIEF if brief else select(table)).where(
+        query = (brief_cards if brief else select(table)).where(
             table.c.id > after, principal.filter(table.c.project)
         )
         for column, wanted in (
@@ -170,11 +173,14 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         ):
             query = query.where(column.in_(wanted)) if wanted else query
 
-        def read(db: Connection) -> list[CardView]:
-            found = Card.fetch(db, query.order_by(table.c.id).limit(limit + 1))
-            return card_views(db, core.clock.now(), settings, found)
+        def read(db: Connection) -> Page[CardView]:
+            texts = table.c["stored_options", "summary", "why", *([] if brief else ["prompt"])]
+            size = size_of(db, *texts) + _SCORES * _SCORE_BYTES
+            count = fitting(db, query.with_only_columns(size).order_by(table.c.id), limit)
+            found = Card.fetch(db, query.order_by(table.c.id).limit(count + 1))
+            return page(card_views(db, core.clock.now(), settings, found), count)
 
-        return page(await journal.read(read), limit)
+        return await journal.read(read)
 
     @router.get("/{card_id}")
     async def get_card(principal: Caller, card_id: PathId) -> CardView:
