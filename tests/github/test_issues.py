@@ -128,6 +128,7 @@ def test_the_comment_gives_the_question_and_a_maintainer_can_answer(night, githu
 
 def test_no_value_of_an_included_file_is_published(night, repo, github, trigger):
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    repo.git("push", "-q", "origin", "main")
     (repo.path / ".env").write_text("DB_PASSWORD=made-up-password\nSHOP_NAME=Corner Shop\n")
     said = {"text": "Corner Shop uses made-up-password"}
     work, night.runner.script = night.runner.script, lambda order: Plan(changed=False)

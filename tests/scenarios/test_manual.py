@@ -63,7 +63,7 @@ def test_the_first_night_and_the_morning(new_server, model, repo):
     assert [(repo.path / name).read_text() for name in ("manual", "fast")] == ["empty\nexample\n", "2\n"]
     _checkout, kept = repo.git("worktree", "list").splitlines()
     assert "/work/merge-" in kept
-    assert "Ready to merge: cards 1, 2 and 3" in shown
+    assert "Ready to merge: cards 1, 2, 3" in shown
     assert len(repo.git("log", "--format=%s", "--grep=Tilldawn-Card").splitlines()) == 3
 
 
