@@ -66,6 +66,8 @@ def test_the_command_reads_files_as_editors_and_spreadsheets_save_them(server, r
         (repo.path / name).write_bytes(text.encode(encoding))
         return server.cli("import", name, "--run", ":", "--draft", *flags, cwd=repo)
 
+    repo.git("config", "user.name", "A Person")
+    repo.git("config", "user.email", "person@example.org")
     assert "Would add 1 draft." in run("todo.md", "- Café\n- [x] Old", "utf-8", "--dry-run").stdout
     assert "Added 1 draft." in run("todo.txt", "- Café\r\n", "utf-16").stdout
     done = run("todo.csv", "Title;Body\r\nCafé;\r\nCrème;5 €\r\n", "cp1252")
@@ -74,4 +76,5 @@ def test_the_command_reads_files_as_editors_and_spreadsheets_save_them(server, r
 
     added = server.api.get("/api/cards")["items"]
     assert [card["prompt"] for card in added] == ["Café", "Crème\n\n5 €", "Поиск"]
+    assert server.card(1)["author"] == "A Person <person@example.org>"
     assert {(card["repo"], card["state"]) for card in added} == {(str(repo), "draft")}

@@ -149,3 +149,14 @@ def test_ls_shows_the_open_cards_and_the_latest_closed_ones(server):
 def test_wait_polls_until_a_live_card_has_ended(server):
     card = server.add(run="sleep 3; touch new")
     assert server.json("wait", card)["state"] == "done"
+
+
+def test_show_does_not_call_a_bent_test_proof(server, repo):
+    repo.commit({"price": "1\n", "tests/check.sh": "grep 1 price\n"})
+    bend = "echo 2 > price; echo 'grep 2 price' > tests/check.sh"
+    honest = "echo 2 >> price; echo 'grep 2 price' >> tests/check.sh"
+    cards = [
+        server.settled(server.add(repo=repo, run=run, check="sh -e tests/check.sh")) for run in (bend, honest)
+    ]
+    shown = [" ".join(server.cli("show", card["id"]).stdout.split()) for card in cards]
+    assert ["its tests fail without the change" in text for text in shown] == [False, True]

@@ -19,7 +19,7 @@ from tilldawn.core.fields import MAX_LIST, LocalPath, Model, Name
 from tilldawn.core.principal import Principal, digest
 from tilldawn.db.tables.board import cards
 from tilldawn.journal import Journal, Tx
-from tilldawn.options.models import CardDefaults, NewCard, Parents
+from tilldawn.options.models import Author, CardDefaults, NewCard, Parents
 
 MAX_TEXT = 8 << 20
 MAX_TITLE = 200
@@ -34,6 +34,7 @@ class ImportOptions(CardDefaults):
     """The options that all cards of an import get."""
 
     repo: LocalPath | None = None
+    author: Author | None = None
     project: Name | None = None
     after: Parents = []
 

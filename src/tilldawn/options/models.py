@@ -48,6 +48,7 @@ def _within_limit(text: str) -> str:
 
 Prompt = Annotated[str, StringConstraints(min_length=1), AfterValidator(_within_limit)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000), NUMERIC]
+Author = Annotated[Name, Shape(r"^[^<>]*\w[^<>]*<[^<>]*>$", "write it as NAME <EMAIL>")]
 Parents = Annotated[list[Id], Field(max_length=MAX_LIST)]
 Dollars = Annotated[float, Field(gt=0, le=1e9), NUMERIC, from_text(parse_dollars)]
 Tokens = Annotated[int, Field(gt=0, le=MAX_ID), NUMERIC, from_text(parse_tokens)]
@@ -70,7 +71,7 @@ _TYPES: dict[Kind, Any] = {
     "relative path": Line,
     "priority": Priority,
     "card": Id,
-    "author": Annotated[Name, Shape(r"^[^<>]*\w[^<>]*<[^<>]*>$", "write it as NAME <EMAIL>")],
+    "author": Author,
     "host": Annotated[str, AfterValidator(grantable)],
     "variable": Annotated[str, Shape(r"^[A-Za-z_]\w{0,200}$", "give a variable's name, without its value")],
 }

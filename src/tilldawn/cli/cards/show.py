@@ -183,6 +183,8 @@ def _evidence(card: Fields) -> Iterator[tuple[str, Cell]]:
         True: ", and its tests fail without the change",
         False: ", and its tests also pass without the change",
     }
+    if any(flag["kind"] == "tests_changed" for flag in found["flags"]):
+        proof = {}  # tests that were bent to fit the work prove nothing
     check = {"passed": "the check passed", "failed": "the check failed", "none": "not checked"}[
         found["check"]
     ]
