@@ -156,3 +156,15 @@ def test_a_login_must_be_in_the_home_folder(login):
 def test_an_unknown_program_must_be_named():
     with pytest.raises(Invalid, match="agents.mine.program"):
         available({"mine": AgentSettings(kind="acp")})
+
+
+def test_a_variable_that_the_settings_name_as_a_key_is_secret_whatever_its_name(user):
+    providers = {"openai": [{"envKey": name, "baseUrl": "$WHERE"} for name in ("ONE", "TWO", "THREE")]}
+    files = {".qwen/settings.json": {"modelProviders": providers, "env": {"TWO": "in-settings"}}}
+    files[".qwen/.env"] = "export THREE='in-a-file'\nFOUR=other"
+    found = user(QWEN, files, ONE="in-a-variable", WHERE="http://localhost").named_keys()
+    assert found == ["in-a-variable", "in-settings", "in-a-file"]
+
+    options = {"baseURL": "{env:WHERE}", "headers": {"Authorization": "Bearer {env:ONE}"}}
+    files = {CONFIG: {"provider": {"own": {"options": options}}}}
+    assert user(OPENCODE, files, ONE="secret", WHERE="http://localhost").named_keys() == ["secret"]

@@ -12,7 +12,7 @@ from tests.support.agents import Model
 from tests.support.planted import plant
 from tests.support.server import AT_REST, Server
 
-ALWAYS = ("claude", "codex", "copilot", "qwen")
+ALWAYS = ("claude", "codex", "copilot", "gemini")
 """Without --all-agents, the others get only the tests that name them."""
 _numbers = itertools.count(1)
 

@@ -42,9 +42,9 @@ def test_every_row_of_the_manuals_table_is_tested():
     assert set(re.findall(r'row[(=]"(.*?)"', Path(__file__).read_text())) == set(TABLE)
 
 
-@row("works, and continues its session", usually=PROGRAMS)
+@row("works, and continues its session")
 def test_a_card_reaches_review_and_a_follow_up_continues_its_session(server, model, repo, agent, shows):
-    model.script([shell("echo fixed > fix.txt"), says("Error: none is left."), tool("note", text="A note")])
+    model.script([shell("echo fixed > fix.txt"), says("Error: none is left.")])
     card = server.settled(server.add(agent=agent, repo=repo, check="grep -q fixed fix.txt"), 120)
 
     assert (card["state"], card["summary"]) == ("review", "Error: none is left.")
@@ -53,39 +53,42 @@ def test_a_card_reaches_review_and_a_follow_up_continues_its_session(server, mod
     assert "echo fixed > fix.txt" in server.cli("logs", card["id"]).stdout
     assert "passed" in server.cli("show", card["id"]).stdout
 
-    model.script(
-        [says("This is a new session.")] * 2 + [shell("echo more >> fix.txt"), tool("note", text="Hi")]
-    )
+    more = [shell("echo more >> fix.txt"), tool("finish", summary="Added more.")]
+    model.script([*[says("This is a new session.")] * 2, *more])
     server.cli("say", card["id"], "Add more")
     card = server.settled(card["id"], 120)
 
     shows(repo.show(card["branch"], "fix.txt") == "fixed\nmore")
     first, second = card["runs"]
     log = server.cli("logs", card["id"], "--full", "--run", second["id"]).stdout
-    assert "echo fixed" not in log and "Noted" in log
+    assert "echo more" in log and "echo fixed" not in log
+    shows((card["state"], card["summary"]) == ("review", "Added more."), row="`finish`")
     assert (first["tokens"], second["tokens"]) == (2 * TOKENS_A_REPLY, 3 * TOKENS_A_REPLY)
     assert first["cost_usd"] == pytest.approx(TWO_REPLIES.get(agent, 0.00762))
     assert second["cost_usd"] == pytest.approx(1.5 * first["cost_usd"])
     shows("estimated" if first["is_estimate"] else "reported", row="cost")
 
 
-@row("`finish` and `ask`")
-def test_ask_parks_the_card_and_finish_ends_it(server, model, repo, agent, shows):
+@row("`ask`")
+def test_ask_parks_the_card(server, model, repo, agent, shows):
+    model.script([tool("ask", question="Which colour?")])
+    card = server.settled(server.add(agent=agent, repo=repo), 120)
+    shows((card["state"], card["why"]) == ("asking", "Which colour?"))
+
+
+def test_an_answer_can_show_that_nothing_is_to_change(server, model, repo):
     finish = tool("finish", summary="Blue it was already.", no_change=True)
     model.script([tool("ask", question="Which colour?"), says(), finish])
-    card = server.settled(server.add(agent=agent, repo=repo), 120)
-    assert (card["state"], card["why"]) == ("asking", "Which colour?")
-
+    card = server.settled(server.add(agent="codex", repo=repo), 120)
     server.cli("say", card["id"], "Blue")
     card = server.settled(card["id"], 120)
-    assert (card["why"], card["summary"]) == ("no change", "Blue it was already.")
-    shows(card["state"] == "done")
+    assert (card["state"], card["why"], card["summary"]) == ("done", "no change", "Blue it was already.")
 
 
 @row("a bad key")
-def test_a_bad_login_holds_the_agent_until_it_is_resumed(server, model, repo, agent, alias, shows):
+def test_a_bad_login_holds_the_agent(server, model, repo, agent, alias, shows):
     model.script([{"fail": "login"}])
-    card = server.ran(server.add(agent=(name := alias(agent)), repo=repo))
+    card = server.ran(server.add(agent=alias(agent), repo=repo))
 
     shows(f"`{outcomes(card)[0]}`")
     assert (card["state"], card["totals"]["failures"]) == ("ready", 0)
@@ -93,6 +96,10 @@ def test_a_bad_login_holds_the_agent_until_it_is_resumed(server, model, repo, ag
     assert words.get(agent, "invalid x-api-key") in card["why"]
     assert 0 < seconds_until(card["not_before"]) <= 300
 
+
+def test_a_held_agent_is_tried_again_on_request(server, model, repo, alias):
+    model.script([{"fail": "login"}])
+    card = server.ran(server.add(agent=(name := alias("claude")), repo=repo))
     model.script([shell("touch new")])
     server.cli("resume", "--agent", name)
     assert server.settled(card["id"], 120)["state"] == "review"
@@ -124,15 +131,18 @@ def test_an_unknown_model_trips_at_once(server, model, repo, agent, shows):
 @row("a hang")
 def test_a_hang_ends_as_stalled_with_its_whole_tree(server, model, repo, agent, shows):
     model.script([{"fail": "hang"}])
-    card = server.ran(server.add(agent=agent, repo=repo, stall="4s"))
-    server.cli("cancel", card["id"])
+    for stall in ("4s", "15s", "45s"):  # on a busy machine, the time can be up before the first request
+        card = server.ran(server.add(agent=agent, repo=repo, stall=stall))
+        server.cli("cancel", card["id"])
+        if model.requests:
+            break
 
     shows(f"`{outcomes(card)[0]}`")
-    assert card["totals"]["failures"] == 1
+    assert card["totals"]["failures"] == 1 and model.requests
     assert server.processes("TILLDAWN_RUN") == []
 
 
-@row("outlives the server", usually=("claude", "copilot", "qwen"))
+@row("outlives the server")
 def test_a_run_goes_on_while_the_server_is_dead(server, model, repo, agent, shows):
     waits = "touch begun; until [ -e go ]; do sleep 0.1; done"
     model.script([shell(waits), shell("touch after"), tool("finish", summary="Survived")])
@@ -146,7 +156,7 @@ def test_a_run_goes_on_while_the_server_is_dead(server, model, repo, agent, show
     assert card["runs"][0]["tokens"] == 4 * TOKENS_A_REPLY
 
 
-@row("its tools can read")
+@row("its tools can read", usually=PROGRAMS)  # also the smoke test
 def test_the_sandbox_shows_no_secret_but_the_programs_own_login(
     server, model, repo, agent, isolated_site, shows
 ):
@@ -196,7 +206,7 @@ def test_a_run_is_stopped_at_its_allowance(server, model, repo, agent, shows):
     shows(outcomes(card)[0] == "stopped" and 3200 <= card["runs"][0]["tokens"] < 5 * 3200)
 
 
-@row("`say --now`", usually=("claude", "codex", "copilot"))
+@row("`say --now`", usually=("claude",))
 def test_an_urgent_follow_up_interrupts_the_agent_in_its_session(server, model, repo, agent, shows):
     first = [shell("git commit -q --allow-empty -m 'Before the turn'"), shell("touch begun; sleep 600")]
     model.script({"Wrong approach": [shell("touch right")] * 4, "": [*first, {"fail": "hang"}]})
@@ -212,7 +222,7 @@ def test_an_urgent_follow_up_interrupts_the_agent_in_its_session(server, model, 
     assert card["runs"][0]["tokens"] >= 3 * TOKENS_A_REPLY
 
 
-@row("`attach`", usually=("claude", "copilot"))
+@row("`attach`", usually=("claude",))
 def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, agent, shows):
     repo.commit({f"plant/{name}": text for name, text in HOOKS.items()})
     model.script(

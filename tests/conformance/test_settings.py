@@ -21,7 +21,7 @@ def test_a_program_that_does_not_speak_acp_says_why(server, alias):
 
 def test_the_doctor_tries_each_login_and_says_what_that_cost(model, new_server):
     config = f'[agents.good]\nkind = "codex"\nprogram = "{INSTALLED}/codex"\n'
-    config += f'[agents.none]\nkind = "gemini"\nprogram = "{INSTALLED}/gemini"\n'
+    config += f'[agents.none]\nkind = "claude"\nprogram = "{INSTALLED}/claude"\nenv.ANTHROPIC_API_KEY = ""\n'
     env = model.env | {"PATH": model.env["PATH"].partition(":")[2]}
     machine = new_server(config, env=env, prefix=model.prefix)
     model.script([says("OK")])
@@ -31,6 +31,6 @@ def test_the_doctor_tries_each_login_and_says_what_that_cost(model, new_server):
         found["request good"]["detail"]
         == "It answered in the sandbox, for 1,250 tokens, or $0.0101 (estimated)."
     )
-    assert found["request none"]["level"] == "problem" and "API key" in found["request none"]["detail"]
+    assert found["request none"]["level"] == "problem" and "login" in found["request none"]["detail"]
     assert "1,250 tokens" in found["cost"]["detail"] and len(model.requests) == 1
     assert list((machine.home / "work").glob("**/doctor-*")) == []

@@ -1,13 +1,11 @@
-"""Starts the program, opens its session, and gives it the prompt."""
+"""Opens a program's session, and gives it the prompt."""
 
 import asyncio
 import json
 import re
-import signal
 import sys
 import time
 from contextlib import suppress
-from subprocess import PIPE
 from typing import Any, cast
 
 import acp
@@ -29,6 +27,7 @@ from tilldawn.acp_bridge.turn import Json, Turn
 POLL_EVERY = 0.1
 WAIT = 2.0
 """For a cancelled turn to end, and for the program to save its session. Both fit in a supervisor's grace."""
+_AUTH_REQUIRED = -32000
 _ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
 
 
@@ -115,6 +114,8 @@ class Bridge:
         except acp.RequestError as error:
             details = error.data.get("details") if isinstance(error.data, dict) else error.data
             text = ": ".join(str(part) for part in (error, details) if part)
+            if error.code == _AUTH_REQUIRED and self._spec.model_lacks_key and not self._session:
+                self._stage = "model's key"
             turn.end("error", error=text, code=error.code, stage=self._stage)
         except ValidationError as error:
             turn.end("error", error=f"Its answer is not valid ACP: {error}", stage=self._stage)
@@ -178,17 +179,3 @@ class Bridge:
             for line in lines if pattern and self._stage == "prompt" else ():
                 if found := re.search(str(pattern), line.decode(errors="replace")):
                     self._turn.on_api_error(found[1])
-
-
-async def main(spec: BridgeSpec, prompt: str) -> int:
-    stopped = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
-    try:
-        # In a session of its own, so that the stop signal leaves it time to save its session.
-        process = await asyncio.create_subprocess_exec(
-            *spec.argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
-        )
-    except OSError as error:
-        print(f"{spec.argv[0]}: {error.strerror}", file=sys.stderr)
-        return 127
-    return await Bridge(spec, process).run(prompt, stopped)

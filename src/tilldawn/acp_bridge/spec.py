@@ -16,6 +16,8 @@ class BridgeSpec(Model):
     model: str | None = None
     selects_model: bool = False
     """The model is chosen through the protocol, since `argv` could not name it."""
+    model_lacks_key: bool = False
+    """The user's keys are each for one model, and none is for this one. The login may be fine."""
     counted_tokens: int = 0
     counted_usd: float = 0
     """What earlier runs of the session have used."""

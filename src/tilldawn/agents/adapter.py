@@ -211,6 +211,10 @@ class Adapter(ABC):
     def login_files(self, settings: AgentSettings, env: Mapping[str, str]) -> list[Path]:
         return []
 
+    def login_keys(self, settings: AgentSettings, env: Mapping[str, str]) -> list[str]:
+        """The values of the variables that its settings name as keys, whatever they are called."""
+        return []
+
     def session_folder(self, env: Mapping[str, str]) -> str | None:
         """Where it records its usage, if not in its output."""
         return None

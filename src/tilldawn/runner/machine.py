@@ -50,6 +50,8 @@ class Machine:
         self.agents = available(self.settings.agents)
         environments = (os.environ, *(agent.env for agent in self.agents.values()))
         secrets = [secret for env in environments for secret in environment.secrets_in(env)]
+        for each in self.agents.values():
+            secrets += ADAPTERS[each.kind or "command"].login_keys(each, self.env | each.env)
         self.secrets = environment.spellings([*self._credentials, *secrets])
 
     def login_files(self) -> list[Path]:

@@ -63,6 +63,7 @@ class Acp(Adapter):
             session=invocation.session,
             model=invocation.model,
             selects_model=not program.model_flag,
+            model_lacks_key=self._user(invocation).lacks_key_for(invocation.model),
             counted_tokens=invocation.counted.tokens or 0,
             counted_usd=invocation.counted.cost_usd or 0,
             records=program.kind if program.folders else None,
@@ -133,6 +134,9 @@ class Acp(Adapter):
     def login_files(self, settings: AgentSettings, env: Mapping[str, str]) -> list[Path]:
         user = UserFiles(self._program, env, settings.login)
         return [user.path(name) for name in (*user.logins, *self._program.settings)]
+
+    def login_keys(self, settings: AgentSettings, env: Mapping[str, str]) -> list[str]:
+        return UserFiles(self._program, env, settings.login).named_keys()
 
     def parser(self) -> OutputParser:
         return AcpParser()

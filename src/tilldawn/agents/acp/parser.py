@@ -14,6 +14,7 @@ LIMIT = (
 _RATE_LIMIT = r"(?<![\w-])429(?![\w-])|rate.?limit|too many requests|resource.exhausted"
 # The first match decides. The protocol has a code only for "authentication required", so the rest is text.
 ERRORS = (
+    ErrorRule("stage", r"^model's key$", Outcome.FATAL),  # or one card's typo would hold all others
     ErrorRule("code", r"^(-32000|40[123])$", Outcome.DENIED),
     ErrorRule(
         "error", r"insufficient.(quota|balance|credits)|credit balance|payment required", Outcome.DENIED

@@ -14,6 +14,9 @@ from tilldawn.core.hosts import Host
 
 _COMMENT_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[}\]])', re.DOTALL)
 _NAMED_VARIABLE = re.compile(r'(?:\$\{?|\{env:|"envKey": ?")(\w+)')
+_NAMED_KEY = re.compile(
+    r'(?:"envKey": ?"|(?:key|token|authorization)": ?"[^"]*?(?:\$\{?|\{env:))(\w+)', re.IGNORECASE
+)
 _URL = re.compile(r"https?://[^\s\"'\\]+")
 
 
@@ -65,6 +68,18 @@ class UserFiles:
             has_key = name in self._logged_in_to or re.search('"(api|env)Key"', self._choices)
             own.append(f"({PROVIDERS[name][0]})_(BASE_URL|MODEL{'' if has_key else '|API_KEY'})")
         return {name: value for name, value in self._env.items() if re.fullmatch("|".join(own), name)}
+
+    def named_keys(self) -> list[str]:
+        """Such a variable can also be set in its settings, or in its `.env` file."""
+        found = []
+        for name in _NAMED_KEY.findall(self._choices):
+            setting = rf"""(?m)(?:^\s*(?:export )?{name}\s*=\s*["']?|"{name}": ")([^\s"']+)"""
+            found += [self._env.get(name, ""), *re.findall(setting, f"{self._choices}\n{self._env_files}")]
+        return list(filter(None, found))
+
+    def lacks_key_for(self, model: str | None) -> bool:
+        """Qwen Code's settings can list models, each with its own key."""
+        return bool(model) and '"envKey"' in self._choices and json.dumps(model) not in self._choices
 
     def hosts(self, model: str | None, given: Mapping[str, str]) -> list[str]:
         """`given` are the variables in the agent's settings."""
