@@ -297,11 +297,21 @@ def _private_home(invocation: Invocation, plan: SandboxPlan) -> Path:
         if (real / name).exists() and not os.path.lexists(home / name):
             (home / name).symlink_to(real / name)
     found = shutil.which(program := str(invocation.settings.program), path=invocation.env.get("PATH"))
-    argv = plan.run([found or program, "exec-server", "--listen", "stdio"])
+    argv = plan.run([_native(found) if found else program, "exec-server", "--listen", "stdio"])
     only = {"id": "sandbox", "program": argv[0], "args": argv[1:]}
     environments = {"default": "sandbox", "include_local": False, "environments": [only]}
     (home / "environments.toml").write_text(tomli_w.dumps(environments), encoding="utf-8")
     return home
+
+
+def _native(program: str) -> str:
+    """The program behind npm's wrapper, which would keep a Node process alive in the sandbox."""
+    wrapper = Path(program).resolve()
+    if wrapper.parts[-4:] != ("@openai", "codex", "bin", "codex.js"):
+        return program
+    scopes = (wrapper.parents[1] / "node_modules/@openai", wrapper.parents[2])
+    found = [path for scope in scopes for path in scope.glob("codex-*/vendor/*/bin/codex")]
+    return str(found[0].resolve()) if len(found) == 1 else program
 
 
 def _toml(value: object) -> str:

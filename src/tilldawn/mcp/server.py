@@ -1,8 +1,7 @@
-"""Serves a run's tools to a run's agent, and the board's tools to anyone else."""
+"""Serves the board's tools to a person's own assistant."""
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -11,15 +10,14 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from tilldawn.client import Client, NoServer
 from tilldawn.core.errors import UserError
-from tilldawn.mcp import for_owner, for_run
+from tilldawn.mcp import for_owner
 
 Tool = Callable[..., str]
 
 
 def serve() -> None:
-    is_run = "TILLDAWN_RUN" in os.environ
     server = MCPServer("tilldawn", version=version("tilldawn"), log_level="WARNING")
-    for tool in (for_run if is_run else for_owner).tools(Client()):
+    for tool in for_owner.tools(Client()):
         server.add_tool(_with_tool_errors(tool), description=inspect.getdoc(tool), structured_output=False)
     server.run()
 

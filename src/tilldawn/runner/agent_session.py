@@ -27,6 +27,7 @@ from tilldawn.sandbox.plan import NOT_IN_EFFECT, McpServer, SandboxPlan
 
 MAX_LISTED_FILES = 100
 MAX_EARLIER_LOG = 1 << 20
+_TOOLS = "tilldawn.mcp.run_server"
 _MCP_HINT = "Add it to the program's own settings, or remove it from `mcp` in config.toml."
 
 
@@ -305,7 +306,7 @@ class AgentSession:
         servers = self._user_servers()
         if task.token and adapter.progress:
             tools_env = {"TILLDAWN_HOME": str(context.machine.home.root), "TILLDAWN_TOKEN": task.token}
-            servers["tilldawn"] = McpServer(subprocesses.command("tilldawn", "mcp"), env | tools_env)
+            servers["tilldawn"] = McpServer(subprocesses.command(_TOOLS), env | tools_env, module=_TOOLS)
         plan = self._plan(name, cwd) if context.is_sandboxed else None
         folder, own = context.folder, quote(self.name, safe="").replace(".", "%2E") + self._suffix
         invocation = Invocation(

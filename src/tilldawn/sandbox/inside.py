@@ -147,7 +147,7 @@ def _run_for(caller: Socket) -> None:
 
     _thread.start_new_thread(kill_with_caller, ())
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    caller.sendall(bytes([code if code >= 0 else 128 - code]))
+    caller.sendall(b"%d\n" % (code if code >= 0 else 128 - code))
 
 
 def _call(path: str, argv: list[str]) -> None:
@@ -155,10 +155,10 @@ def _call(path: str, argv: list[str]) -> None:
     standard = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
     server.sendmsg([b"%10d" % len(request)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, standard)])
     server.sendall(request)
-    code = server.recv(1)
-    # Only once the server has hung up, or it would take this exit for a kill, and end background jobs.
-    server.recv(1)
-    os._exit(code[0] if code else 137)
+    os.dup2(server.fileno(), 0)
+    # A shell waits in a tenth of the memory. It exits only once the server has hung up, which would
+    # otherwise take that for a kill, and end background jobs.
+    execute(["/bin/sh", "-c", 'read -r code || code=137; read -r _; exit "$code"'], {})
 
 
 def _bridge(path: str) -> None:

@@ -26,6 +26,8 @@ class McpServer:
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
     cwd: str = "/"
+    module: str | None = None
+    """One of tilldawn's own, whose `serve` does the same in a thread of the launcher, and saves a process."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import h11
 
@@ -90,9 +89,14 @@ class Proxy:
             raise Blocked(f"The sandbox may not reach {host}. The grant is --allow-host {host.short}")
 
     def _upstream_for(self, host: Host, scheme: str) -> str | None:
-        if host.name == LOCALHOST or proxy_bypass_environment(str(host), self._upstream):
+        if host.name == LOCALHOST or not (
+            upstream := self._upstream.get(scheme) or self._upstream.get("all")
+        ):
             return None
-        return self._upstream.get(scheme) or self._upstream.get("all")
+        # Only here, since it adds 3 MB to every sandbox.
+        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+        return None if proxy_bypass_environment(str(host), self._upstream) else upstream
 
     def _connect(
         self, host: Host, upstream: str | None

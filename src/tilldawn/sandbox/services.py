@@ -1,22 +1,34 @@
-"""What runs outside a sandbox on its behalf: the proxy, and MCP servers."""
+"""What runs outside a sandbox on its behalf: the proxy, and MCP servers. Each is loaded at its first use."""
 
+import importlib
 import socket
 import subprocess
+import threading
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
 
-from tilldawn.sandbox.proxy import Proxy
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-MAX_SERVER_PROCESSES = 16
+    from tilldawn.sandbox.proxy import Proxy
+
+MAX_SERVERS = 16
 
 
 class Services:
     """Takes the connections that sandboxed code makes to the sockets of one plan."""
 
-    def __init__(self, plan: dict[str, Any]) -> None:
+    def __init__(self, plan: "dict[str, Any]") -> None:
         self._plan = plan
-        self._proxy = Proxy(plan["hosts"], plan["own_ports"], plan["upstream"], self._record)
         self._processes: list[subprocess.Popen[bytes]] = []
+        self._threads: list[threading.Thread] = []
+
+    @cached_property
+    def _proxy(self) -> "Proxy":
+        from tilldawn.sandbox.proxy import Proxy
+
+        return Proxy(self._plan["hosts"], self._plan["own_ports"], self._plan["upstream"], self._record)
 
     def accept(self, name: str, descriptor: int) -> None:
         connection = socket.socket(fileno=descriptor)
@@ -24,11 +36,27 @@ class Services:
             self._proxy.accept(connection)
             return
         self._processes = [process for process in self._processes if process.poll() is None]
-        with connection, suppress(OSError):
-            if len(self._processes) < MAX_SERVER_PROCESSES:
-                server = self._plan["servers"][name]
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        server = dict(self._plan["servers"][name])
+        if len(self._processes) + len(self._threads) >= MAX_SERVERS:
+            connection.close()
+        elif module := server.pop("module"):
+            self._threads.append(threading.Thread(target=_serve_here, args=(module, server, connection)))
+            self._threads[-1].start()
+        else:
+            with connection, suppress(OSError):
                 self._processes.append(subprocess.Popen(**server, stdin=descriptor, stdout=descriptor))
 
     def _record(self, line: str) -> None:
         with suppress(OSError), open(self._plan["host_log"], "a") as log:
             log.write(f"{line}\n")
+
+
+def _serve_here(module: str, server: "dict[str, Any]", connection: socket.socket) -> None:
+    with (
+        suppress(OSError),
+        connection,
+        connection.makefile("rb") as requests,
+        connection.makefile("wb") as answers,
+    ):
+        importlib.import_module(module).serve(server["args"], server["env"], requests, answers)
