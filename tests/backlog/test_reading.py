@@ -22,6 +22,11 @@ def open_items(text, **more):
 SAME = {
     "tasks": f"# Backlog\n\nSome words.\n\n- [ ] {TITLE}\n  {NESTED}\n- [x] Old\n- [ ] Add search\n",
     "numbers": f"1. {TITLE}\n\n   {NESTED.replace('  ', '   ')}\n\n2) Add search",
+    "numbers, two spaces": f"1. {TITLE}\n\n  {NESTED}\n2. Add search",
+    "done label": f"To do:\n- {TITLE}\n  {NESTED}\n\n**Done this week**\n- Old\n\nLater:\n- Add search",
+    "dropped": f"- {TITLE}\n  {NESTED}\n- ~~Old~~ (a copy)\n- Add search\n## Won't do\n- Older",
+    "table": "# Backlog\n\n| Title | Notes | Status |\n|---|:-:|---|\n"
+    f"| {TITLE} | {BODY.replace(chr(10), '<br>')} | |\n| Old | | Shipped |\n| Add search |",
     "tabs": f"*\t{TITLE}\n\t" + BODY.replace("\n", "\n\t") + "\n*\t[X] Old\n*\tAdd search",
     "not indented": f"- {TITLE}\n{BODY}\n- Add search",
     "all indented": f"    - {TITLE}\n      {NESTED.replace('  ', '      ')}\n    - Add search\n",
@@ -85,6 +90,31 @@ def test_what_is_nested_under_an_item_stays_as_it_was_written():
     ]
 
 
+def test_what_is_indented_less_than_commonmark_asks_is_still_nested():
+    text = "1. Cart\n  - empty\n  - full\n2. [x] Old\n  - [ ] Left\n  - note\n"
+    text += "10. Search\n  1. by name\n\n- a\n - b"
+    assert open_items(text) == [
+        ("Cart", "- empty\n- full"),
+        ("Left", ""),
+        ("Search", "1. by name"),
+        ("a", ""),
+        ("b", ""),
+    ]
+
+
+def test_text_that_is_in_no_item_is_pointed_out():
+    text = "# All\nIntro.\n## Cart\nIt fails.\n## Search\nWays:\n- by name\n\n```\nlog\n```\n<!-- a -->"
+    assert read_backlog(ImportRequest(text=text)).left_out == [4, 9]
+    assert read_backlog(ImportRequest(text=text, format="sections")).left_out == []
+
+
+def test_a_table_within_a_sections_text_is_no_backlog():
+    table = "| Name | Notes |\n|---|---|\n| id | a \\| b |"
+    text = f"# All\n## Add a route\nIt takes:\n\n{table}"
+    assert open_items(text) == [("Add a route", f"It takes:\n\n{table}")]
+    assert open_items(text, title_column="name") == [("id", "a | b")]
+
+
 def test_a_long_run_of_spaces_does_not_stall_the_reader():
     assert len(open_items("- [" + " " * 900_000 + "a\n- b")) == 2
 
@@ -109,6 +139,7 @@ def test_columns_with_other_names_can_be_named():
         ("PK\3\4\0", {}, "not plain text"),
         ("a,b\n1,2", {"format": "csv"}, "No column is called 'title' in: a,b"),
         ("title,body\nA,b\nB,one, two", {}, "Line 3 has more cells"),
+        ("| title |\n|---|\n| a | b |", {}, "Line 3 has more cells"),
         ('title,body\nA,"never closed\nB,b', {}, "row on line 2 is not valid CSV"),
         ("title,body\nA,b", {"body_column": "text"}, "No field is called 'text'.*title, body"),
         ('[{"title": "A"},]', {}, "not valid JSON.*line 1"),

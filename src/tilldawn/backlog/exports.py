@@ -22,7 +22,7 @@ _TITLES = ("title", "summary", "subject", "task name", "card name", "task", "nam
 _BODIES = ("body", "description", "card description", "desc", "details", "notes", "content")
 _STATES = ("state", "status", "status category", "resolution")
 _CLOSED_STATES = re.compile(
-    r"closed|done|completed?|finished|resolved|merged|cancell?ed|duplicate|won.?t (do|fix)"
+    r"closed|done|completed?|finished|resolved|merged|shipped|cancell?ed|duplicate|won.?t (do|fix)"
 )
 _CLOSED_FLAGS = ("done", "closed", "completed", "archived", "completed at")
 _TRUE = re.compile(r"true|yes|y|x|1|✓|✔|\d{4}-\d\d-\d\d.*")
@@ -64,7 +64,7 @@ def read_csv(text: str, choice: ColumnChoice) -> Backlog:
                 # Of two columns with one name, the first counts.
                 yield f"line {line}", dict(reversed(list(zip(header, row, strict=False))))
 
-    return _backlog("CSV", header, records(), choice)
+    return from_records("CSV", header, records(), choice)
 
 
 def looks_like_csv(text: str, choice: ColumnChoice) -> bool:
@@ -83,14 +83,14 @@ def read_json(text: str, choice: ColumnChoice) -> Backlog:
     # GitHub's API lists pull requests among the issues.
     records = [(where, record) for where, record in records if not record.get("pull_request")]
     names = list({name: None for _, record in records for name in record})
-    return _backlog("JSON", names, records, choice) if records else Backlog("JSON", [])
+    return from_records("JSON", names, records, choice) if records else Backlog("JSON", [])
 
 
 def looks_like_json(text: str) -> bool:
     return bool(re.match(r'\s*(\{\s*"|\[\s*([{"]|\]\s*\Z))', text))
 
 
-def _backlog(
+def from_records(
     kind: str, names: list[str], records: Iterable[tuple[str, Mapping[str, object]]], choice: ColumnChoice
 ) -> Backlog:
     title = choice.title_in(names)

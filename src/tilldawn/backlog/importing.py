@@ -13,7 +13,7 @@ from sqlalchemy import select
 from tilldawn.backlog import exports
 from tilldawn.backlog.items import Backlog, BacklogItem
 from tilldawn.board.cards import editing
-from tilldawn.board.cards.validation import CardValidator, ValidatedCard, title_of
+from tilldawn.board.cards.validation import MAX_GIVEN_TITLE, CardValidator, ValidatedCard, title_of
 from tilldawn.core.errors import Invalid, TooLarge, UserError
 from tilldawn.core.fields import MAX_LIST, LocalPath, Model, Name
 from tilldawn.core.principal import Principal, digest
@@ -22,7 +22,7 @@ from tilldawn.journal import Journal, Tx
 from tilldawn.options.models import Author, CardDefaults, NewCard, Parents
 
 MAX_TEXT = 8 << 20
-MAX_TITLE = 200
+MAX_LINES_NAMED = 5
 _KEY_PREFIX = "import "
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 """A whole text in a code block, as it is copied from a chat."""
@@ -86,8 +86,16 @@ async def import_backlog(
         dry_run=request.dry_run,
         items=items,
         closed=len(backlog.items) - len(items),
-        warnings=prepared[0].warnings if prepared else [],
+        warnings=[*_left_out(backlog), *(prepared[0].warnings if prepared else [])],
     )
+
+
+def _left_out(backlog: Backlog) -> list[str]:
+    if not (lines := backlog.left_out):
+        return []
+    where = ", ".join(map(str, lines[:MAX_LINES_NAMED])) + " and others" * (len(lines) > MAX_LINES_NAMED)
+    hint = "Indent it under an item, or give --sections for a card of each section."
+    return [f"The text that starts on line{'s' * (len(lines) > 1)} {where} is in no card. {hint}"]
 
 
 def read_backlog(request: ImportRequest) -> Backlog:
@@ -107,9 +115,10 @@ def read_backlog(request: ImportRequest) -> Backlog:
     choice, kind = exports.ColumnChoice(request.title_column, request.body_column), request.format
     if kind == "json" or (kind is None and exports.looks_like_json(text)):
         return exports.read_json(text, choice)
-    if kind == "csv" or (kind is None and (choice.title or exports.looks_like_csv(text, choice))):
+    is_named = choice.title and not markdown.has_table(text)
+    if kind == "csv" or (kind is None and (is_named or exports.looks_like_csv(text, choice))):
         return exports.read_csv(text, choice)
-    return markdown.read(text, by_sections=kind == "sections")
+    return markdown.read(text, choice, by_sections=kind == "sections")
 
 
 def _read(request: ImportRequest) -> tuple[Backlog, list[str], list[NewCard]]:
@@ -120,7 +129,7 @@ def _read(request: ImportRequest) -> tuple[Backlog, list[str], list[NewCard]]:
     keys, options = list(map(_key, backlog.items)), request.card.model_dump(exclude_unset=True)
     new_cards = []
     for item, key in zip(backlog.items, keys, strict=True):
-        own = {"prompt": item.prompt, "title": title_of(item.prompt, MAX_TITLE), "key": key}
+        own = {"prompt": item.prompt, "title": title_of(item.prompt, MAX_GIVEN_TITLE), "key": key}
         try:
             new_cards += [NewCard.from_input(options | own)] if item.is_open else []
         except UserError as error:

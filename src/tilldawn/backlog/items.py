@@ -35,6 +35,8 @@ class Backlog:
     def __init__(self, read_as: str, items: Iterable[BacklogItem]) -> None:
         self.read_as = read_as
         self.items = [item for item in within_limit(items) if item.prompt]
+        self.left_out: list[int] = []
+        """The first line of each piece of text that is in no item."""
 
 
 def within_limit(entries: Iterable[T]) -> list[T]:

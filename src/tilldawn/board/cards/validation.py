@@ -28,6 +28,8 @@ from tilldawn.options.declaration import OPTIONS, PROJECT_FILE, RUN_OPTIONS
 from tilldawn.options.models import CardEdit, NewCard, RunOptions, check_paths
 
 MAX_TITLE = 80
+MAX_GIVEN_TITLE = 200
+"""For a title that was written as one, and is not just a prompt's first line."""
 _JOINERS = "\u200c\u200d"
 """Invisible, but part of Persian words and of emoji."""
 _COMMANDS = [name for name, option in OPTIONS.items() if option.kind == "command"]
