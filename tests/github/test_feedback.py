@@ -129,3 +129,15 @@ def test_a_secondary_rate_limit_is_waited_out(night, github, pull):
     assert (len(github.requests()), night.alerts("pull_request_failed")) == (1, [])
     later(night, MINUTE)
     assert github.requests()[-1].status in (200, 304)
+
+
+def test_an_automatic_round_does_not_replace_a_pull_request_that_was_closed(night, github, pull):
+    github.run_ci(pull, "failure", log=LOG)
+    later(night, 5 * MINUTE)
+    github.close_pull(pull)
+    later(night, 5 * MINUTE)
+    assert (len(night.runner.orders), len(github.pulls), night.card(1)["pr_state"]) == (2, 1, "closed")
+
+    night.act(1, "say", text="Offer it again")
+    later(night, MINUTE)
+    assert len(github.pulls) == 2

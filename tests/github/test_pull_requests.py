@@ -15,6 +15,7 @@ from tilldawn.core.errors import Invalid
 from tilldawn.git.repository import Repository
 from tilldawn.review.pr_description import END
 from tilldawn.runner.steps.examine import ExamineResult
+from tilldawn.runner.steps.merge_parents import MergeParentsResult
 from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 
@@ -291,3 +292,30 @@ def test_the_description_is_rewritten_between_what_people_wrote(night, repo, git
     later(night, MINUTE)
     assert pull["body"].startswith("Above\n") and pull["body"].endswith("milk.\n" + END + "\nBelow")
     assert (len(github.requests("PATCH")), pull["draft"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "found"),
+    [(ExamineResult, {"workflows": [".github/workflows/ci.yml"]}), (SecretsResult, {"files": ["config.py"]})],
+)
+def test_a_parents_flagged_work_is_not_pushed_by_the_cards_after_it(night, repo, github, kind, found):
+    def after(parent, **fields):
+        merged = MergeParentsResult(is_done=True, parents={parent: night.card(parent)["head"]})
+        night.runner.script = lambda order: replace(
+            plan := work(order), ending=plan.ending | {"scores": [merged]}
+        )
+        card = night.add(repo=str(repo), after=[parent], **fields)
+        later(night, 2 * MINUTE)
+        return card
+
+    work = night.runner.script
+    reporting(night, kind, **found)
+    first = night.add(repo=str(repo))
+    later(night, MINUTE)
+    third = after(after(first), pr=True)
+    fourth = after(third, pr=True)
+    assert github.remote.git("branch") == "* main" and "work of card 1" in night.card(fourth)["why"]
+
+    night.act(third, "accept")
+    later(night, 1)
+    assert (len(github.pulls), night.card(fourth)["why"]) == (2, None)

@@ -15,10 +15,12 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
+def without_mentions(text: str) -> str:
+    """Also printable. Programs that act on an `@name` find none in it."""
+    return _MENTION.sub("\N{FULLWIDTH COMMERCIAL AT}", printable(text))
+
+
 def fenced(text: str) -> str:
     """The tag's name is random and chosen after the text was written, so the text cannot close the tag."""
-    tag, safe = (
-        f"untrusted-{secrets.token_hex(8)}",
-        _MENTION.sub("\N{FULLWIDTH COMMERCIAL AT}", printable(text)),
-    )
-    return f"<{tag}>\n{safe}\n</{tag}>"
+    tag = f"untrusted-{secrets.token_hex(8)}"
+    return f"<{tag}>\n{without_mentions(text)}\n</{tag}>"

@@ -62,6 +62,8 @@ class ForgeComment:
     """When it was written."""
     place: str | None = None
     """The file and line that it is about."""
+    edited_at: float | None = None
+    """When it got its present text. None for a review."""
 
 
 @dataclass(frozen=True)

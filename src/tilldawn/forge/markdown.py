@@ -2,17 +2,25 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+import textwrap
+
+from tilldawn.core.untrusted import without_mentions
+
+WIDTH = 100
 
 
 def code_block(text: str) -> str:
-    """Shows text as it is, so that it mentions nobody, closes no issue and loads no image."""
+    """Shows text so that it closes no issue, loads no image, and calls no person or bot."""
+    lines = without_mentions(text.replace("\r\n", "\n")).split("\n")
+    text = "\n".join(
+        textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines
+    )
     return f"{_backticks(text, 3)}text\n{text}\n{_backticks(text, 3)}"
 
 
 def code_span(text: str) -> str:
     """The same, within a line."""
-    return f"{_backticks(text, 1)} {' '.join(text.split())} {_backticks(text, 1)}"
+    return f"{_backticks(text, 1)} {without_mentions(' '.join(text.split()))} {_backticks(text, 1)}"
 
 
 def _backticks(text: str, at_least: int) -> str:
@@ -40,9 +48,3 @@ def without_comments(text: str) -> str:
         else:
             kept.append(f"<!--{part}")
     return "".join(kept)
-
-
-def masked(text: str, values: Iterable[str]) -> str:
-    for secret in sorted(values, key=len, reverse=True):
-        text = text.replace(secret, "[secret]")
-    return text

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from tilldawn.board.cards.validation import title_of
 from tilldawn.board.records import Card
 from tilldawn.board.review.lineage import Lineage, Update
 from tilldawn.core.principal import OWNER, SYSTEM
@@ -28,7 +29,7 @@ async def message_of(
 
 
 def _from_title(card: Card) -> str:
-    if not card.title.endswith("…"):
+    if not card.title.endswith("…") or card.title != title_of(card.prompt, len(card.title)):
         return card.title
     # The title is the start of a long prompt. Its first sentence or clause makes a better subject.
     first = " ".join(card.prompt.strip().partition("\n\n")[0][:MAX_BODY].split())

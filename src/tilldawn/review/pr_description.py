@@ -14,8 +14,9 @@ from tilldawn.core.text import quote
 from tilldawn.core.untrusted import printable
 from tilldawn.db.tables.board import runs
 from tilldawn.db.tables.issues import tracked_issues
-from tilldawn.forge.markdown import code_span, masked
+from tilldawn.forge.markdown import code_block, code_span
 from tilldawn.protocol.messages import Outcome
+from tilldawn.runner.steps.scan_secrets import masked
 
 MAX_PART = 20_000
 MAX_FILES = 10
@@ -24,9 +25,9 @@ _CHECKS = {"passed": "Its check passed.", "failed": "Its check failed.", "none":
 _PROOFS = {True: "Its tests fail on the base's code.", False: "Its tests pass on the base's code too."}
 
 
-def description(db: Connection, card: Card, secrets: Iterable[str]) -> str:
+def description(db: Connection, card: Card, secrets: list[str]) -> str:
     found = evidence.of(db, card, commit=card.head)
-    facts = [*_evidence(found)]
+    facts = [*_evidence(found, secrets)]
     if card.options.reviewer and not (found and found.review):
         facts.append("Its reviewer has given no verdict.")
     if best := scores.best(card, scores.history(db, card)):
@@ -37,10 +38,11 @@ def description(db: Connection, card: Card, secrets: Iterable[str]) -> str:
     origin = f"Opened by tilldawn for card {card.id}."
     if number := db.scalar(select(tracked_issues.c.number).filter_by(card=card.id)):
         origin = f"Closes #{number}. {origin}"
-    listed = "\n".join(f"- {fact}" for fact in facts)
+    listed = masked("\n".join(f"- {fact}" for fact in facts), secrets)
+    said = masked(_summaries(db, card), secrets)[:MAX_PART]
     # The agent's words come last, so that they cannot hide the evidence in an open HTML comment or fence.
-    parts = (origin, listed[:MAX_PART], "---", _summaries(db, card)[:MAX_PART])
-    text = printable(masked("\n\n".join(parts), secrets).replace("\r\n", "\n"))
+    parts = (origin, listed[:MAX_PART], "---", code_block(said) if card.is_from_stranger else said)
+    text = printable("\n\n".join(parts).replace("\r\n", "\n"))
     return f"{BEGIN}\n{text.replace('<!--', '&lt;!--')}\n{END}"
 
 
@@ -57,7 +59,7 @@ def _summaries(db: Connection, card: Card) -> str:
     return "\n\n".join(filter(None, dict.fromkeys([*db.scalars(query), card.summary]))) or card.title
 
 
-def _evidence(found: Evidence | None) -> Iterable[str]:
+def _evidence(found: Evidence | None, secrets: list[str]) -> Iterable[str]:
     if found is None:
         return
     yield _CHECKS[found.check]
@@ -67,7 +69,7 @@ def _evidence(found: Evidence | None) -> Iterable[str]:
         yield f"It changes files that define the check: {_files(found.check_files)}."
     if review := found.review:
         verdict = "approves" if review.approve else "objects"
-        yield f"The reviewer, {review.agent}, {verdict}: {code_span(quote(review.summary))}"
+        yield f"The reviewer, {review.agent}, {verdict}: {code_span(quote(masked(review.summary, secrets)))}"
     for flag in found.flags:
         yield f"**Flag `{flag.kind}`**{', accepted' if found.accepted else ''}{_details(flag)}"
 

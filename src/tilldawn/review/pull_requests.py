@@ -67,7 +67,10 @@ class PullRequestSync(Worker[PullRequest]):
         repository = await Repository.discover(self._machine.git, Path(card.repo))
         remote, base = await push.remote_branch(repository, card.base)
         forge = await self._forges.of(repository, remote)
-        seen, needs_push = await _newest(forge, request, card.branch), request.needs_push(card)
+        seen = await _newest(forge, request, card.branch)
+        # Only a person's follow-up replaces a pull request that a person has closed.
+        is_declined = seen is not None and seen.state == "closed" and request.sent_last_follow_up(card)
+        needs_push = request.needs_push(card) and not is_declined
         if needs_push:
             commit = await self._push(repository, remote, card, request.wanted, seen)
             if seen is None or not (seen.is_open or seen.head == commit):

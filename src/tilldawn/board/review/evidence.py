@@ -17,7 +17,7 @@ from tilldawn.journal import Tx
 from tilldawn.options.declaration import PROJECT_FILE
 
 Triage = Literal["ready", "look", "unchecked"]
-_NOT_PUSHED = ("secret", "workflows")
+NOT_PUSHED = ("secret", "workflows")
 _CHECKS: dict[bool | None, Literal["passed", "failed", "none"]] = {
     True: "passed",
     False: "failed",
@@ -130,7 +130,7 @@ def objection(db: Connection, card: Card, commit: str | None = None, kinds: Sequ
 
 def blocks_push(db: Connection, card: Card) -> str | None:
     """Other flags only keep its pull request a draft."""
-    return objection(db, card, card.head, _NOT_PUSHED)
+    return objection(db, card, card.head, NOT_PUSHED)
 
 
 def accept(tx: Tx, card: Card, commit: str | None = None) -> None:

@@ -9,7 +9,7 @@ from tilldawn.background import claims
 from tilldawn.background.claims import Claimable
 from tilldawn.board.cards import commands
 from tilldawn.board.records import Card
-from tilldawn.board.review import evidence
+from tilldawn.board.review import evidence, inherited_flags
 from tilldawn.board.review.lineage import Update
 from tilldawn.board.review.merges import send_back
 from tilldawn.board.states import CLOSED, State
@@ -70,8 +70,11 @@ class PullRequest(Claimable):
         longest = {None: CI_STARTS_WITHIN, "pending": HOUR}.get(self.ci, 0)
         return self.is_open and now < (self.ci_at or 0) + longest
 
+    def sent_last_follow_up(self, card: Card) -> bool:
+        return card.follow_ups_sent == self.follow_ups > 0
+
     def rounds_of(self, card: Card) -> int:
-        return self.rounds if card.follow_ups_sent == self.follow_ups else 0
+        return self.rounds if self.sent_last_follow_up(card) else 0
 
     def needs_push(self, card: Card) -> bool:
         return self.wanted != self.published and card.state != State.CANCELLED and card.options.pr
@@ -79,7 +82,10 @@ class PullRequest(Claimable):
 
 def queue_push(tx: Tx, card: Card) -> None:
     """Queues a push, in the write that brings a card to review, so that closing the card cannot skip it."""
-    if card.state == State.REVIEW and card.head and card.options.pr and not evidence.blocks_push(tx.db, card):
+    if not (card.state == State.REVIEW and card.head and card.options.pr):
+        return
+    inherited_flags.update(tx, card)
+    if not evidence.blocks_push(tx.db, card):
         request = PullRequest.get(tx.db, card.id) or PullRequest(card=card.id, wanted=card.head, due_at=None)
         request.wanted, request.due_at = card.head, tx.now
         request.save(tx.db)
@@ -96,6 +102,8 @@ def accept_and_push(tx: Tx, card_id: int) -> Card:
     card.why = None if card.state == State.REVIEW else card.why
     card.save(tx.db)
     queue_push(tx, card)
+    for other in inherited_flags.flagged_beside(tx.db, card):
+        queue_push(tx, other)
     return card
 
 

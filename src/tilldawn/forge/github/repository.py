@@ -177,9 +177,8 @@ def _issue(found: ApiIssue) -> Issue:
 
 def _comment(found: ApiComment, kind: Literal["comment", "line"]) -> ForgeComment:
     place = ":".join(str(part) for part in (found.path, found.line or found.original_line) if part)
-    return ForgeComment(
-        found.id, kind, _person(found.user), found.body, found.created_at.timestamp(), place or None
-    )
+    at, edited_at = found.created_at.timestamp(), found.updated_at.timestamp()
+    return ForgeComment(found.id, kind, _person(found.user), found.body, at, place or None, edited_at)
 
 
 def _pull(found: ApiPull) -> ForgeState:

@@ -24,6 +24,7 @@ MAX_LISTED = 50
 MAX_PER_FILE = 200
 FILES_AT_ONCE = 50
 _ANTHROPIC = ("Anthropic Key", re.compile(r"sk-ant-[a-z]{3,5}\d\d-[\w-]{20,}"))
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]+-----|\Z)", re.DOTALL)
 # Those of detect-secrets that know one issuer's format. The others match ordinary code too often.
 _DETECTORS = re.compile(r"AWS|Azure|Discord|GitHub|GitLab|Npm|OpenAI|PrivateKey|Pypi|SendGrid|Slack|Stripe")
 
@@ -99,6 +100,14 @@ def secrets_in(text: str, own: list[str]) -> dict[str, str]:
                 kind
             )
     return found
+
+
+def masked(text: str, own: list[str]) -> str:
+    """Call it before the text is cut or wrapped, or part of a secret would be left."""
+    text = _PRIVATE_KEY.sub("[secret]", text)
+    for secret in sorted(secrets_in(text, own), key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
 
 
 @cache

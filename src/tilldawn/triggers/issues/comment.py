@@ -9,6 +9,7 @@ from tilldawn.board.records import Card, Run
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.board.states import State
 from tilldawn.forge.markdown import code_block
+from tilldawn.runner.steps.scan_secrets import masked
 
 MAX_QUESTION = 10_000
 _STATES = {
@@ -25,11 +26,16 @@ _STATES = {
 }
 
 
-def state_comment(db: Connection, card: Card) -> str:
+def state_comment(db: Connection, card: Card, secrets: list[str]) -> str:
+    request = PullRequest.get(db, card.id)
     parts = [f"tilldawn's card {card.id} for this issue {_STATES[State(card.state)]}."]
     if card.state == State.ASKING:
         if (run := Run.latest(db, card)) and run.question:
-            parts.append(code_block(run.question[:MAX_QUESTION]))
+            parts.append(code_block(masked(run.question, secrets)[:MAX_QUESTION]))
+        elif (
+            request and request.sent_last_follow_up(card) and card.follow_ups_sent > card.follow_ups_answered
+        ):
+            parts.append("Its pull request needs more work, and its automatic rounds are used up.")
         parts.append(
             f"With write access, answer in a new comment here, or with `tilldawn say {card.id} TEXT`."
         )
@@ -37,6 +43,6 @@ def state_comment(db: Connection, card: Card) -> str:
         parts.append("To start a new card, set the label anew.")
     elif card.state == State.DONE and not card.has_work:
         parts.append("It changed nothing.")
-    if (request := PullRequest.get(db, card.id)) and request.url:
+    if request and request.url:
         parts.append(f"Pull request: {request.url}")
     return "\n\n".join(parts)

@@ -3,14 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from tilldawn.board.records import Card
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.board.states import CLOSED, State
 from tilldawn.core.principal import SYSTEM
 from tilldawn.forge.interface import Forge, Missing
-from tilldawn.forge.markdown import masked
 from tilldawn.git.repository import Repository
 from tilldawn.journal import Journal, Tx
 from tilldawn.runner.machine import Machine
@@ -39,7 +36,8 @@ class IssueFollower:
         if self.tracked.seen_at is None and card.state not in CLOSED and not self.tracked.is_resolved:
             await self._cancel_if_withdrawn(card)
             card, text = await self._comment()
-        if card.state == State.ASKING and text == self.tracked.comment_text:
+        # The link to a pull request can be added after the question.
+        if card.state == State.ASKING and (shown := self.tracked.comment_text) and text.startswith(shown):
             await self._pass_on_replies(card)
             card, text = await self._comment()
         if text != self.tracked.comment_text:
@@ -53,16 +51,13 @@ class IssueFollower:
         if self.tracked != before:
             await self._save()
 
-    def _read(self, db: Connection) -> tuple[Card, str]:
-        card = Card.find(db, SYSTEM, self.tracked.card or 0)
-        return card, state_comment(db, card)
-
     async def _comment(self) -> tuple[Card, str]:
-        card, text = await self.journal.read(self._read)
-        if card.state != State.ASKING:  # only a question is the agent's own text
-            return card, text
-        repository = await Repository.discover(self.machine.git, Path(str(card.repo)))
-        return card, masked(text, await self.machine.never_published(repository))
+        card = await self.journal.read(lambda db: Card.find(db, SYSTEM, self.tracked.card or 0))
+        secrets: list[str] = []
+        if card.state == State.ASKING:  # only a question is the agent's own text
+            repository = await Repository.discover(self.machine.git, Path(str(card.repo)))
+            secrets = await self.machine.never_published(repository)
+        return card, await self.journal.read(lambda db: state_comment(db, card, secrets))
 
     async def _cancel_if_withdrawn(self, card: Card) -> None:
         """Asks for the issue itself, since a list that changes while its pages are read can skip one."""
@@ -98,13 +93,25 @@ class IssueFollower:
 
     async def _publish(self, text: str) -> None:
         tracked, now = self.tracked, self.journal.clock.now
-        if tracked.comment is None and tracked.posting_at is not None:
+        if tracked.posting_at is not None:
             comments = await self.forge.comments(tracked.number)
             # Nobody knew the marker before it was posted, so the first comment with it is ours.
-            tracked.comment = next((each.id for each in comments if tracked.marker in each.text), None)
+            ours = next((each for each in comments if tracked.marker in each.text), None)
+            if ours and tracked.comment in (None, ours.id):
+                tracked.comment = ours.id
+                if ours.text == self._marked(text):  # a reply counts from when the question was shown
+                    tracked.comment_text, tracked.commented_at, tracked.posting_at = (
+                        text,
+                        ours.edited_at,
+                        None,
+                    )
+                    return
             if tracked.comment is None and 0 <= now() - tracked.posting_at < IN_FLIGHT:
                 return
         if tracked.comment is not None:
+            tracked.posting_at = now()
+            if not await self._save():
+                return
             try:
                 tracked.commented_at = await self.forge.edit_comment(tracked.comment, self._marked(text))
             except Missing:
