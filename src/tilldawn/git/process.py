@@ -1,13 +1,17 @@
 """Runs the git program, with no hooks, no signing and no prompts."""
 
+import _thread
 import asyncio
 import os
 import re
 import signal
 from collections.abc import Hashable, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
@@ -166,25 +170,45 @@ async def spawn(
     stdout: IO[bytes] | None = None,
 ) -> GitResult:
     """Runs git, ssh or `gh`. A timeout or a cancellation kills its whole process group."""
-    pipe = asyncio.subprocess.PIPE
-    source = asyncio.subprocess.DEVNULL if stdin is None else pipe
-    process = await asyncio.create_subprocess_exec(
-        *argv, stdin=source, stdout=stdout or pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
-    )
+    started: Future[int] = Future()
+    ended: Future[GitResult] = Future()
+
+    def run() -> None:
+        try:
+            source = DEVNULL if stdin is None else PIPE
+            process = Popen(
+                argv,
+                stdin=source,
+                stdout=stdout or PIPE,
+                stderr=PIPE,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+            )
+            started.set_result(process.pid)
+            out, errors = process.communicate(stdin)
+            error = _URL.sub(r"://\1", errors.decode(errors="replace").strip())
+            ended.set_result(GitResult(process.returncode, out or b"", error))
+        except Exception as failure:
+            ended.set_exception(failure)
+
+    # On a busy machine, asyncio's own subprocesses and `Thread.start` each stall the event loop until the
+    # new process or thread has had a turn. And a pool's thread would delay the exit, if a daemon kept a pipe.
+    ended.set_running_or_notify_cancel()
+    _thread.start_new_thread(run, ())
+    ending = asyncio.wrap_future(ended)
     try:
         async with asyncio.timeout(timeout):
-            out, errors = await process.communicate(stdin)
+            return await asyncio.shield(ending)
     except (TimeoutError, asyncio.CancelledError):
-        await _kill(process)
+        for number in (signal.SIGTERM, signal.SIGKILL):  # on SIGTERM, git removes its lock files
+            started.add_done_callback(partial(_signal_group, number))
+            await asyncio.wait([ending], timeout=KILL_TIMEOUT)
         raise
-    error = _URL.sub(r"://\1", errors.decode(errors="replace").strip())
-    return GitResult(await process.wait(), out or b"", error)
+    finally:
+        ending.cancel()
 
 
-async def _kill(process: asyncio.subprocess.Process) -> None:
-    """Ends git and all that it started. On SIGTERM it removes its lock files."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError, TimeoutError):
-            os.killpg(process.pid, number)
-            async with asyncio.timeout(KILL_TIMEOUT):
-                await process.communicate()
+def _signal_group(number: int, leader: Future[int]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.result(), number)

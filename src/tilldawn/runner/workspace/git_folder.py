@@ -55,8 +55,9 @@ class GitFolder(Folder):
 
     async def _create(self, repository: Repository) -> None:
         # Until the end of this, a folder found here is half made and holds no work.
-        self.state.git_dir = None
-        self.remember()
+        if self.state.git_dir:
+            self.state.git_dir = None
+            self.remember()
         start = await self._start(repository)
         self.worktree = await Worktree.create(repository, self.path, self.source.branch, start)
         await self.copy_private_files()
