@@ -1,17 +1,20 @@
 import asyncio
+import sqlite3
 import threading
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event, select
+from sqlalchemy import event, select, text
 from sqlalchemy.exc import IntegrityError
 
+from tilldawn.board.records import Halt
 from tilldawn.core.errors import Conflict, Invalid, Unavailable
 from tilldawn.db import Database
 from tilldawn.db.dialects import dialect_for
 from tilldawn.db.tables.board import halts
 
 pytestmark = pytest.mark.anyio
+ALL_HALTS = select(halts)
 
 
 @pytest.fixture
@@ -114,3 +117,34 @@ def test_other_urls_are_refused_without_being_repeated(url):
 def test_an_address_holds_no_password():
     url = "postgres://me:hunter2@localhost:1/board?password=hunter2"
     assert dialect_for(url).address == "postgresql://me@localhost:1/board"
+
+
+def remembered(db):
+    return {halt.name for halt in Halt.fetch_remembered(db, ALL_HALTS)}
+
+
+async def test_a_small_table_is_read_again_only_after_it_has_changed(database):
+    queries = []
+    event.listen(database.dialect.writer, "before_cursor_execute", lambda *call: queries.append(call[2]))
+    assert [await database.write(remembered) for _ in range(3)] == [set()] * 3
+    assert len(queries) == 1
+    await database.write(add("a"))
+    assert await database.write(remembered) == {"a"}
+    await database.write(lambda db: db.execute(text("UPDATE halts SET name = 'b'")))
+    assert await database.write(remembered) == {"b"}
+    with closing(sqlite3.connect(database.dialect.file)) as other, other:
+        other.execute("DELETE FROM halts")
+    assert await database.write(remembered) == set()
+
+
+@pytest.mark.contract
+async def test_what_was_undone_is_not_remembered(database):
+    def fail(db):
+        add("undone")(db)
+        assert remembered(db) == {"undone"}
+        refuse()
+
+    with pytest.raises(Conflict):
+        await database.write(fail)
+    before, refused, after = await in_one_commit(database, remembered, fail, remembered)
+    assert (before, type(refused), after) == (set(), Conflict, set())

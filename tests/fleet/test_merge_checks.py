@@ -58,6 +58,10 @@ def test_a_merge_check_runs_on_the_remote_runner_and_its_log_is_on_the_server(se
     assert line.startswith(f"checked in {box.home}/work/merge-")
     assert line.endswith(": newer work")
 
+    (box.home / "config.toml").write_text("[review]\nclean_after = 0")
+    box.launch("runner", "up")
+    eventually(lambda: not any(box.home.glob("work/merge-*")))
+
 
 def test_a_remote_merge_check_that_fails_leaves_the_base_alone(server, box, repo):
     check = "if test -e newer; then echo clashes with newer; exit 1; fi"

@@ -19,6 +19,7 @@ from tests.support.agents import says, shell, tool
 from tests.support.repos import Repo
 from tests.support.server import TILLDAWN
 from tests.support.shell import commit, until_exists
+from tilldawn.git.bundle import MAX_UNPACKED_OBJECTS
 
 
 @pytest.fixture
@@ -41,6 +42,7 @@ def packed(box):
 
 def test_a_card_runs_remotely_and_its_branch_reaches_the_server(server, box, repo):
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "big": os.urandom(300_000).hex()})
+    repo.commit({f"file{number}": f"{number}\n" for number in range(MAX_UNPACKED_OBJECTS)})
     repo.write({".env": "KEY=made-up-private-value\n"})
     run = "cat .env; cp .env /dev/null && echo $PWD > where"
     added = server.json(
@@ -62,14 +64,24 @@ def test_a_card_runs_remotely_and_its_branch_reaches_the_server(server, box, rep
     grandchild = server.settled(server.add(run="cp copy again", repo=repo, after=[child], on=["box"]))
     assert repo.git("show", f"{grandchild['branch']}:again") == card["worktree"]
     assert sum(first.values()) > 300_000
-    assert 0 < sum(packed(box).values()) - sum(first.values()) < 3000
-    assert sum(path.stat().st_size for path in repo.path.glob(".git/objects/pack/*.pack")) < 3000
+    assert packed(box) == first  # with the history, there would be too many objects to store loose
+    assert list(repo.path.glob(".git/objects/pack/*.pack")) == []
     assert repo.git("for-each-ref", "refs/tilldawn/sending") == ""
 
     server.cli("merge", card["id"])
     server.until(card["id"], lambda found: found["state"] == "done")
     assert (repo.path / "where").exists()
     assert "runner's home" in box.cli("ls", status=1).stderr
+
+
+def test_a_checkpoint_that_fails_is_uploaded_again(server, box, repo, tmp_path):
+    repo.git("update-ref", "refs/tilldawn/runs", "HEAD")  # in the way of the run's ref
+    card = server.add(run=f"{commit('early')}; {until_exists(tmp_path / 'never')}", repo=repo, on=["box"])
+    eventually(lambda: "not on the server yet" in box.log)
+    repo.git("update-ref", "-d", "refs/tilldawn/runs")
+    branch = server.card(card)["branch"]
+    eventually(lambda: repo.git("show", f"{branch}:early", check=False) == "early")
+    assert server.card(card)["open_run"]
 
 
 def test_what_a_person_commits_to_the_branch_is_kept(server, box, repo, tmp_path):

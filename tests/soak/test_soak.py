@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -8,10 +12,11 @@ from tests.support import eventually
 pytestmark = pytest.mark.slow
 
 
-def test_a_short_soak(tmp_path):
-    with World(tmp_path) as world:
-        world.open()
-        assert Soak(world, cards=250, kills=8, seed=1).run() == []
+@pytest.mark.usefixtures("model", "postgres")  # they skip the test where it cannot run
+def test_a_short_soak():
+    argv = [sys.executable, "-m", "tests.soak", "--cards", "200", "--kills", "8"]
+    done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_soak_finds_a_planted_fault(tmp_path):

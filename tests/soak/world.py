@@ -9,10 +9,12 @@ import psutil
 
 from tests.support import eventually
 from tests.support.clocks import JumpingClock
+from tests.support.database_link import DatabaseLink
 from tests.support.ports import QuietHandler, reserved_port, serving
 from tests.support.postgres import Postgres
 from tests.support.repos import Repo
 from tests.support.server import Server
+from tilldawn.client import ApiError, NoServer
 
 CONFIG = """
 [relay]
@@ -26,6 +28,7 @@ host_gap = 0
 [oversight]
 min_free_mb = 10
 """
+STALL_SHOWN_WITHIN = 30
 FAULT = "from tilldawn.runner.supervisor import process_tree; process_tree.kill_strays = lambda *_: None"
 
 
@@ -37,8 +40,10 @@ class Page(QuietHandler):
 class World(ExitStack):
     """A server on PostgreSQL with a small disk, a second runner, a repository and a watched page."""
 
-    def __init__(self, folder, fault=False):
+    def __init__(self, folder, agent_env=None, fault=False):
+        """With `agent_env`, its machines have the real agent programs. Use it in the model's namespace."""
         super().__init__()
+        self.agent_env, self.problems = agent_env or {}, []
         self.folder, self.ledger = folder, folder / "ledger"
         self.clock = JumpingClock(folder / "clock", FAULT if fault else "")
 
@@ -50,11 +55,12 @@ class World(ExitStack):
         self.site = self.enter_context(serving(ThreadingHTTPServer(("127.0.0.1", 0), Page)))
         self.site.release = 0
 
-        env = self.clock.env | {"LEDGER": str(self.ledger)}
+        env = self.clock.env | {"LEDGER": str(self.ledger)} | self.agent_env
         self.server = Server(self.folder / "server", CONFIG, env)
         self._mount_small_disk(self.server.home)
         self.callback(self.server.remove)
-        self.server.start("--db", self.postgres.new_database(), "--port", self.enter_context(reserved_port()))
+        self.link = self.enter_context(serving(DatabaseLink(self.postgres.new_database())))
+        self.server.start("--db", self.link.url, "--port", self.enter_context(reserved_port()))
         self.runner = Server(self.folder / "runner", env=env)
         self.callback(self.runner.remove)
         self._start_runner("--invite", self.server.json("runner", "invite", "box")["invite"])
@@ -96,6 +102,18 @@ class World(ExitStack):
     def restart_database(self, rng):
         self.postgres.kill()
         self.postgres.start()
+
+    def stall_database(self, rng):
+        """For as long as the server takes to say so, and a little more."""
+        self.link.stall()
+        try:
+            self.server.api.request("GET", "/api/cards", timeout=STALL_SHOWN_WITHIN)
+            self.problems.append("the server listed cards without its database")
+        except (NoServer, ApiError) as error:
+            if getattr(error, "status", None) != 503:
+                self.problems.append(f"with a stalled database, the answer was: {error}")
+        time.sleep(rng.uniform(0, 3))
+        self.link.resume()
 
     def jump_clock(self, rng):
         self.clock.jump(rng.choice([-600, -60, 60, 3600]))

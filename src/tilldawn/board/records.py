@@ -14,7 +14,7 @@ from tilldawn.core.errors import NotFound
 from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables import board as tables
-from tilldawn.options.models import RunOptions
+from tilldawn.options.models import RunOptions, parse_run_options
 from tilldawn.protocol.jobs import VERSION, JobKind
 
 OTHER_PREFIX = "tilldawn-"
@@ -140,7 +140,7 @@ class Card(ProbeLimits, Record):
         if parsed is None or parsed[0] is not self.stored_options:
             parsed = vars(self)["_parsed"] = (
                 self.stored_options,
-                RunOptions.model_validate(self.stored_options),
+                parse_run_options(json.dumps(self.stored_options)),
             )
         return parsed[1]
 

@@ -1,14 +1,13 @@
 """How to connect to each database, and how its transactions begin."""
 
-import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from tilldawn.core.errors import Invalid
+from tilldawn.db import sqlite
 from tilldawn.db.transaction import WRITE_LOCK, Transaction
 
 READERS = 4
@@ -25,7 +24,7 @@ class Dialect:
     begin_read: str
     begin_write: str
     """Waits until no other transaction is writing, on this server or any other."""
-    transaction: type[Transaction] = Transaction
+    transaction: type[Transaction]
     """What a server uses. The two statements above are for migrations and copies."""
 
     @property
@@ -58,10 +57,11 @@ def dialect_for(text: str) -> Dialect:
         return _postgres(url.set(drivername="postgresql+psycopg"))
     if backend == "sqlite" and url.database not in (None, "", ":memory:"):
         return Dialect(
-            reader=_sqlite(url, READERS, "query_only = ON"),
-            writer=_sqlite(url, 1, "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"),
+            reader=sqlite.engine(url, READERS, "query_only = ON"),
+            writer=sqlite.engine(url, 1, "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"),
             begin_read="BEGIN",
             begin_write="BEGIN IMMEDIATE",
+            transaction=sqlite.SqliteTransaction,
         )
     raise Invalid("bad_database", "db must look like postgresql://USER@HOST/NAME or sqlite:///PATH.")
 
@@ -77,18 +77,3 @@ def _postgres(url: URL) -> Dialect:
     begin_read = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     begin_write = f"SELECT {_LIMIT_IDLING}, pg_advisory_xact_lock({WRITE_LOCK})"
     return Dialect(reader, writer, begin_read, begin_write, Pipeline)
-
-
-def _sqlite(url: URL, connections: int, *pragmas: str) -> Engine:
-    # Without an isolation level, the driver begins no transactions of its own.
-    arguments = {"isolation_level": None, "timeout": 10}
-    engine = create_engine(
-        url, pool_size=connections, max_overflow=0, hide_parameters=True, connect_args=arguments
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: Any) -> None:
-        for pragma in pragmas:
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine

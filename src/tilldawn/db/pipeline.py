@@ -66,7 +66,7 @@ class Pipeline(Transaction):
     """Takes over the statements of one connection, from its begin to its commit."""
 
     def __init__(self, db: Connection, mode: Mode) -> None:
-        self.db, self._mode = db, mode
+        super().__init__(db, mode)
         self._driver = cast(WatchedConnection, db.connection.driver_connection)
         self._driver.autocommit, self._driver.limit = True, STATEMENT_TIMEOUT + LOCK_TIMEOUT
         self._quoter = psycopg.ClientCursor(self._driver)
@@ -87,7 +87,7 @@ class Pipeline(Transaction):
     def commit(self) -> None:
         self._release_held_back()
         self.db.exec_driver_sql("COMMIT")
-        super().commit()
+        self.db.commit()
 
     def close(self) -> None:
         del _OPEN[self._driver]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sqlalchemy import Connection, Executable, Table, bindparam
 
+from tilldawn.db.sqlite import Rows, remembered
 from tilldawn.db.transaction import deferred
 
 
@@ -22,14 +23,18 @@ class Record:
 
     @classmethod
     def fetch(cls, db: Connection, query: Executable, values: Mapping[str, Any] | None = None) -> list[Self]:
-        result = db.execute(query, values)
-        names, records = result.keys(), []
-        for row in result.all():
-            stored = dict(zip(names, row, strict=True))
-            record = cls(**stored)
-            record._stored = stored
-            records.append(record)
-        return records
+        return [*map(cls._from_row, _rows(db, query, values))]
+
+    @classmethod
+    def fetch_remembered(cls, db: Connection, query: Executable) -> list[Self]:
+        """For a constant query that reads only this table, which is small and seldom changes."""
+        return [*map(cls._from_row, remembered(db, cls.table, query, lambda: _rows(db, query, None)))]
+
+    @classmethod
+    def _from_row(cls, stored: dict[str, Any]) -> Self:
+        record = cls(**stored)
+        record._stored = stored
+        return record
 
     def save(self, db: Connection) -> None:
         """Inserts a new record, or updates the columns that differ. An `id` of 0 is given a number."""
@@ -56,6 +61,12 @@ class Record:
 
     def _primary_key(self) -> dict[str, object]:
         return _key(self.row_key)
+
+
+def _rows(db: Connection, query: Executable, values: Mapping[str, Any] | None) -> Rows:
+    result = db.execute(query, values)
+    names = tuple(result.keys())
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def _key(values: tuple[object, ...]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """One transaction, and the hints by which its statements can share round trips to PostgreSQL."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -58,12 +59,11 @@ def read_ahead(db: Connection, *queries: Executable, **values: Any) -> None:
             db.execute(query, values, execution_options={TIMING: Timing.AHEAD})
 
 
-class Transaction:
-    """A transaction on SQLite. `Pipeline` is one on PostgreSQL."""
+class Transaction(ABC):
+    """Begins when it is made. Each database has its own kind."""
 
     def __init__(self, db: Connection, mode: Mode) -> None:
-        self.db = db
-        db.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
+        self.db, self._mode = db, mode
 
     def attempt(self, job: Callable[[Connection], T]) -> tuple[T | None, Exception | None]:
         """Runs one of several jobs. If it fails, its changes are undone and its error is returned."""
@@ -78,17 +78,21 @@ class Transaction:
             self._undo()
             return None, error
 
-    def commit(self) -> None:
-        self.db.commit()
+    @abstractmethod
+    def commit(self) -> None: ...
 
+    @abstractmethod
     def close(self) -> None:
         """Comes last, whatever has happened. What was not committed is undone."""
 
+    @abstractmethod
     def _save(self) -> None:
-        self.db.exec_driver_sql("SAVEPOINT job")
+        """Sets a savepoint before a job."""
 
+    @abstractmethod
     def _keep(self) -> None:
-        pass
+        """Follows a job that has returned."""
 
+    @abstractmethod
     def _undo(self) -> None:
-        self.db.exec_driver_sql("ROLLBACK TO SAVEPOINT job")
+        """Goes back to the savepoint."""

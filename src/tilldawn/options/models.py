@@ -1,5 +1,7 @@
 """The models that validate card options, built from their declaration."""
 
+import json
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -112,6 +114,12 @@ class RunOptions(_Run, Model):
         if self.agent and self.run:
             raise ValueError("give either an agent or a command to run, not both")
         return self
+
+
+@lru_cache(maxsize=128)
+def parse_run_options(stored: str) -> RunOptions:
+    """From JSON. A card is loaded many times, and many cards have the same options."""
+    return RunOptions.model_validate(json.loads(stored))
 
 
 class CardDefaults(RunOptions, _Start):

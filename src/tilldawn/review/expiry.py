@@ -13,14 +13,12 @@ from tilldawn.board.states import CLOSED
 from tilldawn.core.errors import Invalid
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.review import reviews
-from tilldawn.git import removal
-from tilldawn.git.checkout import Checkout
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
 from tilldawn.git.review import pins
 from tilldawn.journal import Journal
 from tilldawn.runner.machine import Machine
-from tilldawn.runner.workspace import folders
+from tilldawn.runner.workspace import merge_folders
 
 _GONE = (Invalid, GitError, OSError)
 
@@ -66,18 +64,6 @@ async def expire_refs(journal: Journal, git: Git) -> None:
 
 
 async def remove_merge_worktrees(journal: Journal, machine: Machine, unused_for: float) -> None:
-    """Those on this machine. The next merge makes a new one."""
-    home = machine.home
-    for folder in home.work.glob("merge-*"):
-        state = folders.FolderState.read(home, folder.name)
-        is_recent = journal.clock.now() - state.checked_at / 1e9 < unused_for
-        if is_recent or await journal.read(batches.has_work):
-            continue
-        with suppress(*_GONE):
-            if state.git_dir and state.repo and (checkout := Checkout.of(Path(state.repo))):
-                repository = Repository(machine.git, checkout.path, checkout.common_dir)
-                branch = (await machine.git.run(Path(state.git_dir), "symbolic-ref", "HEAD")).text
-                await removal.unregister(repository, Path(state.git_dir))
-                await repository.delete_refs([branch] if folder.name in branch else [])
-        await removal.erase(folder)
-        await folders.forget(home, folder.name)
+    """Those on this machine. A remote runner removes its own."""
+    since = journal.clock.now() - unused_for
+    await merge_folders.remove_unused(machine, since, lambda: journal.read(batches.has_work))

@@ -37,12 +37,13 @@ def add(tx: Tx, prepared: ValidatedCard) -> Card:
     card.created_at, card.created_by, card.moved_at = tx.now, tx.principal.actor, tx.now
     if not card.added_by_card:  # one that an agent adds shares its author's budget
         spending.release_if_shift_is_over(tx, card)
+    card.has_parents, card.has_attachments = bool(prepared.after), bool(prepared.attachments)
     card.save(tx.db)
     if card.repo:
         card.name_branch()
+        card.save(tx.db)
     dependencies.link(tx, card, prepared.after)
     attach(tx, card, prepared.attachments)
-    card.save(tx.db)
     tx.emit("card.added", card.project, card.id, title=card.title, state=card.state)
     return card
 

@@ -17,7 +17,7 @@ ALL_HOLDS = select(holds)
 
 
 def all_holds(db: Connection) -> list[Hold]:
-    return Hold.fetch(db, ALL_HOLDS)
+    return Hold.fetch_remembered(db, ALL_HOLDS)
 
 
 def hold(tx: Tx, run: Run, report: Ended) -> None:

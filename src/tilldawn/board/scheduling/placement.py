@@ -65,9 +65,9 @@ class Placement:
     def __init__(self, db: Connection, now: float, settings: Settings) -> None:
         read_ahead(db, *PLACEMENT_QUERIES)
         self.now, self._settings = now, settings
-        self.runners = {runner.name: runner for runner in KnownRunner.fetch(db, _RUNNERS)}
+        self.runners = {runner.name: runner for runner in KnownRunner.fetch_remembered(db, _RUNNERS)}
         self.holds = all_holds(db)
-        self.halts = Halt.fetch(db, _HALTS)
+        self.halts = Halt.fetch_remembered(db, _HALTS)
         shift = latest_shift(db)
         self.shift = shift if shift and shift.ended_at is None else None
         self.budgets = budgets.budgets(db, now, settings, shift)

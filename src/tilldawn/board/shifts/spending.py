@@ -30,7 +30,7 @@ class Spending(Record):
 
 
 def latest_shift(db: Connection) -> Shift | None:
-    return next(iter(Shift.fetch(db, LATEST_SHIFT)), None)
+    return next(iter(Shift.fetch_remembered(db, LATEST_SHIFT)), None)
 
 
 def record(tx: Tx, card: Card, run: Run, usage: Usage) -> bool:

@@ -87,6 +87,7 @@ class RunnerApp:
         self._loops.add("snapshots", self._snapshots.engine.step, every=60)
         self._loops.add("look", self._poll, every=POLL_EVERY)
         self._loops.add("logs", cleanup.drop_old_logs, every=HOUR)
+        self._loops.add("merge_folders", cleanup.drop_merge_folders, every=HOUR, timeout=HOUR)
         self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
     async def run(self, max_idle: float | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Removes what this runner no longer needs: folders when the server says so, and old logs."""
+"""Removes what this runner no longer needs: folders when the server says so, old logs and merge worktrees."""
 
 import asyncio
 import shutil
@@ -11,6 +11,7 @@ from tilldawn.runner.remote import wire
 from tilldawn.runner.remote.bundles import Bundles
 from tilldawn.runner.remote.mirror import Mirrors
 from tilldawn.runner.runner import Runner
+from tilldawn.runner.workspace import merge_folders
 from tilldawn.runner.workspace.cleanup import KEEP_ERRORS, FinishedFolder, LocalRemover
 
 
@@ -46,6 +47,13 @@ class CleanupService:
         for log in set(self._machine.home.logs.glob("*")) - needed:
             if log.stat().st_mtime < before:
                 await asyncio.to_thread(shutil.rmtree, log)
+
+    async def drop_merge_folders(self) -> None:
+        async def is_checking() -> bool:
+            return any(held.executor.job.workspace.is_warm for held in self._runner.held.values())
+
+        if (review := self._machine.settings.review).clean:
+            await merge_folders.remove_unused(self._machine, time.time() - review.clean_after, is_checking)
 
     def _localize(self, finished: FinishedFolder) -> FinishedFolder:
         """Replaces the server's repository by this runner's mirror. Refuses a folder that is in use."""

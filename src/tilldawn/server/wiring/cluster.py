@@ -25,7 +25,8 @@ async def _send_heartbeats(server: Assembly) -> None:
     journal, loops, presence = server.core.journal, server.core.loops, server.core.settings.presence
 
     def beat(tx: Tx) -> None:
-        servers.beat(tx, server.runner_name, server.name, presence.longest_silence)
+        if not server.stopping.is_set():  # it may have signed off
+            servers.beat(tx, server.runner_name, server.name, presence.longest_silence)
 
     def enter(tx: Tx) -> None:
         server.runner_name = servers.enter(tx, server.name)
