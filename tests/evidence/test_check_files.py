@@ -5,17 +5,19 @@ import tomllib
 
 import pytest
 
-from tilldawn.runner.check_files import manifests, names
+from tilldawn.runner.check_files import manifests, names, setups
 from tilldawn.runner.check_files.scripts import Scripts
+from tilldawn.runner.workspace.manifests import is_manifest
 
 TESTS = """tests/test_cart.py shop/tests/helpers.py conftest.py cart_test.py src/cart.test.tsx __tests__/a.js
     src/__snapshots__/a.snap cart_test.go pkg/testdata/in.txt tests/cart.rs src/test/java/CartTest.java
     spec/cart_spec.rb test/fixtures/users.yml features/pay.feature expected.txt test_calc.sh"""
 CONFIGURATION = """Makefile pytest.ini tox.ini web/jest.config.js .mocharc.yml sitecustomize.py pytest.py
     unittest/__main__.py .cargo/config.toml pom.xml build.gradle.kts Rakefile tsconfig.build.json .npmrc
-    .rspec"""
+    .rspec plugin.dist-info/entry_points.txt"""
 CODE = """shop/cart.py src/features/cart.js shop/testing/helpers.py contest.py latest.go src/lib.rs README.md
-    src/main/java/Contest.java lib/cart.rb result.txt requirements.txt go.mod Gemfile package-lock.json"""
+    src/main/java/Contest.java lib/cart.rb result.txt requirements.txt go.mod Gemfile package-lock.json
+    src/expected_value.py"""
 
 
 def test_the_usual_layouts():
@@ -27,6 +29,17 @@ def test_the_usual_layouts():
     )
 
 
+def test_a_module_with_a_tools_name_is_code_inside_a_package():
+    assert names.is_configuration("src/coverage.py", ["shop/__init__.py"])
+    assert not names.is_configuration("shop/coverage.py", ["shop/__init__.py"])
+
+
+def test_the_usual_manifests():
+    usual = "requirements/dev.txt api/dev-requirements.in gradle/libs.versions.toml web/yarn.lock a/b.csproj"
+    assert [path for path in usual.split() if not is_manifest(path)] == []
+    assert not any(map(is_manifest, ["docs/requirements.md", "notes.txt", "a.lock/b.py"]))
+
+
 FILES = {
     "Makefile": "RUN = sh\ntest: lint\n\t@$(RUN) all.sh\nlint:\n\t./style\nrelease:\n\t./ship.sh\n",
     "package.json": json.dumps(
@@ -36,8 +49,16 @@ FILES = {
     "one.sh": '. ./asserts.sh\n. ./calc.sh\n[ "$(sh app.sh 2)" = 4 ]\n./app.js | grep 4\n',
     "compare.py": "import app\nfrom check_helpers import same\n",
     **dict.fromkeys(["style", "ship.sh", "prepare.js", "asserts.sh", "calc.sh", "check_helpers.py"], ""),
-    **dict.fromkeys(["app.sh", "app.js", "app.py", "result.txt", "web/run.sh"], ""),
+    **dict.fromkeys(["app.sh", "app.js", "app.py", "result.txt", "web/run.sh", "qa/__main__.py"], ""),
+    "web/Makefile": "all:\n\t$(SHELL) run.sh\n",
+    "web/package.json": json.dumps({"scripts": {"unit": "run-s unit:*", "unit:a": "sh run.sh"}}),
 }
+
+
+async def read(path):
+    return FILES[path]
+
+
 ALL = {"all.sh", "one.sh", "asserts.sh", "compare.py", "check_helpers.py"}
 
 
@@ -52,14 +73,38 @@ ALL = {"all.sh", "one.sh", "asserts.sh", "compare.py", "check_helpers.py"}
         ("python app.py | grep -q 4 && grep -q ok result.txt", set()),
         ('test "$(./app.sh)" = 4; node app.js > out; diff out result.txt', set()),
         ("echo 'never closed", set()),
+        ("bash -euo pipefail web/run.sh", {"web/run.sh"}),
+        ("nohup sh -ec 'cd web; sh < run.sh'", {"web/run.sh"}),
+        ("sh -c './app.sh 2' | grep 4", set()),
+        ("./style > log || { cat log; exit 1; }", {"style"}),
+        ('for each in web/*.sh; do sh "$each"; done', {"web/run.sh"}),
+        ('cd web; "$(git rev-parse --show-toplevel)/style"; $PWD/run.sh', {"style", "web/run.sh"}),
+        ("make -Cweb", {"web/Makefile", "web/run.sh"}),
+        ("${PYTHON:-python3} -X dev -m qa", {"qa/__main__.py"}),
+        ("npm t", {"prepare.js", *ALL}),
+        ("npm --prefix web run unit", {"web/run.sh"}),
+        ("pnpm -r unit", {"web/run.sh"}),
+        ("uv run pytest --cov app.py compare.py::test_a", {"compare.py"}),
+        ("pytest --doctest-modules app.py", set()),
     ],
 )
 async def test_scripts_are_followed_but_not_into_the_code_that_they_examine(command, found):
-    async def read(path):
-        return FILES[path]
-
     await (scripts := Scripts(FILES, read)).follow(command, "")
     assert scripts.found == found
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("setup", "is_outdated"),
+    [
+        *((each, True) for each in ("make -j4", "npm ci && npm run build", "uv pip install '.[test]'")),
+        *((each, True) for each in ("npx prisma generate", "./build.sh", "sh app.sh", "cp app.sh out")),
+        *((each, False) for each in ("npm ci", "make release", "mkdir -p build; echo built > build/a")),
+        ("pip install --no-build-isolation -e .", False),
+    ],
+)
+async def test_a_setup_that_reads_the_changed_code_is_out_of_date(setup, is_outdated):
+    assert await setups.is_outdated(Scripts(FILES, read), setup, "", ["app.sh"]) is is_outdated
 
 
 POM = '<project xmlns="http://maven.apache.org/POM/4.0.0"><dependencies>{}</dependencies>{}</project>'

@@ -78,6 +78,47 @@ def test_protected_paths_fail_the_work_but_not_a_newer_base(server, repo):
     server.cli("merge", card["id"], "--wait")
 
 
+@pytest.mark.parametrize("path", ["rules/**", "*.cfg", "./rules/[id]/"])
+def test_a_protected_path_may_be_a_glob(server, repo, path):
+    repo.commit({"rules/[id]/a.cfg": "kept\n"})
+    card = server.ran(server.add(run="sed -i s/kept/bent/ rules/*/*", repo=repo, protect=[path]))
+    server.cli("cancel", card["id"])
+    assert "Protected paths were changed" in card["runs"][0]["error"]
+
+
+def test_undoing_a_newer_bases_change_of_a_protected_path_does_not_pass(server, repo):
+    repo.commit({"limit": "1\n"})
+    card = add(server, repo, "echo 1 | tee limit value", protect=["limit"], check="cmp limit value")
+    repo.commit({"limit": "2\n"})
+    server.cli("merge", card["id"])
+    card = server.ran(card["id"], 2)
+    server.cli("cancel", card["id"])
+    assert "Protected paths were changed" in card["runs"][1]["error"]
+
+
+def test_a_card_that_kept_going_is_flagged_for_a_protected_path(new_server, repo):
+    server = new_server().start()
+    server.cli("shift", "start", "--until", "8h")
+    card = server.add(run="echo bent > README.md", repo=repo, protect=["README.md"], keep_going=True)
+    server.ran(card)
+    server.cli("shift", "end")
+    assert kinds(server.settled(card)) == ["protected"]
+    assert "--accept" in server.cli("merge", card, status=1).stderr
+
+
+def test_what_the_check_builds_is_left_as_the_work_makes_it(server, repo):
+    repo.commit({"code": "old\n", "tests/a.sh": "true\n", ".gitignore": "built\n"})
+    work = "echo new > code; echo 'grep new built' > tests/a.sh"
+    card = add(server, repo, work, check="cp code built; sh tests/a.sh")
+    assert card["evidence"]["proved"] and Path(card["worktree"], "built").read_text() == "new\n"
+
+
+def test_a_removed_test_is_seen_although_another_has_its_name(server, repo):
+    repo.commit({"tests/a.py": "class A:\n  def test_it(): 1\nclass B:\n  def test_it(): 2\n"})
+    card = add(server, repo, "sed -i 3,4d tests/a.py", check="true", auto_merge=True)
+    assert "it removes tests from tests/a.py" in card["why"]
+
+
 @pytest.mark.parametrize("how", ["pause", "restart", "lost"])
 def test_the_bases_files_never_become_the_cards_work(new_server, repo, tmp_path, how):
     repo.commit({"tests/a": "old\n"})

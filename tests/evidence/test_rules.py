@@ -135,6 +135,22 @@ def test_merge_ready_lands_exactly_the_good_ones_of_thirty(night, repo):
     assert sorted(map(int, left)) == sorted([of_kind["amended"], ids[-1]])
 
 
+def test_a_card_is_ready_only_if_the_cards_that_it_builds_on_will_land(night, repo):
+    parent = add(night, repo, "gamed")
+    child = add(night, repo, after=[parent])
+    grandchild = add(night, repo, after=[child])
+    night.pass_time(400)
+    assert night.get("/api/report")["triage"]["ready"] == []
+    assert night.card(grandchild)["evidence"]["concerns"] == [
+        f"It builds on card {parent}, which is not ready to merge."
+    ]
+
+    night.frozen.add("merges")
+    night.act(parent, "merge", accept=True)
+    assert night.get("/api/report")["triage"]["ready"] == [child, grandchild]
+    assert [card["id"] for card in night.post("/api/merges/ready")["cards"]] == [child, grandchild]
+
+
 @pytest.mark.contract
 def test_auto_merge_lands_only_what_needs_no_person(night, repo):
     stranger = add(night, repo, auto_merge=True, draft=True)

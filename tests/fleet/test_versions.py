@@ -10,7 +10,7 @@ from tilldawn.protocol.messages import Capacity, ToRunner, ToServer
 from tilldawn.runner import steps
 
 STEPS = ("merge_parents", "setup", "baseline", "agent", "commit", "check", "score")
-FORMATS = {3: "9b9850dc3542"}
+FORMATS = {3: "2344c5518363"}
 
 
 def shape(schema):

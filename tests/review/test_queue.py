@@ -7,6 +7,7 @@ from tests.review.queue import run_for
 from tests.support.night import Plan
 from tilldawn.board.records import Card
 from tilldawn.board.review.batches import PLACE_KEPT_FOR
+from tilldawn.board.review.records import Review
 from tilldawn.protocol.jobs import JobKind
 
 FAILED = {"passed": False, "failure": "The check exited with status 1.\nit broke"}
@@ -180,16 +181,65 @@ def test_the_merge_worktree_is_set_up_again_only_when_it_must_be(server, repo, t
             server.cli("cancel", card["id"])
         return log.read_text().replace("README.md ", "").replace(" package.json step", "").splitlines()
 
+    warm = "cache cache/landed deps deps/a"
     assert merged("mkdir cache; touch cache/landed untracked") == ["setup", "deps deps/a"]
-    assert merged("touch cache/rejected junk; false") == ["cache cache/landed deps deps/a"] * 2
-    assert merged("touch deps/planted; false") == [
-        "cache cache/landed deps deps/a",
-        "setup",
-        "cache cache/landed deps deps/a",
-    ]
-    assert merged("true") == ["setup", "cache cache/landed deps deps/a"]
-    assert merged("true # 2") == ["cache cache/landed deps deps/a"]
+    assert merged("touch cache/rejected junk; false") == [warm, "setup", warm]
+    assert merged("touch deps/planted; false") == ["setup", "deps deps/a"] * 2
+    assert merged("true") == ["setup", "deps deps/a"]
+    assert merged("true # 2") == ["deps deps/a"]
     assert merged("true", also="echo >> package.json")[0] == "setup"
+
+
+def test_the_merge_check_does_not_test_an_old_build(server, repo):
+    repo.commit({".gitignore": "out\n", "code": "good\n", "build.sh": "cat c* > out"})
+    options = {"setup": "sh build.sh", "check": "grep good out"}
+    first, breaking = (add(server, repo, work, **options) for work in ("touch a", "echo bad > code"))
+    land(server, first)
+    server.cli("merge", breaking["id"], "--wait", status=1)
+    server.cli("cancel", breaking["id"])
+    assert repo.show("main", "code") == "good"
+
+
+def test_an_old_setup_does_not_get_a_card_blamed(server, repo):
+    repo.commit({".gitignore": "out\n", "schema": "1\n"})
+    options = {"setup": "cat s* > out", "check": "cmp schema out"}
+    for card in [add(server, repo, work, **options) for work in ("touch a", "echo 2 | tee schema out")]:
+        server.cli("merge", card["id"], "--wait")
+
+
+def test_a_conflict_without_markers_that_is_left_alone_returns_to_review(server, repo):
+    repo.commit({"logo": "old\0"})
+    card = add(server, repo, "[ -e note ] || printf 'ours\\0' | tee logo note")
+    base = repo.commit({"logo": "theirs\0"})
+    assert "left the conflict in logo" in server.cli("merge", card["id"], "--wait", status=1).stdout
+    assert (server.card(card["id"])["state"], repo.git("rev-parse", "main")) == ("review", base)
+
+
+def test_a_command_that_resolves_nothing_is_not_run_over_and_over(server, repo):
+    card = add(server, repo, ":", run="echo ours >> README.md")
+    repo.commit({"README.md": "hello\ntheirs\n"})
+    assert "does not resolve them" in server.cli("merge", card["id"], "--wait", status=1).stdout
+    assert server.card(card["id"])["totals"]["starts"] == 3
+
+
+def test_the_queue_does_not_wait_for_a_card_that_cannot_start(night, repo):
+    _, resolving, later = (
+        *queue(night, repo, ["same"]),
+        *queue(night, repo, ["same"], keep_going=True),
+        *queue(night, repo, ["other"]),
+    )
+    run_for(night, 12)
+    assert states(night, [resolving, later]) == ["ready", "done"]
+
+
+def test_a_resolution_keeps_the_message_that_was_reviewed(night, repo):
+    _, card = queue(night, repo, ["same", "same"])
+    night.write(lambda tx: Review(card=card, commit_message="feat: the work").save(tx.db))
+    run_for(night, 5)
+    token = next(step.token for step in night.runner.orders[-1].steps if step.kind == "agent")
+    body = {"text": "Resolved.", "commit_message": "Resolve conflicts"}
+    assert night.request("POST", "/api/run/finish", body, token).is_success
+    assert night.card(card)["commit_message"] == "feat: the work"
 
 
 def test_a_merge_worktree_that_the_user_removed_is_made_again(server, repo):

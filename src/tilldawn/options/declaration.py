@@ -159,7 +159,7 @@ class RunFields:
     protect: list[str] = option(
         "relative path",
         REVIEW,
-        "Work that changes this path does not pass.",
+        "Work that changes this path, or a match of this glob, does not pass.",
         is_shared=True,
         max_items=100,
         needs_repository=True,

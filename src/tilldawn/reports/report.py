@@ -8,6 +8,7 @@ from tilldawn.board.cards import scores
 from tilldawn.board.cards.views import card_views
 from tilldawn.board.records import Card
 from tilldawn.board.review import evidence, findings
+from tilldawn.board.review.chains import Chains
 from tilldawn.board.review.records import Review
 from tilldawn.board.scheduling import fallback
 from tilldawn.board.shifts.spending import latest_shift
@@ -145,8 +146,9 @@ class _ReportBuilder:
         query = brief_cards.where(cards.c.state == State.REVIEW, self._principal.filter(cards.c.project))
         found = Card.fetch(self._db, query.order_by(cards.c.id))
         reviews, groups = Review.of_all(self._db, found), ReviewGroups(ready=[], look=[], unchecked=[])
+        chains = Chains(self._db)
         for card in found:
-            known = evidence.of(self._db, card, reviews[card.id])
+            known = chains.evidence_of(card, reviews[card.id])
             if known and known.concerns:
                 groups.look.append(Concern(card=card.id, title=card.title, why=" ".join(known.concerns)))
             else:

@@ -128,25 +128,34 @@ class ReviewDesk:
         principal.require_owner("merge")
         prepared, left = [], {}
 
-        def ready(db: Connection) -> list[int]:
-            return [card.id for card in _in_review(db, principal, project) if _is_ready(db, card.id)]
+        def ready(db: Connection) -> list[Card]:
+            return [card for card in _in_review(db, principal, project) if _is_ready(db, card)]
 
-        for card_id in await self._journal.read(ready):
+        for card in await self._journal.read(ready):
+            if card.options.pr:
+                left[card.id] = f"Card {card.id} is merged through its pull request."
+                continue
             try:
-                prepared.append(await self.prepare(principal, card_id, MergeRequest()))
+                prepared.append(await self.prepare(principal, card.id, MergeRequest()))
             except UserError as error:
-                left[card_id] = error.detail
+                left[card.id] = error.detail
 
         def enqueue(tx: Tx) -> list[int]:
-            queued: list[int] = []
-            for merge in prepared:
-                card = Card.find(tx.db, principal, merge.card)
-                if not (merge.is_current_for(card) and _is_ready(tx.db, card.id, merge.commit)):
-                    left[card.id] = f"Card {card.id} has changed, and needs a look."
-                elif parent := batches.unmerged_parent(tx.db, card, queued):
+            waiting = [(merge, Card.find(tx.db, principal, merge.card)) for merge in prepared]
+            ahead, queued = {merge.card for merge in merges.queued(tx.db)}, list[int]()
+            while free := [each for each in waiting if not batches.unmerged_parent(tx.db, each[1], ahead)]:
+                for merge, card in free:
+                    if merge.is_current_for(card) and _is_ready(tx.db, card, merge.commit):
+                        queued.append(
+                            card.id if merges.is_queued(tx.db, card) else merges.enqueue(tx, merge).id
+                        )
+                    else:
+                        left[card.id] = f"Card {card.id} has changed, and needs a look."
+                ahead.update(queued)
+                waiting = [each for each in waiting if each[1].id not in left and each[1].id not in queued]
+            for _, card in waiting:
+                if parent := batches.unmerged_parent(tx.db, card, ahead):
                     left[card.id] = f"Card {card.id} builds on card {parent.id}, which is not ready to merge."
-                else:
-                    queued.append(card.id if merges.is_queued(tx.db, card) else merges.enqueue(tx, merge).id)
             return queued
 
         return await self._journal.write(enqueue, principal), left
@@ -227,10 +236,8 @@ def _in_review(db: Connection, principal: Principal, project: str | None) -> lis
     )
 
 
-def _is_ready(db: Connection, card_id: int, commit: str | None = None) -> bool:
-    """A card with a pull request is merged there."""
-    card = Card.find(db, SYSTEM, card_id)
-    found = evidence.of(db, card) if card.state == State.REVIEW and not card.options.pr else None
+def _is_ready(db: Connection, card: Card, commit: str | None = None) -> bool:
+    found = evidence.of(db, card) if card.state == State.REVIEW else None
     return bool(found and found.triage == "ready" and commit in (None, found.commit))
 
 
@@ -240,7 +247,7 @@ def _queue_due(due: Review, merge: Merge | None, problem: str | None, tx: Tx) ->
         return
     review.auto_merge_due = None
     review.save(tx.db)
-    if not (card.options.auto_merge and _is_ready(tx.db, card.id, due.auto_merge_due)):
+    if card.options.pr or not (card.options.auto_merge and _is_ready(tx.db, card, due.auto_merge_due)):
         return
     if merge and merge.is_current_for(card) and not merges.is_queued(tx.db, card):
         merges.enqueue(tx, merge, is_automatic=True)

@@ -5,6 +5,7 @@ from sqlalchemy import func, select
 from tilldawn.board.cards import editing as card_writes
 from tilldawn.board.cards.validation import ValidatedCard, title_of
 from tilldawn.board.records import Card, Run
+from tilldawn.board.review import merges
 from tilldawn.board.review.findings import Verdict
 from tilldawn.board.review.records import Review
 from tilldawn.core.errors import Conflict, Forbidden
@@ -23,8 +24,10 @@ MAX_NOTES = 200
 
 def finish(tx: Tx, summary: str, no_change: bool, commit_message: str | None = None) -> None:
     card, run = caller(tx)
-    if commit_message and card.repo:
-        review = Review.of(tx.db, card)
+    review = Review.of(tx.db, card)
+    # A resolution lands unseen, so "Resolve conflicts" must not replace the message that was reviewed.
+    is_resolving = review.commit_message and review.conflicts and merges.is_queued(tx.db, card)
+    if commit_message and card.repo and not is_resolving:
         review.commit_message = commit_message
         review.save(tx.db)
     if run.declared is None:

@@ -9,7 +9,8 @@ from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import Parent, parent_states
 from tilldawn.board.cards.scores import Scored
 from tilldawn.board.records import Card, Run
-from tilldawn.board.review import evidence, pull_requests
+from tilldawn.board.review import pull_requests
+from tilldawn.board.review.chains import Chains
 from tilldawn.board.review.evidence import Evidence
 from tilldawn.board.review.merges import MergeFailure, Resolution
 from tilldawn.board.review.records import Review
@@ -128,7 +129,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
     parents = parent_states(db, [card.id for card in cards if card.has_parents])
     histories = scores.histories(db, cards)
     requests = pull_requests.of_cards(db, [card for card in cards if card.head])
-    reviews = Review.of_all(db, cards)
+    reviews, chains = Review.of_all(db, cards), Chains(db)
     obstacles: dict[str, Obstacle] = {}
     views = []
     for card in cards:
@@ -144,7 +145,7 @@ def card_views(db: Connection, now: float, settings: Settings, cards: Sequence[C
         fields |= {
             "actions": actions(card),
             "blocked_hosts": [host for host in card.blocked_hosts if host not in card.options.hosts],
-            "evidence": evidence.of(db, card, reviews[card.id])
+            "evidence": chains.evidence_of(card, reviews[card.id])
             if card.state == State.REVIEW or len(cards) == 1
             else None,
             **{

@@ -64,7 +64,7 @@ class _Queue:
         for entry in [*suspects, *(each for each in self._entries if not each.merge.is_suspect)]:
             merge, card = entry.merge, entry.card
             if merge.sent_back_at is not None and card.state != State.REVIEW:
-                if self._tx.now < merge.sent_back_at + PLACE_KEPT_FOR:
+                if self._is_worth_waiting_for(card, merge.sent_back_at + PLACE_KEPT_FOR):
                     self._wait_for(entry)
                     break
             elif why := self._why_waiting(entry, batch):
@@ -78,6 +78,17 @@ class _Queue:
                 if len(batch) == size:
                     break
         return batch
+
+    def _is_worth_waiting_for(self, card: Card, until: float) -> bool:
+        """Not if it cannot even start by then."""
+        if card.state == State.READY:
+            placement = self._placement
+            if card.needs_shift and not placement.shift:
+                return False
+            place = placement.place(card, placement.runners.values())
+            if isinstance(place, Obstacle) and (place.is_halt or (place.until or 0) > until):
+                return False
+        return self._tx.now < until
 
     def _wait_for(self, resolving: QueueEntry) -> None:
         for each in self._entries:
@@ -231,6 +242,9 @@ def resume(tx: Tx, batch: list[QueueEntry], commit: str, changed: list[str], out
     found = evidence.of(tx.db, card, review, commit)
     if outside:
         problem = f"Its agent changed more than the conflicts, in {', '.join(outside[:10])}. Review it again."
+    elif untouched := [path for path in review.conflicts if path not in changed]:
+        # It has no markers, so nothing else shows that one side's change would be lost.
+        problem = f"Its agent left the conflict in {', '.join(untouched[:10])} as it was. Review it again."
     elif found and found.check == "failed":
         problem = "Its check fails after its agent had it back."
     else:

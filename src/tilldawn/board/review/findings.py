@@ -20,7 +20,9 @@ from tilldawn.runner.steps.review import ReviewResult
 from tilldawn.runner.steps.scan_secrets import SecretsResult
 
 MAX_FILES = 50
-FlagKind = Literal["secret", "large_files", "uncommitted", "tests_changed", "reviewer", "workflows"]
+FlagKind = Literal[
+    "secret", "large_files", "uncommitted", "tests_changed", "reviewer", "workflows", "protected", "conflicts"
+]
 Remark = Annotated[str, StringConstraints(min_length=1, max_length=10_000), AfterValidator(storable)]
 
 
@@ -140,6 +142,7 @@ def record(tx: Tx, card: Card, run: Run, report: Ended, not_reviewed: str | None
     review, why = _review(card, run, report.last(ReviewResult), commit.head)
     summary = run.declared or card.summary
     flags = [*_secret_flags(card, report), *_flags(card, commit, examined, review, summary)]
+    flags += _check_flags(report.last(CheckResult))
     if card.options.pr and card.confined and not examined.commit and report.outcome is not Outcome.FINISHED:
         detail = "Its run ended before its last commit was examined for changes to CI workflows."
         flags.append(Flag.of("workflows", detail, [], commit.head[:12]))
@@ -176,6 +179,17 @@ def _secret_flags(card: Card, report: Ended) -> list[Flag]:
             Flag.of("secret", "Its run ended before its last commit was scanned for secrets.", [], head[:12])
         ]
     return []
+
+
+def _check_flags(check: CheckResult) -> list[Flag]:
+    """A card that keeps going can come to review with these failures, which no merge check would find."""
+    if check.unresolved:
+        return [Flag.of("conflicts", "The work holds conflict markers.", check.unresolved)]
+    return (
+        [Flag.of("protected", "The work changes protected paths.", check.protected)]
+        if check.protected
+        else []
+    )
 
 
 def workflow_flags(card: Card, examined: ExamineResult | None) -> list[Flag]:

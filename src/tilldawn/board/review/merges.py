@@ -203,7 +203,7 @@ def landed(tx: Tx, merge: Merge, landing: dict[str, Any]) -> None:
     if merge.is_current_for(card):
         review.landed = landing
         review.save(tx.db)
-        commands.done(tx, card.id, f"merged {merge}")
+        commands.done(tx, card.id, f"merged {merge}" + ", which had it already" * (not landing["is_own"]))
 
 
 def record_failure(tx: Tx, card: Card, commit: str, why: str, output: str = "") -> None:
@@ -235,7 +235,8 @@ def reject(tx: Tx, merge: Merge, update: Update, problem: str, output: str, keep
     newest = f"The newest {merge.target} has been merged into your folder. "
     advice = {
         (True, True): newest
-        + "Resolve the conflicts and change nothing else, and it lands without a new review.",
+        + "Resolve the conflicts and change nothing else, and it lands without a new review. "
+        + "A binary or deleted file has no markers, and holds only one side.",
         (True, False): "Change no file. Call `finish` again, with a `commit_message` that the hook accepts.",
         (False, True): newest + "Make your work right on top of it.",
     }[keeps_place, bool(update.onto)]

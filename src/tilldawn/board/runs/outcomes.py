@@ -61,6 +61,7 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
     event = tx.emit("run.ended", card.project, card.id, **ended)
     _update_holds(tx, card, run, report, is_deferred)
     gave_up = card.revivals and card.feedback == _NO_CHANGE and run.error in (_NO_CHANGE, _NOTHING_DONE)
+    cannot_resolve = _cannot_resolve(card, run, report)
     if outcome in _CLEAN_ENDINGS or (outcome is Outcome.FATAL and report.last(CheckResult).missing_program):
         card.follow_ups_answered, card.summary = (
             run.follow_ups_given,
@@ -70,6 +71,7 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
 
     if card.state in (*CLOSED, State.TRIPPED):
         return
+    has_news = card.follow_ups_sent > card.follow_ups_answered
     if report.stopped_by in ("disk", "memory") and card.state != State.PAUSED:
         _ask_user(tx, card, run.error)
     elif report.last(SetupResult).lacked_grants and card.state != State.PAUSED and run.stop is None:
@@ -83,8 +85,10 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
             "allowance",
         )  # the next run only checks and reviews, with a larger share
         _requeue(tx, card, "its reviewer used up its share of the budget")
-    elif gave_up and card.follow_ups_sent == card.follow_ups_answered:
+    elif gave_up and not has_news:
         _ask_user(tx, card, f"The agent gave up without changing anything: {card.summary}")
+    elif cannot_resolve and outcome is Outcome.UNFINISHED and card.state != State.PAUSED and not has_news:
+        _ask_user(tx, card, f"{run.error}\nIts command does not resolve them. Edit them in {card.worktree}.")
     elif outcome in _CLEAN_ENDINGS or run.stop == "shift":
         _after_work(tx, card, run, settings)
     elif outcome is Outcome.ERROR and is_deferred:
@@ -102,6 +106,12 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
         _requeue(tx, card, _STOPPED_FOR.get(run.stop or "", "stopped"), delay)
     else:
         _requeue(tx, card, run.error)
+
+
+def _cannot_resolve(card: Card, run: Run, report: Ended) -> bool:
+    """A plain command has left the same conflicts twice. Each revival would only repeat what else it does."""
+    is_plain = not (card.options.agent or card.options.keep_going)
+    return bool(is_plain and report.last(CheckResult).unresolved and card.feedback == run.error)
 
 
 def _update_holds(tx: Tx, card: Card, run: Run, report: Ended, is_deferred: bool) -> None:

@@ -110,8 +110,10 @@ def _status_changes(client: Client, ids: list[int]) -> Iterator[tuple[Fields, st
     """Each change of a card's status, until it has left the queue or waits for a person."""
     printed = dict.fromkeys(ids, "")
     while printed:
-        queued = {each["card"] for each in client.each("/api/merges")}
-        for card in client.each("/api/cards", id=list(printed)):
+        queued, cards = _queued(client), list(client.each("/api/cards", id=list(printed)))
+        if queued != _queued(client):
+            continue  # the cards may be from before or after that change
+        for card in cards:
             if card["id"] not in queued:
                 del printed[card["id"]]
                 yield card, _final_status(card)
@@ -124,6 +126,10 @@ def _status_changes(client: Client, ids: list[int]) -> Iterator[tuple[Fields, st
         time.sleep(0.1 if printed else 0)
 
 
+def _queued(client: Client) -> set[int]:
+    return {each["card"] for each in client.each("/api/merges")}
+
+
 def _queued_status(card: Fields) -> str:
     if card["state"] == "review" or not card["merge_failure"]:
         return state_line(card)
@@ -134,7 +140,7 @@ def _queued_status(card: Fields) -> str:
 def _final_status(card: Fields) -> str:
     """A card that its merge sent back starts at once, which overwrites its `why`."""
     if (
-        card["state"] in ("done", "cancelled")
+        card["state"] in ("done", "cancelled", "asking", "tripped", "paused")
         or not card["merge_failure"]
         or (card["state"] == "review" and card["why"])
     ):

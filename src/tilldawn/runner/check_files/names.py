@@ -1,7 +1,9 @@
 """What a file's path says of its part in a check."""
 
+import posixpath
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable
 from fnmatch import fnmatchcase
 
 _TESTS = re.compile(
@@ -10,13 +12,17 @@ _TESTS = re.compile(
     r"|(?:testing|fixtures|golden|t)/.*"
     r"|(?:.*/)?(?:test_[^/]*\.(?:py|rb|sh)|[^/]*_(?:test|spec)\.(?:py|go|rb|sh|[cm]?[jt]s)|tests?\.(?:py|sh|[cm]?[jt]s)"
     r"|conftest\.py|[^/]*\.(?:test|spec|cy)\.[cm]?[jt]sx?|test-[^/]*\.(?:sh|[cm]?[jt]s)|setupTests\.\w+"
-    r"|[^/]*(?:Tests?|IT)\.(?:java|kt)|[^/]*\.(?:bats|snap|feature|golden|expected)|expected[^/]*)"
+    r"|[^/]*(?:Tests?|IT)\.(?:java|kt)|[^/]*\.(?:bats|snap|feature|golden|expected)"
+    r"|expected(?![^/]*\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|[ch](?:pp)?)$)[^/]*)"
+)
+_TOOL_MODULE = re.compile(
+    r"(.*/)?(?:pytest|unittest|doctest|coverage|mypy|tox|nox)(?:\.py|/__(?:init|main)__\.py)"
 )
 _CONFIGURATION = re.compile(
-    # Python. A module with a tool's name would run in place of `python -m TOOL`.
+    # Python
     r"(?:.*/)?(?:\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|noxfile\.py|setup\.cfg|pyproject\.toml|\.coveragerc"
     r"|(?:site|user)customize\.py|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?pylintrc|pyrightconfig\.json"
-    r"|(?:pytest|unittest|doctest|coverage|mypy|tox|nox)(?:\.py|/__(?:init|main)__\.py)"
+    r"|[^/]*\.(?:dist|egg)-info/entry_points\.txt"
     # JavaScript
     r"|package\.json|\.npmrc|\.yarnrc(?:\.yml)?|(?:jest|vitest?|ava|karma|playwright|cypress|babel|eslint)"
     r"\.(?:config|conf|setup|workspace)\.\w+|\.(?:mocharc|babelrc|eslintrc|eslintignore|nycrc|c8rc|taprc)(?:\.\w+)?"
@@ -41,10 +47,14 @@ _TEST_NAME = re.compile(
 
 def is_test(path: str, globs: Iterable[str] = ()) -> bool:
     """A test, or one of its helpers or fixtures."""
-    return bool(_TESTS.fullmatch(path)) or any(_matches(path, glob) for glob in globs)
+    return bool(_TESTS.fullmatch(path)) or any(matches(path, glob) for glob in globs)
 
 
-def is_configuration(path: str) -> bool:
+def is_configuration(path: str, files: Container[str] = ()) -> bool:
+    """`files` are the base's."""
+    if module := _TOOL_MODULE.fullmatch(path):
+        # It would run in place of `python -m TOOL`, unless it is part of a package.
+        return not module[1] or f"{module[1]}__init__.py" not in files
     return bool(_CONFIGURATION.fullmatch(path))
 
 
@@ -60,11 +70,13 @@ def is_workflow(path: str) -> bool:
     )
 
 
-def names_of_tests(text: str) -> set[str]:
-    return {"".join(groups) for groups in _TEST_NAME.findall(text)}
+def names_of_tests(text: str) -> Counter[str]:
+    """Counted, since two classes or files may each have a test of one name."""
+    return Counter("".join(groups) for groups in _TEST_NAME.findall(text))
 
 
-def _matches(path: str, glob: str) -> bool:
+def matches(path: str, glob: str) -> bool:
     """`*` also crosses folders, and a folder stands for all that is in it."""
-    glob = glob.removeprefix("./").rstrip("/")
-    return any(fnmatchcase(path, each) for each in (glob, f"{glob}/*", glob.replace("**/", "")))
+    glob = posixpath.normpath(glob)
+    is_literal = glob == "." or f"{path}/".startswith(f"{glob}/")  # such as pages/[id]
+    return is_literal or any(fnmatchcase(path, each) for each in (glob, f"{glob}/*", glob.replace("**/", "")))

@@ -7,17 +7,31 @@ import shlex
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from tilldawn.runner.check_files import names
 
 MAX_SCRIPTS = 100
-_INTERPRETERS = re.compile(r"(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|bats")
+_SHELLS = re.compile(r"(?:ba|da|z)?sh")
+_INTERPRETERS = re.compile(rf"{_SHELLS.pattern}|source|\.|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl")
+_INTERPRETER_VARIABLE = re.compile(r"\$[({]?(SHELL|BASH|PY|PYTHON3?|NODE|RUBY|PERL)\b(?:(?::-[\w./]+)?[)}])?")
+_OPTION_WITH_VALUE = re.compile(r"[-+][a-z]*o|-[XWIr]|--(?:require|import|loader)")
+_TEST_RUNNERS = {"pytest", "unittest", "mocha", "jest", "vitest", "ava", "rspec", "bats", "prove", "--test"}
 _WRAPPERS = re.compile(
-    r"\w+=.*|env|exec|time|nice|timeout|uv|poetry|pipenv|bundle|npx|run|if|then|do|else|\{|[-\d].*"
+    r"\w+=.*|env|exec|command|nohup|time|nice|timeout|xvfb-run|cross-env|c8|nyc"
+    r"|uv|poetry|pipenv|pdm|hatch|bundle|npx|run|if|then|do|else|\{|[-\d].*"
 )
+_FOLDER_OPTIONS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
+_IN_ALL_PACKAGES = {"--workspaces", "-ws", "--recursive", "-r", "workspaces", "turbo", "lerna"}
+_PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "turbo", "lerna", "run-s", "run-p", "npm-run-all"}
+_ONLY_REPORTS = {"cat", "tail", "head", "echo", "rm", "exit", "}", "fi", "done"}
 _ASSERTIONS = {"[", "[[", "test", "grep", "diff", "cmp"}
 _SEPARATORS = {";", "&&", "||", "&", "\n", "(", ")", "|"}
-_SCRIPT_FOLDER = re.compile(r"""\$\(dirname [^)]*\)|\$\{0%/\*\}|\$\{?\w*(?:DIR|ROOT|HERE|dir|root|here)\}?""")
+_SCRIPT_FOLDER = re.compile(
+    r"\$\((?:dirname [^)]*|pwd|CURDIR)\)|\$\{0%/\*\}|\$\{?\w*(?:DIR|ROOT|HERE|PWD|dir|root|here)\}?"
+)
+_TOP = "$(git rev-parse --show-toplevel)"
 _SUBSTITUTION = re.compile(r"\$\([^()]*\)|`[^`]*`")
 _WORD = re.compile(r"[\w./-]+")
 
@@ -32,30 +46,46 @@ class Scripts:
     """The scripts that define the check."""
     named: set[str] = field(default_factory=set)
     """Every word of its commands, as a path. Most name no file."""
+    commands: list[list[str]] = field(default_factory=list)
+    """The words of each command."""
     _seen: set[str] = field(default_factory=set)
 
     async def follow(self, text: str, folder: str, script: str | None = None) -> None:
         """Reads shell commands that start in `folder`. `script` is the file that holds them."""
         folders = [folder, *([posixpath.dirname(script)] if script else [])]
-        text = _SCRIPT_FOLDER.sub(".", text.replace("\\\n", " "))
+        folders += [""] if _TOP in text else []
+        text = _SCRIPT_FOLDER.sub(".", text.replace("\\\n", " ").replace(_TOP, "."))
+        text = _INTERPRETER_VARIABLE.sub(lambda found: "sh" if "SH" in found[1] else "python", text)
         # What runs inside a substitution has its output examined, so it is the code under test.
-        commands = list(_commands(_SUBSTITUTION.sub("OUTPUT", text)))
+        commands = _examined(list(_commands(_SUBSTITUTION.sub("OUTPUT", text))))
         asserts = any(words[0] in _ASSERTIONS for words, _ in commands)
+        loops: dict[str, list[str]] = {}
         for words, is_examined in commands:
+            self.commands.append(words)
             if words[0] == "cd" and words[1:]:
                 folders.insert(0, _join(folders[0], words[1]))
+            elif words[0] == "for" and words[3:]:
+                globs = [_join(folders[0], word) for word in words[3:]]
+                paths = [path for path in self.files if any(fnmatchcase(path, glob) for glob in globs)]
+                loops |= dict.fromkeys((f"${words[1]}", f"${{{words[1]}}}"), paths)
+            elif inner := _inline_script(words):
+                await self.follow(inner + " | examined" * is_examined, folders[0], script)
             self.named |= {_join(folders[0], word.partition("::")[0]) for word in words}
             await self._follow_runner(words, folders[0])
-            path = next((each for each in _programs(words, folders) if each in self.files), None)
-            is_code = is_examined or (script is not None and asserts) or (path or "").startswith("src/")
-            if path and (names.is_named_like_a_check(path) or not is_code):
-                await self._follow_script(path, folders[0])
+            self.found |= {path for path in _given_tests(words, folders[0]) if path in self.files}
+            programs = _programs(words)
+            places = (_join(each, name) for each in folders for name in programs)
+            looped = [path for name in programs for path in loops.get(name.removeprefix("./"), ())]
+            for path in looped or [each for each in places if each in self.files][:1]:
+                is_code = is_examined or (script is not None and asserts) or path.startswith("src/")
+                if names.is_named_like_a_check(path) or not is_code:
+                    await self._follow_script(path, folders[0])
 
     async def _follow_runner(self, words: list[str], folder: str) -> None:
         """Reads the commands that `make`, `npm` and the like would run."""
+        folder = _join(folder, _option(words, *_FOLDER_OPTIONS) or ".")
         if words[0] in ("make", "just"):
-            folder = _join(folder, words[words.index("-C") + 1]) if "-C" in words[:-1] else folder
-            given = [words[words.index("-f") + 1]] if "-f" in words[:-1] else []
+            given = [*filter(None, [_option(words, "-f", "--file")])]
             paths = [
                 _join(folder, name) for name in given or ("GNUmakefile", "makefile", "Makefile", "justfile")
             ]
@@ -63,13 +93,15 @@ class Scripts:
                 self.found.add(path)
                 if self._is_new(f"{path} {words}"):
                     await self.follow(_recipes(await self.read(path), words[1:]), folder, path)
-        elif (
-            words[0] in ("npm", "pnpm", "yarn", "bun")
-            and (path := _join(folder, "package.json")) in self.files
-        ):
-            for name, command in _package_scripts(await self.read(path)).items():
-                if re.sub("^(pre|post)", "", name) in words and self._is_new(f"{path} {name}"):
-                    await self.follow(command, folder, path)
+        elif words[0] in _PACKAGE_RUNNERS:
+            wanted = ["test" if word == "t" else word for word in words[1:]]
+            glob = "*package.json" if _IN_ALL_PACKAGES.intersection(words) else "package.json"
+            packages = sorted(path for path in self.files if path.endswith("package.json"))
+            for path in [path for path in packages if names.matches(path, _join(folder, glob))]:
+                for name, command in _package_scripts(await self.read(path)).items():
+                    is_wanted = any(fnmatchcase(re.sub("^(pre|post)", "", name), word) for word in wanted)
+                    if (is_wanted or name in wanted) and self._is_new(f"{path} {name}"):
+                        await self.follow(command, posixpath.dirname(path), path)
 
     async def _follow_script(self, path: str, folder: str) -> None:
         self.found.add(path)
@@ -93,7 +125,7 @@ class Scripts:
 
 
 def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
-    """Each simple command without its wrappers, and whether its output goes to a file or another program."""
+    """Each simple command without its wrappers, and whether its output goes to another program."""
     for line in text.splitlines():
         lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
         lexer.whitespace_split, words = True, list[str]()
@@ -106,18 +138,54 @@ def _commands(text: str) -> Iterator[tuple[list[str], bool]]:
                 words += [token] if words or not _WRAPPERS.fullmatch(token) else []
             elif words:
                 is_piped = token == "|" and tokens[index + 1] not in ("tee", "tail", "head", "cat")
-                yield words, is_piped or (">" in words and "/dev/null" not in words)
+                yield words, is_piped
                 words = []
 
 
-def _programs(words: list[str], folders: list[str]) -> Iterator[str]:
-    """The paths of the file that a command may run."""
-    if _INTERPRETERS.fullmatch(posixpath.basename(words[0])):
-        program = next((word for word in words[1:] if word[:1] != "-" and word != "run"), "")
-        candidates = [f"{program.replace('.', '/')}.py"] if "-m" in words[:3] else [program]
-    else:
-        candidates = [words[0]] if "/" in words[0] else []
-    return (_join(folder, name) for folder in folders for name in candidates)
+def _examined(commands: list[tuple[list[str], bool]]) -> list[tuple[list[str], bool]]:
+    """Output that goes to a file is examined too, if a later command can do more than print it."""
+    last = max((at for at, (words, _) in enumerate(commands) if words[0] not in _ONLY_REPORTS), default=0)
+    return [
+        (words, is_piped or (at < last and ">" in words and "/dev/null" not in words))
+        for at, (words, is_piped) in enumerate(commands)
+    ]
+
+
+def _option(words: list[str], *spellings: str) -> str | None:
+    for word, following in zip(words, [*words[1:], None], strict=True):
+        for name in spellings:
+            if word == name:
+                return following
+            if word.startswith(joined := f"{name}=" if name.startswith("--") else name):
+                return word.removeprefix(joined)
+    return None
+
+
+def _inline_script(words: list[str]) -> str | None:
+    """What `sh -c` is given."""
+    pairs = pairwise(words) if _SHELLS.fullmatch(posixpath.basename(words[0])) else ()
+    return next((text for option, text in pairs if re.fullmatch("-[a-z]*c", option)), None)
+
+
+def _given_tests(words: list[str], folder: str) -> list[str]:
+    """What a test runner is given defines the check, whatever its name. Doctests are in the code."""
+    if _TEST_RUNNERS.isdisjoint(map(posixpath.basename, words[:3])) or "--doctest-modules" in words:
+        return []
+    given = [word for before, word in pairwise(words) if before not in (">", "--cov")]
+    modules = [f"{word.replace('.', '/')}.py" for word in given] if "unittest" in words else []
+    return [_join(folder, word.partition("::")[0]) for word in (*given, *modules)]
+
+
+def _programs(words: list[str]) -> list[str]:
+    """The names of the file that a command may run."""
+    if not _INTERPRETERS.fullmatch(posixpath.basename(words[0])):
+        return [words[0]] if "/" in words[0] or words[0].startswith("$") else []
+    for before, word in pairwise(words):
+        if before == "-m":
+            return [word.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+        if not (word.startswith(("-", "+")) or word in ("run", "<") or _OPTION_WITH_VALUE.fullmatch(before)):
+            return [word]
+    return []
 
 
 def _recipes(makefile: str, arguments: list[str]) -> str:

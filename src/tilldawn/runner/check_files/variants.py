@@ -1,6 +1,7 @@
 """Splits a card's change into the check's files and the code, and builds the trees that mix the two sides."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
@@ -64,12 +65,13 @@ class SplitChange:
         paths = [path for path in self.old if names.is_test(path, self._globs) or path.endswith(".rs")]
         if len(paths) > MAX_COMPARED:
             return [path for path in paths if self.old[path][0] != _ABSENT]
-        kept = {name for path in paths for name in names.names_of_tests(await self._text(self.new[path]))}
+        old = {path: names.names_of_tests(await self._text(self.old[path])) for path in paths}
+        new = {path: names.names_of_tests(await self._text(self.new[path])) for path in paths}
+        lost = sum(old.values(), Counter[str]()) - sum(new.values(), Counter[str]())
         objects, found = {entry[1] for entry in self.new.values()}, []
         for path in [path for path in paths if self.old[path][1] not in objects]:
-            tests = names.names_of_tests(await self._text(self.old[path]))
             is_deleted = self.new[path][0] == _ABSENT and names.is_test(path, self._globs)
-            if tests - kept or (is_deleted and not tests):
+            if (old[path] - new[path]) & lost or (is_deleted and not old[path]):
                 found.append(path)
         return found
 
@@ -82,7 +84,7 @@ class SplitChange:
         has_tests = any(names.is_test(path, self._globs) for path in base)
         new_names = {name for name in scripts.named - base.keys() if not _is_folder(name, base)}
         for path, (mode, _) in self.old.items():
-            is_configuration = names.is_configuration(path)
+            is_configuration = names.is_configuration(path, base)
             if not (is_configuration or names.is_test(path, self._globs) or path in scripts.found):
                 continue
             if (entry := await self._with_base_check(path)) == self.new[path]:

@@ -3,11 +3,14 @@
 import re
 from typing import Literal
 
+from pydantic import Field
+
 from tilldawn.core.fingerprints import key_of, mask
 from tilldawn.core.text import tail
+from tilldawn.git.process import as_text
 from tilldawn.protocol.jobs import StepResult, Text
 from tilldawn.runner.context import CommandResult, JobContext
-from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.commit import MAX_LISTED, CommitResult
 from tilldawn.runner.steps.setup import SetupResult
 from tilldawn.runner.steps.step import Step
 
@@ -31,6 +34,10 @@ class CheckResult(StepResult):
     """Equal for failures whose masked output is equal."""
     missing_program: Text | None = None
     """What the shell did not find, if the check exited with status 127."""
+    unresolved: list[Text] = Field(default=[], max_length=MAX_LISTED)
+    """The files that still hold conflict markers."""
+    protected: list[Text] = Field(default=[], max_length=MAX_LISTED)
+    """The protected files that have changed."""
 
 
 class Check(Step):
@@ -46,16 +53,16 @@ class Check(Step):
     async def run(self, context: JobContext) -> CheckResult:
         context.begin_evaluating()
         if conflicts := await context.folder.unresolved():
-            return CheckResult(
-                passed=False, failure=tail(f"Conflict markers remain in: {', '.join(conflicts)}")
-            )
-        if failure := context.last(SetupResult).failure:
-            return CheckResult(passed=False, failure=failure, fingerprint=key_of(mask(failure)))
-        if edited := await context.once("edited submodules", context.folder.edited_submodules):
-            return CheckResult(passed=False, failure=_IN_SUBMODULE + tail(", ".join(edited)))
+            failure = tail(f"Conflict markers remain in: {', '.join(conflicts)}")
+            return CheckResult(passed=False, failure=failure, unresolved=_listed(conflicts))
         protect = [] if context.job.workspace.is_disposable else context.job.options.protect
         if protect and (touched := await context.once("protected", lambda: context.folder.touched(protect))):
-            return CheckResult(passed=False, failure=_PROTECTED + tail(", ".join(touched[:20])))
+            failure = _PROTECTED + tail(", ".join(touched[:20]))
+            return CheckResult(passed=False, failure=failure, protected=_listed(touched))
+        if problem := context.last(SetupResult).failure:
+            return CheckResult(passed=False, failure=problem, fingerprint=key_of(mask(problem)))
+        if edited := await context.once("edited submodules", context.folder.edited_submodules):
+            return CheckResult(passed=False, failure=_IN_SUBMODULE + tail(", ".join(edited)))
         if self.command is None:
             return CheckResult()
         done = await context.tidied("check", self._run_with_fixes(context, self.command))
@@ -82,6 +89,10 @@ class Check(Step):
             return done
         context.results.append(context.last(CommitResult).model_copy(update={"head": head, "has_work": True}))
         return await context.locked_shell("check-again", command, self.dir)
+
+
+def _listed(paths: list[str]) -> list[str]:
+    return [*map(as_text, paths[:MAX_LISTED])]
 
 
 def _missing_program(done: CommandResult) -> str | None:

@@ -87,12 +87,13 @@ class Examine(Step):
         if not (found.check_files and may_rerun):
             return found
         failure, proved = None, False if split.check_files else None
-        if split.differs_from_base_check or ignored:
-            done = await self._check(context, folder, "check-base", await split.with_base_check(), ignored)
-            failure = None if done.exit.ok else f"The check {done.how}.\n{tail(done.output)}".strip()
         if split.check_files and split.has_code:
             done = await self._check(context, folder, "check-proof", await split.with_base_code(), [])
             proved = None if done.exit.outcome else not done.exit.ok
+        # Last, so that what a check builds is left as the work's code makes it, for a reviewer or `try`.
+        if split.differs_from_base_check or ignored:
+            done = await self._check(context, folder, "check-base", await split.with_base_check(), ignored)
+            failure = None if done.exit.ok else f"The check {done.how}.\n{tail(done.output)}".strip()
         return found.model_copy(update={"has_rerun": True, "failure": failure, "proved": proved})
 
     async def _check(

@@ -16,6 +16,7 @@ from tilldawn.git.review import pins
 from tilldawn.git.review.change import Change
 from tilldawn.git.worktree import Worktree
 from tilldawn.protocol.jobs import Job, Source
+from tilldawn.runner.check_files.names import matches
 from tilldawn.runner.workspace import large_files, leftovers, manifests
 from tilldawn.runner.workspace.folders import Folder, FolderState, Saved
 
@@ -212,10 +213,17 @@ class GitFolder(Folder):
         ]
 
     async def touched(self, paths: Sequence[str]) -> list[str]:
-        if not paths or not (changed := await self.worktree.touched(self.state.began_as or "HEAD", paths)):
+        if not paths:
             return []
         # What a newer base or a parent has brought is not the card's doing.
-        return sorted({*changed} & {*await self.worktree.touched((await self.own_change()).since, paths)})
+        repository, since = self.worktree.repository, (await self.own_change()).since
+        own = await self.worktree.touched(since, ["."])
+        if not (own := [name for name in own if any(matches(name, glob) for glob in paths)]):
+            return []
+        # Nor is what the setup did. A file that is as it began may also have lost a newer base's change.
+        changed = await self.worktree.touched(self.state.began_as or "HEAD", ["."])
+        first = await repository.resolve([*self.source.inputs.earlier, self.source.base_commit][0])
+        return sorted({*own} & {*changed, *await Change(repository, first or since, since).paths()})
 
     async def after_setup(self, is_disposable: Callable[[str], bool]) -> None:
         built = {str(folder) for folder in await self.worktree.new_folders() if is_disposable(folder.name)}

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 _NAMES = re.compile(
-    r"package\.json|(package-lock|npm-shrinkwrap)\.json|pnpm-(lock|workspace)\.yaml|bun\.lockb?|deno\.jsonc?"
-    r"|pyproject\.toml|setup\.(py|cfg)|Pipfile|(requirements|constraints)[\w.-]*\.(txt|in)|environment\.ya?ml"
-    r"|Cargo\.toml|go\.(mod|sum|work)|Gemfile|.+\.gemspec|pom\.xml|(build|settings)\.gradle(\.kts)?"
-    r"|composer\.json|mix\.exs|.+\.csproj|Package\.swift|.+\.lock"
+    r"(.*/)?(package\.json|(package-lock|npm-shrinkwrap)\.json|pnpm-(lock|workspace)\.yaml|bun\.lockb?|deno\.jsonc?"
+    r"|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml"
+    r"|([\w.-]*[_.-])?(requirements|constraints)[\w.-]*(/[\w.-]+)?\.(txt|in)"
+    r"|Cargo\.toml|go\.(mod|sum|work)|Gemfile|[^/]+\.gemspec|pom\.xml|(build|settings)\.gradle(\.kts)?"
+    r"|[^/]+\.versions\.toml|composer\.json|mix\.exs|[^/]+\.csproj|Package\.swift|[^/]+\.lock(file)?)"
 )
 
 
 def is_manifest(path: str) -> bool:
-    return bool(_NAMES.fullmatch(path.rpartition("/")[2]))
+    return bool(_NAMES.fullmatch(path))
 
 
 def fingerprint(folder: Path, names: Iterable[str], built: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from tilldawn.git import removal
 from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
 from tilldawn.protocol.jobs import Job, Source
+from tilldawn.runner.check_files import setups
+from tilldawn.runner.check_files.scripts import Scripts
 from tilldawn.runner.workspace import leftovers
 from tilldawn.runner.workspace.git_folder import GitFolder
 
@@ -55,9 +57,9 @@ class WarmFolder(GitFolder):
     def _profile(self) -> str:
         """Code that ran with fewer rights must never be run with more."""
         job = self.job
-        setups = [(step.model_dump(), job.sandbox.commands) for step in job.steps if step.kind == "setup"]
+        commands = [(step.model_dump(), job.sandbox.commands) for step in job.steps if step.kind == "setup"]
         sandbox = job.sandbox.model_dump(exclude={"hosts"})
-        return key_of(json.dumps([setups, sandbox, job.options.sandbox_grants, self.state.git_dir]))
+        return key_of(json.dumps([commands, sandbox, job.options.sandbox_grants, self.state.git_dir]))
 
     async def _can_move_to(self, commit: str) -> bool:
         """Submodules are plain files here, which git would neither update nor restore."""
@@ -68,19 +70,32 @@ class WarmFolder(GitFolder):
 
     async def _move_to(self, commit: str) -> None:
         state, home = self.state, self.private_home
-        if not await self._has_landed():
+        if not (has_landed := await self._has_landed()):
             await self.undo_since(state.checked_at)
             if home.exists() and await asyncio.to_thread(leftovers.delete_newer, home, state.checked_at):
                 await removal.erase(home)
                 state.set_up = None
         await self.worktree.move_branch(commit)
-        leftovers.forget_compiled(self.path, await self.worktree.switch(commit, keep_edits=False))
+        leftovers.forget_compiled(self.path, changed := await self.worktree.switch(commit, keep_edits=False))
         for name in set(await self.worktree.untracked("--exclude-standard")).difference(state.generated):
             if not any(Path(each).is_relative_to(name) for each in state.generated):
                 await removal.erase(self.path / name)
         await self.copy_private_files()
-        if state.setup_edits_files or (state.set_up and state.manifests != await self.manifests()):
+        # The same files are checked again after a failure, which an old setup may have caused.
+        is_repeated = not (has_landed or changed)
+        if state.set_up and (is_repeated or state.setup_edits_files or await self._outdates_setup(changed)):
             state.set_up = None
+
+    async def _outdates_setup(self, changed: list[str]) -> bool:
+        async def read(path: str) -> str:
+            blob = await self.worktree.run("cat-file", "blob", f"HEAD:{path}", ok=(0, 128))
+            return blob.out.decode(errors="replace")
+
+        if self.state.manifests != await self.manifests():
+            return True
+        [setup] = [step.model_dump() for step in self.job.steps if step.kind == "setup"]
+        scripts = Scripts(set((await self.worktree.run("ls-files", "-z")).paths), read)
+        return await setups.is_outdated(scripts, setup["command"], setup["dir"] or "", changed)
 
     async def _has_landed(self) -> bool:
         """Whether the last commit that was checked here has. Its tree tells, since landing signs it anew."""
