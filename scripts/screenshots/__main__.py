@@ -2,7 +2,9 @@ import os
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo, available_timezones
 
 from scripts.screenshots import morning, night
 from tests.page.browser import DESKTOP, PHONE, chromium, go, sign_in
@@ -10,9 +12,13 @@ from tests.support.agents import Model
 from tests.support.repos import Repo
 from tests.support.server import Server
 
+PLACES = ("America/", "Asia/", "Atlantic/", "Europe/", "Pacific/")
 IMAGES = Path(__file__).parents[2] / "docs/images"
-# Wherever it is seven in the morning now.
-ZONE = f"Etc/GMT{(time.gmtime().tm_hour - 7 + 12) % 24 - 12:+d}"
+# Wherever it is closest to seven in the morning now.
+ZONE = min(
+    sorted(name for name in available_timezones() if name.startswith(PLACES)),
+    key=lambda name: abs(datetime.now(ZoneInfo(name)).hour - 7),
+)
 
 
 @contextmanager
@@ -60,9 +66,11 @@ def main():
         shoot(page, "phone", ".line")
         page = window("light", DESKTOP | {"height": 720})
         shoot(page, "board", ".tile .lines")
+        page = window("light", {"width": 1280, "height": 790})
         go(page, "inbox")
         page.get_by_label("Select all: Ready to merge").check()
-        shoot(page, "inbox", ".inbox-row")
+        page.locator(".inbox-row .lines").nth(len(morning.REPLIES) - 2).wait_for()
+        shoot(page, "morning", ".inbox-row")
         page = window("light", DESKTOP)
         go(page, f"cards/{card}/diff")
         page.get_by_role("button", name="Comment on line 17 of shop/cart.py").click()

@@ -41,8 +41,8 @@ from shop.cart import Cart
 class Rounding(unittest.TestCase):
     def test_half_a_cent_rounds_up(self):
         cart = Cart("DE")
-        cart.add("1.50")
-        self.assertEqual(str(cart.total()), "1.79")
+        cart.add("5.50")
+        self.assertEqual(str(cart.total()), "6.55")
 """
 RATES_TEST = """import unittest
 
@@ -52,6 +52,18 @@ from shop.tax import RATES
 class Rates(unittest.TestCase):
     def test_france(self):
         self.assertIn("FR", RATES)
+"""
+CLEAR_TEST = """import unittest
+
+from shop.cart import Cart
+
+
+class Clearing(unittest.TestCase):
+    def test_nothing_is_left(self):
+        cart = Cart("DE")
+        cart.add("3")
+        cart.clear()
+        self.assertEqual(cart.subtotal(), 0)
 """
 FILES = {"shop/cart.py": CART, "shop/tax.py": TAX, "test_rates.py": RATES_TEST}
 FILES |= {"README.md": "# Shop\n", ".gitignore": "__pycache__\n"}
@@ -81,6 +93,11 @@ REPLIES = {
     "Add the VAT rate of Austria": [
         shell("""sed -i 's/{"DE"/{"AT": "0.20", "DE"/' shop/tax.py"""),
         says("Added Austria at 20%."),
+    ],
+    "Let a cart be emptied": [
+        _write("shop/cart.py", f"{CART}\n    def clear(self):\n        self.lines.clear()\n"),
+        _write("test_clear.py", CLEAR_TEST),
+        says("Added `Cart.clear`, with a test."),
     ],
     "Stop selling to France": [
         shell("""sed -i 's/, "FR": "0.20"//' shop/tax.py; sed -i 's/assertIn/assertNotIn/' test_rates.py"""),

@@ -9,6 +9,7 @@ from tests.support.server import Server
 from tests.watches.site import Site
 
 AXE = Path(__file__).parents[2] / "ui/node_modules/axe-core/axe.min.js"
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 TIMEOUT = 60_000
 # The page also reads everything anew twice a minute, which would hide a fault in the stream.
 WITHOUT_SLOW_POLLS = (
@@ -111,16 +112,18 @@ def site():
 
 @pytest.fixture
 def check_access():
-    """Fails on a serious finding of axe, in what the page shows now."""
+    """Fails on a serious finding of axe, in what the page shows now, in either theme."""
     if not AXE.exists():
         pytest.skip("needs axe-core; run `npm ci` in ui/")
 
     def check(page):
         if not page.evaluate("'axe' in window"):
             page.evaluate(AXE.read_text())
-        found = page.evaluate(
-            "axe.run({resultTypes: ['violations'], preload: false}).then(r => r.violations)"
-        )
+        options, found = {"resultTypes": ["violations"], "preload": False}, []
+        # The themes differ only in their colours.
+        for theme, only in (("dark", {"runOnly": COLOUR_RULES}), ("light", {})):
+            page.emulate_media(color_scheme=theme)
+            found += page.evaluate("options => axe.run(options).then(r => r.violations)", options | only)
         serious = [each for each in found if each["impact"] in ("serious", "critical")]
         assert [(node["html"], node["failureSummary"]) for each in serious for node in each["nodes"]] == []
 

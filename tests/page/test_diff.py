@@ -3,6 +3,7 @@
 import base64
 import re
 
+import httpx2
 from playwright.sync_api import expect
 
 from tests.page.browser import button, field, open_card, region
@@ -14,18 +15,17 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQG
 
 
 def test_files_have_marks_context_images_and_ticks(shared, tab, tmp_path, check_access):
-    files = {"a/index.ts": NUMBERED, "b/index.ts": "gone\n", "dos.txt": "one\r\ntwo\r\n"}
+    files = {"a/index.ts": NUMBERED, "b/index.ts": "gone\n", "dos.txt": "one\r\ntwo\r\n", "was": "same\n"}
     repo = Repo.create(tmp_path / "shop", files)
     (tmp_path / "logo.png").write_bytes(base64.b64decode(PIXEL))
+    moves = "rm b/index.ts; mv was zone"
     edit = "sed -i 's/^line 100$/line hundred\\nline and one/' a/index.ts; sed -i 's/\\r//' dos.txt"
-    run = (
-        f"{edit}; rm b/index.ts; cp {tmp_path}/logo.png .; test -e once && echo again >> dos.txt; touch once"
-    )
+    run = f"{edit}; {moves}; cp {tmp_path}/logo.png .; test -e once && echo again >> dos.txt; touch once"
     card = shared.settled(shared.add(run=run, repo=repo))["id"]
     open_card(tab, card)
     tree, diff = tab.get_by_role("navigation", name="Files"), region(tab, "Diff")
 
-    for name in ("a/index.ts, modified", "b/index.ts, deleted"):
+    for name in ("a/index.ts, modified", "b/index.ts, deleted", "zone, renamed"):
         expect(tree.get_by_title(name)).to_be_visible()
     expect(tree.get_by_title("logo.png, added")).to_contain_text("binary, 70 B")
     expect(diff.locator(".file", has_text="dos.txt")).to_contain_text("line ends CRLF → LF")
@@ -54,6 +54,23 @@ def test_files_have_marks_context_images_and_ticks(shared, tab, tmp_path, check_
     expect(diff).to_contain_text("again")
     expect(field(tab, "Viewed dos.txt")).not_to_be_checked()
     expect(field(tab, "Viewed a/index.ts")).to_be_checked()
+
+
+def test_only_the_files_of_the_diff_on_offer_can_be_read_whole(shared, repo):
+    card = shared.settled(shared.add(run="echo more >> README.md; echo new > new", repo=repo))
+
+    def read(file, side="new", commit=card["head"], token=shared.token):
+        address = f"{shared.url}/api/cards/{card['id']}/diff/content"
+        query, headers = {"file": file, "side": side, "commit": commit}, {"Authorization": f"Bearer {token}"}
+        found = httpx2.get(address, params=query, headers=headers, trust_env=False)
+        return found.text if found.is_success else found.json()["code"]
+
+    assert (read("README.md", "old"), read("README.md")) == ("hello\n", "hello\nmore\n")
+    assert read("new", "old") == "unknown_file"
+    assert read("../README.md") == "unchanged_file"
+    assert read("new", commit=card["base_commit"]) == "changed_meanwhile"
+    stranger = shared.api.post("/api/tokens", {"name": "stranger", "projects": ["other"]})["token"]
+    assert read("new", token=stranger) == "unknown_card"
 
 
 def test_a_comment_keeps_its_focus_and_its_line_and_is_shown_at_the_next_review(shared, tab, repo, tmp_path):

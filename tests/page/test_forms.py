@@ -129,7 +129,7 @@ def test_a_failed_check_is_retried_and_corrected(shared, tab, repo):
     expect(region(tab, "Standing")).to_contain_text("check passed")
 
 
-def test_a_list_is_previewed_and_imported_once(shared, tab, repo):
+def test_a_list_is_previewed_and_imported_once(shared, tab, repo, check_access):
     for items, new in (("- [ ] Tea\n- [x] Milk\n- [ ] Cake", 2), ("- Tea\n- Jam", 1)):
         choose(tab, "Add many cards", "Import a list")
         field(tab, "List").fill(items)
@@ -139,6 +139,8 @@ def test_a_list_is_previewed_and_imported_once(shared, tab, repo):
         button(tab, "Preview").click()
         expect(region(tab, "Preview").get_by_text("new", exact=True)).to_have_count(new)
         assert titled(shared, "Jam") == []
+        if new == 1:
+            check_access(tab)
         button(tab, f"Add {new} card{'s' * (new > 1)}").click()
         expect(dialog(tab)).to_have_count(0)
     expect(region(tab, "Waiting").get_by_role("heading", level=3)).to_have_text(["Tea", "Cake", "Jam"])
@@ -146,7 +148,7 @@ def test_a_list_is_previewed_and_imported_once(shared, tab, repo):
 
 def test_nothing_is_offered_that_a_projects_token_would_be_refused(shared, context, repo):
     card = shared.settled(shared.add(run="touch made", repo=repo, project="ours"))["id"]
-    tab = sign_in(context, shared.client("colleague", projects=["ours"]))
+    tab = sign_in(context, colleague := shared.client("colleague", projects=["ours"]))
     open_card(tab, card)
     expect(region(tab, "Diff")).to_contain_text("made")
     expect(button(tab, "Merge")).to_have_count(0)
@@ -154,6 +156,14 @@ def test_nothing_is_offered_that_a_projects_token_would_be_refused(shared, conte
     go(tab, "inbox")
     expect(region(tab, "Unchecked").get_by_role("listitem")).to_have_count(1)
     expect(tab.get_by_role("checkbox")).to_have_count(0)
+    button(tab, f"Actions of card {card}").click()
+    expect(tab.get_by_role("menuitem")).to_have_text(["Mark done", "Cancel card"])
+    tab.keyboard.press("Escape")
+    own = {"prompt": "Mine", "run": ":", "repo": str(repo), "project": "ours", "draft": True}
+    go(tab, f"cards/{colleague.post('/api/cards', own)['id']}?edit=all")
+    expect(field(tab, "Check")).to_be_editable()
+    for label in ("Repository", "Base"):
+        expect(field(tab, label)).to_be_disabled()
     go(tab, "night")
     expect(region(tab, "Shift")).to_contain_text("No shift is on")
     expect(button(tab, "Start shift")).to_have_count(0)

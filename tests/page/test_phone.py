@@ -45,6 +45,33 @@ def test_a_link_leads_to_a_question_its_diff_and_the_merge(shared, phone, repo, 
     shared.until(card, lambda found: found["state"] == "done")
 
 
+def test_the_inbox_is_cleared_with_a_comment_and_a_selection(shared, phone, repo):
+    run = "cat >> {0}; echo done"
+    first, *others = (shared.add(name, run=run.format(name), repo=repo, check="true") for name in "abc")
+    for card in (first, *others):
+        shared.settled(card)
+    page = sign_in(phone, shared.api)
+    page.get_by_role("link", name="Inbox").tap()
+    page.get_by_role("link", name=f"#{first} a").tap()
+    button(page, "Comment on line 1 of a").tap()
+    page.keyboard.type("Shorter, please")
+    expect(field(page, "Your comment on line 1 of a")).to_be_in_viewport(ratio=1)
+    expect_near_the_thumb(button(page, "Send 1 comment"))
+    button(page, "Send 1 comment").tap()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"#{others[0]} b")
+
+    page.get_by_role("link", name="Back to the inbox").tap()
+    shared.until(first, lambda found: found["state"] == "review" and len(found["runs"]) == 2)
+    expect(region(page, "Ready to merge").get_by_role("listitem")).to_have_count(3)
+    expect(region(page, "Ready to merge").locator(".lines")).to_have_count(3)
+    field(page, "Select all: Ready to merge").tap()
+    expect_near_the_thumb(button(page, "Merge 3 cards"))
+    button(page, "Merge 3 cards").tap()
+    for card in (first, *others):
+        shared.until(card, lambda found: found["state"] == "done")
+    assert "Shorter, please" in repo.show("main", "a")
+
+
 def test_a_traceback_leaves_every_button_and_column_within_reach(shared, phone, errors):
     card = shared.add("Deploy", run=f"({TRACEBACK}) >&2; exit 127")
     shared.api.post("/api/cards", [{"prompt": f"Chore {n}", "run": ":", "draft": True} for n in range(12)])

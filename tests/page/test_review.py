@@ -40,12 +40,20 @@ def test_a_nights_work_is_cleared_from_the_inbox(shared, tab, tmp_path, check_ac
     tab.keyboard.press("m")
     expect(region(tab, "Merge queue").get_by_role("listitem")).to_have_count(2)
     check_access(tab)
+    button(region(tab, "Merge queue"), "Withdraw").last.click()
+    button(region(tab, "Ready to merge"), "Merge all").click()
+    expect(region(tab, "Ready to merge")).to_have_count(0)
+    tab.keyboard.press("?")
+    expect(dialog(tab)).to_contain_text("Drop: cancel the card")
+    check_access(tab)
+    tab.keyboard.press("Escape")
     gate.touch()
     expect(region(tab, "Merge queue")).to_have_count(0)
     assert {"a", "b"} <= set(repo.files("main"))
 
     tab.get_by_role("link", name="Bend the test").click()
     expect(region(tab, "tests changed")).to_contain_text("tests/test_price.sh")
+    expect(region(tab, "Standing").get_by_text("The check passes only")).to_have_count(1)
     expect(tab.locator(".file", has_text="defines the check")).to_contain_text("tests/test_price.sh")
     check_access(tab)
     tab.keyboard.press("m")
@@ -116,9 +124,10 @@ def test_a_card_on_a_tag_asks_for_a_branch_and_unsent_words_outlive_the_merge(sh
 
     expect(region(tab, "Not sent")).to_contain_text("Rename this later")
     assert repo.show("main", "new") == "new"
-    errors[:] = [error for error in errors if "409" not in error]
     button(tab, "Make it a card").click()
     expect(field(tab, "Prompt")).to_have_value(re.compile("new:1\n> new\nRename this later"))
+    tab.close()
+    errors[:] = [error for error in errors if "409" not in error]  # a tag is no target to compare with
 
 
 def test_a_scored_card_shows_the_facts_of_its_best_commit_everywhere(shared, tab, repo):

@@ -137,7 +137,9 @@ def test_a_failing_schedule_shows_its_retry_and_leads_to_the_field_to_correct(
     clock.jump(DAY)
     server.api.post("/api/schedules", {"cron": "@yearly", "shift": {"until": "1h"}})  # wakes the scheduler
     page = sign_in(context, server.api)
-    go(page, "schedules")
+    go(page, "alerts")
+    page.get_by_role("link", name="Schedule 1").click()
+    page.get_by_role("link", name="Back to the schedules").click()
 
     row = page.get_by_role("row", name="failed")
     retry = row.get_by_text("retry at").get_attribute("datetime")

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browser import PHONE, button, field, go, region, sign_in
+from tests.page.browser import DESKTOP, PHONE, button, field, go, region, sign_in
 from tests.support import eventually
 from tests.support.repos import Repo
 from tests.watches.site import Reply
@@ -72,23 +72,27 @@ def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(
         "schedules": ".table",
         "schedules/1": ".facts",
         "triggers": ".list",
+        "triggers/webhooks/1": ".facts",
         "inbox": ".inbox-row",
         "runners": ".table .pill",
     }
-    for look in ("desktop, light", "phone, dark"):
-        if look == "phone, dark":
-            page.set_viewport_size(PHONE)
-            page.emulate_media(color_scheme="dark")
+    links = page.get_by_role("navigation", name="Views").get_by_role("link")
+    views = set(links.evaluate_all("all => all.map(link => link.hash.slice(2))"))
+    assert views - set(holders) == {"agents"}  # checked with a real agent's record
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
         for view, holder in holders.items():
             go(page, view)
             expect(page.locator(holder, has_text=MARKUP).first).to_be_visible()
             assert page.locator("img").count() == 0, view
             too_wide = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.className)"
-            assert page.locator("html, main, .pane, .board").evaluate_all(too_wide) == [], (look, view)
+            assert page.locator("html, main, .pane, .board").evaluate_all(too_wide) == [], (size, view)
             check_access(page)
 
 
-def test_a_reader_is_offered_no_changes_and_is_signed_out_with_its_token(server, context, errors):
+def test_a_reader_is_offered_no_changes_and_is_signed_out_with_its_token(
+    server, context, errors, check_access
+):
     server.add("Ours", run=":", draft=True, project="shop")
     server.add("Theirs", run=":", draft=True)
     page = sign_in(context, server.client("reader", projects=["shop"], read_only=True))
@@ -98,6 +102,7 @@ def test_a_reader_is_offered_no_changes_and_is_signed_out_with_its_token(server,
     expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
     server.api.request("DELETE", "/api/tokens/reader")
     expect(page.get_by_text("no longer good")).to_be_visible()
+    check_access(page)
 
     link = server.json("open")["url"]
     page.goto(link)

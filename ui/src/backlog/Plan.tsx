@@ -6,7 +6,7 @@ import { answer, api, type Schemas } from "../api/client";
 import { BOARD_NEWS, useMayWrite } from "../api/queries";
 import { useActions } from "../card/actions";
 import { EditCard } from "../card/EditCard";
-import { CARD_READS, type Card } from "../card/queries";
+import { CARD_READS, type Card, useCardContext } from "../card/queries";
 import { CardFields, withCard } from "../forms/CardFields";
 import { useDraft } from "../forms/draft";
 import { Form } from "../forms/Form";
@@ -60,6 +60,8 @@ export function Plan({ planner }: { planner: Card }) {
   const start = useCommand(CARD_READS, () =>
     answer(api.POST("/api/plans/{plan_id}/start", { params, body: {} })),
   );
+  // A plan's cards have the grants of their planner.
+  const mayEdit = useCardContext(planner.id).data?.may_change ?? false;
   const drafts = plan.data?.cards.filter(({ state }) => state === "draft").length ?? 0;
   const mayStart = useMayWrite() && drafts > 0 && planner.open_run === null && planner.state !== "ready";
   return (
@@ -76,7 +78,7 @@ export function Plan({ planner }: { planner: Card }) {
                 </h2>
                 <ul className="list">
                   {step.map((card) => (
-                    <Proposed key={card.id} card={card} />
+                    <Proposed key={card.id} card={card} mayEdit={mayEdit} />
                   ))}
                 </ul>
               </section>
@@ -95,7 +97,7 @@ export function Plan({ planner }: { planner: Card }) {
   );
 }
 
-function Proposed({ card }: { card: Card }) {
+function Proposed({ card, mayEdit }: { card: Card; mayEdit: boolean }) {
   const { allows, choices } = useActions(card);
   const [isEditing, setEditing] = useState(false);
   return (
@@ -107,7 +109,7 @@ function Proposed({ card }: { card: Card }) {
         <StateBadge state={card.state} />
         <Menu
           label={`Actions of card ${card.id}`}
-          choices={[allows("edit") && { label: "Edit", act: () => setEditing(true) }, ...choices]}
+          choices={[mayEdit && allows("edit") && { label: "Edit", act: () => setEditing(true) }, ...choices]}
         />
       </div>
       <Markdown text={card.prompt} />

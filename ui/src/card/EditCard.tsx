@@ -1,6 +1,6 @@
 import { useChange, useCommand } from "../api/changes";
 import { answer, api } from "../api/client";
-import { useOptions } from "../api/queries";
+import { useIsOwner, useOptions } from "../api/queries";
 import { CardFields, fieldOfFlag, withCard } from "../forms/CardFields";
 import { useDraft } from "../forms/draft";
 import { Form } from "../forms/Form";
@@ -11,9 +11,11 @@ import { toast } from "../parts/Toasts";
 import { CARD_READS, type Card, ofCard } from "./queries";
 
 const EDITABLE_WHILE_LIVE = ["title", "priority"];
+const FOR_THE_OWNER = ["repo", "base"];
 
 export function EditCard({ card, flag, onClose }: { card: Card; flag: string; onClose: () => void }) {
   const options = useOptions();
+  const isOwner = useIsOwner();
   const draft = useDraft({ editing: card });
   const isTripped = card.state === "tripped";
   const edit = useChange(CARD_READS, async () => {
@@ -52,7 +54,9 @@ export function EditCard({ card, flag, onClose }: { card: Card; flag: string; on
         )}
         <CardFields
           without={({ is_editable }) => !is_editable}
-          isLocked={(name) => isLive && !EDITABLE_WHILE_LIVE.includes(name)}
+          isLocked={(name) =>
+            (isLive && !EDITABLE_WHILE_LIVE.includes(name)) || (!isOwner && FOR_THE_OWNER.includes(name))
+          }
         />
       </Form>
     </Modal>

@@ -26,7 +26,9 @@ export function Standing({ onCompare, ...props }: Props & More) {
     isAsking && card.why?.includes(context?.question?.slice(0, 200) ?? "\0") && context?.question;
   const summary = card.state === "review" || card.state === "done" ? card.summary : null;
   const isToldBelow =
-    card.why === summary || (card.merge_failure && card.why?.includes(card.merge_failure.why));
+    card.why === summary ||
+    (card.state === "review" && card.evidence?.concerns.join(" ").startsWith(card.why ?? "")) ||
+    (card.merge_failure && card.why?.includes(card.merge_failure.why));
   const tone = card.state === "tripped" ? "bad" : isAsking ? "ask" : undefined;
   return (
     <section className="standing" data-tone={tone} aria-label="Standing">

@@ -22,6 +22,8 @@ export function Field({ disabled, isMain, children, ...spec }: Props) {
     draft.shown.set(name, spec);
     return () => void draft.shown.delete(name);
   });
+  // The dialog's title says what it is for.
+  const isAlone = name === "prompt" && !draft.original;
   const error = errors[name];
   const shared = { id, name, disabled, "aria-invalid": Boolean(error), "aria-describedby": `${id}-note` };
   const typing = {
@@ -42,7 +44,7 @@ export function Field({ disabled, isMain, children, ...spec }: Props) {
           onChange={(event) => draft.set({ [name]: String(event.target.checked) })}
         />
       )}
-      <label htmlFor={id} className={isMain ? "unseen" : undefined}>
+      <label htmlFor={id} className={isMain && isAlone ? "unseen" : undefined}>
         {label}
       </label>
       {input === "checkbox" ? null : values.length > 0 ? (

@@ -42,7 +42,7 @@ export function Night() {
   return (
     <>
       <Header title="Night">
-        <span className="grow clip dim">
+        <span className="grow clip dim period">
           {report.data && `${moment(report.data.since)} to ${moment(report.data.until)}, ${ZONE}`}
         </span>
         <select

@@ -39,18 +39,26 @@ export function GitCounts({ snapshot }: { snapshot: Snapshot | Error | undefined
 
 type Brief = Pick<Schemas["Tile"], "id" | "branch" | "runner" | "state"> & { best: unknown };
 
+/** Null where the counts of its folder would mislead: for a best commit on offer, or one that has landed. */
+function useCounts({ id, runner, state, best }: Brief) {
+  const snapshot = useSnapshotOfCard(id, runner);
+  return state === "done" || state === "cancelled" || (state === "review" && best !== null) ? null : snapshot;
+}
+
+export function CardSize({ card }: { card: Brief }) {
+  const snapshot = useCounts(card);
+  return snapshot && !(snapshot instanceof Error) && <LineCounts {...snapshot} />;
+}
+
 export function CardGit({ card }: { card: Brief }) {
-  const snapshot = useSnapshotOfCard(card.id, card.runner);
-  // The counts are those of its folder, which say nothing of a best commit on offer, or of one that has landed.
-  const areMoot =
-    card.state === "done" || card.state === "cancelled" || (card.state === "review" && card.best !== null);
+  const snapshot = useCounts(card);
   return (
     <p className="git">
       <GitBranch />
       <span className="grow clip" title={card.branch ?? ""}>
         {card.branch?.replace(/^tilldawn\//, "")}
       </span>
-      {snapshot !== null && !areMoot && <GitCounts snapshot={snapshot} />}
+      {snapshot !== null && <GitCounts snapshot={snapshot} />}
     </p>
   );
 }

@@ -25,10 +25,12 @@ export function EvidencePills({ evidence }: { evidence: Schemas["Evidence"] | nu
   if (!evidence) return null;
   const { check, proved, review, flags, accepted } = evidence;
   const [tone, words] = CHECKS[check];
+  // A test that was turned around fails on the base too, and proves nothing.
+  const hasBentTests = flags.some(({ kind }) => kind === "tests_changed");
   return (
     <>
       <Pill tone={tone}>{words}</Pill>
-      {proved && (
+      {proved && !hasBentTests && (
         <Pill tone="good" title="Its tests fail on the base's code">
           proved by a test
         </Pill>

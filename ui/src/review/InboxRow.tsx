@@ -8,8 +8,10 @@ import { CARD_READS, ofCard } from "../card/queries";
 import { cardLink, go } from "../lib/route";
 import { Ago } from "../parts/Ago";
 import { Button } from "../parts/controls";
+import { CardSize } from "../parts/git";
 import { Menu } from "../parts/overlays";
 import { StateBadge } from "../parts/states";
+import { InlineMarkdown } from "../text/Markdown";
 import { Message } from "../text/Message";
 import { Glance } from "./Evidence";
 import type { Tile } from "./queries";
@@ -44,7 +46,6 @@ export function InboxRow({ card, isSelected, onSelect, onMerge, onLeave }: Props
     event.preventDefault();
     action();
   }
-  const said = card.state === "review" ? (card.evidence?.concerns[0] ?? card.summary ?? card.why) : card.why;
   return (
     <li className="inbox-row" data-state={card.state} onKeyDown={press}>
       {onSelect && (
@@ -63,14 +64,13 @@ export function InboxRow({ card, isSelected, onSelect, onMerge, onLeave }: Props
             <span className="dim">#{card.id}</span> {card.title}
           </a>
         </h3>
-        {said && (
-          <p className="why">
-            <Message text={said} card={card.id} />
-          </p>
-        )}
+        <p className="why">
+          <Gist card={card} />
+        </p>
       </div>
       <span className="links glance">
         {card.state === "review" ? <Glance card={card} /> : <StateBadge state={card.state} />}
+        {card.state === "review" && <CardSize card={card} />}
         <small>
           {card.project} · {card.agent ?? "command"} · <Ago at={card.moved_at} />
         </small>
@@ -85,6 +85,12 @@ export function InboxRow({ card, isSelected, onSelect, onMerge, onLeave }: Props
       />
     </li>
   );
+}
+
+function Gist({ card: { id, state, agent, evidence, summary, why } }: { card: Tile }) {
+  const concern = state === "review" ? evidence?.concerns[0] : why;
+  if (concern || !summary) return <Message text={concern ?? why ?? ""} card={id} />;
+  return agent ? <InlineMarkdown text={summary} /> : summary;
 }
 
 export function QueueRow({

@@ -17,6 +17,15 @@ const COMPONENTS: Components = {
   ...Object.fromEntries([1, 2, 3, 4, 5, 6].map((level) => [`h${level}`, Heading])),
 };
 
+const INLINE = ["code", "em", "strong", "del"];
+
+/** One line of an agent's prose, within a line of the page. */
+export const InlineMarkdown = memo(({ text }: { text: string }) => (
+  <Parsed remarkPlugins={PLUGINS} allowedElements={INLINE} unwrapDisallowed>
+    {text}
+  </Parsed>
+));
+
 /** An agent's prose. HTML in it stays text. */
 export const Markdown = memo(({ text }: { text: string }) => (
   <div className="markdown">

@@ -24,7 +24,7 @@ const RULES: Rule[] = [
   [
     /^resume (\d+) --over-budget/,
     (id) => ({
-      label: "Go over the budget",
+      label: `Let #${id} go over the budget`,
       post: () =>
         answer(
           api.POST("/api/cards/{card_id}/resume", {
@@ -38,7 +38,7 @@ const RULES: Rule[] = [
   [
     /^plan start (\d+)/,
     (id) => ({
-      label: "Start it",
+      label: `Start plan #${id}`,
       post: () =>
         answer(
           api.POST("/api/plans/{plan_id}/start", { params: { path: { plan_id: Number(id) } }, body: {} }),

@@ -78,7 +78,7 @@ function Row({ schedule }: { schedule: Schemas["ScheduleView"] }) {
       <td className="wraps">
         {schedule.in_words}
         <p className="why">
-          <code>{schedule.cron}</code> {schedule.zone}
+          <code>{schedule.cron}</code> · {schedule.zone}
         </p>
       </td>
       <td data-label="next">

@@ -67,7 +67,7 @@ def card_context(db: Connection, principal: Principal, card_id: int, settings: S
         children=neighbours(dependencies.c.card, dependencies.c.parent),
         attachments=sorted(db.scalars(select(attachments.c.name).where(attachments.c.card == card.id))),
         was_reviewed=Review.of(db, card).reviewed is not None,
-        may_change=_may_change(principal, card, settings),
+        may_change=may_change(principal, card, settings),
     )
 
 
@@ -80,7 +80,7 @@ def attachment(db: Connection, principal: Principal, card_id: int, name: str) ->
     return text
 
 
-def _may_change(principal: Principal, card: Card, settings: Settings) -> bool:
+def may_change(principal: Principal, card: Card, settings: Settings) -> bool:
     try:
         require_rights_over(principal, card, settings)
     except Forbidden:

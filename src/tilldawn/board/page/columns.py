@@ -7,6 +7,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from tilldawn.board.cards.views import CardView, Totals, card_views
+from tilldawn.board.page.card_context import may_change
 from tilldawn.board.page.option_fields import OptionField, option_fields
 from tilldawn.board.page.search import Search
 from tilldawn.board.records import Card
@@ -75,6 +76,7 @@ class Tile(Model):
     state: State
     why: str | None
     actions: list[str]
+    """Without `edit` and `say` if the caller lacks the rights for them."""
     moved_at: Time
     priority: int
     agent: str | None
@@ -90,12 +92,13 @@ class Tile(Model):
     has_merge_failure: bool
 
     @classmethod
-    def of(cls, card: CardView) -> "Tile":
+    def of(cls, card: CardView, is_changeable: bool) -> "Tile":
         offered = card.evidence.commit if card.evidence and card.state == State.REVIEW else None
         score = next(
             (each for each in reversed(card.scores) if offered and each.commit == offered), card.best
         )
         brief = {
+            "actions": [each for each in card.actions if is_changeable or each not in ("edit", "say")],
             "why": card.why and _shortened(card.why, card.state),
             "summary": card.summary and card.summary.strip().partition("\n")[0][:MAX_WHY],
             "best": score and score.value,
@@ -138,7 +141,8 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
         query = brief_cards.where(cards.c.state.in_(states), *where).order_by(*order)
         total = sum(totals.get(state, 0) for state in states)
         found = Card.fetch(db, query.limit(getattr(asked, name))) if total else []
-        tiles = [Tile.of(view) for view in card_views(db, now, settings, found)]
+        views = zip(card_views(db, now, settings, found), found, strict=True)
+        tiles = [Tile.of(view, may_change(principal, card, settings)) for view, card in views]
         columns.append(BoardColumn(name=name, total=total, cards=tiles))
     return Board(columns=columns)
 
