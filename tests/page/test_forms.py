@@ -116,6 +116,18 @@ def test_a_broken_chain_is_mended_with_buttons(shared, tab, repo, errors):
     assert (card["after"], card["skills"], card["base"]) == ([first], ["test"], "main")
 
 
+def test_a_mistyped_skill_leads_to_its_field(shared, tab, repo):
+    repo.commit({".agents/skills/tidy/SKILL.md": "Tidy up.\n"})
+    card = shared.settled(shared.add("touch neat", agent="helper", repo=repo, skills=["tdiy"]))["id"]
+    open_card(tab, card)
+    button(tab, "Edit “Skills”").click()
+    expect(field(tab, "Skills")).to_be_focused()
+    field(tab, "Skills").fill("tidy")
+    button(tab, "Save and retry").click()
+    expect(region(tab, "Transcript")).not_to_contain_text("Unknown skill")
+    shared.until(card, lambda found: found["runs"][-1]["outcome"] == "finished")
+
+
 def test_a_failed_check_is_retried_and_corrected(shared, tab, repo):
     card = shared.add(run="echo 1 > n", repo=repo, check="test -s m")
     starts = shared.until(card, lambda found: found["state"] == "asking")["totals"]["starts"]

@@ -1,6 +1,7 @@
 """The page with a real agent program, a pull request, a runner behind a TLS relay, and Firefox."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -85,6 +86,18 @@ def test_an_agent_plans_asks_is_steered_and_reviewed(agent_server, model, contex
     go(page, "agents")
     expect(page.get_by_role("row", name="claude")).to_contain_text("100%")
     check_access(page)
+
+    agent_server.api.post("/api/shift/start", {"until": "1h", "budget_tokens": 1})
+    go(page, "night")
+    expect(region(page, "Shift")).to_contain_text("0 of 1 tokens")
+    agent_server.add("Say hello", agent="claude")
+    expect(region(page, "Shift")).to_contain_text(re.compile(r"[\d.]+K of 1 tokens"))
+    waiting = agent_server.add("Say goodbye", agent="claude")
+    button(page, "End shift").click()
+    button(page, "End it").click()
+    go(page, "")
+    button(page, f"Let #{waiting} go over the budget").click()
+    agent_server.until(waiting, lambda card: card["runs"])
 
 
 def test_an_issue_becomes_a_pull_request_whose_ci_is_shown(new_server, context, repo, github, check_access):

@@ -96,6 +96,22 @@ def test_a_failed_merge_says_why_and_what_happens_next(shared, tab, repo):
     expect(region(tab, "Review")).to_contain_text("merge failed")
 
 
+def test_a_message_that_the_hook_refuses_is_corrected_on_the_card(shared, tab, repo):
+    card = shared.settled(in_review(shared, repo, "Tidy", "touch tidy"))["id"]
+    hook = repo.path / ".git/hooks/commit-msg"
+    hook.write_text("#!/bin/sh\ngrep -q ^chore: \"$1\" || { echo 'Begin with a type'; exit 1; }\n")
+    hook.chmod(0o755)
+    open_card(tab, card)
+    button(tab, "Merge").click()
+
+    expect(region(tab, "Output of the merge")).to_contain_text("Begin with a type")
+    expect(region(tab, "Standing")).not_to_contain_text("--message")
+    field(tab, "Commit message").fill("chore: tidy")
+    button(tab, "Merge").click()
+    shared.until(card, lambda found: found["state"] == "done")
+    assert repo.git("log", "-1", "--format=%s") == "chore: tidy"
+
+
 def test_a_conflict_is_shown_before_the_merge_and_its_resolution_after(shared, tab, repo):
     resolve = "grep -v '^[<=>|]\\{7\\}' README.md > kept; mv kept README.md"
     run = f"if grep -q ours README.md; then {resolve}; else echo ours >> README.md; fi"

@@ -11,7 +11,7 @@ import { Output } from "../parts/layout";
 import { toast } from "../parts/Toasts";
 import { Review } from "../review/Review";
 import { Markdown } from "../text/Markdown";
-import { Message } from "../text/Message";
+import { Message, withoutFlags } from "../text/Message";
 import { CARD_READS, type Card, ofCard, useCardContext } from "./queries";
 
 type Props = { card: Card; mayChange: boolean };
@@ -49,13 +49,14 @@ export function Standing({ onCompare, ...props }: Props & More) {
 /** A trip's reason is an error as it was printed. Any other begins with a sentence, which output may follow. */
 function Why({ card: { id, why, error, state } }: { card: Card }) {
   const [first = "", ...lines] = `${state === "tripped" ? "\n" : ""}${why ?? ""}`.split("\n");
+  const options = useOptions();
   const cause = state === "tripped" && error && !why?.includes(error) ? error : "";
   const output = [...lines, cause].join("\n").trim();
   return (
     <>
       {first && (
         <p className="words">
-          <Message text={first} card={id} />
+          <Message text={withoutFlags(first, options)} card={id} />
         </p>
       )}
       {output && (

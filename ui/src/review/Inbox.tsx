@@ -153,7 +153,7 @@ export function Inbox() {
         </section>
       )}
       {selected.length > 0 && (
-        <footer className="composer">
+        <footer className="composer selection">
           <div className="row">
             <span className="grow">{count(selected.length)} selected</span>
             <Button onClick={() => setTicked({})}>Clear</Button>

@@ -169,7 +169,7 @@ function CommitMessage({ card }: { card: Card }) {
   const setOwn = (message?: string) => setWishes({ ...wishes, message });
   const message = own ?? card.commit_message ?? card.title;
   return (
-    <details className="commit">
+    <details className="commit" open={card.merge_failure?.why.includes("--message") || undefined}>
       <summary className="clip">
         Commit message{own !== null && ", edited"}: <span className="words">{message.split("\n")[0]}</span>
       </summary>

@@ -53,9 +53,7 @@ export function Sidebar({ current, onKeys }: { current?: string; onKeys: () => v
         <span className="grow clip">
           <i className="dot" data-tone={isLive ? "good" : "bad"} /> {isLive ? "Live" : "Not live"}
           {viewer && ` · ${viewer.name}${viewer.read_only ? ", read-only" : ""}`}
-          <small className="clip" title="Every time on the page is in this zone">
-            Times in {ZONE}
-          </small>
+          <small title="Every time on the page is in this zone">Times in {ZONE}</small>
         </span>
         <Menu
           label={isPhone ? "More" : "Settings"}
