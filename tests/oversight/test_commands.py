@@ -19,7 +19,7 @@ def test_the_demo_needs_no_server_and_leaves_none(new_server):
     server = new_server()
     report = server.json("demo", env={"TMPDIR": str(server.folder / "user")})
     assert [line["title"][:14] for line in report["needs_you"]["first"]] == ["Demo: fail unt"]
-    assert [line["diff"]["files"] for line in report["done"]["first"]] == [1, 2, 1]
+    assert [line["diff"]["files"] for line in report["done"]["first"]] == [1, 1, 1]
     [standing] = report["leaderboards"][0]["standings"]
     assert standing["base"] == 0 and standing["best"] >= 1
     assert report["is_final"] and not [*(server.folder / "user").glob("tilldawn-demo-*")]
