@@ -317,3 +317,13 @@ def test_the_title_names_the_pull_request_and_its_commit_and_stays_fenced(
     [pull] = github.pulls
     assert pull["title"] == github.remote.git("log", "-1", "--format=%s", pull["_head"]) == title
     assert re.search(rf"<(untrusted-\w+)>\n{title}\n.*</\1>", night.runner.orders[1].prompt, re.DOTALL)
+
+
+def test_withdrawing_an_issue_also_cancels_the_cards_that_its_agent_added(night, github, trigger):
+    number = github.label(github.open_issue())
+    poll(night)
+    for _ in range(2):
+        night.post("/api/run/add_card", {"prompt": "And then"}, night.runner.orders[-1].token)
+        night.pass_time(MINUTE + 1)
+    github.unlabel(number)
+    assert states(night) == ["cancelled"] * 3

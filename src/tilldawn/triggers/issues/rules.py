@@ -12,6 +12,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.states import CLOSED, State
 from tilldawn.core.clock import MINUTE, backoff
 from tilldawn.core.untrusted import fenced
+from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.issues import issue_triggers
 from tilldawn.forge.interface import Issue, Labelling
 from tilldawn.forge.markdown import without_comments
@@ -97,11 +98,18 @@ def forget_unlisted(tx: Tx, trigger: IssueTrigger, listed: Collection[int]) -> N
 
 
 def cancel(tx: Tx, tracked: TrackedIssue, why: str) -> None:
+    """Also cancels the cards that its agent has added, since the same text started them."""
     card = Card.get(tx.db, tracked.card) if tracked.card else None
-    if card and card.state not in CLOSED and not tracked.is_resolved:
-        card = commands.cancel(tx, card.id)
-        card.why = f"cancelled because {why}"
-        card.save(tx.db)
+    if card is None or card.state in CLOSED or tracked.is_resolved:
+        return
+    waiting = [card]
+    while waiting:
+        card = waiting.pop()
+        waiting += Card.fetch(tx.db, select(cards).filter_by(added_by_card=card.id))
+        if card.state not in CLOSED:
+            card = commands.cancel(tx, card.id)
+            card.why = f"cancelled because {why}"
+            card.save(tx.db)
 
 
 def answer(tx: Tx, trigger: IssueTrigger, seen: Card, tracked: TrackedIssue, replies: str) -> None:
