@@ -124,9 +124,11 @@ class Morning:
         self.server.start()
 
     def is_at_rest(self):
-        cards = self.server.api.get("/api/cards")["items"]
-        waits = ("waiting for card", "until card")
         queued = {each["card"] for each in self.server.api.get("/api/merges")["items"]}
+        cards = self.server.api.get("/api/cards")["items"]
+        # Just after a parent has closed, its child still says that it waits for it.
+        still_open = [card["id"] for card in cards if card["state"] not in ("done", "cancelled")]
+        waits = ("waiting for card", *(f"until card {card} " for card in still_open))
         busy = [c for c in cards if c["id"] in queued or c["state"] in ("ready", "starting", "running")]
         return all(any(words in (card["why"] or "") for words in waits) for card in busy)
 
