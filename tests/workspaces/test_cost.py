@@ -160,6 +160,28 @@ def test_past_the_budget_a_workspace_is_polled_ever_less_often(new_harness, repo
     assert harness.store.get(key).additions == 2
 
 
+@needs_events
+def test_a_poll_counts_again_only_if_a_listed_file_has_changed(new_harness, repo):
+    def poll():
+        commands = [call[1] for call in harness.settle(after=30)]
+        shown = harness.store.get(key)
+        return commands, shown.files, shown.additions
+
+    repo.commit({f"folder{number}/file": "" for number in range(30)})
+    repo.write({"folder7/file": "1\n", "folder8/file": "1\n", "new": "1\n"})
+    harness = new_harness(inotify_budget=20, fetch=False)
+    key = harness.follow(repo)
+    harness.settle()
+    poll()
+    assert poll() == (["status"], 3, 3)
+    repo.write({"folder7/file": "\n\n", "new": "\n\n"})  # of the same sizes
+    assert poll() == (["status", "diff-index"], 3, 5)
+    repo.write({"folder8/file": ""})
+    assert poll()[1:] == (2, 4)
+    repo.write({".gitattributes": "file binary\n"})
+    assert poll()[1:] == (3, 3)
+
+
 def test_the_last_of_the_budget_goes_to_a_tree_that_changes(new_harness, repo):
     repo.commit({f"folder{number}/file": "" for number in range(75)})
     harness = new_harness(inotify_budget=100, fetch=False)

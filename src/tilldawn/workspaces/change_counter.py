@@ -1,13 +1,17 @@
 """Counts a checkout's changes, and counts again only what may have changed."""
 
 import asyncio
+import stat
 from dataclasses import dataclass
+from pathlib import Path
 
 from tilldawn.git.shortcuts.cache import LruCache
 from tilldawn.git.state import numstat
 from tilldawn.git.state.facts import ReadOnlyGit
 from tilldawn.git.state.numstat import Numstat
-from tilldawn.git.state.status import WorktreeStatus, outside
+from tilldawn.git.state.status import MAX_PATHS, WorktreeStatus, outside
+
+_Stamp = tuple[int, int] | None
 
 
 @dataclass
@@ -31,6 +35,20 @@ class ChangeCounter:
         self._committed = committed
         self._last: _Count | None = None
         self._lines: dict[str, int] = {}
+        self._stamps: dict[str, _Stamp] | None = None
+        """Of the changed and untracked files, if the last count was for a poll."""
+
+    def changed_since_poll(self, top: Path, status: WorktreeStatus, polled_at: int | None) -> set[str] | None:
+        """Stands in for file events. Call it before each count, with the file system's time if for a poll."""
+        earlier, self._stamps, listed = self._stamps, None, status.changed | status.untracked
+        if polled_at is None or len(listed) > MAX_PATHS:
+            return None
+        now = self._stamps = {path: _stamp(top / path, polled_at) for path in listed}
+        if earlier is None:
+            return None
+        return {
+            path for path in listed | earlier.keys() if not now.get(path) or now[path] != earlier.get(path)
+        }
 
     async def recount(self, git: ReadOnlyGit, status: WorktreeStatus, paths: set[str]) -> set[str] | None:
         """The usual refresh: files that were changed already are edited again.
@@ -72,3 +90,14 @@ class ChangeCounter:
             )
         self._lines = lines
         return sum(lines.values())
+
+
+def _stamp(path: Path, now: int) -> _Stamp:
+    """None if the next change might not show in it: for a folder, or a file written in this very tick."""
+    try:
+        found = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return 0, 0
+    return (
+        None if stat.S_ISDIR(found.st_mode) or found.st_ctime_ns >= now else (found.st_ino, found.st_ctime_ns)
+    )

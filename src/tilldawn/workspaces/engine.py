@@ -208,12 +208,14 @@ class Engine:
         # Requests that arrive from now on share the next reading.
         waiters, tracked.waiters = tracked.waiters, []
         try:
-            was_watched = tracked.is_watched
+            was_watched, was_git_watched = tracked.is_watched, tracked.is_git_watched
             await tracked.watch_before_reading(self._clock.awake())
             changes, tracked.changes = tracked.changes, ChangeDebounce()
             paths = changes.paths if was_watched and not waiters else None
             began, urgency = self._watcher.now(), Urgency.WAITED_FOR if waiters else Urgency.BACKGROUND
-            self._record(tracked, await tracked.reader.read(self._clock.now(), paths, urgency))
+            is_poll = was_git_watched and not was_watched and not waiters and changes.paths == set()
+            reading = tracked.reader.read(self._clock.now(), paths, urgency, began if is_poll else None)
+            self._record(tracked, await reading)
             if paths is None:
                 tracked.read_whole_at = self._clock.awake()
             _release(waiters)

@@ -63,11 +63,16 @@ class Reader:
     def ignored(self) -> set[str]:
         return (self.status.ignored if self.status else set()) | self.submodules.ignored()
 
-    async def read(self, at: float, paths: Collection[str] | None, urgency: Urgency) -> Snapshot:
-        """`paths` are all that have changed since the last reading, or None if that is not known."""
+    async def read(
+        self, at: float, paths: Collection[str] | None, urgency: Urgency, polled_at: int | None = None
+    ) -> Snapshot:
+        """`paths` are all that have changed since the last reading, or None if that is not known.
+
+        `polled_at` is the file system's time, given if nothing but the working tree can have changed.
+        """
         known: dict[str, object] = {}
         try:
-            await self._read(known, self._widen(paths), urgency)
+            await self._read(known, self._widen(paths), urgency, polled_at)
         except (GitError, OSError) as error:
             self._counter = ChangeCounter(self._shared.committed)
             return Snapshot.of(at, known, as_text(str(error)[:1000]))
@@ -85,7 +90,9 @@ class Reader:
         folders = (path[: slash.start()] for slash in re.finditer("/", path))
         return next((top for top in folders if os.access(f"{self.checkout.path}/{top}/.git", os.F_OK)), path)
 
-    async def _read(self, known: dict[str, object], paths: set[str] | None, urgency: Urgency) -> None:
+    async def _read(
+        self, known: dict[str, object], paths: set[str] | None, urgency: Urgency, polled_at: int | None
+    ) -> None:
         """Fills in `known` as it goes, so a failure leaves unknown only what comes after it."""
         earlier, self.status = self.status, None
         if not self.checkout.path.is_dir():
@@ -104,6 +111,8 @@ class Reader:
         known["dirty"] = bool(status.changed or status.untracked or self.submodules.dirty())
         if merge_base is None:
             raise GitError(f"Changes cannot be counted: {_no_merge_base(known)}.")
+        if (polled := self._counter.changed_since_poll(self.checkout.path, status, polled_at)) is not None:
+            paths = uncounted = self._widen(polled)
         tracked = await self._counter.tracked(git, status, merge_base, uncounted)
         known["files"] = len(tracked.files | status.untracked | self.submodules.dirty())
         known["deletions"] = tracked.deletions

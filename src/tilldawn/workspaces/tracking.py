@@ -84,9 +84,11 @@ class TrackedWorkspace:
 
     @property
     def is_watched(self) -> bool:
-        return self.files.is_watched and all(
-            tree.is_watched for tree in (self.origin.tree, *self._git_folders.values())
-        )
+        return self.files.is_watched and self.is_git_watched
+
+    @property
+    def is_git_watched(self) -> bool:
+        return all(tree.is_watched for tree in (self.origin.tree, *self._git_folders.values()))
 
     def due(self, now: float) -> float:
         if self.waiters:

@@ -20,6 +20,8 @@ _FIXED = {
     for role in ("AUTHOR", "COMMITTER")
     for key, value in (("NAME", "tilldawn"), ("EMAIL", "tilldawn@localhost"), ("DATE", "@1000000000 +0000"))
 }
+_MAX_COMBINED = 64
+_COMBINED: dict[tuple[Path, tuple[str, ...]], str] = {}
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,7 @@ class Change:
         listed = await run("rev-list", "--ignore-missing", "--no-walk", "--end-of-options", *others, "--")
         if not (shared := await _merge_bases(repository, commit, *listed.text.split())):
             raise GitError("The card's branch and its base have no commit in common.")
-        since = shared[0]
-        for other in shared[1:]:
-            bases = await _merge_bases(repository, since, other)
-            tree = (await _merge(repository, bases, since, other, {}, "--ours")).tree
-            since = (
-                await run("commit-tree", tree, "-p", since, "-p", other, "-m", "Inputs", env=_FIXED)
-            ).text
-        return cls(repository, since, commit)
+        return cls(repository, await _combined(repository, shared) if shared[1:] else shared[0], commit)
 
     async def paths(self) -> list[str]:
         """A renamed file counts under both of its names."""
@@ -89,6 +84,24 @@ class Change:
                 if new_mode != old_mode or not _keeps((await run("cat-file", "blob", new)).out, kept):
                     found.append(path)
         return found
+
+
+async def _combined(repository: Repository, commits: list[str]) -> str:
+    """A merge of these. It takes several processes for each, and one run asks for it several times."""
+    key = repository.common_dir, tuple(commits)
+    if (known := _COMBINED.pop(key, None)) and await _holds_if_present(repository, known, commits[0]):
+        result = known
+    else:
+        result = commits[0]
+        for other in commits[1:]:
+            bases = await _merge_bases(repository, result, other)
+            tree = (await _merge(repository, bases, result, other, {}, "--ours")).tree
+            args = ("commit-tree", tree, "-p", result, "-p", other, "-m", "Inputs")
+            result = (await repository.git.run(repository.root, *args, env=_FIXED)).text
+    _COMBINED[key] = result
+    if len(_COMBINED) > _MAX_COMBINED:
+        del _COMBINED[next(iter(_COMBINED))]
+    return result
 
 
 async def tree_of(repository: Repository, commit: str) -> str:
