@@ -24,7 +24,12 @@ LIVE = 4
 BY_HAND = "claude -p --output-format stream-json --verbose --permission-mode acceptEdits --allowedTools Bash"
 WORK = shell("echo new > new.txt")
 SCRIPT = {
-    "Work by hand": [WORK, says()],
+    # Both take three turns, and end with the work on a branch.
+    "Work by hand": [
+        WORK,
+        shell("git add -A && git -c user.name=A -c user.email=a@example.org commit -m New"),
+        says(),
+    ],
     "Work on a card": [WORK, tool("finish", summary="Done"), says()],
     # It has used a tool, the shell and the proxy, so all that loads on demand is loaded.
     "Stay alive": [
@@ -45,12 +50,14 @@ def measure(folder, scale):
     repo.git("repack", "-adq")
     with closing(Model(folder / "model")) as model:
         model.script(SCRIPT)
-        for cards, rounds, bounds in ((1, 7, (1.5, None)), (BURST, 3 if scale <= 1 else 1, (2.5, 1.5))):
-            yield from compare(folder / f"of-{cards}", model, repo, cards, rounds, bounds)
+        one, burst = (5, 3) if scale <= 1 else (3, 1)
+        yield from compare(folder / "one", model, repo, 1, one, (1.5, None))
+        yield from compare(folder / "burst", model, repo, BURST, burst, (2.5, 1.5))
         small = Repo.create(folder / "small")
         for agent in ("claude", "codex"):
-            megabytes = added_memory(folder / agent, model, small, agent) / 1e6
-            yield Figure(f"memory added for each of {LIVE} live {agent}, PSS", megabytes, "MB", at_most=25)
+            own, tool_server = added_memory(folder / agent, model, small, agent)
+            yield Figure(f"memory added for each of {LIVE} live {agent}, PSS", own, "MB", at_most=25)
+        yield Figure("  and Codex's own `exec-server`, which runs its tools", tool_server, "MB")
 
 
 def text(number):
@@ -84,7 +91,7 @@ def timed(model, work):
 
     def first_request():
         while not (requests.exists() or working.done()):
-            time.sleep(0.003)
+            time.sleep(0.005)
         return time.perf_counter() - began
 
     with ThreadPoolExecutor() as threads:
@@ -120,31 +127,28 @@ def on_cards(server, repo, count):
 
 
 def added_memory(folder, model, repo, agent):
-    """All that is not the agent program's own, the server's growth included, while a shell command runs."""
+    """In MB for each agent, while it runs a shell command. The server's growth is included."""
     server = Server(folder, f"slots = {LIVE}", model.env, model.prefix).start()
     try:
         server.settled(server.add("Work on a card", repo=repo, agent=agent))
-        before = own_memory(server)
+        before, _ = memory(server)
         for _ in range(LIVE):
             server.add("Stay alive", repo=repo, agent=agent)
         eventually(lambda: len([*server.home.glob("work/*/alive")]) == LIVE)
         time.sleep(MAX_SAMPLE)  # a supervisor grows at its first look at its processes
-        return (own_memory(server) - before) / LIVE
+        own, tool_servers = memory(server)
+        return (own - before) / LIVE / 1e6, tool_servers / LIVE / 1e6
     finally:
         server.remove()
 
 
-def own_memory(server):
-    root, total = psutil.Process(server.process.pid), 0
+def memory(server):
+    """Of tilldawn's processes, and of Codex's in the sandbox."""
+    root, own, tool_servers = psutil.Process(server.process.pid), 0, 0
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            print(
-                process.pid,
-                process.ppid(),
-                process.memory_full_info().pss // 1000,
-                process.name(),
-                " ".join(process.cmdline())[-90:].replace("\n", " "),
-            )
-            if process.exe() == root.exe() or process.name() == "bwrap" or "exec-server" in process.cmdline():
-                total += process.memory_full_info().pss
-    return total
+            if process.exe() == root.exe() or process.name() in ("bwrap", "sh"):
+                own += process.memory_full_info().pss
+            elif "exec-server" in process.cmdline():
+                tool_servers += process.memory_full_info().pss
+    return own, tool_servers

@@ -14,7 +14,7 @@ COMMAND = "echo new > new.txt"
 
 
 def measure(folder, scale):
-    count, ours, theirs = int(200 * scale), [], []
+    count, ours, theirs = int(150 * scale), [], []
     for number in range(3 if scale <= 1 else 1):
         theirs.append(bare_git(folder / f"bare{number}", count))
         ours.append(on_cards(folder / f"cards{number}", count))

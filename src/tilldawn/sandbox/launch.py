@@ -48,15 +48,19 @@ def _serve_in_child(plan: Plan, listeners: dict[Socket, str]) -> None:
 
 
 def _serve(plan: Plan, listeners: dict[Socket, str], parent: int) -> None:
-    services = None
+    # An agent is about to ask for its tools. Most other commands never connect.
+    services = _load_services(plan) if any(each["module"] for each in plan["servers"].values()) else None
     while os.getppid() == parent:
         for listener in select.select(list(listeners), [], [], 1)[0]:
-            if services is None:
-                sys.path[:] = plan["python_path"]
-                from tilldawn.sandbox.services import Services
-
-                services = Services(plan)
+            services = services or _load_services(plan)
             services.accept(listeners[listener], accept(listener).detach())
+
+
+def _load_services(plan: Plan) -> "Any":
+    sys.path[:] = plan["python_path"]
+    from tilldawn.sandbox.services import Services
+
+    return Services(plan)
 
 
 def _start_command_server(plan: Plan, env: dict[str, str]) -> None:

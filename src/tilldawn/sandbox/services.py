@@ -1,4 +1,4 @@
-"""What runs outside a sandbox on its behalf: the proxy, and MCP servers. Each is loaded at its first use."""
+"""What runs outside a sandbox on its behalf: the proxy, and MCP servers."""
 
 import importlib
 import socket
@@ -6,6 +6,7 @@ import subprocess
 import threading
 from contextlib import suppress
 from functools import cached_property
+from types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,9 +24,12 @@ class Services:
         self._plan = plan
         self._processes: list[subprocess.Popen[bytes]] = []
         self._threads: list[threading.Thread] = []
+        modules = {name: each["module"] for name, each in plan["servers"].items() if each["module"]}
+        self._modules = {name: importlib.import_module(module) for name, module in modules.items()}
 
     @cached_property
     def _proxy(self) -> "Proxy":
+        """Loaded at its first connection, since it takes 3 MB."""
         from tilldawn.sandbox.proxy import Proxy
 
         return Proxy(self._plan["hosts"], self._plan["own_ports"], self._plan["upstream"], self._record)
@@ -37,26 +41,34 @@ class Services:
             return
         self._processes = [process for process in self._processes if process.poll() is None]
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        server = dict(self._plan["servers"][name])
+        server = self._plan["servers"][name]
         if len(self._processes) + len(self._threads) >= MAX_SERVERS:
             connection.close()
-        elif module := server.pop("module"):
+        elif module := self._modules.get(name):
             self._threads.append(threading.Thread(target=_serve_here, args=(module, server, connection)))
             self._threads[-1].start()
         else:
             with connection, suppress(OSError):
-                self._processes.append(subprocess.Popen(**server, stdin=descriptor, stdout=descriptor))
+                self._processes.append(
+                    subprocess.Popen(
+                        server["args"],
+                        env=server["env"],
+                        cwd=server["cwd"],
+                        stdin=descriptor,
+                        stdout=descriptor,
+                    )
+                )
 
     def _record(self, line: str) -> None:
         with suppress(OSError), open(self._plan["host_log"], "a") as log:
             log.write(f"{line}\n")
 
 
-def _serve_here(module: str, server: "dict[str, Any]", connection: socket.socket) -> None:
+def _serve_here(module: ModuleType, server: "dict[str, Any]", connection: socket.socket) -> None:
     with (
         suppress(OSError),
         connection,
         connection.makefile("rb") as requests,
         connection.makefile("wb") as answers,
     ):
-        importlib.import_module(module).serve(server["args"], server["env"], requests, answers)
+        module.serve(server["args"], server["env"], requests, answers)
