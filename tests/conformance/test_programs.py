@@ -69,7 +69,7 @@ def test_a_card_reaches_review_and_a_follow_up_continues_its_session(server, mod
     shows("estimated" if first["is_estimate"] else "reported", row="cost")
 
 
-@row("`ask`")
+@row("`ask`", usually=("claude", "copilot", "gemini"))  # the next test has Codex
 def test_ask_parks_the_card(server, model, repo, agent, shows):
     model.script([tool("ask", question="Which colour?")])
     card = server.settled(server.add(agent=agent, repo=repo), 120)
@@ -131,7 +131,7 @@ def test_an_unknown_model_trips_at_once(server, model, repo, agent, shows):
 @row("a hang")
 def test_a_hang_ends_as_stalled_with_its_whole_tree(server, model, repo, agent, shows):
     model.script([{"fail": "hang"}])
-    for stall in ("4s", "15s", "45s"):  # on a busy machine, the time can be up before the first request
+    for stall in ("6s", "15s", "45s"):  # on a busy machine, the time can be up before the first request
         card = server.ran(server.add(agent=agent, repo=repo, stall=stall))
         server.cli("cancel", card["id"])
         if model.requests:
@@ -142,7 +142,7 @@ def test_a_hang_ends_as_stalled_with_its_whole_tree(server, model, repo, agent, 
     assert server.processes("TILLDAWN_RUN") == []
 
 
-@row("outlives the server")
+@row("outlives the server", usually=("copilot", "gemini"))  # test_agent_budgets.py has the first two
 def test_a_run_goes_on_while_the_server_is_dead(server, model, repo, agent, shows):
     waits = "touch begun; until [ -e go ]; do sleep 0.1; done"
     model.script([shell(waits), shell("touch after"), tool("finish", summary="Survived")])
@@ -192,7 +192,7 @@ def test_the_sandbox_shows_no_secret_but_the_programs_own_login(
     assert [file for file in left if file.name in ("auth.json", "settings.json", "opencode.json")] == []
 
 
-@row("stops at its budget", usually=("copilot",))
+@row("stops at its budget", usually=("codex",))
 def test_a_run_is_stopped_at_its_allowance(server, model, repo, agent, shows):
     # A real request takes seconds. The pause stands for that, since the program is stopped from outside.
     model.script([shell(f"touch {n}") | {"output_tokens": 2000, "seconds": 1.5} for n in range(30)])
