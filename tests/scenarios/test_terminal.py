@@ -13,10 +13,9 @@ def test_a_sandboxed_shell_has_a_terminal_like_any_other(server, repo):
         terminal.expect("bash-", then='echo "$TILLDAWN_SANDBOX" $(stty size) *\r')
         terminal.expect("1 60 120 README.md new")
         terminal.resize(30, 100)
-        terminal.type(
-            "until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo re$((1))sized; sleep 600'\r"
-        )
-        terminal.expect("re1sized", then="\x03")
+        terminal.type("until [ \"$(stty size)\" = '30 100' ]; do :; done; echo re$((1))sized; tr a b\r")
+        terminal.expect("re1sized", then="aaaa\r")
+        terminal.expect("bbbb", then="\x03")  # only now is it sure to reach `tr`
         terminal.expect("^C", then="(trap '' HUP; sleep 600) & exit 7\r")
         assert terminal.status() == 7
         assert terminal.is_as_at_first
