@@ -30,7 +30,9 @@ class Score(Step):
     of_base: bool = False
 
     def applies(self, context: JobContext) -> bool:
-        return self.of_base or (context.may_evaluate and context.last(CheckResult).passed is not False)
+        check = context.last(CheckResult)
+        # For protected paths nothing is measured, and the card's scores say why.
+        return self.of_base or (context.may_evaluate and (check.passed is not False or bool(check.protected)))
 
     async def run(self, context: JobContext) -> ScoreResult:
         name = "score-base" if self.of_base else "score"
