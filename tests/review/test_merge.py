@@ -60,7 +60,8 @@ def test_a_card_lands_on_the_newest_base_after_its_setup_and_check(server, repo,
     repo.write({"README.md": "my own edit\n"})
     printed = server.cli("merge", card["id"], "--wait").stdout
 
-    assert f"is done: merged its latest commit {card['head'][:12]} into main" in printed
+    landed = repo.git("rev-parse", "main")[:12]
+    assert f"is done: merged its latest commit {card['head'][:12]} into main as {landed}" in printed
     assert (tmp_path / "seen").read_text().split() == ["README.md", "built", "feature", "later"]
     assert repo.git("log", "-1", "--format=%P %B") == f"{newest} A feature\n\nTilldawn-Card: {card['id']}"
     assert repo.git("status", "--porcelain") == "M README.md"

@@ -203,7 +203,8 @@ def landed(tx: Tx, merge: Merge, landing: dict[str, Any]) -> None:
     if merge.is_current_for(card):
         review.landed = landing
         review.save(tx.db)
-        commands.done(tx, card.id, f"merged {merge}" + ", which had it already" * (not landing["is_own"]))
+        result = f" as {landing['tip'][:12]}" if landing["is_own"] else ", which had it already"
+        commands.done(tx, card.id, f"merged {merge}{result}")
 
 
 def record_failure(tx: Tx, card: Card, commit: str, why: str, output: str = "") -> None:
