@@ -13,6 +13,7 @@ from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.core.principal import Principal
 from tilldawn.protocol.messages import Ended, Outcome, Progress
 from tilldawn.protocol.usage import Usage
+from tilldawn.runner.steps.review import ReviewResult
 
 
 def start(night, until="8h", **budget):
@@ -203,3 +204,16 @@ def test_spending_never_exceeds_the_budget_by_more_than_a_request_for_each_slot(
     assert (report["cost_usd"], report["tokens"]) == pytest.approx(
         (runner.billed("usd"), runner.billed("tokens"))
     )
+
+
+@pytest.mark.parametrize("approves", [True, False])
+def test_a_reviewer_that_approves_and_then_runs_out_of_budget_is_asked_again(begin_night, repo, approves):
+    stopped = ReviewResult(commit="c1", outcome=Outcome.STOPPED, used_allowance=True)
+    night = begin_night(lambda order: Plan(ending={"head": "c1", "scores": [stopped]}))
+    night.add(agent="claude", reviewer="codex", repo=str(repo))
+    [review] = [step for step in night.runner.orders[0].steps if step.kind == "review"]
+    night.post("/api/run/verdict", {"approve": approves, "summary": "Looked."}, token=review.token)
+    night.pass_time(61)
+
+    _, second = night.runner.orders
+    assert second.check_only == approves  # an objection goes to the author instead

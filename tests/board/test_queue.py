@@ -41,7 +41,7 @@ def test_a_child_starts_on_its_parents_commits_with_their_summaries(begin_night,
     night.pass_time(MINUTE + 1)
 
     order = night.runner.orders[-1]
-    assert (order.card, order.source.merges) == (child, ["c1", "c2"])
+    assert (order.card, [parent.commit for parent in order.source.parents]) == (child, ["c1", "c2"])
     assert "Did 1" in order.prompt and "Did 2" in order.prompt
 
 

@@ -44,5 +44,6 @@ def problems(repo, cards, figures):
 def _was_harmed(card):
     """A killed reviewer gives no verdict, and a merge check that is killed twice fails."""
     failed_checks = [check for check in card["merge_checks"] if check["outcome"] != "finished"]
-    is_unreviewed = card["reviewer"] and not card["evidence"]["review"]
+    lacked_budget = "share of the budget" in " ".join(card["evidence"]["concerns"])
+    is_unreviewed = card["reviewer"] and not card["evidence"]["review"] and not lacked_budget
     return card["evidence"]["triage"] == "look" and (is_unreviewed or len(failed_checks) > 1)

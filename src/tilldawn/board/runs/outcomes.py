@@ -79,7 +79,7 @@ def conclude(tx: Tx, card: Card, run: Run, report: Ended, settings: Settings) ->
     elif outcome is Outcome.UNFINISHED and run.stop != "shift" and failed_checks.is_stuck(tx, card, run):
         event["failure"], card.revivals = True, card.revivals + 1
         _fail(tx, card, run, failed_checks.description(card, report))
-    elif outcome is Outcome.FINISHED and report.last(ReviewResult).used_allowance and not run.verdict:
+    elif outcome is Outcome.FINISHED and report.last(ReviewResult).used_allowance and not _has_objection(run):
         card.check_only, run.stop = (
             True,
             "allowance",
@@ -112,6 +112,11 @@ def _cannot_resolve(card: Card, run: Run, report: Ended) -> bool:
     """A plain command has left the same conflicts twice. Each revival would only repeat what else it does."""
     is_plain = not (card.options.agent or card.options.keep_going)
     return bool(is_plain and report.last(CheckResult).unresolved and card.feedback == run.error)
+
+
+def _has_objection(run: Run) -> bool:
+    """An objection stands even if its reviewer was stopped afterwards. An approval does not."""
+    return run.verdict is not None and not run.verdict["approve"]
 
 
 def _update_holds(tx: Tx, card: Card, run: Run, report: Ended, is_deferred: bool) -> None:
