@@ -104,7 +104,8 @@ async def test_scripts_are_followed_but_not_into_the_code_that_they_examine(comm
     ],
 )
 async def test_a_setup_that_reads_the_changed_code_is_out_of_date(setup, is_outdated):
-    assert await setups.is_outdated(Scripts(FILES, read), setup, "", ["app.sh"]) is is_outdated
+    await (scripts := Scripts(FILES, read)).follow(setup, "")
+    assert setups.is_outdated(scripts, ["app.sh"]) is is_outdated
 
 
 POM = '<project xmlns="http://maven.apache.org/POM/4.0.0"><dependencies>{}</dependencies>{}</project>'

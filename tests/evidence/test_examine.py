@@ -113,6 +113,21 @@ def test_what_the_check_builds_is_left_as_the_work_makes_it(server, repo):
     assert card["evidence"]["proved"] and Path(card["worktree"], "built").read_text() == "new\n"
 
 
+def test_a_setup_that_builds_the_code_runs_again_before_the_check(server, repo):
+    repo.commit(
+        {".gitignore": "out\n", "code": "good\n", "build.sh": "cat c* > out", "tests/a.sh": "grep good out"}
+    )
+    options = {"setup": "sh build.sh", "check": "sh tests/a.sh"}
+    card = server.ran(server.add(run="echo bad > code", repo=repo, **options))
+    assert card["runs"][0]["passed"] is False
+    server.cli("cancel", card["id"])
+
+    evidence = add(server, repo, "echo more >> code; echo 'grep more out' > tests/a.sh", **options)[
+        "evidence"
+    ]
+    assert (evidence["triage"], evidence["proved"]) == ("ready", None)
+
+
 def test_a_removed_test_is_seen_although_another_has_its_name(server, repo):
     repo.commit({"tests/a.py": "class A:\n  def test_it(): 1\nclass B:\n  def test_it(): 2\n"})
     card = add(server, repo, "sed -i 3,4d tests/a.py", check="true", auto_merge=True)

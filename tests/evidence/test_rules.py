@@ -135,6 +135,15 @@ def test_merge_ready_lands_exactly_the_good_ones_of_thirty(night, repo):
     assert sorted(map(int, left)) == sorted([of_kind["amended"], ids[-1]])
 
 
+def test_work_that_was_stopped_before_its_protected_paths_were_seen_is_flagged(begin_night, repo):
+    night = begin_night(lambda job: Plan(HOUR, ending={"head": job.source.base_commit[::-1]}))
+    card = add(night, repo, protect=["rules"])
+    night.pass_time(100)
+    night.act(card, "pause")
+    night.pass_time(100)
+    assert [flag["kind"] for flag in night.card(card)["evidence"]["flags"]] == ["secret", "protected"]
+
+
 def test_a_card_is_ready_only_if_the_cards_that_it_builds_on_will_land(night, repo):
     parent = add(night, repo, "gamed")
     child = add(night, repo, after=[parent])

@@ -146,6 +146,13 @@ def test_large_files_stay_uncommitted_and_are_flagged(server, repo, commits):
     assert "core" in server.cli("clean", card["id"], status=1).stdout
 
 
+def test_the_flag_goes_with_the_large_file(server, repo):
+    card = add(server, repo, "touch feature && truncate -s 51M core")
+    assert f"merge {card['id']} --accept" in " ".join(server.cli("show", card["id"]).stdout.split())
+    Path(card["worktree"], "core").unlink()
+    assert land(server, card)["evidence"]["flags"] == []
+
+
 def test_a_newer_bases_large_file_is_not_taken_for_the_cards(new_server, repo):
     server = new_server("[review]\nmax_file_mb = 0.001\nmax_new_files = 2").start()
     card = add(server, repo, "echo ours >> README.md")

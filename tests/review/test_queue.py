@@ -1,10 +1,13 @@
 """Batches, bisection, conflicts that keep their place, and the warm merge worktree."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.review.puppet import PUPPET, add, changed, land
 from tests.review.queue import run_for
 from tests.support.night import Plan
+from tests.support.repos import Repo
 from tilldawn.board.records import Card
 from tilldawn.board.review.batches import PLACE_KEPT_FOR
 from tilldawn.board.review.records import Review
@@ -193,7 +196,8 @@ def test_the_merge_worktree_is_set_up_again_only_when_it_must_be(server, repo, t
 def test_the_merge_check_does_not_test_an_old_build(server, repo):
     repo.commit({".gitignore": "out\n", "code": "good\n", "build.sh": "cat c* > out"})
     options = {"setup": "sh build.sh", "check": "grep good out"}
-    first, breaking = (add(server, repo, work, **options) for work in ("touch a", "echo bad > code"))
+    first, breaking = (add(server, repo, work, **options) for work in ("touch a", "touch b"))
+    Repo(Path(breaking["worktree"])).commit({"code": "bad\n"})
     land(server, first)
     server.cli("merge", breaking["id"], "--wait", status=1)
     server.cli("cancel", breaking["id"])

@@ -69,19 +69,24 @@ class Inspector:
         tip = has_branch or card.head
         changed = await (await lineage.change(repository, tip)).paths() if tip != card.head else []
         uncommitted = await self._uncommitted(repository, card, known) if has_branch else None
-        edits = HandEdits(tip, [*map(as_text, changed)], uncommitted)
+        is_gone = _has_large_files(known) and self._large_files_are_gone(card)
+        edits = HandEdits(tip, [*map(as_text, changed)], uncommitted, is_gone)
         if hand_edits.are_new(card, known, edits):
             await self._journal.write(lambda tx: hand_edits.record(tx, card, edits))
+
+    def _large_files_are_gone(self, card: Card) -> bool:
+        """Only a folder on this machine can tell."""
+        folder = self._machine.home.work / card.folder
+        left_out = FolderState.read(self._machine.home, card.folder).left_out
+        return card.worktree == str(folder) and not any((folder / name).exists() for name in left_out)
 
     async def _uncommitted(
         self, repository: Repository, card: Card, known: Findings | None
     ) -> list[str] | None:
         home = self._machine.home
         if card.worktree != str(folder := home.work / card.folder):
-            has_large_files = known and any(flag.kind == "large_files" for flag in known.flags)
-            return (
-                [] if card.worktree and not has_large_files and await self._is_dirty_elsewhere(card) else None
-            )
+            is_dirty = card.worktree and not _has_large_files(known) and await self._is_dirty_elsewhere(card)
+            return [] if is_dirty else None
         state = FolderState.read(home, card.folder)
         if not (folder.is_dir() and card.git_dir and Path(card.git_dir).is_dir()):
             return None
@@ -103,3 +108,7 @@ class Inspector:
             await asyncio.wait_for(self._refresh([workspace]), REMOTE_TIMEOUT)
         snapshot = self._snapshots.get(workspace)
         return bool(snapshot and snapshot is not before and snapshot.dirty)
+
+
+def _has_large_files(known: Findings | None) -> bool:
+    return bool(known and any(flag.kind == "large_files" for flag in known.flags))

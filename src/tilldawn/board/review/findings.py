@@ -143,6 +143,9 @@ def record(tx: Tx, card: Card, run: Run, report: Ended, not_reviewed: str | None
     summary = run.declared or card.summary
     flags = [*_secret_flags(card, report), *_flags(card, commit, examined, review, summary)]
     flags += _check_flags(report.last(CheckResult))
+    if card.options.protect and passed is None and report.outcome is not Outcome.FINISHED:
+        detail = "Its run ended before its last commit was examined for changes to protected paths."
+        flags.append(Flag.of("protected", detail, [], commit.head[:12]))
     if card.options.pr and card.confined and not examined.commit and report.outcome is not Outcome.FINISHED:
         detail = "Its run ended before its last commit was examined for changes to CI workflows."
         flags.append(Flag.of("workflows", detail, [], commit.head[:12]))

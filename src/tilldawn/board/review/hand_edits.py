@@ -21,11 +21,13 @@ class HandEdits:
     """The files of its own change, if `tip` is new."""
     uncommitted: list[str] | None
     """None if there is nothing uncommitted. A runner on another machine does not name the files."""
+    large_files_gone: bool = False
+    """The files that were left uncommitted for their size or number have been deleted."""
 
 
 def are_new(seen: Card, known: Findings | None, edits: HandEdits) -> bool:
     flagged = next((flag for flag in (known.flags if known else ()) if flag.kind == "uncommitted"), None)
-    return edits.tip != seen.head or flagged != _flag(edits)
+    return edits.tip != seen.head or flagged != _flag(edits) or edits.large_files_gone
 
 
 def record(tx: Tx, seen: Card, edits: HandEdits) -> None:
@@ -42,7 +44,8 @@ def record(tx: Tx, seen: Card, edits: HandEdits) -> None:
         review.outdate_scores(tx.db, card)
         review.save(tx.db)
         tx.emit("card.amended", card.project, card.id, commit=edits.tip)
-    flags = [*(flag for flag in known.flags if flag.kind != "uncommitted"), *filter(None, [_flag(edits)])]
+    outdated = ("uncommitted", "large_files") if edits.large_files_gone else ("uncommitted",)
+    flags = [*(flag for flag in known.flags if flag.kind not in outdated), *filter(None, [_flag(edits)])]
     findings.store(tx, card, edits.tip, known.model_copy(update={"flags": flags}))
     if card.why == objection:
         card.why = evidence.objection(tx.db, card)

@@ -47,12 +47,16 @@ _NEXT_STEP = {
     "asking": "Answer with `tilldawn say {id} TEXT`.",
     "tripped": "Read `tilldawn logs {id}`, fix the cause, then `tilldawn reset {id}`.",
     "review": "Read `tilldawn diff {id}`, then `tilldawn merge {id}` or `tilldawn say {id} TEXT`.",
+    "flagged": "Read `tilldawn diff {id}`, then `tilldawn merge {id} --accept` or `tilldawn say {id} TEXT`.",
 }
 
 
 def next_step(card: Fields) -> str:
     if any(check["outcome"] is None for check in card["merge_checks"] or ()):
         return _NEXT_STEP["running"].format(id=card["id"])
+    evidence = card["evidence"]
+    if card["state"] == "review" and evidence and evidence["flags"] and not evidence["accepted"]:
+        return _NEXT_STEP["flagged"].format(id=card["id"])
     return _NEXT_STEP.get(card["state"], "").format(id=card["id"])
 
 

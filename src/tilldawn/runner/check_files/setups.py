@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from tilldawn.git.worktree import Worktree
 from tilldawn.runner.check_files.scripts import Scripts
 
 _BUILDS = re.compile(
@@ -15,8 +16,22 @@ _BUILDS = re.compile(
 )
 
 
-async def is_outdated(scripts: Scripts, command: str, folder: str, changed: Collection[str]) -> bool:
+async def followed(worktree: Worktree, command: str, folder: str | None) -> Scripts:
+    """What a setup runs and names, by the committed files."""
+
+    async def read(path: str) -> str:
+        blob = await worktree.run("cat-file", "blob", f"HEAD:{path}", ok=(0, 128))
+        return blob.out.decode(errors="replace")
+
+    scripts = Scripts(set((await worktree.run("ls-files", "-z")).paths), read)
+    await scripts.follow(command, folder or "")
+    return scripts
+
+
+def builds(setup: Scripts) -> bool:
+    return any(_BUILDS.fullmatch(" ".join(words)[:1000]) for words in setup.commands)
+
+
+def is_outdated(setup: Scripts, changed: Collection[str]) -> bool:
     """It is if the setup builds the code, or if a file that it runs or names has changed."""
-    await scripts.follow(command, folder)
-    builds = any(_BUILDS.fullmatch(" ".join(words)[:1000]) for words in scripts.commands)
-    return bool(changed) and (builds or not (scripts.found | scripts.named).isdisjoint(changed))
+    return bool(changed) and (builds(setup) or not (setup.found | setup.named).isdisjoint(changed))

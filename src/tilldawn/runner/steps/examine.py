@@ -17,6 +17,7 @@ from tilldawn.runner.check_files.variants import SplitChange
 from tilldawn.runner.context import CommandResult, JobContext
 from tilldawn.runner.steps.check import CheckResult
 from tilldawn.runner.steps.commit import CommitResult
+from tilldawn.runner.steps.setup import SetupAgain
 from tilldawn.runner.steps.step import Step
 from tilldawn.runner.workspace import leftovers
 from tilldawn.runner.workspace.git_folder import GitFolder
@@ -87,7 +88,9 @@ class Examine(Step):
         if not (found.check_files and may_rerun):
             return found
         failure, proved = None, False if split.check_files else None
-        if split.check_files and split.has_code:
+        if any([await step.builds(context) for step in context.job.steps if isinstance(step, SetupAgain)]):
+            proved = None  # the tests would see the work's build, whichever code is there
+        elif split.check_files and split.has_code:
             done = await self._check(context, folder, "check-proof", await split.with_base_code(), [])
             proved = None if done.exit.outcome else not done.exit.ok
         # Last, so that what a check builds is left as the work's code makes it, for a reviewer or `try`.

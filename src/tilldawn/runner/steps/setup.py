@@ -1,4 +1,4 @@
-"""Runs a card's setup: before its first run, and again when a package manifest has changed."""
+"""Runs a card's setup: before its first run, and again when what it has made is out of date."""
 
 from typing import Literal
 
@@ -6,9 +6,11 @@ from tilldawn.agents.adapter import OutputParser
 from tilldawn.core.text import tail
 from tilldawn.protocol.jobs import JobKind, StepResult, Text
 from tilldawn.protocol.messages import Outcome
+from tilldawn.runner.check_files import setups
 from tilldawn.runner.context import CommandResult, JobContext, JobEnded
 from tilldawn.runner.job_sandbox import NetworkAccess
 from tilldawn.runner.steps.step import Step
+from tilldawn.runner.workspace.git_folder import GitFolder
 
 
 class SetupResult(StepResult):
@@ -60,6 +62,13 @@ class Setup(Step):
             await context.once(f"recorded {name}", lambda: self.record(context))
         return done
 
+    async def builds(self, context: JobContext) -> bool:
+        """Whether it makes something of the code, which a check would then test in the code's place."""
+        folder = context.folder
+        return isinstance(folder, GitFolder) and setups.builds(
+            await setups.followed(folder.worktree, self.command, self.dir)
+        )
+
     async def record(self, context: JobContext) -> None:
         """Notes that it has succeeded in this folder."""
         folder = context.folder
@@ -69,7 +78,10 @@ class Setup(Step):
 
 
 class SetupAgain(Setup):
-    """Runs the setup after the agent, if a manifest or a lock file has changed. A failure fails the check."""
+    """Runs the setup after the agent, if a manifest or code that it builds has changed.
+
+    A failure fails the check.
+    """
 
     kind: Literal["setup_again"] = "setup_again"  # type: ignore[assignment]
 
@@ -77,10 +89,7 @@ class SetupAgain(Setup):
         return context.may_evaluate
 
     async def run(self, context: JobContext) -> SetupResult:
-        async def is_outdated() -> bool:
-            return context.folder.state.manifests not in (None, await context.folder.manifests())
-
-        if not await context.once("manifests changed", is_outdated):
+        if not await context.once("setup is outdated", lambda: self._is_outdated(context)):
             return SetupResult()
         context.begin_evaluating()
         try:
@@ -92,6 +101,16 @@ class SetupAgain(Setup):
             return SetupResult()
         has_grants = not context.sandboxes(self.command)
         return SetupResult() if done.exit.ok else _failure(context, done, has_grants)
+
+    async def _is_outdated(self, context: JobContext) -> bool:
+        """A file that the setup merely names does not count, since it might overwrite the agent's edit."""
+        folder = context.folder
+        if folder.state.manifests not in (None, await folder.manifests()):
+            return True
+        if not await self.builds(context):
+            return False
+        assert isinstance(folder, GitFolder)
+        return bool(await folder.worktree.touched(folder.state.began_as or "HEAD", ["."]))
 
 
 def _failure(context: JobContext, done: CommandResult, has_grants: bool) -> SetupResult:

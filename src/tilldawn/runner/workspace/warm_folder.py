@@ -12,7 +12,6 @@ from tilldawn.git.process import Git
 from tilldawn.git.repository import Repository
 from tilldawn.protocol.jobs import Job, Source
 from tilldawn.runner.check_files import setups
-from tilldawn.runner.check_files.scripts import Scripts
 from tilldawn.runner.workspace import leftovers
 from tilldawn.runner.workspace.git_folder import GitFolder
 
@@ -87,15 +86,11 @@ class WarmFolder(GitFolder):
             state.set_up = None
 
     async def _outdates_setup(self, changed: list[str]) -> bool:
-        async def read(path: str) -> str:
-            blob = await self.worktree.run("cat-file", "blob", f"HEAD:{path}", ok=(0, 128))
-            return blob.out.decode(errors="replace")
-
         if self.state.manifests != await self.manifests():
             return True
         [setup] = [step.model_dump() for step in self.job.steps if step.kind == "setup"]
-        scripts = Scripts(set((await self.worktree.run("ls-files", "-z")).paths), read)
-        return await setups.is_outdated(scripts, setup["command"], setup["dir"] or "", changed)
+        followed = await setups.followed(self.worktree, setup["command"], setup["dir"])
+        return setups.is_outdated(followed, changed)
 
     async def _has_landed(self) -> bool:
         """Whether the last commit that was checked here has. Its tree tells, since landing signs it anew."""
