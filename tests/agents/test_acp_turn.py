@@ -44,6 +44,7 @@ class Bridged:
         ("429 Rate limit reached", -32603, "prompt", "transient"),
         ("The model is overloaded.", 503, "prompt", "transient"),
         ("Internal error: Connection error.", -32603, "prompt", "transient"),
+        ("Invalid parameter catalog in the request", 400, "prompt", "error"),
         ("Requested entity was not found.", 404, "prompt", "fatal"),
         ("Invalid params: no such choice", -32602, "model", "fatal"),
         ("Error in settings.json", -32603, "start", "denied"),
@@ -180,3 +181,19 @@ def test_a_database_that_never_answers_is_left_alone(tmp_path):
     )
     db.close()
     assert list(RequestRecords("opencode", str(tmp_path), "s").read()) == []
+
+
+@pytest.mark.parametrize(("error", "was_waiting"), [("Usage limit reached", True), ("Overloaded", False)])
+def test_a_stall_in_a_tool_call_is_the_apis_fault_only_at_a_limit(error, was_waiting):
+    bridged = Bridged()
+    bridged.turn.on_tool({"toolCallId": "1", "title": "task", "status": "in_progress"})
+    bridged.turn.on_api_error(error)
+    assert (bridged.outcome("cancelled").outcome == "limit") == bridged.parser.was_waiting == was_waiting
+
+
+def test_a_program_that_dies_before_it_opens_a_session_is_left_to_the_breaker():
+    parser = AcpParser()
+    parser.feed("err", "Unknown argument: acp")
+    assert parser.classify(1, now=0).is_unknown_api_error
+    parser.feed("acp", '{"type": "session", "id": "s1"}')
+    assert not parser.classify(1, now=0).is_unknown_api_error

@@ -66,12 +66,23 @@ def test_each_agent_gets_its_own_model_and_session_and_a_hand_over(night):
         ("codex", None, None, "of-codex"),
         ("claude", "opus", "opus", None),
     ]
+    assert [order.is_fallback for order in night.runner.orders] == [False, True, True, False]
     _, taken, _, back = night.runner.orders
     assert "another agent, claude" in taken.earlier_work and taken.earlier_log.endswith(".1")
     assert "another agent, codex" in back.earlier_work and "Half way" in back.earlier_work
     assert [event["data"]["to"] for event in night.events("card.handed_over")] == ["codex", "claude"]
     assert (night.card(card)["agent"], night.card(card)["model"]) == ("claude", "opus")
     assert "worked on by claude, then codex, then claude" in as_text(night.get("/api/report"), 10)
+
+
+def test_an_agent_is_told_of_a_fallback_whose_run_was_lost(night):
+    ending = {"resets_at": EVENING + 5 * MINUTE, "session": "of-claude"}
+    plans = {1: Plan(outcome=Outcome.LIMIT, error="Limit", ending=ending), 2: Plan(600, Outcome.LOST)}
+    night.runner.script = lambda order: plans.get(order.run, Plan())
+    night.add(agent="claude", fallback=["codex"])
+    night.pass_time(15 * MINUTE)
+    back = night.runner.orders[2]
+    assert (back.agent, back.session) == ("claude", None) and "another agent, codex" in back.earlier_work
 
 
 def test_fallbacks_are_tried_in_order_and_the_card_says_why_all_wait(begin_night):
@@ -148,6 +159,7 @@ def test_attach_stops_the_run_and_the_agent_goes_on_afterwards(night):
     card = night.add(agent="claude", check="true")
     assert "not started yet" in night.act(card, "attach", work_folder="/work").json()["detail"]
     night.runner.history[0].plan.ending["passed"] = False
+    night.runner.history[0].plan.error = "3 tests failed"
     night.pass_time(70)
     refused = night.act(card, "attach", work_folder="/elsewhere").json()
     assert refused["code"] == "remote_card" and f"tilldawn say {card} TEXT --now" in refused["detail"]
@@ -161,7 +173,42 @@ def test_attach_stops_the_run_and_the_agent_goes_on_afterwards(night):
     assert night.act(card, "attach", work_folder="/work").json()["job"]["steps"][0]["session"] == "s1"
     assert (night.card(card)["state"], night.outcomes(card)) == ("paused", ["unfinished", "stopped"])
     night.act(card, "detach")
-    assert "A person has worked" in night.runner.orders[-1].follow_up
+    assert night.runner.orders[-1].follow_up.startswith("3 tests failed\n\nA person has worked")
+
+
+@pytest.mark.parametrize("state", ["asking", "paused", "running"])
+def test_a_session_that_could_not_be_opened_leaves_the_card_as_it_was(night, state):
+    ending = {"stopped_by": "disk"} if state == "asking" else {}
+    night.runner.script = lambda order: Plan(ending={"worktree": f"/work/{order.folder}", **ending})
+    card = night.add(agent="claude")
+    night.pass_time(10)
+    night.act(card, "pause")
+    if state != "paused":
+        night.act(card, "resume")
+        night.pass_time(70 if state == "asking" else 10)
+    before = night.card(card)
+
+    while not night.act(card, "attach", work_folder="/work").json()["job"]:
+        pass
+    night.act(card, "detach", was_opened=False)
+    night.pass_time(10)
+    assert (night.card(card)["state"], night.card(card)["why"]) == (state, before["why"])
+    assert not any("A person" in order.prompt for order in night.runner.orders)
+
+
+def test_work_from_a_terminal_is_checked_while_the_agent_is_at_its_limit(night, repo):
+    night.runner.script = lambda order: (
+        limit(MORNING) if order.card == 1 else Plan(ending={"worktree": f"/work/{order.folder}"})
+    )
+    night.add(agent="claude", repo=str(repo), check="true")
+    card = night.add(agent="claude", repo=str(repo), check="true")
+    night.pass_time(2 * MINUTE)
+    for was_opened in (False, True):
+        night.act(card, "attach", work_folder="/work")
+        night.act(card, "detach", was_opened=was_opened)
+        night.pass_time(2 * MINUTE)
+        assert (night.card(card)["state"], len(night.outcomes(card))) == ("review", 1 + was_opened)
+    assert (night.runner.orders[2].card, night.runner.orders[2].check_only) == (card, True)
 
 
 def test_attach_is_no_way_around_the_breaker(night):

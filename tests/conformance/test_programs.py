@@ -222,6 +222,20 @@ def test_an_urgent_follow_up_interrupts_the_agent_in_its_session(server, model, 
     assert card["runs"][0]["tokens"] >= 3 * TOKENS_A_REPLY
 
 
+def test_a_reviewer_is_told_the_urgent_follow_up_that_the_author_heard(server, model, repo):
+    early = [tool("finish", summary="Too early."), shell("touch begun; sleep 600")]
+    steered = [*[shell("touch green")] * 3, says("It is green.")]
+    model.script(
+        {"You review": [tool("verdict", approve=True, summary="Sound.")], "Use green": steered, "": early}
+    )
+    has_begun(server, card := server.add("Paint the shed", agent="codex", reviewer="codex", repo=repo))
+    server.cli("say", card, "Use green", "--now")
+    card = server.settled(card, 120)
+
+    assert (outcomes(card), card["summary"]) == (["finished"], "It is green.")
+    assert "You review" in model.requests[-1] and "Use green" in model.requests[-1]
+
+
 @row("`attach`", usually=("claude",))
 def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, agent, shows):
     repo.commit({f"plant/{name}": text for name, text in HOOKS.items()})
@@ -243,6 +257,16 @@ def test_attach_opens_the_session_without_the_agents_hooks(server, model, repo, 
 
     shows("by-hand" in repo.files(card["branch"]) and card["runs"][-1]["passed"])
     assert "ran" not in repo.files(card["branch"]) and ".gemini/settings.json" in repo.files(card["branch"])
+
+
+def test_attach_that_fails_leaves_the_card_in_review(server, model, repo):
+    repo.commit({"app/old": "old"})
+    model.script([shell("touch new")])
+    card = server.settled(server.add(agent="codex", repo=repo, dir="app"), 120)
+    Path(card["worktree"], "app").rename(Path(card["worktree"], "moved"))
+
+    assert "has no folder app" in server.cli("attach", card["id"], status=1).stderr
+    assert (server.card(card["id"])["state"], outcomes(server.card(card["id"]))) == ("review", ["finished"])
 
 
 @row("reviews", usually=("copilot",))

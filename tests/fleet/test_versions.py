@@ -10,7 +10,7 @@ from tilldawn.protocol.messages import Capacity, ToRunner, ToServer
 from tilldawn.runner import steps
 
 STEPS = ("merge_parents", "setup", "baseline", "agent", "commit", "check", "score")
-FORMATS = {3: "2344c5518363"}
+FORMATS = {3: "aeb1629fe9d7"}
 
 
 def shape(schema):

@@ -195,3 +195,16 @@ async def test_a_checks_fingerprint_tells_failing_tests_apart_but_not_folders(ha
 )
 async def test_a_check_names_the_program_that_it_lacks(harness, command, missing):
     assert (await harness.run(Check(command=command))).last(CheckResult).missing_program == missing
+
+
+@pytest.mark.parametrize(("is_fallback", "outcome"), [(True, "denied"), (False, "fatal")])
+async def test_a_fallback_that_cannot_run_is_held_instead_of_tripping_the_card(harness, is_fallback, outcome):
+    ended = await harness.run(RunAgent(command="exit 127", prompt="", is_fallback=is_fallback))
+    assert ended.outcome == outcome
+
+
+async def test_a_fallback_gets_the_skills_of_other_programs_or_is_told_that_it_lacks_them(harness, repo):
+    repo.commit({".claude/skills/deploy/SKILL.md": "Deploy it."})
+    ended = await harness.run(RunAgent(command="cat", prompt="", skills=["deploy", "x"], is_fallback=True))
+    told = ended.last(AgentResult).summary
+    assert ".claude/skills/deploy/SKILL.md" in told and "skill x, which you lack" in told

@@ -115,8 +115,12 @@ class Turn:
         """The API error that the program is silently waiting out, once it has done so for too long."""
         if self._error is None or self._tools:
             return None
-        wait = LIMIT_WAIT if re.search(self._spec.limit, self._error, re.IGNORECASE) else RETRY_WAIT
+        wait = LIMIT_WAIT if self._is_at_limit else RETRY_WAIT
         return self._error if self._clock() - self._error_at >= wait else None
+
+    @property
+    def _is_at_limit(self) -> bool:
+        return bool(self._error and re.search(self._spec.limit, self._error, re.IGNORECASE))
 
     @property
     def may_have_failed(self) -> bool:
@@ -135,7 +139,9 @@ class Turn:
         self.flush()
         recorded = sum(each.request.tokens for each in self._requests.values() if each.request)
         self._count(self._total, self._total.tokens - recorded)
-        waiting = {"error": self._error} if stop == "cancelled" and self._error and not self._tools else {}
+        # A sub-agent waits out a limit inside a tool call.
+        was_waiting = stop == "cancelled" and (self._is_at_limit or (self._error and not self._tools))
+        waiting = {"error": self._error} if was_waiting else {}
         self._emit({"type": "result", "stop": stop, **waiting, **more})
 
     def _count(self, total: Request, tokens: int) -> None:

@@ -207,7 +207,7 @@ class Card(ProbeLimits, Record):
         self.agent = self.options.agent or (SANDBOXED_COMMAND if self.confined else COMMAND)
         needs = self.agent, self.options.model, self.options.on, self.needs_shift, sorted(self.stored_options)
         history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
-        self.placement = json.dumps([*needs, *history, *self.options.fallback])
+        self.placement = json.dumps([*needs, *history, self.needs_agent, *self.options.fallback])
         super().save(db)
 
 

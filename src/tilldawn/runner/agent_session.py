@@ -50,6 +50,8 @@ class AgentTask(Model):
     """The log of a run by another agent, from which this one takes over."""
     is_author: bool = False
     """It does the card's work, so urgent follow-ups are for it."""
+    is_fallback: bool = False
+    """The card's model and skills were chosen for another agent."""
     session: str | None = None
     counted: Usage = Usage()
     """What earlier runs of that session have used."""
@@ -129,7 +131,7 @@ class AgentSession:
 
     async def find_skills(self) -> list[str]:
         """Says where each skill is. The programs would take an unknown one for ordinary words."""
-        folders = self.adapter.skill_folders(self._context.folder.path, self._env)
+        folders = self._skill_folders(self._context.folder.path)
         found = []
         for skill in self._task.skills:
             files = [folder / skill / "SKILL.md" for folder in folders if "/" not in skill]
@@ -137,12 +139,18 @@ class AgentSession:
                 found.append(f"Use the skill {skill} ({file}).")
             elif skill in await self._context.once("skills", self._built_in_skills):
                 found.append(f"Use the skill {skill}.")
+            elif self._task.is_fallback:
+                found.append(f"The task names the skill {skill}, which you lack. Say so in your summary.")
             else:
                 places = ", ".join(map(str, folders))
                 raise JobEnded(
                     Outcome.FATAL, f"Unknown skill '{skill}'. {self.name} has none of that name in {places}"
                 )
         return found
+
+    def _skill_folders(self, folder: Path) -> list[Path]:
+        others = ADAPTERS.values() if self._task.is_fallback and self._task.skills else ()
+        return [path for each in (self.adapter, *others) for path in each.skill_folders(folder, self._env)]
 
     async def _built_in_skills(self) -> list[str]:
         if (args := self.adapter.list_skills()) is None:
@@ -356,7 +364,7 @@ class AgentSession:
         if not self.adapter.is_sandboxed_whole:
             env = {key: value for key, value in env.items() if key in ("PATH", "TILLDAWN_ATTACHMENTS")}
         found = shutil.which(str(self._settings.program), path=self._env.get("PATH"))
-        skills = [each for each in self.adapter.skill_folders(cwd, self._env) if not each.is_relative_to(cwd)]
+        skills = [each for each in self._skill_folders(cwd) if not each.is_relative_to(cwd)]
         programs = [Path(found)] if found else []
         return context.sandbox.plan(
             name, NetworkAccess.PROJECT, context.variables(cwd) | env, programs, skills

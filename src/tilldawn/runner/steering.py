@@ -25,8 +25,12 @@ def is_pending(job: JobCommands) -> bool:
 
 def take(job: JobCommands, turn: int) -> list[str]:
     """All that the agent has been given once this turn of its session starts. The first turn is 0."""
-    received = {int(number): text for number, text in (job.recall(_RECEIVED) or {}).items()}
+    received = map(int, job.recall(_RECEIVED) or ())
     if turn == len(job.recall(_TURNS) or ()):
         job.note(_TURNS, [*(job.recall(_TURNS) or ()), max(received, default=0)])
-    last = job.recall(_TURNS)[turn]
-    return [f"Follow-up:\n{text}" for number, text in sorted(received.items()) if number <= last]
+    return up_to(job, job.recall(_TURNS)[turn])
+
+
+def up_to(job: JobCommands, last: int) -> list[str]:
+    received = sorted((int(number), text) for number, text in (job.recall(_RECEIVED) or {}).items())
+    return [f"Follow-up:\n{text}" for number, text in received if number <= last]

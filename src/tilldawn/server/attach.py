@@ -1,5 +1,6 @@
 """`tilldawn attach`: a card's session in its agent's own terminal program, in the sandbox of its runs."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tilldawn.core.home import Home
@@ -8,7 +9,7 @@ from tilldawn.runner.steps.agent import RunAgent
 from tilldawn.server.terminal import job_here, run_here
 
 
-async def open_session(home: Home, given: dict[str, Any]) -> int:
+async def open_session(home: Home, given: dict[str, Any], on_open: Callable[[], None]) -> int:
     """Returns the program's exit status."""
     async with job_here(home, given, "cannot_attach") as context:
         [task] = (step for step in context.job.steps if isinstance(step, RunAgent))
@@ -17,4 +18,5 @@ async def open_session(home: Home, given: dict[str, Any]) -> int:
         await context.require_sandbox()
         await context.folder.open()
         async with session.in_terminal() as command:
+            on_open()
             return await run_here(command.argv, command.cwd, command.env)

@@ -57,7 +57,24 @@ async def run_here(argv: list[str], cwd: Path | str, env: Mapping[str, str]) -> 
         finally:
             for number in (*_PASSED_ON, signal.SIGINT):
                 loop.remove_signal_handler(number)
+            _ignore_hang_ups()
     return status if status >= 0 else 128 - status
+
+
+def exit_on_hang_up() -> None:
+    """So that `finally` clauses also run if the window is closed before the command has started."""
+
+    def leave(number: int, _: object) -> None:
+        _ignore_hang_ups()
+        raise SystemExit(128 + number)
+
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, leave)
+
+
+def _ignore_hang_ups() -> None:
+    """A window that closes sends two, one from the shell and one from the kernel."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def _signal_tree(pid: int, number: int) -> None:

@@ -1,5 +1,7 @@
 """Reads the events of `acp_bridge`, and says how a turn ended."""
 
+from dataclasses import replace
+
 from tilldawn.agents.adapter import AgentExit, Json, OutputParser, text_of
 from tilldawn.agents.errors import ErrorRule, first_match
 from tilldawn.agents.reset_times import reset_time
@@ -31,7 +33,7 @@ ERRORS = (
     ErrorRule(
         "error",
         r"(?<![\w-])40[123](?![\w-])|authenticat|unauthori[sz]ed|forbidden|permission.(denied|error)|api.?key|invalid.grant"
-        r"|(log|sign)(ged)?.?in\b|token.{0,20}(expired|invalid|refresh)|discontinued|Blocked by tilldawn",
+        r"|\b(log|sign)(ged)?.?in\b|token.{0,20}(expired|invalid|refresh)|discontinued|Blocked by tilldawn",
         Outcome.DENIED,
     ),
     ErrorRule("stage", r"^load$", Outcome.ERROR, rejects_session=True),
@@ -92,7 +94,8 @@ class AcpParser(OutputParser):
     def classify(self, exit_code: int, now: float) -> AgentExit:
         result = self._result
         if not result:
-            return super().classify(exit_code or 1, now)
+            # If it opened no session, its installation may be at fault. Other cards will show that.
+            return replace(super().classify(exit_code or 1, now), is_unknown_api_error=self.session is None)
         if "error" not in result:
             if why := _UNFINISHED.get(result["stop"]):
                 return AgentExit(Outcome.ERROR, why, rejects_session=result["stop"] == "refusal")

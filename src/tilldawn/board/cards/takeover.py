@@ -2,6 +2,8 @@
 
 from pathlib import PurePosixPath
 
+from sqlalchemy import select
+
 from tilldawn.board.cards.commands import request_stop
 from tilldawn.board.records import REMOTE, Card, KnownRunner, Run, Session
 from tilldawn.board.runs.jobs import folder_job
@@ -9,12 +11,14 @@ from tilldawn.board.scheduling import fallback
 from tilldawn.board.states import CLOSED, State, move
 from tilldawn.core.errors import Conflict
 from tilldawn.db.tables.board import runs
+from tilldawn.db.tables.journal import events
 from tilldawn.journal import Tx
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.runner.steps.agent import RunAgent
 
 _ATTACHED = "attached in a terminal"
 _FROM_REVIEW = f"{_ATTACHED}, from review"
+_AT_REST = (State.PAUSED, State.ASKING, State.REVIEW)
 _GO_ON = "A person has worked on this task with you in a terminal. Go on from the folder as it is now."
 
 
@@ -23,13 +27,14 @@ def attach(tx: Tx, card_id: int, work_folder: str) -> Job | None:
     card = Card.find(tx.db, tx.principal, card_id)
     tx.principal.require_owner("attach to a card")
     _require_attachable(tx, card, work_folder)
+    was, why = card.state, card.why
     if card.state != State.TRIPPED and card.why not in (_ATTACHED, _FROM_REVIEW):
         request_stop(tx, card, "person")
         move(tx, card, State.PAUSED, _FROM_REVIEW if card.state == State.REVIEW else _ATTACHED)
         card.save(tx.db)
-        tx.emit("card.attached", card.project, card.id)
     if card.run:
         return None
+    tx.emit("card.attached", card.project, card.id, was=was, why=why)
     session, last = Session.get(tx.db, card.id), Run.latest(tx.db, card, runs.c.working)
     seen = fallback.as_run_by(card, (session.agent if session else last and last.agent) or card.agent)
     step = RunAgent(
@@ -65,15 +70,30 @@ def _require_attachable(tx: Tx, card: Card, work_folder: str) -> None:
         )
 
 
-def detach(tx: Tx, card_id: int) -> Card:
+def detach(tx: Tx, card_id: int, was_opened: bool) -> Card:
     """Its next run commits and checks the work. A card that was tripped or moved meanwhile stays as it is."""
     card = Card.find(tx.db, tx.principal, card_id)
     tx.principal.require_owner("attach to a card")
     if card.state != State.PAUSED or card.why not in (_ATTACHED, _FROM_REVIEW):
         return card
-    card.check_only = card.why == _FROM_REVIEW
-    card.feedback = None if card.check_only else _GO_ON
-    card.revivals, card.idle_revivals, card.not_before = 0, 0, None
-    move(tx, card, State.READY, f"{tx.principal.actor} has worked on it in a terminal")
+    if was_opened:
+        card.check_only = card.why == _FROM_REVIEW
+        unheard = (card.feedback or "").removesuffix(_GO_ON).strip()
+        card.feedback = None if card.check_only else f"{unheard}\n\n{_GO_ON}".strip()
+        card.revivals, card.idle_revivals, card.not_before = 0, 0, None
+        move(tx, card, State.READY, f"{tx.principal.actor} has worked on it in a terminal")
+    else:
+        _put_back(tx, card)
     card.save(tx.db)
     return card
+
+
+def _put_back(tx: Tx, card: Card) -> None:
+    """A session that could not be opened must not answer a question, end a pause or repeat a review."""
+    attached = select(events.c.data).where(events.c.card == card.id, events.c.kind == "card.attached")
+    before = None if card.run else tx.db.scalar(attached.order_by(events.c.id.desc()).limit(1))
+    if before and before["why"] not in (_ATTACHED, _FROM_REVIEW) and before["was"] in _AT_REST:
+        move(tx, card, State(before["was"]), before["why"])
+    else:
+        card.check_only |= card.why == _FROM_REVIEW
+        move(tx, card, State.READY)

@@ -49,7 +49,7 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
     """Gives a run's agent a new token, so it is for a job that no runner holds yet."""
     if run.kind == JobKind.MERGE_CHECK:
         return _merge_check_job(tx.db, card, run, settings)
-    card = fallback.as_run_by(card, run.agent)
+    card, is_fallback = fallback.as_run_by(card, run.agent), run.agent != card.agent
     options, parents, where = card.options, parents_of(tx.db, card), card.subfolder_of
     needs_base_score = options.score and not scores.first(tx.db, card)
     scan = card.repo and card.confined and ScanSecrets()
@@ -59,7 +59,7 @@ def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
         options.setup and Setup(command=options.setup, dir=where("setup")),
         Baseline(),
         options.score and needs_base_score and Score(command=options.score, dir=where("score"), of_base=True),
-        card.needs_agent and _agent_step(tx, card, run, parents, settings),
+        card.needs_agent and _agent_step(tx, card, run, parents, settings, is_fallback),
         options.setup and card.repo and SetupAgain(command=options.setup, dir=where("setup")),
         Commit(title=card.title),
         scan,
@@ -165,7 +165,9 @@ def _job(
     )
 
 
-def _agent_step(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Settings) -> RunAgent:
+def _agent_step(
+    tx: Tx, card: Card, run: Run, parents: list[Card], settings: Settings, is_fallback: bool
+) -> RunAgent:
     options, token, session, reservation = card.options, None, None, None
     if options.agent:
         token, session = run_token(run.id), fallback.own_session(tx.db, card)
@@ -176,6 +178,7 @@ def _agent_step(tx: Tx, card: Card, run: Run, parents: list[Card], settings: Set
     return RunAgent(
         **texts,
         is_author=True,
+        is_fallback=is_fallback and bool(options.agent),
         agent=options.agent,
         command=options.run,
         dir=card.subfolder_of("run"),

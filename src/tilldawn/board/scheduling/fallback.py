@@ -30,9 +30,10 @@ def candidates(card: Card, settings: Settings) -> list[Card]:
 
 
 def own_session(db: Connection, card: Card) -> Session | None:
-    """One agent cannot continue another's session."""
+    """One agent cannot continue another's session, nor one that knows nothing of another's work since."""
     session = Session.get(db, card.id)
-    return session if session and session.agent in (None, card.agent) else None
+    is_own = session and session.agent == card.agent
+    return session if is_own and not (card.options.fallback and hand_over(db, card)) else None
 
 
 def _last_at_work(db: Connection, card: Card) -> Run | None:

@@ -15,6 +15,7 @@ from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE, local_time
 from tilldawn.db.tables.board import halts, jobs, runners
 from tilldawn.db.transaction import read_ahead
+from tilldawn.protocol.messages import Outcome
 
 SUSPECTS_WAIT = MINUTE
 """How much longer a hold lasts for the cards that may have caused it, so that another card probes it."""
@@ -160,6 +161,8 @@ class Placement:
 
     def _held(self, card: Card, runner: str) -> Obstacle | None:
         holding = [hold for hold in self.holds if hold.covers(card.agent, runner, card.options.model)]
+        # A run that only checks makes no request. Other holds can be about the machine.
+        holding = [hold for hold in holding if card.needs_agent or hold.kind != Outcome.LIMIT]
         for hold in sorted(holding, key=lambda hold: -hold.until):
             until = hold.until
             if hold.is_unexplained and card.suspect_run:

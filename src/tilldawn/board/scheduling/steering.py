@@ -23,7 +23,8 @@ def say(tx: Tx, card_id: int, text: str, now: bool) -> tuple[Card, str]:
         return card, "It will be heard when this run has ended. A plain command cannot be interrupted."
     if not now:
         return card, "It will be heard when this run has ended. With --now, the agent is interrupted for it."
-    run.urgent_follow_ups, run.question = card.follow_ups_sent, None
+    run.urgent_follow_ups = card.follow_ups_sent
+    run.question, run.declared, run.no_change = None, None, False  # they were about the task as it was
     run.save(tx.db)
     tx.emit("run.steered", card.project, card.id, run=run.id)
     return card, "The agent is interrupted to hear it. If it has just finished, its next run does."

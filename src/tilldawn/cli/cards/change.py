@@ -196,10 +196,12 @@ def attach(card_id: CardId) -> None:
 
     from tilldawn.runner import terminal_lock
     from tilldawn.server.attach import open_session
+    from tilldawn.server.terminal import exit_on_hang_up
 
     client, home, path = Client(), Home.locate(), f"/api/cards/{card_id}"
     ask = partial(client.post, f"{path}/attach", {"work_folder": str(home.work)})
-    job = ask()["job"]
+    job, ending = ask()["job"], {"was_opened": False}
+    exit_on_hang_up()
     with terminal_lock.hold(home, card_id):
         try:
             if job is None:
@@ -208,8 +210,8 @@ def attach(card_id: CardId) -> None:
                 time.sleep(0.2)
                 job = ask()["job"]
             say(f"Opening the session of card {card_id}. Leave {job['options']['agent']} to give it back.")
-            status = asyncio.run(open_session(home, job))
+            status = asyncio.run(open_session(home, job, lambda: ending.update(was_opened=True)))
         finally:
-            card = client.post(f"{path}/detach")
+            card = client.post(f"{path}/detach", ending)
     say(state_line(card))
     raise typer.Exit(status != 0)

@@ -1,6 +1,7 @@
 """Runs an agent, or a plain command in its place."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -69,6 +70,8 @@ class RunAgent(Step, AgentTask):
             context.folder.state.is_used = True
             context.folder.remember()
         ended = await session.work(notes)
+        if self.is_fallback and ended.outcome is Outcome.FATAL:
+            ended = replace(ended, outcome=Outcome.DENIED)  # its own settings are at fault, not the card's
         await context.stop_side_commands()  # a score that the agent asked for may still run
         await session.import_commits()
         assert session.done

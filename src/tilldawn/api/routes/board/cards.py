@@ -89,6 +89,13 @@ class AttachRequest(Model):
     """The folder that holds the cards' folders on that person's machine."""
 
 
+class DetachRequest(Model):
+    """How taking over a card has ended."""
+
+    was_opened: bool = True
+    """False if its session could not be opened. The card then goes back to where it was."""
+
+
 class AttachAnswer(Model):
     """What the command line needs to open a card's session."""
 
@@ -234,8 +241,9 @@ def routes(core: Core, dispatcher: Dispatcher) -> APIRouter:
         return AttachAnswer(job=job and job.model_dump(mode="json"))
 
     @router.post("/{card_id}/detach")
-    async def detach_card(principal: Caller, card_id: PathId, body: Empty | None = None) -> CardView:
+    async def detach_card(principal: Caller, card_id: PathId, body: DetachRequest | None = None) -> CardView:
         """Lets the card go on after `tilldawn attach`."""
-        return await change_card(core, principal, lambda tx: takeover.detach(tx, card_id))
+        was_opened = body is None or body.was_opened
+        return await change_card(core, principal, lambda tx: takeover.detach(tx, card_id, was_opened))
 
     return router
