@@ -48,7 +48,7 @@ export function Inbox() {
       const body = {
         commit: card.evidence?.commit,
         accept: openFlags(card).length > 0,
-        ...wishesFor(card.id),
+        ...wishesFor(card),
       };
       await answer(api.POST("/api/cards/{card_id}/merge", { ...ofCard(card.id), body })).catch((error) =>
         toast({ text: error, tone: "bad", href: `#/cards/${card.id}` }),

@@ -19,14 +19,16 @@ import { toast } from "../parts/Toasts";
 import { useQueue } from "./queries";
 
 const READS = [...CARD_READS, "diff"];
-const wishesKey = (card: number) => `merge of ${card}`;
+/** By the branch: a new board on the same port gives the same ids to other cards. */
+const wishesKey = ({ branch }: Work) => `merge of ${branch}`;
 
+type Work = Pick<Card, "branch">;
 /** What the user has set for a card's merge, such as another message than the one that it proposes. */
 type Wishes = { message?: string; no_verify?: boolean };
 
-export const useWishes = (card: number) => useKept<Wishes>(wishesKey(card), {});
+export const useWishes = (card: Work) => useKept<Wishes>(wishesKey(card), {});
 
-export function wishesFor(card: number): Wishes {
+export function wishesFor(card: Work): Wishes {
   const { message, no_verify }: Wishes = JSON.parse(localStorage.getItem(wishesKey(card)) ?? "{}");
   return { message: message?.trim() || undefined, no_verify };
 }
@@ -54,7 +56,7 @@ export function Merge({ card, compared, onCompare, comments, onQueued }: Props) 
       commit,
       into,
       accept: flags.length > 0 && commit === card.evidence?.commit,
-      ...wishesFor(card.id),
+      ...wishesFor(card),
     };
     await answer(api.POST("/api/cards/{card_id}/merge", { ...ofCard(card.id), body }));
     onQueued();

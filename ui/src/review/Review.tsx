@@ -164,7 +164,7 @@ function Conflicts({ card: { id: card_id } }: { card: Card }) {
 }
 
 function CommitMessage({ card }: { card: Card }) {
-  const [wishes, setWishes] = useWishes(card.id);
+  const [wishes, setWishes] = useWishes(card);
   const own = wishes.message ?? null;
   const setOwn = (message?: string) => setWishes({ ...wishes, message });
   const message = own ?? card.commit_message ?? card.title;
