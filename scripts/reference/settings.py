@@ -32,7 +32,8 @@ def render() -> str:
     for name, model in ({"agents.NAME": AgentSettings} | sections).items():
         about = inspect.getdoc(model) + " Changes need a restart." * _needs_restart(name)
         parts.append(
-            f"## `[{name}]`\n\n{about}\n\n{table(['Setting', 'Default', 'Meaning'], _rows(model, f'{name}.'))}"
+            f"## `[{name}]`\n\n{about}\n\n"
+            + table(["Setting", "Default", "Meaning"], _rows(model, f"{name}."))
         )
     return "\n\n".join(parts)
 

@@ -99,6 +99,13 @@ def test_the_metric_counts_what_one_more_machine_could_start(night, repo):
     ]
 
 
+def test_a_card_whose_files_would_go_with_the_machine_has_to_ask_for_a_pool(night, repo):
+    join(night)
+    scratch, in_repository = night.add(), night.add(repo=str(repo))
+    assert [order.card for order in night.runner.orders] == [in_repository]
+    assert "only with --on" in night.card(scratch)["why"]
+
+
 def test_an_empty_pool_gets_time_to_start_a_machine(night):
     night.add(on=["cloud"])
     night.add(on=["arm"])
@@ -111,7 +118,7 @@ def test_an_empty_pool_gets_time_to_start_a_machine(night):
 @pytest.mark.contract
 def test_a_runner_stays_while_it_holds_work_and_its_agents_outlast_it(night):
     join(night, agents=["only-there"])
-    card = night.add(agent="only-there")
+    card = night.add(agent="only-there", on=["cloud"])
     assert (leave(night).jobs, names(night)) == (1, [NAME])
     night.runner.live[1].plan.ending["worktree"] = "/work/1"
     night.act(card, "pause")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import need
 from tests.support.shell import until_exists
-from tilldawn.protocol.jobs import StepResult, StepSpec
+from tilldawn.protocol.jobs import SandboxSpec, StepResult, StepSpec
 from tilldawn.protocol.messages import Ack, Hello, ScoreAnswer, ScoreRequest, Stop
 from tilldawn.runner import terminal_lock
 from tilldawn.runner.steps.agent import AgentResult, RunAgent
@@ -153,6 +153,20 @@ async def test_a_sandboxed_job_writes_outside_only_where_granted(harness, tmp_pa
     assert (await harness.run(check, sandboxed=True, writable=[str(outside)])).last(CheckResult).passed
     missing = await harness.run(check, sandboxed=True, writable=[str(tmp_path / "gone")])
     assert (missing.outcome, missing.results) == ("fatal", [])
+
+
+async def test_a_strangers_card_gets_the_included_files_only_by_a_grant(harness, repo):
+    need("bwrap")
+    repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    repo.write({".env": "KEY=made-up-value\n"})
+
+    async def sees_them(**options):
+        job = harness.job(Check(command="test -e .env"), **options)
+        sandbox = SandboxSpec(is_wanted=True, only_granted_hosts=True)
+        ended = await harness.ended(harness.send(job.model_copy(update={"sandbox": sandbox})))
+        return ended.last(CheckResult).passed
+
+    assert (await sees_them(), await sees_them(included_files=True)) == (False, True)
 
 
 async def test_checks_under_one_lock_take_turns(harness, tmp_path):

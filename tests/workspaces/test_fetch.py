@@ -46,6 +46,21 @@ def test_the_users_own_branches_and_tags_are_never_touched(new_harness, repo, co
     assert (copy.git("rev-parse", "origin/main"), copy.git("show-ref", "--heads", "--tags")) == (head, own)
 
 
+@pytest.mark.parametrize("setting", [None, "false"])
+def test_force_with_lease_still_protects_a_colleagues_commit(new_harness, repo, copy, setting):
+    if setting:
+        copy.git("config", "push.useForceIfIncludes", setting)
+    theirs, harness = repo.commit({"theirs": ""}), new_harness()
+    repo.git("switch", "-q", "--detach")
+    harness.follow(copy)
+    harness.settle(after=10)
+    mine = copy.commit({"mine": ""})
+
+    assert copy.git("rev-parse", "origin/main") == theirs
+    copy.git("push", "-q", "--force-with-lease", check=False)
+    assert repo.git("rev-parse", "main") == (mine if setting else theirs)
+
+
 def test_at_most_two_run_at_once(new_harness, repo):
     harness = new_harness()
     for number in range(4):

@@ -207,7 +207,9 @@ class Card(ProbeLimits, Record):
         self.agent = self.options.agent or (SANDBOXED_COMMAND if self.confined else COMMAND)
         needs = self.agent, self.options.model, self.options.on, self.needs_shift, sorted(self.stored_options)
         history = self.runner, self.can_move, self.has_work, self.released_from, bool(self.suspect_run)
-        self.placement = json.dumps([*needs, *history, self.needs_agent, *self.options.fallback])
+        self.placement = json.dumps(
+            [*needs, bool(self.repo), *history, self.needs_agent, *self.options.fallback]
+        )
         super().save(db)
 
 
@@ -356,6 +358,12 @@ class KnownRunner(Record):
     """Of its protocol."""
     options: list[str] | None = None
     """The card options that it can carry out."""
+
+    @property
+    def is_in_pool(self) -> bool:
+        """A pool's runner is named after it and its own key, and has the pool's name as a label."""
+        pool, _, key = self.name.rpartition("-")
+        return pool in self.labels and bool(re.fullmatch("[0-9a-f]{8}", key))
 
     @property
     def needs_upgrade(self) -> bool:

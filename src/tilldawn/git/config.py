@@ -12,7 +12,9 @@ from tilldawn.git.checkout import Checkout, Stamp, stamp
 from tilldawn.git.process import Git
 from tilldawn.git.process_pool import Urgency
 
-_KEYS = r"^(filter\.|hook\.|remote\.|include\.|includeif\.|extensions\.objectformat$)"
+_KEYS = (
+    r"^(filter\.|hook\.|remote\.|include\.|includeif\.|extensions\.objectformat$|push\.useforceifincludes$)"
+)
 _OWN_SCOPES = ("local", "worktree")
 _FILTER = re.compile(r"filter\.(.*)\.(clean|process)")
 _URL = re.compile(

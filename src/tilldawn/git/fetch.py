@@ -34,6 +34,11 @@ def refspecs(config: Config) -> list[str]:
 async def fetch(git: Git, common_dir: Path, config: Config, timeout: float) -> None:
     # Git finds the repository by itself here, so it refuses one that belongs to another user.
     folder = common_dir.parent if common_dir.name == ".git" else common_dir
+    if "push.useforceifincludes" not in config.values:
+        # Or `git push --force-with-lease` would overwrite commits that only this fetch has seen.
+        await git.run(
+            folder, "config", "--local", "push.useForceIfIncludes", "true", urgency=Urgency.BACKGROUND
+        )
     before = _temporary_packs(common_dir)
     try:
         await git.run(

@@ -187,6 +187,9 @@ class RunFields:
     devices: list[str] = option(
         "absolute path", GRANTS, "Let them use this device, such as a GPU.", flag="--device", max_items=50
     )
+    included_files: bool = option(
+        "flag", GRANTS, "Copy in the files of .worktreeinclude even if text from outside started the card."
+    )
     pr: bool = option(
         "flag",
         GRANTS,

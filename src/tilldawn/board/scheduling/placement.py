@@ -141,6 +141,7 @@ class Placement:
         asides = {
             "drained": [each.name for each in self.runners.values() if each.draining and _suits(each, card)],
             "in need of an upgrade": [each.name for each in present if each.needs_upgrade_for(card)],
+            "without a repository, only with --on": [e.name for e in present if _would_lose_files(e, card)],
         }
         aside = "".join(f" ({label}: {', '.join(names[:5])})" for label, names in asides.items() if names)
         return Obstacle(_missing(card, holder) + aside, no_runner=True)
@@ -195,7 +196,13 @@ def _suits(runner: KnownRunner, card: Card) -> bool:
         runner.slots > 0
         and (not card.options.agent or card.agent in runner.agents)
         and set(card.options.on) <= {runner.name, *runner.labels}
+        and not _would_lose_files(runner, card)
     )
+
+
+def _would_lose_files(runner: KnownRunner, card: Card) -> bool:
+    """Files outside a repository go with a pool's machine, so a card has to ask for that."""
+    return not (card.repo or card.options.on) and runner.is_in_pool
 
 
 def _missing(card: Card, holder: str | None) -> str:

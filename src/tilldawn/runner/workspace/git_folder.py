@@ -76,7 +76,10 @@ class GitFolder(Folder):
     async def copy_private_files(self) -> None:
         repository = self.worktree.repository
         self.state.private = self.worktree.private = await repository.included_files()
-        await asyncio.to_thread(_copy_into, self.path, repository.root, self.state.private)
+        # An agent that obeys a stranger could encode them into its pull request, which no scan would see.
+        sandbox = self.job.sandbox
+        if self.job.options.included_files or not (sandbox.is_wanted and sandbox.only_granted_hosts):
+            await asyncio.to_thread(_copy_into, self.path, repository.root, self.state.private)
 
     async def _fetch_base(self, repository: Repository) -> None:
         source = self.source
@@ -89,6 +92,8 @@ class GitFolder(Folder):
             self.state.fetched_base = None
 
     async def start_job(self) -> None:
+        if self.job.options.included_files and not any((self.path / n).exists() for n in self.state.private):
+            await self.copy_private_files()  # they were granted after the folder was made
         if self.state.is_swapped:
             await self.swap_back()
             await self.tidy()
