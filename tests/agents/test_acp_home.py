@@ -48,7 +48,7 @@ def furnished(tmp_path, user):
         (OPENCODE, {}, "anthropic/claude", KEYS[:1], "api.anthropic.com"),
         (OPENCODE, {}, "openrouter/anthropic/claude", (), "openrouter.ai"),
         (OPENCODE, {AUTH: LOGIN}, None, (), "chatgpt.com"),
-        (OPENCODE, {}, None, KEYS[:3], "api.openai.com"),
+        (OPENCODE, {}, None, KEYS[:1], "api.anthropic.com"),
         (
             OPENCODE,
             {CONFIG: '{"provider": {"apiKey": "{env:MY_KEY}", "url": "http://127.0.0.1:81/v1", // mine\n}}'},
@@ -71,6 +71,10 @@ def test_a_program_gets_the_keys_and_hosts_of_its_own_provider(user, program, fi
     files = user(program, files)
     assert tuple(files.variables(model)) == keys
     assert host is None or host in files.hosts(model, {})
+
+
+def test_with_no_provider_chosen_it_gets_the_most_fully_set_up(user):
+    assert set(user(QWEN, {}, OPENAI_MODEL="m").variables(None)) == {"OPENAI_API_KEY", "OPENAI_MODEL"}
 
 
 def test_a_folder_that_the_user_has_moved_is_found(user, tmp_path):

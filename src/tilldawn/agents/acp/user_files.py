@@ -107,9 +107,13 @@ class UserFiles:
         if not self._program.has_providers:
             return []
         if not (self._choices or self._env_files or self._logged_in_to or "/" in (model or "")):
-            # With nothing chosen, it takes whichever provider has a key.
-            keys = {name: re.compile(f"({each[0]})_API_KEY") for name, each in PROVIDERS.items()}
-            return [name for name, key in keys.items() if any(map(key.fullmatch, self._env))]
+            # With nothing chosen it takes any provider with a key. It gets one: the most fully set up.
+            found = {
+                name: [each for each in self._env if re.match(f"({start})_", each)]
+                for name, (start, *_) in PROVIDERS.items()
+            }
+            with_key = [name for name, own in found.items() if any(each.endswith("_API_KEY") for each in own)]
+            return sorted(with_key, key=lambda name: -len(found[name]))[:1]
         text = self._choices + json.dumps([model, *self._logged_in_to])
         return [name for name in PROVIDERS if re.search(f'"{name}["/]', text)]
 
