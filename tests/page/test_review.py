@@ -28,6 +28,7 @@ def test_a_nights_work_is_cleared_from_the_inbox(shared, tab, tmp_path, check_ac
     shared.api.post("/api/shift/start", {"until": "8h"})
     go(tab, "night")
     expect(tab.locator(".figures")).to_contain_text("6 to review")
+    expect(region(tab, "Needs you")).to_contain_text(f"To review: #{ready[0]}")
     shared.api.post("/api/shift/end")
 
     tab.get_by_role("link", name="Open the inbox").click()
@@ -166,5 +167,6 @@ def test_a_scored_card_shows_the_facts_of_its_best_commit_everywhere(shared, tab
     shared.until(card, lambda found: found["state"] == "done")
     go(tab, "night?last=3600")
     expect(region(tab, "Done").get_by_role("listitem").filter(has_text="Tune")).to_contain_text("+2 ")
+    expect(region(tab, "Needs you")).to_have_count(0)
     go(tab, "")
     expect(tile).not_to_contain_text("+51")
