@@ -65,6 +65,15 @@ async def test_line_endings_that_a_checkout_changes_are_never_the_agents_work(ha
         assert not ended.last(CommitResult).has_work
 
 
+async def test_a_private_file_over_a_committed_one_is_never_the_agents_work(harness, repo):
+    repo.commit({".env": "A=committed\n"})
+    repo.git("switch", "-qc", "later")
+    repo.git("rm", "-q", "--cached", ".env")
+    repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", ".env": "A=private\n"})
+
+    assert not (await harness.run(*card("grep -x A=private .env"))).last(CommitResult).has_work
+
+
 async def test_a_slow_commit_holds_up_no_other_card(harness, repo, tmp_path):
     begun, gate = tmp_path / "begun", tmp_path / "gate"
     repo.commit({".gitattributes": "slow filter=slow\n"})

@@ -144,7 +144,7 @@ class Codex(Adapter):
             config |= _sandboxed(invocation, plan)
             env["CODEX_HOME"] = str(_private_home(invocation, plan))
         elif tools := invocation.servers.get("tilldawn"):
-            names = ["TILLDAWN_HOME", "TILLDAWN_TOKEN", "TILLDAWN_RUN"]
+            names = ["TILLDAWN_HOME", "TILLDAWN_TOKEN", "TILLDAWN_RUN", "TILLDAWN_REVIEWER", "TILLDAWN_ASKED"]
             config["mcp_servers.tilldawn"], env = _server(tools.args) | {"env_vars": names}, tools.env
         args = _exec(invocation, config)
         if model := invocation.model:

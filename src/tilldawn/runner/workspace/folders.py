@@ -92,7 +92,7 @@ class Folder(ABC):
         self.origin: Path | None = None
         """The user's own checkout."""
         self.is_fresh = False
-        """It has just been made, and holds nothing but its commit and the private files."""
+        """It has just been made, and holds nothing but its commit."""
         self._home = home
         self.state = FolderState()
 

@@ -67,7 +67,8 @@ class GitFolder(Folder):
         if self.state.began_as is None and (await self.worktree.tip()).commit != self.source.base_commit:
             self.state.began_as = await self._base_tree()
         self.remember()
-        self.is_fresh = self.worktree.was_clean
+        # A private file may lie over one that the base has committed.
+        self.is_fresh = self.worktree.was_clean and not self.state.private
 
     async def _start(self, repository: Repository) -> str:
         """Where the branch is made, if it is missing."""
