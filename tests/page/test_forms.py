@@ -77,6 +77,19 @@ def test_an_edited_command_runs_and_an_earlier_run_keeps_its_text(shared, tab):
     expect(tab.locator("[data-kind=prompt]")).to_have_text("no-such-tool")
 
 
+def test_edit_keeps_labels_whole_and_asks_for_what_cannot_be_cleared(shared, tab, repo):
+    card = shared.add(run=":", repo=repo, on=["big box"], included_files=True, draft=True)
+    go(tab, f"cards/{card}?edit=all")
+    expect(field(tab, "Included files")).to_be_checked()
+    for label in ("Repository", "Base"):
+        expect(field(tab, label)).to_have_attribute("required", "")
+    field(tab, "Runner labels").fill("big box, gpu")
+    button(tab, "Save").click()
+
+    expect(dialog(tab)).to_have_count(0)
+    assert shared.card(card)["on"] == ["big box", "gpu"] and shared.card(card)["included_files"]
+
+
 def test_a_broken_chain_is_mended_with_buttons(shared, tab, repo, errors):
     repo.git("tag", "v1")
     first = shared.add(run=":", repo=repo, draft=True)

@@ -83,6 +83,22 @@ def test_a_nights_work_is_cleared_from_the_inbox(shared, tab, tmp_path, check_ac
     assert shared.ran(unsure, 2) and shared.card(bent)["state"] == "review"
 
 
+def test_a_changed_protected_path_is_named_and_accepted_by_the_merge(shared, tab, repo):
+    shared.api.post("/api/shift/start", {"until": "8h"})
+    card = in_review(shared, repo, "Unlock", "echo new > lock", protect=["lock"], keep_going=True)
+    shared.ran(card)
+    shared.api.post("/api/shift/end")
+    open_card(tab, card)
+    expect(region(tab, "protected paths changed")).to_contain_text("lock")
+    tab.get_by_text("Commit message").first.click()
+    field(tab, "Skip the commit-msg hook").check()
+    expect(tab.locator(".commit summary")).to_contain_text("without its hook")
+    button(tab, "Accept its flags and merge").click()
+
+    shared.until(card, lambda found: found["state"] == "done")
+    assert repo.show("main", "lock") == "new"
+
+
 def test_a_failed_merge_says_why_and_what_happens_next(shared, tab, repo):
     check = "! test -e rival || { echo 'rival is in the way'; exit 1; }"
     card = in_review(shared, repo, "Ours", "echo ours > ours; rm -f rival", check=check)

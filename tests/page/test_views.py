@@ -1,16 +1,22 @@
 """The other views, and what holds for all of them."""
 
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browser import DESKTOP, PHONE, button, field, go, region, sign_in
+from tests.page.browser import DESKTOP, PHONE, button, field, go, open_card, region, sign_in
 from tests.support import eventually
+from tests.support.night import Night, Plan
 from tests.support.repos import Repo
 from tests.watches.site import Reply
+from tilldawn.core.clock import HOUR
+from tilldawn.protocol.messages import Outcome
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
 
@@ -35,6 +41,33 @@ def test_times_are_in_the_browsers_zone_which_is_named(new_server, new_context):
     button(page, "Start shift").click()
     expect(region(page, "Shift")).to_contain_text(re.compile(r"06:30.*\$0.00 of \$12.00"))
     assert "T11:30" in server.api.get("/api/shift")["shift"]["deadline"]
+
+
+def test_the_agents_that_worked_on_a_card_are_named(new_server, context, tmp_path):
+    server, now = new_server(), time.time()
+    limited = Plan(outcome=Outcome.LIMIT, error="Limit", ending={"resets_at": now})
+    (server.home / "state").mkdir()
+
+    def simulate():
+        night = Night(
+            tmp_path / "night",
+            f"sqlite:///{server.home}/state/board.db",
+            lambda order: limited if order.agent == "claude" else Plan(),
+            now=now - 2 * HOUR,
+        )
+        with closing(night):
+            card = night.add(agent="claude", fallback=["codex"])
+            night.pass_time(HOUR, stride=HOUR)
+        return card
+
+    # Playwright's event loop has this thread.
+    with ThreadPoolExecutor() as pool:
+        card = pool.submit(simulate).result()
+    page = sign_in(context, server.start().api)
+    go(page, "night?last=86400")
+    expect(region(page, "Done")).to_contain_text("Worked on by claude, then codex")
+    open_card(page, card)
+    expect(region(page, "Standing")).to_contain_text("Worked on by claude, then codex")
 
 
 def test_every_view_keeps_markup_as_text_is_accessible_and_fits_a_phone(

@@ -53,6 +53,8 @@ export function EditCard({ card, flag, onClose }: { card: Card; flag: string; on
           </div>
         )}
         <CardFields
+          needsRepository={Boolean(card.repo)}
+          required={card.base ? ["base"] : []}
           without={({ is_editable }) => !is_editable}
           isLocked={(name) =>
             (isLive && !EDITABLE_WHILE_LIVE.includes(name)) || (!isOwner && FOR_THE_OWNER.includes(name))

@@ -9,6 +9,7 @@ import { Button } from "../parts/controls";
 import { Failure } from "../parts/Loaded";
 import { Output } from "../parts/layout";
 import { toast } from "../parts/Toasts";
+import { WorkedOnBy } from "../parts/WorkedOnBy";
 import { Review } from "../review/Review";
 import { Markdown } from "../text/Markdown";
 import { Message, withoutFlags } from "../text/Message";
@@ -39,6 +40,7 @@ export function Standing({ onCompare, ...props }: Props & More) {
       )}
       {question ? <Markdown text={question} /> : !isToldBelow && <Why card={card} />}
       {summary && (card.agent ? <Markdown text={summary} /> : <Output label="Summary">{summary}</Output>)}
+      <WorkedOnBy agents={context?.worked_on_by} />
       {card.state === "tripped" ? <Trip {...props} /> : <Remedies {...props} />}
       <BlockedHosts {...props} />
       {card.repo && <Review card={card} onCompare={onCompare} />}

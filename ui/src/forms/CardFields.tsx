@@ -55,6 +55,8 @@ type Props = {
   without?: (option: Option) => boolean;
   /** Shown, but not to be changed now. */
   isLocked?: (name: string) => boolean;
+  /** These can be changed, but not cleared. */
+  required?: string[];
   /** Whether it acts with a limited token's rights, whoever fills it in. */
   isLimited?: boolean;
 };
@@ -67,6 +69,7 @@ export function CardFields({
   needsAgent = !hasPrompt,
   without,
   isLocked,
+  required = [],
   isLimited,
 }: Props) {
   const { draft } = useForm();
@@ -148,6 +151,7 @@ export function CardFields({
               .map((option) =>
                 field({
                   ...option,
+                  required: required.includes(option.name),
                   values: option.values.length > 0 ? [["", "The default"], ...option.values] : undefined,
                   suggestions: NAME_AGENTS.includes(option.name) ? agents : undefined,
                   placeholder: !option.is_list

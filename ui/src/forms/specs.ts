@@ -61,5 +61,7 @@ export function toValue(spec: Spec, typed: string): unknown {
     return isNumber ? Number(digits) : item;
   };
   if (!spec.is_list) return one(text);
-  return (isByLine(spec) ? lines : text.split(/[\s,]+/).filter(Boolean)).map(one);
+  // A runner's label may hold spaces.
+  const between = spec.input === "card" ? /[\s,]+/ : /\s*,\s*/;
+  return (isByLine(spec) ? lines : text.split(between).filter(Boolean)).map(one);
 }

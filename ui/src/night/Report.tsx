@@ -7,6 +7,7 @@ import { CardLinks } from "../parts/CardLinks";
 import { LineCounts } from "../parts/git";
 import type { Tone } from "../parts/Pill";
 import { StateBadge } from "../parts/states";
+import { WorkedOnBy } from "../parts/WorkedOnBy";
 import { Message } from "../text/Message";
 
 type Props = { report: Schemas["Report"] };
@@ -145,7 +146,7 @@ function Lines({ title, lines, children }: LinesProps) {
   const rest = lines.total - lines.first.length;
   return (
     <List title={title}>
-      {lines.first.map(({ card, title, state, why, summary, diff }) => (
+      {lines.first.map(({ card, title, state, why, summary, diff, worked_on_by }) => (
         <li key={card}>
           <div className="row">
             <a className="grow clip" href={cardLink(card)}>
@@ -157,6 +158,7 @@ function Lines({ title, lines, children }: LinesProps) {
           <p className="why">
             <Message text={why ?? summary ?? ""} card={card} />
           </p>
+          <WorkedOnBy agents={worked_on_by} />
         </li>
       ))}
       {rest > 0 && <li className="dim">and {count(rest)} more</li>}

@@ -8,8 +8,19 @@ const CHECKS = {
   none: ["quiet", "not checked"],
 } as const;
 
-export const flagName = (kind: string) =>
-  kind === "reviewer" ? "reviewer objects" : kind.replaceAll("_", " ");
+/** Every kind is named, so that a new one fails the type check. */
+const FLAGS: Record<Schemas["Flag"]["kind"], string> = {
+  secret: "secret",
+  large_files: "large files",
+  uncommitted: "uncommitted",
+  tests_changed: "tests changed",
+  reviewer: "reviewer objects",
+  workflows: "workflows changed",
+  protected: "protected paths changed",
+  conflicts: "conflict markers",
+};
+
+export const flagName = (kind: keyof typeof FLAGS) => FLAGS[kind];
 
 /** For a tile and a row of the inbox. */
 export const Glance = ({ card }: { card: Schemas["Tile"] }) => (

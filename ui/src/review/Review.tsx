@@ -171,7 +171,8 @@ function CommitMessage({ card }: { card: Card }) {
   return (
     <details className="commit" open={card.merge_failure?.why.includes("--message") || undefined}>
       <summary className="clip">
-        Commit message{own !== null && ", edited"}: <span className="words">{message.split("\n")[0]}</span>
+        Commit message{own !== null && ", edited"}
+        {wishes.no_verify && ", without its hook"}: <span className="words">{message.split("\n")[0]}</span>
       </summary>
       <div className="row">
         <textarea

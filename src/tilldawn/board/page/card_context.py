@@ -5,6 +5,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from tilldawn.board.cards.rights import require_rights_over
 from tilldawn.board.records import Card, Run
 from tilldawn.board.review.records import Review
+from tilldawn.board.scheduling import fallback
 from tilldawn.board.states import State
 from tilldawn.config import Settings
 from tilldawn.core.errors import Forbidden, NotFound
@@ -38,6 +39,8 @@ class CardContext(Model):
     parents: list[Neighbour]
     children: list[Neighbour]
     attachments: list[str]
+    worked_on_by: list[str]
+    """The agents that have worked on it, in turn. Empty if only its own has."""
     was_reviewed: bool
     """Whether it has been sent back, so that there are changes since that review."""
     may_change: bool
@@ -66,6 +69,7 @@ def card_context(db: Connection, principal: Principal, card_id: int, settings: S
         parents=neighbours(dependencies.c.parent, dependencies.c.card),
         children=neighbours(dependencies.c.card, dependencies.c.parent),
         attachments=sorted(db.scalars(select(attachments.c.name).where(attachments.c.card == card.id))),
+        worked_on_by=fallback.agents_of(db, [card]).get(card.id, []),
         was_reviewed=Review.of(db, card).reviewed is not None,
         may_change=may_change(principal, card, settings),
     )
