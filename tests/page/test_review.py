@@ -99,6 +99,23 @@ def test_a_changed_protected_path_is_named_and_accepted_by_the_merge(shared, tab
     assert repo.show("main", "lock") == "new"
 
 
+def test_merge_leads_to_the_diff_if_the_one_that_was_read_is_out_of_date(shared, tab, repo):
+    card = shared.settled(in_review(shared, repo, "Grow", "echo more >> grown"))["id"]
+    open_card(tab, card)
+    expect(tab.locator(".strip")).to_contain_text("+1 ")
+    tab.keyboard.press("r")
+    expect(tab.get_by_role("link", name="Run 1")).to_be_visible()
+    shared.api.post(f"/api/cards/{card}/say", {"text": "Go on"})
+    expect(tab.get_by_role("link", name="Run 2")).to_be_visible()
+    button(tab, "Merge").click()
+    button(tab, "Show the diff").click()
+    expect(tab.locator(".strip")).to_contain_text("+2 ")
+    button(tab, "Merge").click()
+
+    shared.until(card, lambda found: found["state"] == "done")
+    assert repo.show("main", "grown") == "more\nmore"
+
+
 def test_a_failed_merge_says_why_and_what_happens_next(shared, tab, repo):
     check = "! test -e rival || { echo 'rival is in the way'; exit 1; }"
     card = in_review(shared, repo, "Ours", "echo ours > ours; rm -f rival", check=check)

@@ -64,6 +64,10 @@ function Opened({ card: offered, tab: asked }: { card: Card; tab?: string }) {
   const tabs = Object.entries(TABS).filter(([name]) => !(name in has) || has[name]);
   const tab = tabs.find(([name]) => name === asked)?.[0] ?? first;
   const show = (name: string) => () => location.replace(cardLink(card.id, name));
+  const showDiff = (next: Compared) => {
+    setCompared(next);
+    show("diff")();
+  };
   useKeys({ t: show("transcript"), d: show(has.diff ? "diff" : tab), r: show("runs"), e: show("events") });
   useKeys({ j: () => scrollPane(STEP), k: () => scrollPane(-STEP) });
   useKeys({ "#": allows("cancel") && (() => act("cancel")) }, { repeats: false });
@@ -72,7 +76,8 @@ function Opened({ card: offered, tab: asked }: { card: Card; tab?: string }) {
     <Merge
       card={card}
       compared={compared}
-      onCompare={setCompared}
+      isDiffShown={tab === "diff"}
+      onCompare={showDiff}
       comments={comments}
       onQueued={walk.onHandled}
     />
@@ -119,15 +124,7 @@ function Opened({ card: offered, tab: asked }: { card: Card; tab?: string }) {
       <div className="card">
         <div className="work">
           <div className="sheet" onScrollCapture={makeRoom}>
-            <Standing
-              card={card}
-              mayChange={mayEdit}
-              onCompare={(next) => {
-                setCompared(next);
-                show("diff")();
-              }}
-              onHandled={walk.onHandled}
-            />
+            <Standing card={card} mayChange={mayEdit} onCompare={showDiff} onHandled={walk.onHandled} />
             <div className="tabbed" data-tab={tab}>
               <nav className="tabs" aria-label="Parts of the card">
                 {tabs.map(([name, label]) => (

@@ -163,7 +163,12 @@ export function CardFields({
               )}
           </fieldset>
         ))}
-        {!draft.original && <small>Blank options take the project's defaults.</small>}
+        {!draft.original && (
+          <small>
+            Blank options take the project's defaults. So does a box that you leave alone, even if it looks
+            off.
+          </small>
+        )}
       </details>
     </>
   );

@@ -36,12 +36,13 @@ export function wishesFor(card: Work): Wishes {
 type Props = {
   card: Card;
   compared: Compared;
+  isDiffShown: boolean;
   onCompare: (compared: Compared) => void;
   comments: Comments;
   onQueued: () => void;
 };
 
-export function Merge({ card, compared, onCompare, comments, onQueued }: Props) {
+export function Merge({ card, compared, isDiffShown, onCompare, comments, onQueued }: Props) {
   const isQueued = useQueue().data?.some((queued) => queued.card === card.id);
   const [needsBranch, setNeedsBranch] = useState(false);
   const isPhone = useIsPhone();
@@ -69,6 +70,13 @@ export function Merge({ card, compared, onCompare, comments, onQueued }: Props) 
   });
 
   function begin(isByKey: boolean) {
+    // A diff is only read again while it is shown.
+    if (!isDiffShown && !compared.resolution && seen.data && seen.data.commit !== card.evidence?.commit)
+      return ask({
+        title: "It has changed since you read its diff",
+        body: "Look at the new commit before you merge it.",
+        answers: [{ label: "Show the diff", kind: "primary", act: () => onCompare(compared) }],
+      });
     if (seen.data?.taken === "best" && seen.data.best?.run === null)
       return ask({
         title: "No run scored better than the base",
