@@ -79,7 +79,8 @@ def test_submodules_are_filled_for_runs_and_merge_checks(server, box, run, repo,
     inner = Repo.create(tmp_path / "inner")
     use_lfs(inner, {"data.bin": "large"})
     library = Repo.create(tmp_path / "library")
-    library.commit({"big": os.urandom(100_000).hex(), "version": "1"})
+    # With this many objects, sending them all again would store them again, as a pack.
+    library.commit({"version": "1"} | {f"many/{number}": os.urandom(500).hex() for number in range(120)})
     add_submodule(library, inner, "inner")
     add_submodule(repo, library, "vendor/library", "--depth=1")
     repo.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
@@ -92,13 +93,16 @@ def test_submodules_are_filled_for_runs_and_merge_checks(server, box, run, repo,
     assert card["state"] == "review", card["why"]
     assert repo.git("diff", "--name-only", "main", card["branch"]) == "copy"
 
-    packs = mirror_of(box) / "vendor/library/.git/objects/pack"
-    first = set(packs.glob("*.pack"))
+    def stored():
+        return {
+            path for path in (mirror_of(box) / "vendor/library/.git/objects").rglob("*") if path.is_file()
+        }
+
+    first = stored()
     Repo(repo.path / "vendor/library").commit({"version": "2"})
     repo.commit({"newer": "with the library's next version"})
     merge(server, card)
-    [update] = set(packs.glob("*.pack")) - first
-    assert update.stat().st_size < 3000
+    assert 0 < sum(path.stat().st_size for path in stored() - first) < 3000
 
     card = run(repo, "echo edited >> vendor/library/README.md")
     assert card["state"] == "asking" and "vendor/library/README.md" in card["why"]

@@ -7,7 +7,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.review.lineage import Lineage, Update
 from tilldawn.core.principal import OWNER, SYSTEM
 from tilldawn.git.repository import Repository
-from tilldawn.git.review.change import Change, tree_of
+from tilldawn.git.review.change import Change
 from tilldawn.git.review.commits import Committer
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.steps.scan_secrets import secrets_in
@@ -55,7 +55,7 @@ async def for_pull_request(
 
     `theirs` is the tip of the remote's branch. Asking again for the same files gives the same commit.
     """
-    card, tree = lineage.card, await tree_of(repository, commit)
+    card, tree = lineage.card, await repository.tree_of(commit)
     previous = await repository.resolve(_published_ref(card))
     is_taken_in = theirs and await repository.holds(commit, theirs)
     if theirs and is_taken_in and not (previous and await repository.holds(previous, theirs)):
@@ -67,7 +67,7 @@ async def for_pull_request(
     else:
         # A newer base makes it a merge commit, or the pull request would show the base's changes as its own.
         parents = [previous] if await repository.holds(previous, base) else [previous, base]
-    if previous is None or parents != [previous] or await tree_of(repository, previous) != tree:
+    if previous is None or parents != [previous] or await repository.tree_of(previous) != tree:
         previous = await committer.commit(
             tree, parents, await message_of(machine, repository, lineage), author_of(card)
         )
@@ -78,12 +78,12 @@ async def for_pull_request(
 async def _on_parents(committer: Committer, lineage: Lineage, commit: str, base: str) -> str:
     """The commit that a card's first one stands on: its base, with its parents' work if it has any."""
     repository, card = committer.repository, lineage.card
-    tree = await tree_of(repository, (await lineage.change(repository, commit)).since)
-    if tree == await tree_of(repository, base):
+    tree = await repository.tree_of((await lineage.change(repository, commit)).since)
+    if tree == await repository.tree_of(base):
         return base
     for parent in lineage.parents:
         published = await repository.resolve(_published_ref(parent))
-        if published and await tree_of(repository, published) == tree:
+        if published and await repository.tree_of(published) == tree:
             return published
     titles = "".join(f"\n- {parent.title}" for parent in lineage.parents)
     return await committer.commit(tree, [base], f"Add the work that card {card.id} builds on\n{titles}")

@@ -18,7 +18,7 @@ from tilldawn.core.text import listed
 from tilldawn.git import merge as git_merge
 from tilldawn.git.process import GitError, as_text
 from tilldawn.git.repository import Repository
-from tilldawn.git.review.change import Change, tree_of
+from tilldawn.git.review.change import Change
 from tilldawn.git.review.commits import Committer, commit_hook
 from tilldawn.journal import Journal, Tx
 from tilldawn.review import commits
@@ -178,10 +178,10 @@ class _Turn:
     async def _final_commits(self) -> list[dict[str, Any]]:
         """The trees that were checked, with the messages as the hook left them, and signed."""
         committer, tip, landings = await Committer.as_configured(self.repository), self.onto, []
-        last_tree = await tree_of(self.repository, tip)
+        last_tree = await self.repository.tree_of(tip)
         for entry in self.batch:
             merge, card = entry.merge, entry.card
-            tree, message = await tree_of(self.repository, str(merge.tested)), str(merge.final_message)
+            tree, message = await self.repository.tree_of(str(merge.tested)), str(merge.final_message)
             if is_own := tree != last_tree:  # the base has the change already if a person merged it
                 before, last_tree = tip, tree
                 tip = await committer.commit(tree, [before], message, commits.author_of(card))

@@ -65,7 +65,7 @@ class Change:
     async def apply(self, onto: str, ours: str = "the base", theirs: str = "this card") -> Applied:
         """`ours` and `theirs` label the two sides of a conflict."""
         if self.since in (onto, self.commit):
-            return Applied(await tree_of(self.repository, self.commit if self.since == onto else onto), [])
+            return Applied(await self.repository.tree_of(self.commit if self.since == onto else onto), [])
         labels = {f"GITHEAD_{onto}": ours, f"GITHEAD_{self.commit}": theirs}
         return await _merge(self.repository, [self.since], onto, self.commit, labels)
 
@@ -102,10 +102,6 @@ async def _combined(repository: Repository, commits: list[str]) -> str:
     if len(_COMBINED) > _MAX_COMBINED:
         del _COMBINED[next(iter(_COMBINED))]
     return result
-
-
-async def tree_of(repository: Repository, commit: str) -> str:
-    return (await repository.git.run(repository.root, "rev-parse", f"{commit}^{{tree}}")).text
 
 
 @asynccontextmanager
