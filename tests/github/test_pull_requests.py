@@ -224,7 +224,9 @@ def test_a_card_with_a_secret_is_pushed_only_once_it_is_accepted(night, repo, gi
     reporting(night, SecretsResult, files=["config.py"], kinds_found=["GitHub Token"])
     card = opened(night, repo)
     assert (card["state"], github.pulls) == ("review", []) and "config.py" in card["why"]
-    night.act(card["id"], "accept")
+    unread = night.request("POST", f"/api/cards/{card['id']}/accept", {"flags": ["tests_changed:1"]})
+    assert unread.status_code == 409 and "config.py" in unread.json()["detail"]
+    night.act(card["id"], "accept", flags=[flag["fingerprint"] for flag in card["evidence"]["flags"]])
     later(night, MINUTE)
     [pull] = github.pulls
     assert "`secret`**, accepted" in pull["body"] and "config.py" not in pull["body"]

@@ -28,7 +28,12 @@ export function Review({ card, onCompare }: { card: Card; onCompare: (compared: 
     answer(api.DELETE("/api/cards/{card_id}/merge", ofCard(card.id))),
   );
   const accept = useCommand(CARD_READS, () =>
-    answer(api.POST("/api/cards/{card_id}/accept", { ...ofCard(card.id), body: {} })),
+    answer(
+      api.POST("/api/cards/{card_id}/accept", {
+        ...ofCard(card.id),
+        body: { flags: (evidence?.flags ?? []).map((flag) => flag.fingerprint) },
+      }),
+    ),
   );
   const isInReview = card.state === "review";
   return (

@@ -133,10 +133,12 @@ def blocks_push(db: Connection, card: Card) -> str | None:
     return objection(db, card, card.head, NOT_PUSHED)
 
 
-def accept(tx: Tx, card: Card, commit: str | None = None) -> None:
+def accept(tx: Tx, card: Card, commit: str | None = None, seen: list[str] | None = None) -> None:
     tx.principal.require_owner("accept a card's flags")
     review = Review.of(tx.db, card)
     if flags := _unaccepted(found.flags, review) if (found := of(tx.db, card, review, commit)) else []:
+        if seen is not None and (unseen := [flag for flag in flags if flag.fingerprint not in seen]):
+            raise Conflict("changed_meanwhile", f"Card {card.id} has another flag. {unseen[0].reason}")
         review.accepted = [*review.accepted, *(flag.fingerprint for flag in flags)]
         review.save(tx.db)
         tx.emit("card.accepted", card.project, card.id, flags=[flag.model_dump() for flag in flags])

@@ -92,13 +92,14 @@ def queue_push(tx: Tx, card: Card) -> None:
         tx.emit("pr.queued", card.project, card.id, commit=card.head)
 
 
-def accept_and_push(tx: Tx, card_id: int) -> Card:
+def accept_and_push(tx: Tx, card_id: int, seen: list[str] | None) -> Card:
+    """`seen` are the fingerprints of the flags that the person has read."""
     card = Card.find(tx.db, tx.principal, card_id)
     if not (evidence.objection(tx.db, card) or evidence.blocks_push(tx.db, card)):
         raise Conflict("not_flagged", f"Card {card.id} has no flag to accept.")
-    evidence.accept(tx, card)
+    evidence.accept(tx, card, seen=seen)
     if card.options.pr:
-        evidence.accept(tx, card, card.head)  # what is pushed, also for a scored card
+        evidence.accept(tx, card, card.head, seen)  # what is pushed, also for a scored card
     card.why = None if card.state == State.REVIEW else card.why
     card.save(tx.db)
     queue_push(tx, card)

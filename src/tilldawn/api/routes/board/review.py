@@ -19,6 +19,13 @@ from tilldawn.review.cleanup import Cleaned, Cleaner
 from tilldawn.review.requests import CardConflicts, MergeRequest, ReviewDesk
 
 
+class Acceptance(Model):
+    """Accepts a card's flags."""
+
+    flags: list[Line] | None = Field(default=None, max_length=100)
+    """The fingerprints of those that you have read. If the card has another, nothing is accepted."""
+
+
 class QueuedMerge(Model):
     """An entry of the merge queue."""
 
@@ -105,9 +112,10 @@ def routes(core: Core, desk: ReviewDesk, cleaner: Cleaner) -> APIRouter:
         return await journal.read(lambda db: agent_records(db, principal))
 
     @router.post("/cards/{card_id}/accept")
-    async def accept_flags(principal: Caller, card_id: PathId, body: Empty | None = None) -> CardView:
+    async def accept_flags(principal: Caller, card_id: PathId, body: Acceptance | None = None) -> CardView:
         """Lets a flagged card be pushed and merged."""
-        return await change_card(core, principal, lambda tx: pull_requests.accept_and_push(tx, card_id))
+        seen = body.flags if body else None
+        return await change_card(core, principal, lambda tx: pull_requests.accept_and_push(tx, card_id, seen))
 
     @router.delete("/cards/{card_id}/merge")
     async def withdraw_merge(principal: Caller, card_id: PathId) -> CardView:
