@@ -57,9 +57,9 @@ def test_a_whole_night(new_server, model, repo, isolated_site):
 
     # Morning.
     tilldawn("shift", "end")
-    assert "To review: cards 1, 2, 3, 4" in tilldawn("report")
+    assert "Ready to merge: cards 1, 2, 3, 4" in tilldawn("report")
     diff = tilldawn("diff", 3)
-    assert "unmerged work, which is shown too: cards 1, 2." in diff and "handbuch.txt (+2 -0)" in diff
+    assert "unmerged work, which is not shown: cards 1, 2." in diff and "handbuch.txt (+2 -0)" in diff
     tilldawn("merge", 1, 2, 3, 4, "--wait")
     assert (repo.path / "handbuch.txt").read_text() == "empty\nbasket\n"
     assert "+Version 2" in (repo.path / "change.diff").read_text()
