@@ -90,6 +90,15 @@ def test_edit_keeps_labels_whole_and_asks_for_what_cannot_be_cleared(shared, tab
     assert shared.card(card)["on"] == ["big box", "gpu"] and shared.card(card)["included_files"]
 
 
+def test_a_box_that_a_project_switches_on_does_not_look_off(new_server, context):
+    tab = sign_in(context, new_server("[projects.shop]\nnetwork = true").start().api)
+    tab.keyboard.press("c")
+    tab.get_by_text("More options").click()
+    expect(field(tab, "Network")).to_be_checked(indeterminate=True)
+    expect(dialog(tab)).to_contain_text("On by default in shop.")
+    expect(field(tab, "Draft")).to_have_js_property("indeterminate", False)
+
+
 def test_a_broken_chain_is_mended_with_buttons(shared, tab, repo, errors):
     repo.git("tag", "v1")
     first = shared.add(run=":", repo=repo, draft=True)

@@ -163,12 +163,7 @@ export function CardFields({
               )}
           </fieldset>
         ))}
-        {!draft.original && (
-          <small>
-            Blank options take the project's defaults. So does a box that you leave alone, even if it looks
-            off.
-          </small>
-        )}
+        {!draft.original && <small>Blank options take the project's defaults.</small>}
       </details>
     </>
   );

@@ -14,7 +14,7 @@ type Props = Spec & {
 
 export function Field({ disabled, isMain, children, ...spec }: Props) {
   const { draft, errors } = useForm();
-  const { name, label, help, input, required, placeholder, suggestions } = spec;
+  const { name, label, input, required, placeholder, suggestions } = spec;
   const id = useId();
   const options = useOptions();
   useLayoutEffect(() => {
@@ -25,6 +25,8 @@ export function Field({ disabled, isMain, children, ...spec }: Props) {
   // The dialog's title says what it is for.
   const isAlone = name === "prompt" && !draft.original;
   const error = errors[name];
+  const followsProject = Boolean(spec.on_in?.length) && draft.text(spec) === "";
+  const help = followsProject ? `${spec.help} On by default in ${spec.on_in?.join(", ")}.` : spec.help;
   const shared = { id, name, disabled, "aria-invalid": Boolean(error), "aria-describedby": `${id}-note` };
   const typing = {
     ...shared,
@@ -40,6 +42,9 @@ export function Field({ disabled, isMain, children, ...spec }: Props) {
         <input
           {...shared}
           type="checkbox"
+          ref={(box) => {
+            if (box) box.indeterminate = followsProject;
+          }}
           checked={draft.text(spec) === "true"}
           onChange={(event) => draft.set({ [name]: String(event.target.checked) })}
         />

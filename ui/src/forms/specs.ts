@@ -18,6 +18,8 @@ export type Spec = {
   required?: boolean;
   /** What it holds until it is typed in. This is sent, unlike a placeholder. */
   initial?: string;
+  /** For a checkbox: the projects in which it is on unless it is switched off. */
+  on_in?: string[];
 };
 export type Values = Record<string, unknown>;
 

@@ -147,7 +147,7 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
     return Board(columns=columns)
 
 
-def choices(db: Connection, principal: Principal, home: Path) -> Choices:
+def choices(db: Connection, principal: Principal, home: Path, settings: Settings) -> Choices:
     def used(name: str) -> list[str]:
         column = cards.c[name]
         query = select(column).where(column.is_not(None), principal.filter(cards.c.project)).group_by(column)
@@ -161,7 +161,7 @@ def choices(db: Connection, principal: Principal, home: Path) -> Choices:
         runners=used("runner"),
         repos=own,
         has_demo=own != repos,
-        options=option_fields(),
+        options=option_fields(principal, settings),
     )
 
 

@@ -3,7 +3,9 @@
 from functools import cache
 from typing import Any, Literal
 
+from tilldawn.config import Settings
 from tilldawn.core.fields import Model
+from tilldawn.core.principal import Principal
 from tilldawn.options.declaration import OPTIONS, Option
 from tilldawn.options.models import CardEdit, NewCard
 
@@ -37,10 +39,21 @@ class OptionField(Model):
     is_grant: bool
     is_editable: bool
     needs_repository: bool
+    on_in: list[str] = []
+    """For a checkbox: the projects whose default is on."""
+
+
+def option_fields(principal: Principal, settings: Settings) -> list[OptionField]:
+    projects = {name: each for name, each in settings.projects.items() if principal.sees(name)}
+
+    def on_in(option: str) -> list[str]:
+        return [name for name, defaults in projects.items() if getattr(defaults, option, None) is True]
+
+    return [field.model_copy(update={"on_in": on_in(field.name)}) for field in _declared()]
 
 
 @cache
-def option_fields() -> list[OptionField]:
+def _declared() -> list[OptionField]:
     schemas = NewCard.model_json_schema()["properties"]
     return [_field(name, option, schemas[name]) for name, option in OPTIONS.items()]
 

@@ -29,7 +29,7 @@ def routes(core: Core) -> APIRouter:
 
     @router.get("/choices")
     async def get_choices(principal: Caller) -> Choices:
-        return await core.journal.read(lambda db: choices(db, principal, core.home.root))
+        return await core.journal.read(lambda db: choices(db, principal, core.home.root, core.settings))
 
     @router.get("/load")
     async def get_load(principal: Caller) -> dict[str, list[int]]:
