@@ -86,7 +86,7 @@ def test_a_traceback_leaves_every_button_and_column_within_reach(shared, phone, 
     button(page, "Reset").tap()
     shared.until(card, lambda found: found["totals"]["trips"] == 2)
     expect(page.get_by_role("link", name="Runs 2")).to_be_visible()
-    button(page, "Reset").tap()
+    button(page, "Reset").click()  # a second tap this soon would be ignored as a double tap
     expect(page.get_by_role("alert")).to_contain_text("Wait until then")
     expect(page.get_by_role("alert")).not_to_contain_text("--force")
     expect_refusals(errors, 409)
