@@ -24,7 +24,7 @@ for name in list(filter(re.compile(r"(TILLDAWN_|PG|GIT_).*|(?i:.*_proxy)").fullm
 os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "TZ": "UTC"}
 time.tzset()
 
-SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser", "github"}
+SLOW_FIXTURES = {"new_server", "shared_server", "model", "postgres", "browser", "github", "module_server"}
 
 
 def pytest_addoption(parser):

@@ -46,12 +46,14 @@ def routes(night, repo):
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_without_a_token_every_route_is_refused(routes):
     assert len(routes) > 50
     assert {call(token).status_code for call in routes.values() for token in ("", "wrong")} == {401}
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
     token = night.runner.orders[0].token
 
@@ -64,6 +66,7 @@ def test_a_runs_token_is_refused_all_but_its_tools(night, routes):
 
 @pytest.mark.contract
 @pytest.mark.parametrize("limits", [{"read_only": True}, {"projects": ["shop"]}])
+@pytest.mark.slow
 def test_a_limited_token_changes_nothing_that_is_not_its_own(night, routes, limits):
     token = night.post("/api/tokens", {"name": "limited", **limits})["token"]
     answers = {route: call(token) for route, call in routes.items() if route[1] != "/api/stream"}

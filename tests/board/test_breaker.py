@@ -28,6 +28,7 @@ def states(night, cards):
 
 @pytest.mark.contract
 @pytest.mark.parametrize(("seconds", "force", "starts"), [(60, False, 12), (180, False, 12), (60, True, 16)])
+@pytest.mark.slow
 def test_the_night_of_the_retry_storm(begin_night, seconds, force, starts):
     """Four cards fail alike for 7.6 hours, while a script with the owner's token resets them all."""
     night = begin_night(lambda order: fails(NO_SKILL, seconds) if order.card <= 4 else Plan(600))
@@ -131,6 +132,7 @@ def test_the_wait_can_be_skipped_five_times_a_day_for_a_cause(begin_night, way):
     assert [skip(number) for number in range(8, 10)] == [200, 200]
 
 
+@pytest.mark.slow
 def test_nothing_but_a_reset_moves_a_tripped_card(begin_night):
     night = begin_night(by_prompt)
     parent = night.add("fine", agent="claude", repo=None)

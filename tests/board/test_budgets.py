@@ -66,6 +66,7 @@ def test_only_the_owner_goes_over_a_budget(spent):
     assert spent.request("POST", "/api/cards/2/resume", {"over_budget": True}, token).status_code == 403
 
 
+@pytest.mark.slow
 def test_a_new_shift_releases_all_and_a_later_card_was_never_bound(spent):
     later = spent.add(agent="claude")
     spent.pass_time(10 * MINUTE)

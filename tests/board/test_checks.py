@@ -12,6 +12,7 @@ def check_fails(fingerprint, **ending):
 
 @pytest.mark.contract
 @pytest.mark.parametrize("slots", [1, 4, 8])
+@pytest.mark.slow
 def test_a_check_that_can_never_pass_is_one_cause(begin_night, slots):
     night = begin_night(lambda order: check_fails("same"), slots=slots)
     cards = night.post("/api/cards", [{"prompt": "Work", "agent": "claude", "check": "make test"}] * 8)
@@ -62,6 +63,7 @@ def test_a_missing_program_stops_the_card_unless_it_is_to_create_it(
 @pytest.mark.parametrize(
     ("edit", "only"), [({"check": "true"}, True), ({"check": "true", "model": "m"}, False)]
 )
+@pytest.mark.slow
 def test_editing_a_failed_check_reruns_only_the_check(begin_night, edit, only):
     night = begin_night(lambda order: check_fails("same"))
     card = night.add(agent="claude", check="false")

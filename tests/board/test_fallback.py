@@ -19,6 +19,7 @@ def agents(night, card):
 
 
 @pytest.mark.parametrize(("fallback", "least", "most"), [(["codex"], 0.95, 1), ([], 0, 0.5)])
+@pytest.mark.slow
 def test_slots_stay_busy_when_the_first_agent_hits_its_limit_at_one(begin_night, fallback, least, most):
     def script(order):
         now, work = night.clock.now(), Plan(seconds=(35 + order.card * 7 % 30) * MINUTE)
@@ -46,6 +47,7 @@ def test_slots_stay_busy_when_the_first_agent_hits_its_limit_at_one(begin_night,
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_each_agent_gets_its_own_model_and_session_and_a_hand_over(night):
     def script(order):
         if order.run == 1:

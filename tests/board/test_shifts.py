@@ -24,6 +24,7 @@ def test_a_deadline_that_cannot_be_meant_is_refused(night, until):
     assert night.request("POST", "/api/shift/start", {"until": until}).json()["code"] == "bad_deadline"
 
 
+@pytest.mark.slow
 def test_one_shift_is_open_at_a_time(night):
     start(night)
     assert night.request("POST", "/api/shift/start", {"until": "1h"}).status_code == 409

@@ -9,6 +9,7 @@ from tilldawn.git.review.change import Change
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_parents_are_combined_once_in_steps_that_grow_with_their_number(repo):
     async def processes_for(parents):
         repo.git("checkout", "-q", "--detach", "main")

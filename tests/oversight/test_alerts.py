@@ -96,6 +96,7 @@ def test_a_silent_agent_is_slow_but_waiting_for_a_slot_is_not(begin_night):
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_transient_failures_alert_after_half_an_hour(begin_night):
     night = begin_night(lambda job: Plan(10, Outcome.TRANSIENT, "529 Overloaded", changed=False))
     night.add(), night.add()

@@ -16,6 +16,7 @@ def open_alerts(night):
     return {alert["kind"]: alert["message"] for alert in night.alerts()}
 
 
+@pytest.mark.slow
 def test_freezing_any_loop_turns_status_red_and_stops_the_pings(begin_night, receiver):
     night = begin_night(notify={"heartbeat_url": receiver.url})
     assert receiver.pings == 1

@@ -14,6 +14,7 @@ def kinds(night):
     return [alert["kind"] for alert in night.alerts()]
 
 
+@pytest.mark.slow
 def test_notifications_outlast_a_failing_channel_and_a_restart(begin_night, receiver):
     receiver.status = 500
     night = begin_night(
@@ -68,6 +69,7 @@ def test_a_restarted_server_resends_at_once_what_it_was_sending(begin_night, rec
     assert [sent["message"] for sent in receiver.notifications] == ["Trouble"]
 
 
+@pytest.mark.slow
 def test_a_resolved_alert_is_sent_if_configured(begin_night, receiver):
     night = begin_night(notify={"urls": [receiver.channel], "resolved": True})
     night.write(lambda tx: raise_alert(tx, Alert("test", "x", "Trouble\nDo this")))
@@ -75,6 +77,7 @@ def test_a_resolved_alert_is_sent_if_configured(begin_night, receiver):
     assert [sent["message"] for sent in receiver.notifications] == ["Trouble\nDo this", "Resolved: Trouble"]
 
 
+@pytest.mark.slow
 def test_a_report_goes_out_at_a_shifts_end_and_on_days_with_other_work(begin_night, receiver):
     night = begin_night(lambda order: Plan(30), notify={"urls": [receiver.channel]})
 

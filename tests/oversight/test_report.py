@@ -15,6 +15,7 @@ def by_title(**plans):
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_the_report_adds_up_the_runs(begin_night):
     night = begin_night(
         by_title(

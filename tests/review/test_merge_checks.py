@@ -53,6 +53,7 @@ def outcomes(night, card):
     return [check["outcome"] for check in night.card(card)["merge_checks"]]
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_free_slot_and_goes_before_ready_cards(night, queue):
     night.add(run="first")
     second = night.add(run="second")
@@ -68,6 +69,7 @@ def test_it_waits_for_a_free_slot_and_goes_before_ready_cards(night, queue):
     assert night.card(card)["state"] == "done"
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_runner_with_its_labels_and_lets_others_pass(night, repo, queue):
     card, other = queue(on=["gpu"]), queue("other")
     run_for(night, CHECK_SECONDS + 10)
@@ -81,6 +83,7 @@ def test_it_waits_for_a_runner_with_its_labels_and_lets_others_pass(night, repo,
     assert (outcomes(night, card), repo.files("main")) == (["finished"], ["README.md", "feature", "other"])
 
 
+@pytest.mark.slow
 def test_a_spent_budget_does_not_hold_it(night, queue):
     night.add()
     night.pass_time(100)
@@ -110,6 +113,7 @@ def test_a_check_that_keeps_getting_lost_raises_an_alert(night, repo, queue, pla
     assert repo.files("main") == ["README.md"]
 
 
+@pytest.mark.slow
 def test_a_merge_that_is_withdrawn_and_queued_again_gets_a_new_check(night, queue):
     card = queue()
     night.frozen.add("dispatch")  # so the first check is still open

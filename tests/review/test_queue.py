@@ -60,6 +60,7 @@ def states(night, ids):
     return [night.card(card)["state"] for card in ids]
 
 
+@pytest.mark.slow
 def test_twenty_cards_land_with_at_most_three_checks(night, repo, checks):
     ids = queue(night, repo, [f"file{number}" for number in range(20)])
     run_for(night, 6)
@@ -71,9 +72,8 @@ def test_twenty_cards_land_with_at_most_three_checks(night, repo, checks):
     assert all(night.card(card)["merge_checks"] for card in ids)
 
 
-@pytest.mark.parametrize(
-    "place", [1, *(pytest.param(place, marks=pytest.mark.slow) for place in (0, 10, 19))]
-)
+@pytest.mark.parametrize("place", [0, 1, 10, 19])
+@pytest.mark.slow
 def test_one_bad_card_among_twenty_is_found_in_at_most_thirteen(night, repo, checks, place):
     ids = queue(night, repo, ["bad" if number == place else f"file{number}" for number in range(20)])
     run_for(night, 20)

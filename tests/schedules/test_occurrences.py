@@ -1,5 +1,7 @@
 """What schedules do at their times. The simulated night begins at 22:00 UTC."""
 
+import pytest
+
 from tests.support.night import Plan, fails
 from tilldawn.board.records import Card
 from tilldawn.core.clock import DAY, HOUR, MINUTE
@@ -34,6 +36,7 @@ def alerts(night):
     return [alert["message"] for alert in night.alerts("schedule")]
 
 
+@pytest.mark.slow
 def test_it_skips_while_its_last_card_is_worked_on(begin_night):
     night = begin_night(lambda order: Plan(seconds=70 * MINUTE))
     hourly(night)
@@ -56,6 +59,7 @@ def test_it_does_not_bypass_the_circuit_breaker(begin_night):
     assert last(night) == "Made card 2."
 
 
+@pytest.mark.slow
 def test_a_card_in_review_holds_nothing_up_and_the_next_starts_from_new_commits(night, repo):
     hourly(night, repo=str(repo.path))
     wait(night, HOUR + 5 * MINUTE)
@@ -98,6 +102,7 @@ def test_a_pause_is_not_made_up_and_removal_is_final(night):
     assert hourly(night)["id"] == 2
 
 
+@pytest.mark.slow
 def test_a_card_that_cannot_be_made_alerts_and_is_made_up_once_it_can(night, repo, tmp_path):
     hourly(night, repo=str(repo.path))
     hourly(night)
@@ -113,6 +118,7 @@ def test_a_card_that_cannot_be_made_alerts_and_is_made_up_once_it_can(night, rep
     assert alerts(night) == []
 
 
+@pytest.mark.slow
 def test_its_cards_have_its_creators_rights_for_as_long_as_those_last(night):
     token = night.token("ci", projects=["shop"])
     hourly(night, token, run="make", project="shop")
@@ -136,6 +142,7 @@ def test_a_shift_ends_in_the_schedules_zone(night):
     assert night.get("/api/shift")["shift"]["deadline"].startswith("2030-03-05T08:00")
 
 
+@pytest.mark.slow
 def test_a_late_shift_keeps_its_deadline_and_one_that_is_over_is_not_started(night):
     shifts(night, "0 23 * * *", "8h")
     night.restart(after=3 * HOUR)

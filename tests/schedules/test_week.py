@@ -28,6 +28,7 @@ def at(day_and_time):
 
 
 @pytest.mark.contract
+@pytest.mark.slow
 def test_a_week_with_a_clock_change_a_restart_and_a_daily_budget(berlin, begin_night):
     def script(order):
         return Plan(usage=Usage(tokens=1000, cost_usd=6 if order.options.model == "large" else 1))

@@ -52,6 +52,7 @@ def test_the_cap_holds_until_midnight_utc_across_a_restart(begin_watching):
     assert (len(watching.cards()), watching.get(watch)["cards_today"]) == (25, 1)
 
 
+@pytest.mark.slow
 def test_a_server_that_always_answers_304_is_detected(watching):
     watch = watching.add(tagged("old", "stuck"))
     watching.site["/"] = tagged("new", "stuck")
@@ -82,6 +83,7 @@ def test_a_host_that_no_resolver_takes_is_an_invalid_url(watching):
     assert watching.get(watch)["last_poll"]["reason"] == "invalid_url"
 
 
+@pytest.mark.slow
 def test_lasting_failure_alerts_once_and_recovery_once(watching):
     def told():
         events = watching.night.events()
