@@ -1,10 +1,10 @@
 """A plain command that stands in for an agent: it resolves conflicts, or else runs its last instruction."""
 
-_MARKED = "grep -rl '^<<<<<<< ' . --exclude=.git"
-PUPPET = (
-    f"if marked=$({_MARKED}); then sed -i '/^[<=>]\\{{7\\}}/d' $marked; "
-    "else eval \"$(sed -n 's/^\\$ //p' | tail -1)\"; fi"
-)
+_RESOLVE = "marked=$(grep -rl '^<<<<<<< ' . --exclude=.git) && sed -i '/^[<=>]\\{7\\}/d' $marked"
+_OBEY = "eval \"$(sed -n 's/^\\$ //p' | tail -1)\""
+PUPPET = f"{_RESOLVE} || {_OBEY}"
+THOROUGH_PUPPET = f"{_RESOLVE}; {_OBEY}"
+"""Does both, for a child whose first run begins with a conflict. Its instructions must be repeatable."""
 CONVENTIONAL = "#!/bin/sh\ngrep -qE '^(feat|fix): ' \"$1\" || { echo 'subject needs a type'; exit 1; }\n"
 """A commit-msg hook."""
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import subprocess
 from contextlib import contextmanager
 from functools import partial
 
@@ -258,3 +259,10 @@ def test_a_checkout_that_outlives_its_server_does_not_take_the_new_worktree(new_
 
     assert (card["state"], card["runs"][0]["error"]) == ("review", None)
     assert repo.files(card["branch"]) == [".gitattributes", "README.md", "slow", "work"]
+
+
+def test_the_servers_own_git_does_not_keep_a_folder(quiet_night, repo):
+    card, path = finished_card(quiet_night, repo)
+    with subprocess.Popen(["git", "cat-file", "--batch"], cwd=path, stdin=subprocess.PIPE):
+        quiet_night.post("/api/clean", {"cards": [card]})
+    assert not path.exists()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.review.puppet import PUPPET
+from tests.review.puppet import THOROUGH_PUPPET
 from tests.support import eventually
 from tests.support.repos import Repo
 from tilldawn.client import ApiError
@@ -44,8 +44,8 @@ class Morning:
         name = self.new_name()
         line = f"; grep -qx {name} log || echo {name} >> log" * (self.chance.random() < 0.4)
         after = [parent["id"]] if parent else []
-        fields = {"run": PUPPET, "repo": self.repo, "check": self.check, "base": "main", "after": after}
-        card = self.server.add(f"$ touch {name}{line}", **fields)
+        fields = {"repo": self.repo, "check": self.check, "base": "main", "after": after}
+        card = self.server.add(f"$ touch {name}{line}", run=THOROUGH_PUPPET, **fields)
         self.work[card] = {name}
         self.server.ran(card)
 

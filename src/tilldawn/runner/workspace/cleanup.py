@@ -2,6 +2,7 @@
 
 import asyncio
 import filecmp
+import os
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -128,6 +129,12 @@ class LocalRemover:
 
 
 def _folders_in_use() -> dict[Path, int]:
-    """Each folder that a process, such as the user's shell, is in or below."""
-    places = {each.info["cwd"]: each.pid for each in psutil.process_iter(["cwd"]) if each.info["cwd"]}
+    """Each folder that a process, such as the user's shell, is in or below. Our own git only reads there."""
+    found = {each.pid: each.info for each in psutil.process_iter(["cwd", "ppid", "name"])}
+    # Between fork and exec, a child still has this process's name.
+    names = ("git", psutil.Process().name())
+    own = {pid for pid, info in found.items() if info["ppid"] == os.getpid() and info["name"] in names}
+    gits = {pid for pid in own if found[pid]["name"] == "git"}
+    own |= {pid for pid, info in found.items() if info["ppid"] in gits}
+    places = {info["cwd"]: pid for pid, info in found.items() if info["cwd"] and pid not in own}
     return {folder: pid for place, pid in places.items() for folder in (Path(place), *Path(place).parents)}
