@@ -1,4 +1,4 @@
-"""The board's tables. `board/records.py` says what the columns mean."""
+"""The board's tables. `board/records/` says what the columns mean."""
 
 from sqlalchemy import (
     JSON,

@@ -1,4 +1,4 @@
-"""The board's records: cards, runs, holds, runners and shifts."""
+"""A card, its agent's session and its runs."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from tilldawn.board.records.breaker import ProbeLimits
 from tilldawn.config import Settings
 from tilldawn.config.agents import AgentSettings
 from tilldawn.core.errors import NotFound
@@ -15,22 +16,11 @@ from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables import board as tables
 from tilldawn.options.models import RunOptions, parse_run_options
-from tilldawn.protocol.jobs import VERSION, JobKind
+from tilldawn.protocol.jobs import JobKind
 
 OTHER_PREFIX = "tilldawn-"
-BUILT_IN, REMOTE = "built-in", "remote"
 COMMAND, SANDBOXED_COMMAND = "(command)", "(confined command)"
 """Stored in place of an agent's name. They differ so that a missing sandbox holds only sandboxed cards."""
-
-
-@dataclass(kw_only=True)
-class ProbeLimits:
-    """The backoff between circuit breaker probes, kept for each card and for each cause."""
-
-    failed_probes: int = 0
-    next_probe_at: float = 0
-    skips: list[float] = field(default_factory=list)
-    """When the wait for a probe was skipped, in the last day."""
 
 
 @dataclass(kw_only=True)
@@ -279,125 +269,3 @@ class Run(Record):
     def latest(cls, db: Connection, card: Card, *where: ColumnElement[bool]) -> "Run | None":
         query = select(tables.runs).where(tables.runs.c.card == card.id, *where)
         return next(iter(cls.fetch(db, query.order_by(tables.runs.c.id.desc()).limit(1))), None)
-
-
-@dataclass(kw_only=True)
-class Cause(ProbeLimits, Record):
-    """A kind of failure that the cards of one project share, identified by its fingerprint."""
-
-    table = tables.causes
-
-    project: str
-    key: str
-    text: str
-    longest_failure: float = 0
-    probe: int | None = None
-    """The card that is retrying while the others with this cause wait."""
-
-
-@dataclass(kw_only=True)
-class Hold(Record):
-    """Keeps cards from an agent on one runner after a usage limit or an account problem."""
-
-    table = tables.holds
-
-    agent: str
-    runner: str
-    model: str = ""
-    """The model or family that it concerns; empty for all."""
-    aliases: list[str | None] = field(default_factory=list)
-    """What cards that ran into it called their model. None is the agent's default."""
-    is_unexplained: bool = False
-    """It rests only on two cards having had the same unknown error."""
-    kind: str
-    reason: str = ""
-    since: float
-    renewed_at: float = 0
-    """Only a run that started after this can renew or lift the hold."""
-    until: float = 0
-    strikes: int = 0
-
-    def covers(self, agent: str, runner: str, model: str | None) -> bool:
-        is_its_model = self.model in (model or "").lower() or model in self.aliases
-        return self.agent == agent and self.runner == runner and is_its_model
-
-    @property
-    def subject(self) -> str:
-        return f"{self.agent} with {self.model}" if self.model else self.agent
-
-
-@dataclass(kw_only=True)
-class Halt(Record):
-    """A reason why no card starts anywhere."""
-
-    table = tables.halts
-
-    name: str
-    reason: str
-
-
-@dataclass(kw_only=True)
-class KnownRunner(Record):
-    """What the board knows of a runner: its capacity, presence and lease."""
-
-    table = tables.runners
-
-    name: str
-    slots: int = 0
-    labels: list[str] = field(default_factory=list)
-    agents: list[str] = field(default_factory=list)
-    presence: str = "unknown"
-    draining: bool = False
-    kind: str | None = None
-    """`BUILT_IN` or `REMOTE`, once it has worked for a server."""
-    server: str | None = None
-    """The only server that may send it jobs."""
-    lease_until: float | None = None
-    """By the database's clock. None once it has run out."""
-    version: int = VERSION
-    """Of its protocol."""
-    options: list[str] | None = None
-    """The card options that it can carry out."""
-
-    @property
-    def is_in_pool(self) -> bool:
-        """A pool's runner is named after it and its own key, and has the pool's name as a label."""
-        pool, _, key = self.name.rpartition("-")
-        return pool in self.labels and bool(re.fullmatch("[0-9a-f]{8}", key))
-
-    @property
-    def needs_upgrade(self) -> bool:
-        return self.version != VERSION
-
-    def needs_upgrade_for(self, card: Card) -> bool:
-        return self.needs_upgrade or not card.stored_options.keys() <= set(
-            self.options or card.stored_options
-        )
-
-    @property
-    def has_lapsed(self) -> bool:
-        return self.kind == REMOTE and self.lease_until is None
-
-
-@dataclass(kw_only=True)
-class Shift(Record):
-    """A period of unattended work, with a deadline and an optional budget."""
-
-    table = tables.shifts
-
-    id: int = 0
-    started_at: float
-    started_by: str
-    deadline: float
-    budget_usd: float | None = None
-    budget_tokens: int | None = None
-    closing_at: float | None = None
-    """When its runs were told to wrap up."""
-    ended_at: float | None = None
-
-    @property
-    def has_budget(self) -> bool:
-        return bool(self.budget_usd or self.budget_tokens)
-
-    def is_open(self, now: float) -> bool:
-        return self.closing_at is None and now < self.deadline
