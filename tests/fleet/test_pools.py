@@ -106,6 +106,19 @@ def test_a_card_whose_files_would_go_with_the_machine_has_to_ask_for_a_pool(nigh
     assert "only with --on" in night.card(scratch)["why"]
 
 
+@pytest.mark.contract
+def test_a_runner_that_is_only_named_like_a_pools_takes_any_card(night):
+    name = "build-20260101"
+    night.write(lambda tx: members.invite(tx, name, ["build"], "invite", 60))
+    night.write(lambda tx: members.enrol(tx, name, "invite", "key"))
+    night.write(lambda tx: leases.take(tx, name, night.server.name, night.settings))
+    night.runner = ScriptedRunner(night.clock, name, 1, lambda order: Plan())
+    night.runner.labels = ["build"]
+    night.call(lambda: night.runner.connect(night.server.dispatcher))
+    card = night.add()
+    assert [order.card for order in night.runner.orders] == [card]
+
+
 def test_an_empty_pool_gets_time_to_start_a_machine(night):
     night.add(on=["cloud"])
     night.add(on=["arm"])

@@ -1,6 +1,5 @@
 """Runners, and what keeps cards from starting on them."""
 
-import re
 from dataclasses import dataclass, field
 
 from tilldawn.board.records.cards import Card
@@ -33,12 +32,6 @@ class KnownRunner(Record):
     """Of its protocol."""
     options: list[str] | None = None
     """The card options that it can carry out."""
-
-    @property
-    def is_in_pool(self) -> bool:
-        """A pool's runner is named after it and its own key, and has the pool's name as a label."""
-        pool, _, key = self.name.rpartition("-")
-        return pool in self.labels and bool(re.fullmatch("[0-9a-f]{8}", key))
 
     @property
     def needs_upgrade(self) -> bool:

@@ -14,6 +14,7 @@ from tilldawn.board.shifts.spending import LATEST_SHIFT, latest_shift
 from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE, local_time
 from tilldawn.db.tables.board import halts, jobs, runners
+from tilldawn.db.tables.fleet import members
 from tilldawn.db.transaction import read_ahead
 from tilldawn.protocol.messages import Outcome
 
@@ -21,7 +22,14 @@ SUSPECTS_WAIT = MINUTE
 """How much longer a hold lasts for the cards that may have caused it, so that another card probes it."""
 
 # A budget's halt is only shown. Whether it applies is decided for each card.
-_HALTS, _RUNNERS = select(halts).where(halts.c.name != budgets.HALT), select(runners)
+_HALTS = select(halts).where(halts.c.name != budgets.HALT)
+# A runner's pool never changes while it has a row, so this can be remembered like a query of one table.
+_RUNNERS = select(runners, members.c.pool).outerjoin(members, members.c.name == runners.c.name)
+
+
+@dataclass(kw_only=True)
+class _RunnerWithPool(KnownRunner):
+    pool: str | None
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,9 @@ class Placement:
     def __init__(self, db: Connection, now: float, settings: Settings) -> None:
         read_ahead(db, *PLACEMENT_QUERIES)
         self.now, self._settings = now, settings
-        self.runners = {runner.name: runner for runner in KnownRunner.fetch_remembered(db, _RUNNERS)}
+        self.runners: dict[str, KnownRunner] = {
+            runner.name: runner for runner in _RunnerWithPool.fetch_remembered(db, _RUNNERS)
+        }
         self.holds = all_holds(db)
         self.halts = Halt.fetch_remembered(db, _HALTS)
         shift = latest_shift(db)
@@ -202,7 +212,7 @@ def _suits(runner: KnownRunner, card: Card) -> bool:
 
 def _would_lose_files(runner: KnownRunner, card: Card) -> bool:
     """Files outside a repository go with a pool's machine, so a card has to ask for that."""
-    return not (card.repo or card.options.on) and runner.is_in_pool
+    return not (card.repo or card.options.on) and isinstance(runner, _RunnerWithPool) and bool(runner.pool)
 
 
 def _missing(card: Card, holder: str | None) -> str:
