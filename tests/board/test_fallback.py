@@ -6,6 +6,7 @@ from tests.support.night import EVENING, Plan, fails
 from tilldawn.core.clock import HOUR, MINUTE
 from tilldawn.protocol.messages import Outcome, Steer
 from tilldawn.reports.text import as_text
+from tilldawn.runner import terminal_lock
 
 ONE_OCLOCK, SIX_OCLOCK, MORNING = (EVENING + hours * HOUR for hours in (3, 8, 9))
 
@@ -211,6 +212,26 @@ def test_work_from_a_terminal_is_checked_while_the_agent_is_at_its_limit(night, 
         night.pass_time(2 * MINUTE)
         assert (night.card(card)["state"], len(night.outcomes(card))) == ("review", 1 + was_opened)
     assert (night.runner.orders[2].card, night.runner.orders[2].check_only) == (card, True)
+
+
+@pytest.mark.contract
+def test_a_killed_attach_is_reported_and_can_be_repeated(night, repo):
+    night.runner.script = lambda order: Plan(ending={"worktree": f"/work/{order.folder}"})
+    card = night.add(agent="claude", repo=str(repo), check="true")
+    night.pass_time(2 * MINUTE, stride=MINUTE)
+    night.server.runner_name = night.card(card)["runner"]  # only a card's own machine can see its lock
+    for _ in range(2):
+        night.act(card, "attach", work_folder="/work")
+        with terminal_lock.hold(night.server.core.home, card):
+            night.pass_time(MINUTE, stride=30)
+            assert (night.alerts(), night.card(card)["why"]) == ([], "attached in a terminal, from review")
+        night.pass_time(MINUTE, stride=30)
+        assert [(alert["kind"], alert["cards"]) for alert in night.alerts()] == [("terminal_lost", [card])]
+        assert night.card(card)["why"].endswith("ended without giving the card back")
+
+    night.act(card, "detach")
+    night.pass_time(MINUTE, stride=30)
+    assert (night.alerts(), night.runner.orders[-1].check_only) == ([], True)
 
 
 def test_attach_is_no_way_around_the_breaker(night):

@@ -1,5 +1,7 @@
 """The folders on a remote runner are shown and removed like those of the server's own."""
 
+import os
+import subprocess
 from pathlib import Path
 
 from tests.fleet.helpers import config, invite
@@ -42,4 +44,40 @@ def test_a_remote_worktree_has_snapshots_and_is_cleaned(new_server, start_runner
     server.api.post("/api/clean", {"cards": [scratch["id"]], "discard": True})
     assert [path.name for path in (box.home / "work").iterdir()] == ["repos"]
     eventually(lambda: server.api.get("/api/workspaces")["items"] == [])
+    assert "Traceback" not in server.log + box.log
+
+
+def test_a_runner_removes_what_a_card_left_behind_and_then_its_copy_of_the_repository(
+    new_server, start_runner, repo
+):
+    server = new_server(config() + '[review]\nclean_after = "0s"').start()
+    box = start_runner("--invite", invite(server, "box"))
+    moved, still_open = (
+        server.settled(server.add(run="date +%N >> work", repo=repo, on=["box"])) for _ in range(2)
+    )
+    left, kept = Path(moved["worktree"]), Path(still_open["worktree"])
+    (left / "by-hand").write_text("unsaved")
+    for card in (moved["id"], still_open["id"]):
+        server.cli("edit", card, "--on", "local")
+        server.cli("say", card, "Again")
+        server.until(card, lambda found: (found["state"], found["runner"]) == ("review", "local"))
+    server.cli("done", moved["id"])
+
+    def restart():
+        box.kill()
+        start_runner(machine=box)
+
+    restart()
+    eventually(lambda: "Removed the folder" in box.log)
+    [mirror] = (box.home / "work/repos").iterdir()
+    saved = subprocess.check_output(["git", "-C", mirror, "show", f"refs/tilldawn/saved/{left.name}:by-hand"])
+    assert (left.exists(), kept.exists(), saved) == (False, True, b"unsaved")
+
+    server.cli("cancel", still_open["id"])
+    os.utime(mirror, (0, 0))
+    restart()
+    eventually(lambda: box.log.count("Removed the folder") == 2)
+    os.utime(mirror, (0, 0))
+    restart()
+    eventually(lambda: not any((box.home / "work/repos").iterdir()))
     assert "Traceback" not in server.log + box.log

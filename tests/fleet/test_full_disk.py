@@ -1,8 +1,8 @@
-"""The server's disk fills up while a runner has commits for it."""
+"""A runner's disk fills up, or the server's while a runner has commits for it."""
 
 import subprocess
 
-from tests.fleet.helpers import config, invite
+from tests.fleet.helpers import await_presence, config, invite, runners
 from tests.support import eventually, need
 
 
@@ -24,3 +24,21 @@ def test_a_run_waits_for_room_on_the_server_and_counts_no_failure(new_server, st
     found = server.settled(card)
     assert (found["state"], [run["outcome"] for run in found["runs"]]) == ("review", ["finished"])
     assert "work" in repo.files(found["branch"])
+
+
+def test_a_runner_with_a_nearly_full_disk_takes_no_cards_and_says_so(new_server, start_runner):
+    server = new_server(config()).start("--slots", 0)
+    box = start_runner("--invite", invite(server, "box"), config=f"[oversight]\nmin_free_mb = {10**12}")
+
+    def alerts():
+        return [each["message"] for each in server.api.each("/api/alerts") if each["kind"] == "low_disk"]
+
+    assert eventually(alerts)[0].startswith("On the runner box: Only")
+    await_presence(server, "online", "box")
+    assert runners(server)["box"]["slots"] == 0
+
+    box.kill()
+    (box.home / "config.toml").write_text("")
+    start_runner(machine=box)
+    assert server.settled(server.add(run="true"))["runner"] == "box"
+    eventually(lambda: not alerts())

@@ -9,7 +9,7 @@ from tests.fleet.helpers import config, events, invite, runners
 from tests.support import eventually
 from tests.support.night import Plan, ScriptedRunner, fails
 from tilldawn.board.runners import leases
-from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.core.clock import DAY, HOUR, MINUTE
 from tilldawn.fleet import members, pools, presence
 from tilldawn.protocol.messages import Outcome
 from tilldawn.relay import frames as f
@@ -140,6 +140,23 @@ def test_a_runner_stays_while_it_holds_work_and_its_agents_outlast_it(night):
     night.act(card, "cancel")
     assert (bool(leave(night)), names(night), night.alerts()) == (False, [], [])
     assert night.card(night.add(agent="only-there"))["state"] == "ready"
+
+
+def test_the_refs_of_a_card_whose_machine_has_left_expire_after_it_is_closed(night, repo):
+    join(night, lambda order: Plan(ending={"worktree": f"/work/{order.folder}"}))
+    card = night.add(repo=str(repo))
+    night.pass_time(2 * MINUTE, stride=MINUTE)
+    repo.git("update-ref", f"refs/tilldawn/runs/{night.runner.orders[0].folder}/1", "HEAD")
+    assert not leave(night)
+
+    def has_ref_after(days):
+        night.clock.advance(days * DAY)
+        night.make_a_pass("clean_up")
+        return bool(repo.git("for-each-ref", "refs/tilldawn/runs"))
+
+    assert has_ref_after(31)
+    night.act(card, "cancel")
+    assert [has_ref_after(29), has_ref_after(2)] == [True, False]
 
 
 def test_a_held_agent_keeps_its_runner_and_asks_for_no_other(night):

@@ -22,10 +22,10 @@ from tilldawn.doctor.dry_run import DryRun, dry_run
 from tilldawn.doctor.findings import Diagnosis, Finding, ok, problem, warning
 from tilldawn.doctor.machine import billing, check_machine
 from tilldawn.journal import Journal
-from tilldawn.monitoring.uptime import free_mb
 from tilldawn.notifications.notifier import Message, channel_name, deliver
 from tilldawn.notifications.outbox import ChannelCursor
 from tilldawn.protocol.messages import Outcome
+from tilldawn.runner.disk import free_mb
 from tilldawn.runner.runner import Runner
 from tilldawn.usage.prices import has_price
 

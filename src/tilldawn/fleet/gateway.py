@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from tilldawn.board.runners import leases
+from tilldawn.board.runners import leases, presence
 from tilldawn.board.runs import log_copies
 from tilldawn.board.scheduling.dispatcher import Dispatcher
 from tilldawn.core.errors import Forbidden, Unavailable
 from tilldawn.core.principal import run_of
-from tilldawn.fleet import pools
+from tilldawn.fleet import leftovers, pools
 from tilldawn.fleet.git_transfer import GitTransfer
 from tilldawn.fleet.members import Member
 from tilldawn.fleet.remote_workspaces import RemoteWorkspaces
@@ -42,6 +42,8 @@ class Gateway:
         services = {
             "lease": self.lease,
             "leave": self.leave,
+            "disk": self.disk,
+            "leftovers": self.leftovers,
             "log": self.log,
             "tool": self.tool,
             "manifest": git_transfer.manifest,
@@ -92,6 +94,20 @@ class Gateway:
     async def leave(self, channel: Channel, stream: Stream) -> None:
         held = await self._journal.write(lambda tx: pools.leave(tx, channel.peer, self._settings))
         await stream.write(held.model_dump_json().encode())
+
+    async def disk(self, channel: Channel, stream: Stream) -> None:
+        shortage = wire.DiskReport.model_validate_json(stream.argument).shortage
+        await self._journal.write(lambda tx: presence.report_disk(tx, channel.peer, shortage))
+
+    async def leftovers(self, channel: Channel, stream: Stream) -> None:
+        folders, now = (
+            wire.FolderNames.model_validate_json(stream.argument).folders,
+            self._journal.clock.now(),
+        )
+        found = await self._journal.read(
+            lambda db: leftovers.removable(db, channel.peer, folders, now, self._settings.review)
+        )
+        await stream.write(wire.Leftovers(folders=found).model_dump_json().encode())
 
     async def log(self, channel: Channel, stream: Stream) -> None:
         """Stores part of a log, also of a run that has ended: a stale run's log is worth reading."""

@@ -137,6 +137,7 @@ def remove(tx: Tx, name: str, settings: Settings) -> None:
     tx.db.execute(tables.members.delete().where(tables.members.c.name == name))
     tx.db.execute(holds.delete().where(holds.c.runner == name))
     revocation.forget(tx, name, settings)
+    presence.report_disk(tx, name, None)
     for kind in (servers.GONE, GONE, presence.OUTDATED):
         resolve_alert(tx, kind, name)
 

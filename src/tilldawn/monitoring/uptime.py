@@ -1,6 +1,5 @@
 """Records a server's downtime, and watches its free disk space."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +13,12 @@ from tilldawn.db.tables.journal import events
 from tilldawn.db.tables.oversight import pulses
 from tilldawn.journal import Journal, Tx
 from tilldawn.journal.alerts import Alert, reconcile_alerts
+from tilldawn.runner.disk import DiskSpace
 
 PULSE_EVERY = 30.0
 SILENT_AFTER = 3 * PULSE_EVERY
 GONE_AFTER = 10 * MINUTE
 MIN_GAP = 5.0
-RESUME_FACTOR = 1.2
-"""Hysteresis: starts resume only well above the limit, so that the alert does not flap."""
 
 _SERVER_ALERT_KINDS = ("stale_loop", "loop_crashed", "low_disk", "heartbeat_failing", "bad_settings")
 """Their subjects begin with a server's id, so that each server resolves only its own."""
@@ -36,16 +34,12 @@ class Pulse(Record):
     at: float
 
 
-def free_mb(folder: Path) -> int:
-    return shutil.disk_usage(folder).free // 10**6
-
-
 class UptimeMonitor:
     """Writes this server's pulse, records gaps between pulses, and halts starts while the disk is low."""
 
     def __init__(self, journal: Journal, settings: Settings, folder: Path, server: str) -> None:
-        self._journal, self._folder, self._server = journal, folder, server
-        self._min_free_mb = settings.oversight.min_free_mb
+        self._journal, self._server = journal, server
+        self._disk = DiskSpace(folder, settings.oversight.min_free_mb)
         self._was_low: bool | None = None
         self._last: tuple[float, float] | None = None
         """The time of the last pulse, on the wall clock and on the monotonic clock, which stops in sleep."""
@@ -61,12 +55,12 @@ class UptimeMonitor:
             await self.pulse()
 
     async def step(self) -> None:
-        free = free_mb(self._folder)
-        is_low = free < self._min_free_mb * (RESUME_FACTOR if self._was_low else 1)
+        self._disk.check()
+        is_low = self._disk.shortage is not None
 
         def record(tx: Tx) -> tuple[float, float]:
             if is_low or self._was_low is not False:
-                self._report_disk(tx, free if is_low else None)
+                self._report_disk(tx, self._disk.shortage)
             return self._pulse(tx)
 
         self._last, self._was_low = await self._journal.write(record), is_low
@@ -99,14 +93,7 @@ class UptimeMonitor:
             return "unresponsive", last_pulse
         return "asleep", last_pulse + passed
 
-    def _report_disk(self, tx: Tx, free: int | None) -> None:
-        """`free` is None while there is enough."""
-        set_halt(tx, f"disk {self._server}", None if free is None else "waiting: the disk is nearly full")
-        wanted = []
-        if free is not None:
-            message = f"Only {free:,} MB are free in {self._folder}, so no cards start.\nStarts resume at "
-            message += (
-                f"{self._min_free_mb * RESUME_FACTOR:,.0f} MB; `tilldawn clean` removes finished worktrees."
-            )
-            wanted.append(Alert("low_disk", self._server, message))
+    def _report_disk(self, tx: Tx, shortage: str | None) -> None:
+        set_halt(tx, f"disk {self._server}", shortage and "waiting: the disk is nearly full")
+        wanted = [Alert("low_disk", self._server, shortage)] if shortage else []
         reconcile_alerts(tx, "low_disk", wanted, self._server)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, and_, select
 
 from tilldawn.board.records import Card
 from tilldawn.board.review import batches
@@ -36,7 +36,13 @@ async def drop_redundant_refs(git: Git, card: Card, keep_saved: bool) -> bool:
 
 async def expire_refs(journal: Journal, git: Git) -> None:
     now = journal.clock.now()
-    is_due = reviews.c.refs_expire_at <= now
+    # A folder can also go with its runner, while its card is still open.
+    is_due = and_(
+        reviews.c.refs_expire_at <= now,
+        cards.c.state.in_(sorted(CLOSED)),
+        cards.c.worktree.is_(None),
+        cards.c.moved_at <= now - journal.settings.review.keep_refs,
+    )
 
     def read(db: Connection) -> tuple[list[Card], list[tuple[Any, ...]]]:
         expired = Card.fetch(db, select(cards).join(reviews, reviews.c.card == cards.c.id).where(is_due))
@@ -59,7 +65,7 @@ async def expire_refs(journal: Journal, git: Git) -> None:
                 refs = await pins.by_folder(repository)
                 await repository.delete_refs(ref for folder in own for ref in refs[folder])
     if expired:
-        done = reviews.update().where(is_due, reviews.c.card.in_([card.id for card in expired]))
+        done = reviews.update().where(reviews.c.card.in_([card.id for card in expired]))
         await journal.write(lambda tx: tx.db.execute(done.values(refs_expire_at=None)))
 
 

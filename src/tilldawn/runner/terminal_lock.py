@@ -33,18 +33,18 @@ def hold(home: Home, card: int) -> Iterator[None]:
 
 async def wait_for_release(context: JobContext) -> None:
     """The card is paused meanwhile, but it can be resumed or reset from elsewhere."""
-    path = _path(context.machine.home, context.job.card)
-    if context.job.purpose is JobKind.RUN and _is_held(path):
+    home, card = context.machine.home, context.job.card
+    if context.job.purpose is JobKind.RUN and is_held(home, card):
         context.say("the card is open in a terminal, so this run waits until that is left")
-        while _is_held(path):
+        while is_held(home, card):
             if context.is_stopping:
                 raise JobEnded(Outcome.STOPPED)
             await asyncio.sleep(0.1)
 
 
-def _is_held(path: Path) -> bool:
+def is_held(home: Home, card: int) -> bool:
     try:
-        with path.open("rb") as lock:
+        with _path(home, card).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False

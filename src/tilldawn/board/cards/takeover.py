@@ -1,5 +1,6 @@
 """A person takes over a card's session in a terminal, and gives it back."""
 
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from sqlalchemy import select
@@ -10,14 +11,19 @@ from tilldawn.board.runs.jobs import folder_job
 from tilldawn.board.scheduling import fallback
 from tilldawn.board.states import CLOSED, State, move
 from tilldawn.core.errors import Conflict
-from tilldawn.db.tables.board import runs
+from tilldawn.db.tables.board import brief_cards, cards, runs
 from tilldawn.db.tables.journal import events
 from tilldawn.journal import Tx
+from tilldawn.journal.alerts import Alert, reconcile_alerts
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.runner.steps.agent import RunAgent
 
+LOCK_TAKEN_WITHIN = 10.0
 _ATTACHED = "attached in a terminal"
 _FROM_REVIEW = f"{_ATTACHED}, from review"
+_ENDED = "; that ended without giving the card back"
+_WHYS = [why + end for why in (_ATTACHED, _FROM_REVIEW) for end in ("", _ENDED)]
+_TAKEN_OVER = brief_cards.where(cards.c.state == State.PAUSED, cards.c.why.in_(_WHYS))
 _AT_REST = (State.PAUSED, State.ASKING, State.REVIEW)
 _GO_ON = "A person has worked on this task with you in a terminal. Go on from the folder as it is now."
 
@@ -27,6 +33,9 @@ def attach(tx: Tx, card_id: int, work_folder: str) -> Job | None:
     card = Card.find(tx.db, tx.principal, card_id)
     tx.principal.require_owner("attach to a card")
     _require_attachable(tx, card, work_folder)
+    if card.why in _WHYS:
+        card.why = card.why.removesuffix(_ENDED)
+        card.save(tx.db)
     was, why = card.state, card.why
     if card.state != State.TRIPPED and card.why not in (_ATTACHED, _FROM_REVIEW):
         request_stop(tx, card, "person")
@@ -74,8 +83,9 @@ def detach(tx: Tx, card_id: int, was_opened: bool) -> Card:
     """Its next run commits and checks the work. A card that was tripped or moved meanwhile stays as it is."""
     card = Card.find(tx.db, tx.principal, card_id)
     tx.principal.require_owner("attach to a card")
-    if card.state != State.PAUSED or card.why not in (_ATTACHED, _FROM_REVIEW):
+    if card.state != State.PAUSED or card.why not in _WHYS:
         return card
+    card.why = card.why.removesuffix(_ENDED)
     if was_opened:
         card.check_only = card.why == _FROM_REVIEW
         unheard = (card.feedback or "").removesuffix(_GO_ON).strip()
@@ -86,6 +96,25 @@ def detach(tx: Tx, card_id: int, was_opened: bool) -> Card:
         _put_back(tx, card)
     card.save(tx.db)
     return card
+
+
+def report_lost_terminals(tx: Tx, runner: str, is_open: Callable[[int], bool]) -> None:
+    """Alerts if `attach` was killed, or reached no server at its end.
+
+    The card stays paused, since the agent's program may have outlived it and still be changing the folder.
+    """
+    alerts = []
+    for card in Card.fetch(tx.db, _TAKEN_OVER):
+        # `attach` takes its lock just after it has paused the card.
+        if card.runner == runner and tx.now - card.moved_at >= LOCK_TAKEN_WITHIN and not is_open(card.id):
+            move(tx, card, State.PAUSED, str(card.why).removesuffix(_ENDED) + _ENDED)
+            card.save(tx.db)
+            message = (
+                f"Card {card.id} is still paused, though `tilldawn attach` has ended.\nLet its agent go on "
+                f"with `tilldawn resume {card.id}`, or open it again with `tilldawn attach {card.id}`."
+            )
+            alerts.append(Alert("terminal_lost", f"{runner} {card.id}", message, card.project, [card.id]))
+    reconcile_alerts(tx, "terminal_lost", alerts, f"{runner} ")
 
 
 def _put_back(tx: Tx, card: Card) -> None:

@@ -33,6 +33,15 @@ def arrive_outdated(tx: Tx, name: str, version: int) -> None:
     raise_alert(tx, Alert(OUTDATED, name, f"{problem}\nUpgrade tilldawn {where}, and restart it."))
 
 
+def report_disk(tx: Tx, name: str, shortage: str | None) -> None:
+    """Of a remote runner, which offers no slots while its disk is nearly full."""
+    subject = f"runner {name}"
+    if shortage and KnownRunner.get(tx.db, name):
+        raise_alert(tx, Alert("low_disk", subject, f"On the runner {name}: {shortage}"))
+    else:
+        resolve_alert(tx, "low_disk", subject)
+
+
 def _record_capacity(tx: Tx, name: str, capacity: Capacity) -> KnownRunner:
     """Capacity is taken only from the runner itself, never from a relay."""
     runner = KnownRunner.get(tx.db, name) or KnownRunner(name=name, presence="online")

@@ -2,6 +2,7 @@
 
 from tilldawn.board.cards import commands
 from tilldawn.board.records import REMOTE, Card, KnownRunner, Run
+from tilldawn.board.review.records import Review
 from tilldawn.board.runners import presence
 from tilldawn.board.runs import reports
 from tilldawn.board.states import CLOSED, State
@@ -32,6 +33,10 @@ def forget(tx: Tx, name: str, settings: Settings) -> None:
     for card in Card.fetch(tx.db, brief_cards.where(cards.c.runner == name)):
         if card.worktree:
             tx.emit("card.released", card.project, card.id, runner=name, worktree=card.worktree)
+            if card.repo:  # no clean-up of its folder will do this
+                review = Review.of(tx.db, card)
+                review.refs_expire_at = tx.now + settings.review.keep_refs
+                review.save(tx.db)
         card.runner = card.worktree = card.git_dir = None
         card.has_work &= bool(card.repo) or card.state in CLOSED
         card.save(tx.db)

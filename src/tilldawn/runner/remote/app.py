@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from pydantic import ValidationError
 
@@ -15,11 +15,12 @@ from tilldawn.core.errors import Forbidden, UserError
 from tilldawn.core.home import Home
 from tilldawn.git.process import Git
 from tilldawn.protocol.jobs import Job
-from tilldawn.protocol.messages import Ack
+from tilldawn.protocol.messages import Ack, Capacity
 from tilldawn.relay.channel.channel import Channel, ChannelHandlers
 from tilldawn.relay.channel.stream import Stream
 from tilldawn.relay.client.runner_endpoint import RunnerEndpoint
 from tilldawn.relay.frames import HostEntry
+from tilldawn.runner.disk import DiskSpace
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.remote import ports, wire
 from tilldawn.runner.remote.bundles import Bundles
@@ -41,6 +42,17 @@ POLL_EVERY = 3.0
 """How often open ports and active folders are checked."""
 SAVE_TIMEOUT = 60.0
 MAX_PORTS = 1000
+DISK_EVERY = 10.0
+
+
+class RemoteRunner(Runner):
+    """A runner that offers no slots while its disk is nearly full."""
+
+    is_short_of_disk = False
+
+    def _capacity(self) -> Capacity:
+        capacity = super()._capacity()
+        return capacity.model_copy(update={"slots": 0}) if self.is_short_of_disk else capacity
 
 
 class RunnerApp:
@@ -58,9 +70,12 @@ class RunnerApp:
         machine = Machine(home, settings, git, [invite.secret, invite.text()])
         transport = RemoteTransport(self._connection, self._mirrors, self._lease)
         invite_labels = [label for label in invite.labels if label not in settings.labels]
-        self._runner = Runner(machine, clock, transport, self._loops.waker("runner"), invite_labels)
+        self._runner = RemoteRunner(machine, clock, transport, self._loops.waker("runner"), invite_labels)
+        self._disk = DiskSpace(home.work, settings.oversight.min_free_mb)
+        self._is_disk_known_good = False
+        """The server has been told that there is room."""
 
-        cleanup = CleanupService(self._runner, self._mirrors, bundles)
+        cleanup = CleanupService(self._runner, self._mirrors, bundles, self._connection)
         services = {
             "refresh": self._snapshots.refresh,
             "ports": self._serve_ports,
@@ -88,6 +103,9 @@ class RunnerApp:
         self._loops.add("look", self._poll, every=POLL_EVERY)
         self._loops.add("logs", cleanup.drop_old_logs, every=HOUR)
         self._loops.add("merge_folders", cleanup.drop_merge_folders, every=HOUR, timeout=HOUR)
+        self._loops.add("leftovers", cleanup.drop_leftovers, every=HOUR, timeout=HOUR)
+        self._loops.add("mirrors", cleanup.drop_mirrors, every=HOUR, timeout=HOUR)
+        self._loops.add("disk", self._check_disk, every=DISK_EVERY)
         self._loops.add("settings", self._reload, every=CHECK_EVERY)
 
     async def run(self, max_idle: float | None = None) -> None:
@@ -152,6 +170,18 @@ class RunnerApp:
     async def _reload(self) -> None:
         self._reloader.check()
         self._runner.refresh()
+
+    async def _check_disk(self) -> None:
+        self._disk.check()
+        shortage = self._disk.shortage
+        self._runner.is_short_of_disk = shortage is not None
+        self._runner.refresh()
+        if shortage or not self._is_disk_known_good:
+            self._is_disk_known_good = False
+            with suppress(TimeoutError, UserError):  # the next pass tries again
+                async with asyncio.timeout(DISK_EVERY):
+                    await self._connection.ask("disk", wire.DiskReport(shortage=shortage))
+                self._is_disk_known_good = not shortage
 
     async def _poll(self) -> None:
         live = [held.executor.job.workspace.folder for held in self._runner.held.values() if not held.ended]

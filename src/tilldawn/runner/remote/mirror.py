@@ -3,14 +3,16 @@
 import asyncio
 import hashlib
 import os
+import secrets
 import shutil
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from tilldawn.core.errors import Invalid
 from tilldawn.core.home import Home
-from tilldawn.git import bundle, lfs
+from tilldawn.git import bundle, lfs, removal
 from tilldawn.git.process import Git, GitError, as_text
 from tilldawn.git.repository import Repository
 from tilldawn.git.review import pins
@@ -124,6 +126,18 @@ class Mirrors:
         mirror = self.repository(repo)
         own = [ref for ref in (await pins.by_folder(mirror))[folder] if ref.split("/")[2] in _OWN_KINDS]
         await mirror.delete_refs([*own, base_ref(folder), *others])
+
+    async def remove_unused(self, since: float, is_needed: Callable[[str], bool]) -> None:
+        """Removes the mirrors that have no worktree. Each fetch renews the time of its mirror's folder."""
+        repos = self._home.work / "repos"
+        for root in [each for each in repos.glob("*") if (each / ".git").is_dir()]:
+            async with self._locks[str(root)]:
+                is_used = is_needed(str(root)) or any(root.glob(".git/worktrees/*"))
+                if not is_used and root.stat().st_mtime < since:
+                    # In one step, so that a crash leaves no part of a repository under that name.
+                    root.rename(repos / f".removing-{secrets.token_hex(8)}")
+        for trash in repos.glob(".removing-*"):
+            await removal.erase(trash)
 
     async def _fetch_submodule(
         self, parent: Repository, ref: wire.RepositoryRef, entry: wire.SubmoduleEntry

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, TypeAdapter
 
 from tilldawn.core.errors import Conflict, TooLarge
-from tilldawn.core.fields import COMMIT, MAX_ID, Id, Line, Model
+from tilldawn.core.fields import COMMIT, MAX_ID, MAX_LIST, Id, Line, Model, Name, storable
 from tilldawn.protocol.messages import ToRunner, ToServer
 from tilldawn.relay.channel.channel import Channel
 from tilldawn.relay.channel.stream import Stream
@@ -115,6 +115,24 @@ class SaveRequest(Model):
 
     spent: FinishedFolder
     had: list[Commit]
+
+
+class DiskReport(Model):
+    """Says so if the runner's disk is nearly full."""
+
+    shortage: Annotated[str, StringConstraints(max_length=2000), AfterValidator(storable)] | None
+
+
+class FolderNames(Model):
+    """Some of the cards' folders that a runner has."""
+
+    folders: list[Name] = Field(max_length=MAX_LIST)
+
+
+class Leftovers(Model):
+    """The folders that a runner may remove by itself."""
+
+    folders: list[FinishedFolder]
 
 
 class ToolCall(Model):

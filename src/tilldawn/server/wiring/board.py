@@ -1,11 +1,12 @@
 """Wires the board to dispatch, to this machine's runner and to the API."""
 
 import asyncio
+from functools import partial
 
 from tilldawn.api.routes import backlog, shutdown, tokens
 from tilldawn.api.routes.board import agents, cards, events, logs, shifts, tools
 from tilldawn.api.routes.oversight import status
-from tilldawn.board.cards import commands
+from tilldawn.board.cards import commands, takeover
 from tilldawn.board.runners import servers
 from tilldawn.board.shifts import budgets
 from tilldawn.board.shifts.shifts import end_if_due
@@ -13,6 +14,7 @@ from tilldawn.config.reload import CHECK_EVERY
 from tilldawn.core.errors import Unavailable
 from tilldawn.core.principal import Principal
 from tilldawn.journal import Tx
+from tilldawn.runner import terminal_lock
 from tilldawn.server.assembly import Assembly
 
 SHUTDOWN_TIMEOUT = 60.0
@@ -25,6 +27,7 @@ async def install(server: Assembly) -> None:
     _keep_time(server)
     _start_runner(server)
     _follow_settings(server)
+    _watch_terminals(server)
     server.routers += [area.routes(core) for area in (agents, backlog, events, shifts, tokens, status)]
     server.routers += [area.routes(core, dispatcher) for area in (cards, tools)]
     server.routers += [
@@ -58,6 +61,15 @@ def _follow_settings(server: Assembly) -> None:
 
     server.core.loops.add("settings", server.reload.step, every=CHECK_EVERY)
     server.core.status["settings"] = status
+
+
+def _watch_terminals(server: Assembly) -> None:
+    core = server.core
+
+    def look(tx: Tx) -> None:
+        takeover.report_lost_terminals(tx, server.runner_name, partial(terminal_lock.is_held, core.home))
+
+    core.loops.add("terminals", lambda: core.journal.write_if_needed(look), every=30)
 
 
 def _start_runner(server: Assembly) -> None:
