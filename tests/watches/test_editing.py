@@ -66,6 +66,27 @@ def test_a_held_change_survives_an_edit_of_the_selector_or_the_url(watching, edi
     assert (watching.poll(watch)["status"], len(watching.cards())) == ("unchanged", 2)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "page", "is_reported"),
+    [
+        ("p", "main p", "<h1>09:00</h1><main><p>Tea 11<p>Jam 3", True),
+        ("p", "li", "<h1>09:00</h1><main><li>Tea 11<li>Jam 3", True),
+        ("p", "li", "<h1>09:00</h1><main><li>Tea 10<li>Jam 3", False),
+        ("p", "h1", "<h1>09:00</h1><main><p>Tea 11<p>Jam 3", True),
+        ("p", None, "<h1>09:05</h1><main><p>Tea 10<p>Jam 3", False),
+        (None, "main", "<h1>09:05</h1><main><p>Tea 10<p>Jam 3", False),
+        (None, "main", "<h1>09:05</h1><main><p>Tea 1<p>Jam 3", True),
+        (None, "main", "<h1>09:05</h1><main><p>Jam 3", True),
+    ],
+)
+def test_an_unseen_change_survives_an_edit_of_the_selector(watching, before, after, page, is_reported):
+    watch = watching.add("<h1>09:00</h1><main><p>Tea 10<p>Jam 3", select=before)
+    watching.site["/"] = page
+    watching.edit(watch, select=after)
+    assert watching.statuses(watch) == ["baseline", "changed" if is_reported else "baseline"]
+    assert (watching.poll(watch)["status"], len(watching.cards())) == ("unchanged", is_reported)
+
+
 def test_a_new_baseline_drops_a_held_change(watching):
     watch = watching.add("<p>10")
     assert [watching.poll(watch, page)["status"] for page in ("<p>11", "<p>12")][-1] == "changed_cooldown"
@@ -93,6 +114,16 @@ def test_a_page_that_loses_most_of_its_text_is_confirmed_first(watching):
     assert watching.cards() == []
     watching.wait(HOUR)
     assert (watching.statuses(watch)[-1], len(watching.cards())) == ("changed", 1)
+
+
+@pytest.mark.parametrize("usual", ["<p>Release notes" * 60, Reply(b"1.2.3", type="text/plain")])
+def test_an_error_page_that_passes_makes_no_card(watching, usual):
+    watch = watching.add(usual)
+    polls = [watching.poll(watch, page) for page in ("<html>" + "<p>Back soon" * 30, usual)]
+    assert ([poll["status"] for poll in polls], watching.cards()) == (
+        ["changed_unconfirmed", "unchanged"],
+        [],
+    )
 
 
 def test_an_answer_of_another_kind_names_the_watch_and_the_cure(watching):

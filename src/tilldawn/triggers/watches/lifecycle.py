@@ -15,8 +15,7 @@ from tilldawn.triggers.watches import baselines
 from tilldawn.triggers.watches.options import NewWatch, WatchEdit
 from tilldawn.triggers.watches.records import Watch
 
-_RESETS_BASELINE = {"url", "select"}
-_REREADS_BASELINE = {"links", "ignore"}
+_REREADS_BASELINE = {"url", "select", "links", "ignore"}
 _EDITABLE = NewWatch.model_fields.keys() - {"project", "card"}
 
 
@@ -63,10 +62,10 @@ def edit(tx: Tx, seen: Watch, draft: Watch, request: WatchEdit) -> Watch:
     watch.take_ownership(tx)
     if "every" in changed and watch.polled_at is not None and watch.due_at > tx.now:
         watch.due_at = max(tx.now, watch.polled_at + watch.every)
-    if request.new_baseline or (changed & _RESETS_BASELINE and not baselines.has_held_change(tx.db, watch)):
+    if request.new_baseline or ("url" in changed and not baselines.has_held_change(tx.db, watch)):
         baselines.delete(tx.db, watch)
         watch.due_at = tx.now
-    elif changed & (_RESETS_BASELINE | _REREADS_BASELINE):
+    elif changed & _REREADS_BASELINE:
         baselines.keep_across_edit(tx.db, watch, seen.selector)
         watch.due_at = tx.now
     watch.release(tx, watch.due_at)  # discards a poll in progress, which uses the old options

@@ -25,7 +25,7 @@ from tilldawn.triggers.watches.parsing.patterns import PatternMatcher, compiled
 REMEMBERED_ENTRIES = 500
 """How many entries that left a feed are kept, so that one that returns does not count as new."""
 LONG_PAGE = 500
-"""In characters. A shorter one may well lose nine tenths of its text in an ordinary change."""
+"""In characters. A shorter one may well lose most of its text in an ordinary change."""
 _STRUCTURED = (ContentKind.FEED, ContentKind.JSON, ContentKind.PDF)
 
 
@@ -44,6 +44,9 @@ def read(body: ResponseBody, selector: Selector, baseline: StoredBaseline | None
         detail = f"The answer's kind was {old.kind} and is now {new.kind}, as with an error page."
         raise KindChanged(Reason.NO_MATCH, detail)
     found = _hunks(old, new)
+    is_reselected = baseline.selector and baseline.selector.select != selector.select
+    if is_reselected and selector.select and _is_outside(found, old, kept):
+        found = []
     if not found and not baseline.selector:
         return Comparison(None, None)
     if old.kind is ContentKind.FEED:
@@ -52,11 +55,8 @@ def read(body: ResponseBody, selector: Selector, baseline: StoredBaseline | None
         kept = Document(ContentKind.FEED, kept.parts + gone[:REMEMBERED_ENTRIES])
     if not found:
         return Comparison(kept.stored(), None)
-    is_long = old.kind is not ContentKind.FEED and len(old.text) >= LONG_PAGE
     change = _change(found, selector, patterns)
-    return Comparison(
-        kept.stored(), replace(change, is_collapse=is_long and len(new.text) * 10 <= len(old.text))
-    )
+    return Comparison(kept.stored(), replace(change, is_collapse=_may_be_error_page(old, new, selector)))
 
 
 def finds(pattern: str, text: str) -> bool:
@@ -90,6 +90,30 @@ def selector_error(selector: Selector) -> str | None:
         except SelectolaxError:
             return f"{selector.select!r} is not a valid CSS selector."
     return None
+
+
+def _is_outside(found: list[diff.TextHunk], old: Document, selected: Document) -> bool:
+    """Whether a narrower selection leaves out all that has changed, such as a clock.
+
+    The baseline is only text, so it cannot be selected from. A line that is gone may have been inside.
+    """
+    if any(len(hunk.removed) > len(hunk.added) for hunk in found):
+        return False
+    before, added = old.text, "\n".join(line for hunk in found for line in hunk.added)
+    whole_lines = {*map(str.strip, before.splitlines())}  # saves most searches of a long text
+    return all(
+        (line in whole_lines or line in before) and line not in added
+        for line in filter(None, map(str.strip, selected.text.splitlines()))
+    )
+
+
+def _may_be_error_page(old: Document, new: Document, selector: Selector) -> bool:
+    """Its words would not tell: they come in every language, and a status page has the same ones."""
+    if new.kind is ContentKind.PAGE and old.kind is not ContentKind.PAGE:
+        return True
+    is_long = old.kind is not ContentKind.FEED and len(old.text) >= LONG_PAGE
+    # An error page can keep the site's header and footer, but seldom matches a selector.
+    return is_long and len(new.text) * (10 if selector.select else 2) <= len(old.text)
 
 
 def _hunks(old: Document, new: Document) -> list[diff.TextHunk]:

@@ -59,7 +59,7 @@ class ContentChange:
     wanted: bool
     """Whether the added text matches what the watch requires."""
     is_collapse: bool = False
-    """A long page lost nine tenths of its text, as when a maintenance page stands in for it."""
+    """Most of the text is gone, as when a maintenance page stands in for it."""
 
     @property
     def summary(self) -> str:
