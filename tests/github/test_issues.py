@@ -7,6 +7,7 @@ import pytest
 from tests.github.working import later, lose_the_answer, refuse
 from tests.support.night import Plan
 from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.forge.closing_keywords import closing_only
 
 PATH = "/api/issue-triggers"
 FAILING = "issue_trigger_failing"
@@ -244,6 +245,36 @@ def test_pausing_editing_and_adding_it_again_repeat_no_card(night, repo, github,
     assert states(night) == ["cancelled", "draft"]
 
 
+@pytest.mark.parametrize("is_swapped_at_once", [True, False])
+def test_a_second_label_makes_a_card_only_in_place_of_the_first(
+    night, repo, github, drafts, is_swapped_at_once
+):
+    night.post(PATH, {"label": "agent", "card": {"repo": str(repo), "draft": True}})
+    number = github.label(github.open_issue(), "agent")
+    poll(night)
+    github.label(number)
+    if not is_swapped_at_once:
+        assert states(night) == states(night) == ["draft"]
+        assert ignored(night)[0].startswith("It has card 1")
+    github.unlabel(number, "agent")
+    poll(night)
+    assert (states(night), ignored(night)) == (["cancelled", "draft"], [None])
+
+
+def test_a_second_label_does_not_repeat_a_closed_card_until_it_is_set_again(night, repo, github, drafts):
+    night.post(PATH, {"label": "agent", "card": {"repo": str(repo), "draft": True}})
+    number = github.label(github.label(github.open_issue()), "agent")
+    [card] = poll(night)
+    night.act(1, "cancel")
+    github.comment(number, "Not now")
+    assert states(night) == ["cancelled"]
+
+    waiting = "agent" if card["origin"] == "issue:1" else "tilldawn"
+    github.unlabel(number, waiting)
+    github.label(number, waiting)
+    assert states(night) == ["cancelled", "draft"]
+
+
 def test_what_could_not_work_is_refused(night, repo, github, drafts):
     def refusal(label="other", token=None, **card):
         body = {"label": label, "card": {"repo": str(repo), **card}}
@@ -273,7 +304,45 @@ def test_the_agents_words_are_published_without_keys_and_do_nothing_there(night,
     night.act(1, "say", text="Go on")
     later(night, MINUTE)
     for text in (comment, github.pulls[0]["body"]):
-        assert "```text\n\uff20deploy-bot [secret]\n[secret]\nFixes #7\n```" in text
+        assert "```text\n\uff20deploy-bot [secret]\n[secret]\nFixes" in text
+    assert "Fixes: see #7\n```" in github.pulls[0]["body"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "closed"),
+    [(None, {"1"}), ({"prompt": "Fix issue #8, which is like #7"}, {"8"}), ({"prompt": "Add tea"}, set())],
+)
+def test_an_agent_closes_only_the_issue_that_its_card_is_for(night, repo, github, trigger, fields, closed):
+    if fields:
+        night.add(repo=str(repo), pr=True, **fields)
+    else:
+        github.label(github.open_issue("Fixes #7", "Also closes #8"))
+    poll(night, 1) or poll(night)
+    said = "Add tea\n\nFixes #1, fixes #7 and resolves #8"
+    night.post("/api/run/finish", {"text": said, "commit_message": said}, night.runner.orders[0].token)
+    later(night, 2 * MINUTE)
+
+    [pull] = github.pulls
+    message = github.remote.git("log", "-1", "--format=%B", pull["_head"])
+    for text in (f"{pull['title']} {pull['body']}", message):
+        assert set(re.findall(r"(?i)(?:fixes|closes|resolves) #(\d+)", text)) == closed
+        assert "fixes: see #7" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "published"),
+    [
+        ("CLOSED: #7", "CLOSED: see #7"),
+        ("fix\nGH-7", "fix: see GH-7"),
+        ("**Resolves** [#7](x)", "**Resolves**: see [#7](x)"),
+        ("Fixes other/shop#1", "Fixes: see other/shop#1"),
+        ("Fixes https://github.com/other/shop/issues/1", "Fixes: see https://github.com/other/shop/issues/1"),
+        ("Fixes #12", "Fixes: see #12"),
+        ("Fixes #1, closes Own/Shop#1, prefix #7, fixtures #7", None),
+    ],
+)
+def test_every_form_of_a_closing_keyword_is_found(text, published):
+    assert closing_only(text, {"#1", "own/shop#1"}) == (published or text)
 
 
 @pytest.mark.parametrize("is_first", [True, False])

@@ -10,7 +10,7 @@ WIDTH = 100
 
 
 def code_block(text: str) -> str:
-    """Shows text so that it closes no issue, loads no image, and calls no person or bot."""
+    """Shows text so that it loads no image, and calls no person or bot."""
     lines = without_mentions(text.replace("\r\n", "\n")).split("\n")
     text = "\n".join(
         textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines

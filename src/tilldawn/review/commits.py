@@ -5,6 +5,7 @@ import textwrap
 from tilldawn.board.cards.validation import title_of
 from tilldawn.board.records import Card
 from tilldawn.board.review.lineage import Lineage, Update
+from tilldawn.board.review.own_issues import published_title
 from tilldawn.core.principal import OWNER, SYSTEM
 from tilldawn.git.repository import Repository
 from tilldawn.git.review.change import Change
@@ -24,7 +25,7 @@ async def message_of(
     if given:
         return given.strip()
     if not proposed or secrets_in(proposed, await machine.never_published(repository)):
-        proposed = _from_title(card)
+        proposed = published_title(card, _from_title(card))
     return f"{proposed.strip()}\n\nTilldawn-Card: {card.id}"
 
 
@@ -85,7 +86,7 @@ async def _on_parents(committer: Committer, lineage: Lineage, commit: str, base:
         published = await repository.resolve(_published_ref(parent))
         if published and await repository.tree_of(published) == tree:
             return published
-    titles = "".join(f"\n- {parent.title}" for parent in lineage.parents)
+    titles = "".join(f"\n- {published_title(parent)}" for parent in lineage.parents)
     return await committer.commit(tree, [base], f"Add the work that card {card.id} builds on\n{titles}")
 
 

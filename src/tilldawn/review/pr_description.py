@@ -10,6 +10,7 @@ from tilldawn.board.records import Card
 from tilldawn.board.review import evidence, pull_requests
 from tilldawn.board.review.evidence import Evidence
 from tilldawn.board.review.findings import Flag
+from tilldawn.board.review.own_issues import closing_own_issues
 from tilldawn.core.text import quote
 from tilldawn.core.untrusted import printable
 from tilldawn.db.tables.board import runs
@@ -42,7 +43,8 @@ def description(db: Connection, card: Card, secrets: list[str]) -> str:
     said = masked(_summaries(db, card), secrets)[:MAX_PART]
     # The agent's words come last, so that they cannot hide the evidence in an open HTML comment or fence.
     parts = (origin, listed[:MAX_PART], "---", code_block(said) if card.is_from_stranger else said)
-    text = printable("\n\n".join(parts).replace("\r\n", "\n"))
+    # Also in a code block, which means nothing once a squash has made this a commit's message.
+    text = closing_own_issues(db, card, printable("\n\n".join(parts).replace("\r\n", "\n")))
     return f"{BEGIN}\n{text.replace('<!--', '&lt;!--')}\n{END}"
 
 

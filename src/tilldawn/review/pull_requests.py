@@ -10,6 +10,7 @@ from tilldawn.background.worker import Worker
 from tilldawn.board.records import Card
 from tilldawn.board.review import pull_requests
 from tilldawn.board.review.lineage import Lineage, Update
+from tilldawn.board.review.own_issues import published_title
 from tilldawn.board.review.pull_requests import PullRequest
 from tilldawn.core.principal import SYSTEM
 from tilldawn.forge.forges import Forges
@@ -76,7 +77,7 @@ class PullRequestSync(Worker[PullRequest]):
             if seen is None or not (seen.is_open or seen.head == commit):
                 secrets = await self._machine.never_published(repository)
                 body = await self.journal.read(lambda db: description(db, card, secrets))
-                seen = await forge.open_draft(card.branch, base, card.title, body)
+                seen = await forge.open_draft(card.branch, base, published_title(card), body)
         published = request.wanted if needs_push else request.published
         stored = await self.journal.write(lambda tx: pull_requests.record(tx, request, seen, published))
         if stored and seen and seen.is_open and card.options.pr:

@@ -7,6 +7,7 @@ from tilldawn.board.cards.validation import ValidatedCard, title_of
 from tilldawn.board.records import Card, Run
 from tilldawn.board.review import merges
 from tilldawn.board.review.findings import Verdict
+from tilldawn.board.review.own_issues import closing_own_issues
 from tilldawn.board.review.records import Review
 from tilldawn.core.errors import Conflict, Forbidden
 from tilldawn.core.principal import digest
@@ -28,7 +29,7 @@ def finish(tx: Tx, summary: str, no_change: bool, commit_message: str | None = N
     # A resolution lands unseen, so "Resolve conflicts" must not replace the message that was reviewed.
     is_resolving = review.commit_message and review.conflicts and merges.is_queued(tx.db, card)
     if commit_message and card.repo and not is_resolving:
-        review.commit_message = commit_message
+        review.commit_message = closing_own_issues(tx.db, card, commit_message)
         review.save(tx.db)
     if run.declared is None:
         tx.emit("run.declared", card.project, card.id, run=run.id, summary=summary)

@@ -104,7 +104,7 @@ class TrackedIssue(Record):
     labelling: int | None = None
     """The id of the last labelling that was decided on. Each makes at most one card."""
     ignored: str | None = None
-    """Why that labelling made no card."""
+    """Why the latest labelling made no card."""
     card: int | None = None
     is_followed: bool = False
     """Its card is open, or the comment has yet to say that it is closed."""
@@ -126,6 +126,10 @@ class TrackedIssue(Record):
         columns = tracked_issues.c
         query = select(tracked_issues).filter_by(address=trigger.address, label=trigger.label)
         return next(iter(cls.fetch(db, query.where(columns.number == number))), None)
+
+    def under_other_labels(self, db: Connection) -> list[Self]:
+        same = select(tracked_issues).filter_by(address=self.address, number=self.number)
+        return self.fetch(db, same.where(tracked_issues.c.label != self.label))
 
     @classmethod
     def current(cls, db: Connection, trigger: IssueTrigger) -> list[Self]:

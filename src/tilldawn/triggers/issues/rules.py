@@ -79,15 +79,32 @@ def decide(tx: Tx, claimed: IssueTrigger, decision: IssueDecision) -> None:
         tracked.ignored = None if tracked.card else decision.ignored
     elif labelling.id != tracked.labelling:
         cancel(tx, tracked, f"the label {tracked.label!r} was removed from {issue.url}")
-        tracked.labelling, tracked.ignored = labelling.id, decision.ignored
-        if decision.card:
+        # While another label's card stands, the labelling stays undecided: that label may yet be removed.
+        taken = _taken_by_other_label(tx.db, tracked, issue, labelling) if decision.card else None
+        is_repeat = taken and taken == tracked.ignored
+        tracked.labelling, tracked.ignored = None if taken else labelling.id, taken or decision.ignored
+        if decision.card and not taken:
             tracked.card = trigger.create_card(tx, decision.card).id
             tracked.is_followed, tracked.is_resolved = True, False
             tx.emit("issue.taken", trigger.project, tracked.card, **facts, by=labelling.by)
-        else:
-            tx.emit("issue.ignored", trigger.project, None, **facts, why=decision.ignored)
+        elif not is_repeat:
+            tx.emit("issue.ignored", trigger.project, None, **facts, why=tracked.ignored)
     tracked.save(tx.db)
     trigger.save(tx.db)
+
+
+def _taken_by_other_label(
+    db: Connection, tracked: TrackedIssue, issue: Issue, labelling: Labelling
+) -> str | None:
+    """Why this labelling would repeat a card: one is open, or was when the label was set."""
+    for other in tracked.under_other_labels(db):
+        card = Card.get(db, other.card) if other.card else None
+        if card and (
+            card.state not in CLOSED or (other.label in issue.labels and card.moved_at > labelling.at)
+        ):
+            hint = "Remove that label, or set this one again once that card is closed."
+            return f"It has card {card.id}, for the label {other.label!r}. {hint}"
+    return None
 
 
 def forget_unlisted(tx: Tx, trigger: IssueTrigger, listed: Collection[int]) -> None:
@@ -102,6 +119,9 @@ def cancel(tx: Tx, tracked: TrackedIssue, why: str) -> None:
     card = Card.get(tx.db, tracked.card) if tracked.card else None
     if card is None or card.state in CLOSED or tracked.is_resolved:
         return
+    for other in tracked.under_other_labels(tx.db):
+        other.reads = 0  # it may have waited for this card
+        other.save(tx.db)
     waiting = [card]
     while waiting:
         card = waiting.pop()
