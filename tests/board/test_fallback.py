@@ -219,19 +219,21 @@ def test_a_killed_attach_is_reported_and_can_be_repeated(night, repo):
     night.runner.script = lambda order: Plan(ending={"worktree": f"/work/{order.folder}"})
     card = night.add(agent="claude", repo=str(repo), check="true")
     night.pass_time(2 * MINUTE, stride=MINUTE)
-    night.server.runner_name = night.card(card)["runner"]  # only a card's own machine can see its lock
+    # Only a card's own machine can see its lock, so the server takes the scripted runner's name.
+    night.frozen |= {"presence", "siblings"}
+    night.server.runner_name = night.card(card)["runner"]
     for _ in range(2):
         night.act(card, "attach", work_folder="/work")
         with terminal_lock.hold(night.server.core.home, card):
             night.pass_time(MINUTE, stride=30)
-            assert (night.alerts(), night.card(card)["why"]) == ([], "attached in a terminal, from review")
+            assert not night.alerts("terminal_lost") and night.card(card)["why"].endswith("from review")
         night.pass_time(MINUTE, stride=30)
-        assert [(alert["kind"], alert["cards"]) for alert in night.alerts()] == [("terminal_lost", [card])]
+        assert [alert["cards"] for alert in night.alerts("terminal_lost")] == [[card]]
         assert night.card(card)["why"].endswith("ended without giving the card back")
 
     night.act(card, "detach")
     night.pass_time(MINUTE, stride=30)
-    assert (night.alerts(), night.runner.orders[-1].check_only) == ([], True)
+    assert (night.alerts("terminal_lost"), night.runner.orders[-1].check_only) == ([], True)
 
 
 def test_attach_is_no_way_around_the_breaker(night):

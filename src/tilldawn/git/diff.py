@@ -10,6 +10,7 @@ from tilldawn.git.repository import Repository
 from tilldawn.git.state import listing
 from tilldawn.git.state.listing import ListingEntry
 
+TIMEOUT = 60.0
 MAX_FILES = 1000
 MAX_LINES = 20_000
 MAX_FILE_LINES = 5000
@@ -94,7 +95,9 @@ async def _read(repository: Repository, *args: str, stdin: bytes | None = None) 
     # With no protocol allowed, a partial clone cannot fetch through a program that its config names.
     env = {"GIT_ALLOW_PROTOCOL": "", "GIT_DIFF_OPTS": ""}
     config = {"core.bigFileThreshold": str(MAX_BYTES), "diff.suppressBlankEmpty": "false"}
-    return await repository.git.run(repository.root, *args, stdin=stdin, env=env, config=config, timeout=60)
+    return await repository.git.run(
+        repository.root, *args, stdin=stdin, env=env, config=config, timeout=TIMEOUT
+    )
 
 
 async def _diff_tree(repository: Repository, *args: str) -> GitResult:

@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 from tilldawn.git.process_pool import ProcessPool, Urgency
 from tilldawn.git.shortcuts.cache import LruCache
 
+TIMEOUT = 600.0
 KILL_TIMEOUT = 2.0
 CHECKOUTS_AT_ONCE = max(1, min(4, (os.cpu_count() or 1) // 2))
 
@@ -140,7 +141,7 @@ class Git:
         config: Mapping[str, str] | None = None,
         ok: tuple[int, ...] = (0,),
         urgency: Urgency = Urgency.WAITED_FOR,
-        timeout: float = 600,
+        timeout: float = TIMEOUT,
     ) -> GitResult:
         environment = {**self.environment, **(env or {})}
         # Through the environment, since `-c` cannot carry a key with `=` in it.

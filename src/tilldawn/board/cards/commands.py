@@ -14,6 +14,8 @@ from tilldawn.journal import Tx
 from tilldawn.options.models import MAX_PROMPT
 from tilldawn.protocol.jobs import JobKind
 
+MAX_TEXT_IN_EVENT = 2000
+
 
 def pause(tx: Tx, card_id: int) -> Card:
     card = _allowing(tx, card_id, "pause")
@@ -75,7 +77,7 @@ def follow_up(tx: Tx, card_id: int, text: str) -> Card:
         )
     card.follow_ups_sent, card.revivals, card.idle_revivals = card.follow_ups_sent + 1, 0, 0
     tx.db.execute(follow_ups.insert(), {"card": card.id, "number": card.follow_ups_sent, "text": text})
-    tx.emit("card.said", card.project, card.id, text=text[:2000])
+    tx.emit("card.said", card.project, card.id, text=text[:MAX_TEXT_IN_EVENT])
     if card.head:
         Review.of(tx.db, card).begin_round(tx.db, card, is_sent_back=card.state == State.REVIEW)
     if card.state in (State.ASKING, State.REVIEW):

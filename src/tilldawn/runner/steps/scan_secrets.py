@@ -19,7 +19,7 @@ from tilldawn.runner.steps.commit import CommitResult
 from tilldawn.runner.steps.step import Step
 from tilldawn.runner.workspace.git_folder import GitFolder
 
-MAX_FILE = "2m"
+MAX_FILE = 2 << 20
 MAX_LISTED = 50
 MAX_PER_FILE = 200
 FILES_AT_ONCE = 50

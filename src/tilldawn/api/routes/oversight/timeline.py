@@ -11,13 +11,15 @@ from tilldawn.core.fields import Id
 from tilldawn.reports.period import Period
 from tilldawn.reports.timeline import Timeline, timeline
 
+MAX_PERIOD = 366 * DAY
+
 
 def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["page"])
 
     @router.get("/timeline")
     async def get_timeline(
-        principal: Caller, shift: Id | None = None, last: Annotated[float, Query(gt=0, le=366 * DAY)] = DAY
+        principal: Caller, shift: Id | None = None, last: Annotated[float, Query(gt=0, le=MAX_PERIOD)] = DAY
     ) -> Timeline:
         """Covers the given shift, or else the `last` seconds."""
 
