@@ -77,6 +77,44 @@ def test_a_limited_token_sees_and_touches_only_its_projects(night, tmp_path):
         assert status("POST", "/api/cards", {"prompt": "x", "run": ":", "project": "shop"} | more) == 403
 
 
+def test_a_limited_token_uses_only_the_repositories_tied_to_its_project(begin_night, repo, tmp_path):
+    (link := tmp_path / "link").symlink_to(repo.path)
+    night = begin_night(projects={"shop": {"repos": [str(link)]}})
+    token, other = night.token("bot", projects=["shop", "lab"]), Repo.create(tmp_path / "private/shop")
+    repo.git("worktree", "add", "-b", "work", str(worktree := repo.path / "inner"))
+
+    def add(path, project="shop"):
+        card = {"prompt": "x", "run": ":", "draft": True, "repo": str(path), "project": project}
+        return night.request("POST", "/api/cards", card, token)
+
+    assert add(repo).is_success
+    for refused in (add(other), add(worktree), add(repo, "lab")):
+        assert refused.status_code == 403 and "`repos` under [projects." in refused.json()["detail"]
+    night.add(run=":", repo=str(other), draft=True)
+    assert add(other).is_success
+
+
+def test_a_setup_that_a_limited_token_chose_is_untrusted_until_the_owner_says_otherwise(begin_night, repo):
+    night = begin_night(projects={"shop": {"repos": [str(repo)], "setup": "make"}})
+    token, card = night.token("bot", projects=["shop"]), {"prompt": "x", "repo": str(repo), "draft": True}
+
+    def add(who, **fields):
+        return night.post("/api/cards", card | fields, who)
+
+    def edit(seen, who, **fields):
+        return night.request("PATCH", f"/api/cards/{seen['id']}", fields, who).json()
+
+    usual, owners = add(token), add(None, setup="make all", base="main")
+    assert not usual["untrusted_setup"] and not owners["untrusted_setup"]
+    assert add(token, base="main")["untrusted_setup"]
+    assert add(token, setup="curl", untrusted_setup=False)["untrusted_setup"]
+    assert not edit(usual, token, check="true", setup="make", dir="docs")["untrusted_setup"]
+    assert edit(usual, token, setup="curl", untrusted_setup=False)["untrusted_setup"]
+    assert edit(owners, token, dir="docs")["untrusted_setup"]
+    assert edit(usual, token, untrusted_setup=False)["code"] == "owner_only"
+    assert not edit(usual, None, untrusted_setup=False)["untrusted_setup"]
+
+
 @pytest.mark.contract
 def test_a_limited_token_cannot_run_code_outside_the_sandbox(begin_night):
     night = begin_night(agents={"codex": {"sandbox": False}})

@@ -90,7 +90,7 @@ def test_its_commands_are_sandboxed_on_a_card_that_is_not(new_server, repo, tmp_
 
 
 def test_a_limited_token_cannot_get_the_grants_of_a_setup_through_the_file(begin_night, repo):
-    night = begin_night(projects={"shop": {"setup_env": ["REGISTRY_LOGIN"]}})
+    night = begin_night(projects={"shop": {"setup_env": ["REGISTRY_LOGIN"], "repos": [str(repo)]}})
     repo.commit({FILE: 'setup = "env"'})
     card = {"prompt": "Work", "repo": str(repo)}
 

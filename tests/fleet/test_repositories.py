@@ -35,6 +35,7 @@ def run(server):
     bot = server.client("bot", projects=["shop"])
 
     def run(repo, command, **fields):
+        server.tie(repo)
         card = {"prompt": "Work", "repo": str(repo), "run": command, "on": ["box"]} | fields
         return server.settled(bot.post("/api/cards", card)["id"])
 

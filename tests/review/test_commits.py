@@ -99,6 +99,7 @@ def test_try_runs_in_the_set_up_work_and_in_the_cards_sandbox(server, repo, tmp_
         "run": "echo work > feature",
         "setup": "echo set up > built",
     }
+    server.tie(repo)
     card = server.settled(server.client("trier", projects=["shop"]).post("/api/cards", fields)["id"])
     look = f"cat feature built; cat {secret} 2>/dev/null; exit 3"
     assert server.cli("try", card["id"], "--", "sh", "-c", look, status=3).stdout == "work\nset up\n"

@@ -18,6 +18,7 @@ def planted(new_server, model, repo, isolated_site):
     def start(config=""):
         server = plant(new_server(config, env=model.env, prefix=model.prefix))
         commit_probe(server, repo, isolated_site[1])
+        server.tie(repo)
         return server.start()
 
     return start
@@ -37,23 +38,30 @@ def test_setup_check_score_and_merge_check_reach_nothing(planted, repo):
     server = planted()
     bot = server.client("bot", projects=["shop"])
     steps = {"setup": "sh probe.sh", "check": "sh probe.sh", "score": "sh probe.sh; echo 1"}
-    # On the base, the setup has the network, and the host that it probed would be recorded.
-    first_setup = {"setup": "[ ! -e package.json ] || sh probe.sh", "run": "echo {} > package.json"}
-    card = bot.post("/api/cards", {"prompt": "Work", "repo": str(repo)} | steps | first_setup)["id"]
+    work = {"prompt": "Work", "repo": str(repo), "run": "echo {} > package.json"}
+    card = bot.post("/api/cards", work | steps)["id"]
     assert server.settled(card)["state"] == "review"
     log = log_of(server, card)
-    assert (reached(log), log.count("PROBED")) == (set(), 4)
+    assert (reached(log), log.count("PROBED")) == (set(), 5)
 
     server.cli("merge", card, "--latest", "--wait")
     log = log_of(server, card, "--run", server.card(card)["merge_checks"][0]["id"])
     assert (reached(log), log.count("PROBED")) == (set(), 2)
 
 
-def test_a_setup_on_the_base_has_the_network_and_no_secret(planted, repo):
-    server = planted()
-    fields = {"prompt": "Work", "repo": str(repo), "run": "true", "setup": "sh probe.sh"}
-    card = server.settled(server.client("bot", projects=["shop"]).post("/api/cards", fields)["id"])
+def test_only_the_owners_setup_on_the_base_has_the_network_and_it_has_no_secret(planted, repo, isolated_site):
+    server, fields = planted(), {"prompt": "Work", "repo": str(repo), "run": "true"}
+    bot = server.client("bot", projects=["shop"])
+    fetch = f"no_proxy= NO_PROXY= python3 -c '{FETCH}' {isolated_site[1]}"
+    refused = bot.post("/api/cards", fields | {"setup": fetch})["id"]
+    assert "tilldawn doctor --repo" in server.ran(refused)["runs"][0]["error"]
+    server.cli("cancel", refused)
+    assert "project.hosts_added" not in str(server.api.get("/api/events"))
+
+    repo.commit({"tilldawn.toml": 'setup = "sh probe.sh"'})
+    card = server.settled(bot.post("/api/cards", fields)["id"])
     assert reached(log_of(server, card["id"])) == {"direct", "proxied"}
+    assert "project.hosts_added" in str(server.api.get("/api/events"))
 
 
 @BOTH

@@ -19,6 +19,7 @@ def server(shared_server):
     bot = shared_server.client("bot", projects=["shop"])
 
     def run(repo, command, **fields):
+        shared_server.tie(repo, f"{repo}/main")  # the second is for a `.bare` layout
         card = bot.post("/api/cards", {"prompt": "Work", "repo": str(repo), "run": command} | fields)
         return shared_server.settled(card["id"])
 
@@ -188,6 +189,7 @@ def test_a_run_that_is_stopped_in_its_check_has_been_scanned(server, repo):
         "run": f"echo {MADE_UP_KEY} > key",
         "check": "touch begun; sleep 600",
     }
+    server.tie(repo)
     card = server.client("other", projects=["shop"]).post("/api/cards", fields)["id"]
     server.until(card, lambda found: found["worktree"] and Path(found["worktree"], "begun").exists())
     server.cli("pause", card)

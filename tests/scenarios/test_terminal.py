@@ -7,6 +7,7 @@ from tests.support.terminal import Terminal
 def test_a_sandboxed_shell_has_a_terminal_like_any_other(server, repo):
     need("bwrap")
     asked = {"prompt": "Work", "run": "touch new", "repo": str(repo)}
+    server.tie(repo)
     bot = server.client("bot", projects=["shop"])  # so that the card is sandboxed
     card = server.settled(bot.post("/api/cards", asked)["id"])
     with Terminal(server, "try", card["id"], "--", "bash", "--norc") as terminal:

@@ -19,6 +19,7 @@ def sandboxed(server, repo):
     limited = server.client("limited", projects=["shop"])
 
     def run(**fields):
+        server.tie(repo)
         return server.settled(limited.post("/api/cards", {"prompt": "x", "repo": str(repo), **fields})["id"])
 
     yield run
@@ -182,7 +183,7 @@ def test_sandboxed_commands_read_no_state_and_write_only_in_their_folder(
     could = [
         line[6:] for line in server.cli("logs", card["id"]).stdout.splitlines() if line.startswith("could ")
     ]
-    assert could == (["network", "own"] if step == "setup" else ["own"])
+    assert could == ["own"]
 
 
 def test_programs_that_a_sandboxed_command_plants_never_run(sandboxed, repo, tmp_path):

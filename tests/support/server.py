@@ -127,6 +127,13 @@ class Server:
         """The API as a new named token sees it."""
         return Client(self.url, self.api.post("/api/tokens", {"name": name, **limits})["token"])
 
+    def tie(self, *repos):
+        """Lets the limited tokens of the project `shop` use these, in place of those tied before."""
+        config, heading = self.home / "config.toml", "\n[projects.shop] # tied\n"
+        before, listed = config.read_text().partition(heading)[0], json.dumps([str(repo) for repo in repos])
+        (draft := config.with_suffix(".new")).write_text(f"{before}{heading}repos = {listed}\n")
+        draft.replace(config)
+
     def add(self, prompt="Do the work", **fields):
         fields |= {"repo": str(fields["repo"])} if "repo" in fields else {}
         return self.api.post("/api/cards", {"prompt": prompt, **fields})["id"]

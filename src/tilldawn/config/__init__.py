@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from tilldawn.config.agents import AgentSettings
 from tilldawn.config.fleet import FleetSettings, PresenceSettings, RelaySettings
 from tilldawn.config.oversight import NotifySettings, OversightSettings, PublicUrl
+from tilldawn.config.projects import ProjectSettings
 from tilldawn.config.review import ReviewSettings
 from tilldawn.config.shifts import BudgetSettings, ShiftSettings
 from tilldawn.config.toml import parse_toml
@@ -17,7 +18,6 @@ from tilldawn.config.workspaces import WorkspacesSettings
 from tilldawn.core.errors import Invalid
 from tilldawn.core.fields import Integer, Name, describe
 from tilldawn.core.home import Home
-from tilldawn.options.models import CardDefaults
 
 PREFIX = "TILLDAWN_"
 _NOT_SETTINGS = {"home", "url", "token", "card", "run", "supervisor", "attachments"}
@@ -48,7 +48,7 @@ class Settings(BaseSettings):
     """For a card without `--agent` or `--run`. Unless set, the first built-in agent that is installed."""
     agents: dict[Name, AgentSettings] = {}
     """By name."""
-    projects: dict[Name, CardDefaults] = {}
+    projects: dict[Name, ProjectSettings] = {}
     """Defaults for each project's cards."""
     shifts: ShiftSettings = ShiftSettings()
     budget: BudgetSettings = BudgetSettings()

@@ -87,6 +87,11 @@ class RunFields:
     setup: str | None = option(
         "command", WHAT, "Runs first, and again when a manifest changes.", is_shared=True
     )
+    untrusted_setup: bool = option(
+        "flag",
+        WHAT,
+        "The setup reaches only what the agent may. On if a limited token chooses the setup or the base.",
+    )
     check: str | None = option(
         "command", WHAT, "Must pass for the card to be finished.", starts_new_session=True, is_shared=True
     )

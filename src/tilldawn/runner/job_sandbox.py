@@ -29,7 +29,7 @@ class NetworkAccess(Enum):
     PROJECT = auto()
     """The hosts that the project's setup has used, and its registries."""
     TRUSTED = auto()
-    """A setup on the user's own base commit: the whole network, recorded, and the grants for a setup."""
+    """The owner's setup on their own base commit: the whole network, recorded, and the grants for a setup."""
 
 
 class JobSandbox:

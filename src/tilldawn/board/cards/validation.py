@@ -9,16 +9,15 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tilldawn.board.cards import project_file, relocation
+from tilldawn.board.cards import project_file, relocation, rights
 from tilldawn.board.cards.relocation import Relocation
-from tilldawn.board.cards.rights import require_grants, require_rights_over
 from tilldawn.board.records import OTHER_PREFIX, Card
 from tilldawn.board.review.lineage import Lineage
 from tilldawn.config import Settings
 from tilldawn.config.agents import BUILT_IN, AgentSettings
 from tilldawn.core.errors import Forbidden, Invalid
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.board import cards, runners
+from tilldawn.db.tables.board import runners
 from tilldawn.db.tables.fleet import pools
 from tilldawn.git.process import Git, GitError
 from tilldawn.git.repository import Repository
@@ -96,10 +95,12 @@ class CardValidator:
         repository = await ask(Repository.discover, self._git, Path(asked.repo)) if asked.repo else None
         project = asked.project or (repository.name if repository else "default")
         principal.require(project)
-        require_grants(principal, asked)
+        rights.require_grants(principal, asked)
         if repository and not principal.sees(None):
-            await self._journal.read(lambda db: _require_repository(db, principal, repository))
+            await ask(self._require_repository, project, repository.root)
         request = self._with_defaults(asked, project)
+        if rights.distrusts_new_setup(principal, asked, project, self._settings):
+            request = request.model_copy(update={"untrusted_setup": True})
         has_setup_grants, warning = request.setup_env or request.setup_readable, None
         if has_setup_grants and (asked.setup or asked.base or asked.dir):
             principal.require_owner("choose the setup, base or folder of a card with grants for its setup")
@@ -142,13 +143,17 @@ class CardValidator:
             await ask(pins.pin_base, repository, base.commit)
         return ValidatedCard(card, request.after, request.draft, warnings=[warning] if warning else [])
 
+    async def _require_repository(self, project: str, root: Path) -> None:
+        await self._journal.read(lambda db: rights.require_repository(db, project, root, self._settings))
+
     def _with_defaults(self, request: NewCard, project: str) -> NewCard:
         if (defaults := self._settings.projects.get(project)) is None:
             return request
         given = _given(request)
         if given & {"agent", "run"}:
             given |= {"agent", "run"}
-        taken = defaults.model_fields_set - given - (set() if request.repo else set(_NEED_REPOSITORY))
+        taken = defaults.model_fields_set & OPTIONS.keys()
+        taken -= given | (set() if request.repo else set(_NEED_REPOSITORY))
         return request.model_copy(update={name: getattr(defaults, name) for name in taken})
 
     async def complete(self, principal: Principal, options: RunOptions) -> RunOptions:
@@ -199,14 +204,16 @@ class CardValidator:
     async def prepare_edit(self, principal: Principal, card_id: int, edit: CardEdit) -> "ValidatedEdit":
         await self.reload()
         card = await self._journal.read(lambda db: Card.find(db, principal, card_id))
-        require_rights_over(principal, card, self._settings)
-        require_grants(principal, edit)
+        rights.require_rights_over(principal, card, self._settings)
+        rights.require_grants(principal, edit)
         if (card.options.setup_env or card.options.setup_readable) and {
             "setup",
             "dir",
         } & edit.model_fields_set:
             principal.require_owner("change the setup or folder of a card with grants for its setup")
         changes = edit.model_dump(include=set(RUN_OPTIONS), exclude_unset=True)
+        if rights.distrusts_edited_setup(principal, card, edit):
+            changes["untrusted_setup"] = True
         if edit.agent or edit.run:
             changes |= {"agent": edit.agent, "run": edit.run}
         options = await self.complete(principal, RunOptions.from_input(card.stored_options | changes))
@@ -248,13 +255,6 @@ async def _check_include_list(repository: Repository) -> None:
         await asyncio.to_thread(repository.include_list)
     except (GitError, OSError) as error:
         raise Invalid("bad_include_list", str(error)) from None
-
-
-def _require_repository(db: Connection, principal: Principal, repository: Repository) -> None:
-    """Naming its own project must not open another project's repository to a limited token."""
-    users = set(db.scalars(select(cards.c.project).where(cards.c.repo == str(repository.root)).distinct()))
-    if users and not any(map(principal.sees, {repository.name, *users})):
-        raise Forbidden("other_project", "That repository belongs to a project that this token may not use.")
 
 
 def _agents_of_runners(db: Connection) -> set[str]:

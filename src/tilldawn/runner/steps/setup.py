@@ -12,6 +12,11 @@ from tilldawn.runner.job_sandbox import NetworkAccess
 from tilldawn.runner.steps.step import Step
 from tilldawn.runner.workspace.git_folder import GitFolder
 
+_UNTRUSTED_HINT = (
+    "An untrusted setup reaches only the project's hosts. The owner can grant others with --allow-host, "
+    "or record them with `tilldawn doctor --repo PATH --setup COMMAND`."
+)
+
 
 class SetupResult(StepResult):
     """Says how the setup failed, if it did."""
@@ -34,6 +39,7 @@ class Setup(Step):
 
     async def run(self, context: JobContext) -> SetupResult:
         is_trusted = context.job.purpose is not JobKind.MERGE_CHECK and context.sandboxes(self.command)
+        is_trusted = is_trusted and not context.job.options.untrusted_setup
         is_trusted = is_trusted and await context.once("setup is trusted", context.folder.is_untouched)
         done = await (
             self._run_trusted(context) if is_trusted else self._run(context, "setup", NetworkAccess.PROJECT)
@@ -42,6 +48,8 @@ class Setup(Step):
             return SetupResult()
         outcome = done.exit.outcome or Outcome.ERROR
         error = done.read(OutputParser()).last_output() if outcome is Outcome.ERROR else None
+        if error and context.job.options.untrusted_setup and context.sandbox.logged_hosts("blocked"):
+            error += f"\n{_UNTRUSTED_HINT}"
         context.end(outcome, error and f"The setup failed: {error}", f"the setup {done.how}")
         return _failure(context, done, has_grants=is_trusted or not context.sandboxes(self.command))
 
