@@ -148,6 +148,7 @@ def test_included_files_are_copied_whatever_the_line_ends(server, repo, ending):
     ("work", "files"),
     [
         (". ./.env; echo $DB_PASSWORD > copied", ["copied"]),
+        ("seq 400000 | cat - .env | base64 > large; seq 400001 > honest", ["large"]),
         (f"echo sk-ant-api03-{'x1' * 20} > key", ["key"]),
         (f"echo {MADE_UP_KEY} > gone; git add .; git commit -m Add; git rm gone; touch new", None),
         ("cp known.txt again.txt; echo api.shop.example > host", None),
@@ -164,6 +165,17 @@ def test_a_secret_that_the_base_lacks_flags_the_card_until_it_is_accepted(server
         assert "made-up-password" not in str(card["evidence"]) and files[0] in card["why"]
     server.cli("merge", card["id"], "--wait", *["--accept"] * bool(files))
     assert MADE_UP_KEY not in repo.git("log", "--patch", "main")
+
+
+def test_a_secret_in_an_lfs_file_is_flagged_and_an_encoded_one_is_masked_in_the_log(server, repo):
+    need("git-lfs")
+    repo.git("lfs", "install", "--local")
+    attributes = "*.bin filter=lfs -text\n"
+    repo.commit({".gitattributes": attributes, ".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    (repo.path / ".env").write_text("DB_PASSWORD=made-up-password\n")
+    card = server.run(repo, f"base64 .env | tee own.bin; echo {MADE_UP_KEY} > key.bin; echo 1 > honest.bin")
+    assert [flag["files"] for flag in card["evidence"]["flags"]] == [["key.bin", "own.bin"]]
+    assert "REJfUEFTU1dPUkQ9[masked]" in server.cli("logs", card["id"]).stdout
 
 
 def test_commits_that_hold_a_private_file_are_not_kept(server, repo):

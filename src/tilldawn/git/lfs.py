@@ -24,6 +24,11 @@ class Pointer:
     oid: str
     size: int
 
+    @classmethod
+    def parse(cls, blob: bytes) -> "Pointer | None":
+        found = _POINTER.fullmatch(blob) if len(blob) < MAX_POINTER else None
+        return cls(found[1].decode(), int(found[2])) if found else None
+
 
 @dataclass(frozen=True)
 class LfsStore:
@@ -95,7 +100,7 @@ async def _pointers(repository: Repository, blobs: Iterable[str]) -> dict[str, P
     while at < len(out):
         start = out.index(b"\n", at) + 1
         blob, _, size = out[at:start].split()
-        if pointer := _POINTER.fullmatch(out, start, end := start + int(size)):
-            found[blob.decode()] = Pointer(pointer[1].decode(), int(pointer[2]))
+        if pointer := Pointer.parse(out[start : (end := start + int(size))]):
+            found[blob.decode()] = pointer
         at = end + 1
     return found

@@ -142,6 +142,7 @@ class Git:
         ok: tuple[int, ...] = (0,),
         urgency: Urgency = Urgency.WAITED_FOR,
         timeout: float = TIMEOUT,
+        stdout: IO[bytes] | None = None,
     ) -> GitResult:
         environment = {**self.environment, **(env or {})}
         # Through the environment, since `-c` cannot carry a key with `=` in it.
@@ -152,7 +153,8 @@ class Git:
         async with self.pool.slot(urgency):
             self.started += 1
             try:
-                result = await spawn(["git", "-C", str(folder), *args], stdin, environment, timeout)
+                argv = ["git", "-C", str(folder), *args]
+                result = await spawn(argv, stdin, environment, timeout, stdout=stdout)
             except TimeoutError:
                 raise GitTimeout(f"git {args[0]} did not finish within {timeout:g} s") from None
             except OSError as error:

@@ -17,7 +17,7 @@ from tilldawn.core import subprocesses
 from tilldawn.core.fields import Model
 from tilldawn.protocol.messages import Outcome
 from tilldawn.protocol.usage import Allowance, Usage
-from tilldawn.runner import environment, steering
+from tilldawn.runner import environment, secret_forms, steering
 from tilldawn.runner.context import CommandResult, JobContext, JobEnded
 from tilldawn.runner.job_sandbox import NetworkAccess
 from tilldawn.runner.log import Log, split_lines
@@ -349,7 +349,7 @@ class AgentSession:
         return replace(
             spec,
             env=env | added,
-            secrets=[*spec.secrets, *environment.spellings(login)],
+            secrets=[*spec.secrets, *secret_forms.to_mask(environment.spellings(login))],
             channel=adapter.channel,
             progress=adapter.progress,
             stop_signal=adapter.stop_signal,

@@ -25,7 +25,7 @@ from tilldawn.core.clock import format_duration
 from tilldawn.git import removal
 from tilldawn.protocol.jobs import Job, JobKind
 from tilldawn.protocol.messages import Outcome
-from tilldawn.runner import environment
+from tilldawn.runner import environment, secret_forms
 from tilldawn.runner.job_sandbox import JobSandbox, NetworkAccess
 from tilldawn.runner.log import Log
 from tilldawn.runner.machine import Machine
@@ -138,6 +138,10 @@ class JobCommands:
         granted = [self.machine.env.get(name, "") for name in self.job.options.setup_env]
         return [*self.machine.secrets, *environment.spellings([*tokens, *granted, *self.folder.secrets()])]
 
+    @cached_property
+    def _masked(self) -> list[str]:
+        return secret_forms.to_mask(self._secrets)
+
     def committable_secrets(self) -> list[str]:
         """The log's secrets, without the values in private files that are only settings."""
         settings = {value for value in self.folder.secrets() if not environment.looks_random(value)}
@@ -185,7 +189,7 @@ class JobCommands:
         options, floors = self.job.options, self.machine.settings.oversight
         return CommandSpec(
             *(heading, argv, str(cwd), self.machine.env | self.variables(cwd), str(self.log_folder)),
-            *(options.timeout, options.stall, self._secrets),
+            *(options.timeout, options.stall, self._masked),
             min_disk_mb=floors.min_free_mb // 2,
             min_memory_mb=floors.min_free_memory_mb,
         )
