@@ -35,6 +35,17 @@ def test_only_the_given_fields_change(night):
     assert shift == {"until": "07:00", "budget_usd": None, "budget_tokens": 2_000_000}
 
 
+def test_a_command_replaces_the_agent_with_its_options_in_a_template_and_in_a_card(night):
+    for_agents = {"agent": "claude", "model": "opus", "fallback": ["claude"], "skills": ["review"]}
+    card = {"prompt": "Work", "draft": True, **for_agents}
+    night.post("/api/schedules", {"cron": "@daily", "card": card})
+    night.post("/api/cards", card)
+
+    template = night.request("PATCH", "/api/schedules/1", {"card": {"run": "make"}}).json()["template"]
+    for edited in (template, night.request("PATCH", "/api/cards/1", {"run": "make"}).json()):
+        assert (edited["run"], [name for name in for_agents if edited.get(name)]) == ("make", [])
+
+
 def test_a_bad_edit_changes_nothing(night):
     before = [night.post("/api/schedules", body) for body in (CHORE, NIGHTS, CHORE | {"name": "other"})]
     for schedule, changes, expected in [

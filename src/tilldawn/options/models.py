@@ -1,6 +1,7 @@
 """The models that validate card options, built from their declaration."""
 
 import json
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -141,6 +142,13 @@ class CardEdit(RunOptions):
     after: Parents = []
     repo: Line = ""
     base: Name = ""
+
+
+def replaced_by(changes: Mapping[str, Any]) -> tuple[str, ...]:
+    """The options that an edit clears, unless it gives them too, by naming an agent or a command."""
+    if changes.get("run"):
+        return "agent", "model", "fallback", "skills"
+    return ("run",) if changes.get("agent") else ()
 
 
 def check_paths(options: RunOptions) -> None:

@@ -6,7 +6,7 @@ from pydantic import ModelWrapValidatorHandler, model_validator
 
 from tilldawn.core.errors import Invalid
 from tilldawn.core.fields import Model
-from tilldawn.options.models import NewCard, Prompt
+from tilldawn.options.models import NewCard, Prompt, replaced_by
 
 
 class PartialUpdate(Model):
@@ -45,6 +45,4 @@ def patched_template(template: dict[str, Any], edit: CardChanges | None) -> dict
     changes, project = edit.changes if edit else {}, template["project"]
     if changes.get("project") not in (None, project):
         raise Invalid("invalid", f"Its cards stay in the project {project}. For another, add a new one.")
-    if changes.get("agent") or changes.get("run"):
-        changes = {"agent": None, "run": None} | changes
-    return patched(template, changes | {"project": project})
+    return patched(template, dict.fromkeys(replaced_by(changes)) | changes | {"project": project})

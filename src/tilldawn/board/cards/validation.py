@@ -24,7 +24,7 @@ from tilldawn.git.repository import Repository
 from tilldawn.git.review import pins
 from tilldawn.journal import Journal
 from tilldawn.options.declaration import OPTIONS, PROJECT_FILE, RUN_OPTIONS
-from tilldawn.options.models import CardEdit, NewCard, RunOptions, check_paths
+from tilldawn.options.models import CardEdit, NewCard, RunOptions, check_paths, replaced_by
 
 MAX_TITLE = 80
 MAX_GIVEN_TITLE = 200
@@ -214,9 +214,10 @@ class CardValidator:
         changes = edit.model_dump(include=set(RUN_OPTIONS), exclude_unset=True)
         if rights.distrusts_edited_setup(principal, card, edit):
             changes["untrusted_setup"] = True
-        if edit.agent or edit.run:
-            changes |= {"agent": edit.agent, "run": edit.run}
-        options = await self.complete(principal, RunOptions.from_input(card.stored_options | changes))
+        kept = {
+            name: value for name, value in card.stored_options.items() if name not in replaced_by(changes)
+        }
+        options = await self.complete(principal, RunOptions.from_input(kept | changes))
         if not card.repo:
             _require_no_repository_options(options)
         moved = None
