@@ -23,6 +23,14 @@ def test_the_card_comes_first_then_the_owners_defaults_then_the_file(begin_night
     assert add(night, repo, merge_style="squash").json()["merge_style"] == "squash"
 
 
+def test_adding_a_trigger_warns_of_an_uncommitted_file(night, repo):
+    repo.write({FILE: 'check = "first"'})
+    for kind, fields in {"schedules": {"cron": "@daily"}, "webhooks": {}}.items():
+        added = night.post(f"/api/{kind}", {"card": {"prompt": "Work", "repo": str(repo)}, **fields})
+        assert "Only a committed one counts" in added["warnings"][0]
+        assert night.get(f"/api/{kind}/1")["warnings"] == []
+
+
 def test_only_the_file_at_the_base_counts(night, repo):
     repo.write({FILE: 'check = "first"'})
     card = add(night, repo).json()

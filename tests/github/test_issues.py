@@ -275,6 +275,12 @@ def test_a_second_label_does_not_repeat_a_closed_card_until_it_is_set_again(nigh
     assert states(night) == ["cancelled", "draft"]
 
 
+def test_adding_it_warns_of_an_uncommitted_project_file(night, repo, github):
+    repo.write({"tilldawn.toml": 'check = "true"'})
+    added = night.post(PATH, {"label": "tilldawn", "card": {"repo": str(repo)}})
+    assert "Only a committed one counts" in added["warnings"][0]
+
+
 def test_what_could_not_work_is_refused(night, repo, github, drafts):
     def refusal(label="other", token=None, **card):
         body = {"label": label, "card": {"repo": str(repo), **card}}

@@ -60,6 +60,8 @@ def test_an_agent_plans_asks_is_steered_and_reviewed(agent_server, model, contex
     check_access(page)
     button(page, "Start 1 card").click()
 
+    page.get_by_role("link", name="Board").first.click()
+    expect(page.locator(".tile .question strong")).to_have_text("colour")
     open_card(page, 2)
     standing = region(page, "Standing")
     expect(standing.locator("strong")).to_have_text("colour")

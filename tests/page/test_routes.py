@@ -131,3 +131,21 @@ def test_a_crowded_timeline_keeps_the_cards_in_trouble_and_says_what_it_left_out
 
     shown = night.get("/api/timeline")
     assert (shown["rows"][0]["card"], shown["cards_left_out"], shown["runs_left_out"]) == (1, 3, 3)
+
+
+@pytest.mark.contract
+def test_a_tile_has_the_agents_question_while_that_is_why_it_asks(begin_night):
+    night = begin_night(lambda job: Plan(changed=False))
+    card, question = night.add("Paint"), "Which **colour**?\n\n- red\n- blue"
+    night.pass_time(1)
+    night.post("/api/run/ask", {"text": question}, night.runner.orders[0].token)
+
+    def questions():
+        return [tile["question"] for each in night.get("/api/board")["columns"] for tile in each["cards"]]
+
+    assert questions() == [None]
+    night.pass_time(2 * MINUTE)
+    assert questions() == [question]
+    night.act(card, "say", text="Red")
+    night.pass_time(HOUR, stride=MINUTE)
+    assert (night.card(card)["state"], questions()) == ("asking", [None])

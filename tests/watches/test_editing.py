@@ -135,3 +135,9 @@ def test_an_answer_of_another_kind_names_the_watch_and_the_cure(watching):
 
     watching.edit(watch, new_baseline=True)
     assert (watching.statuses(watch)[-1], watching.night.alerts()) == ("baseline", [])
+
+
+def test_adding_it_warns_of_an_uncommitted_project_file(watching, repo):
+    repo.write({"tilldawn.toml": 'check = "true"'})
+    added = watching.night.post("/api/watches", watching.body(card={"repo": str(repo)}))
+    assert "Only a committed one counts" in added["warnings"][0]

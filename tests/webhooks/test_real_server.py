@@ -15,7 +15,10 @@ def post(url, request):
 
 def test_from_a_request_to_finished_work_across_a_crash(server, repo, tmp_path):
     work = ("--run", 'cp "$TILLDAWN_ATTACHMENTS/payload.json" .', "--event", "release", "--name", "releases")
-    shown = server.cli("webhook", "add", "Upgrade us", *work, cwd=repo).stdout
+    repo.write({"tilldawn.toml": 'check = "false"'})
+    added = server.cli("webhook", "add", "Upgrade us", *work, cwd=repo)
+    assert "Only a committed one counts" in added.stderr
+    shown = added.stdout
     url, secret = f"{server.own_url}/hooks/1", shown.split()[-1]
     assert url in shown
     server.cli("webhook", "pause", "releases")

@@ -1,16 +1,17 @@
 """What all triggers share: a card template, an owner, pausing, and an alert when they keep failing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from sqlalchemy import ColumnElement, Connection, Executable, Select, Table, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Executable, Select, Table, bindparam, func, select
 
 from tilldawn.board.cards import dependencies, editing
 from tilldawn.board.cards.validation import CardValidator, ValidatedCard
 from tilldawn.board.records import Card
 from tilldawn.core.errors import Conflict, NotFound, UserError
+from tilldawn.core.fields import Model
 from tilldawn.core.principal import Principal
 from tilldawn.db import Record
 from tilldawn.db.tables.access import tokens
@@ -60,6 +61,7 @@ class Trigger(Record):
     failures: int = 0
     """Consecutive failures."""
     last_card: int | None = None
+    _warnings: list[str] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def find(cls, db: Connection, principal: Principal, trigger_id: int) -> Self:
@@ -93,6 +95,20 @@ class Trigger(Record):
     def rights_for_edit(self, editor: Principal) -> Principal:
         """An edit is checked against the trigger's own limits, even if the owner makes it."""
         return self.principal if editor.is_owner else editor
+
+    def with_warnings(self, warnings: list[str]) -> Self:
+        """Those about its card template. They are not stored, so only whoever adds it sees them."""
+        self._warnings = warnings
+        return self
+
+    def fields_of(self, view: type[Model]) -> dict[str, Any]:
+        """The values that the API shows as they are."""
+        values = vars(self) | {"warnings": self._warnings, "limited": self.limited}
+        return {name: value for name, value in values.items() if name in view.model_fields}
+
+    @classmethod
+    def count(cls, db: Connection) -> int:
+        return db.execute(select(func.count()).select_from(cls.table)).scalar_one()
 
     def add(self, tx: Tx, **event_data: object) -> None:
         self.take_ownership(tx)

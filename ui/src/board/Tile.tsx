@@ -10,6 +10,7 @@ import { CardGit } from "../parts/git";
 import { Menu } from "../parts/overlays";
 import { StateBadge, Totals } from "../parts/states";
 import { Glance } from "../review/Evidence";
+import { InlineMarkdown } from "../text/Markdown";
 import { Message } from "../text/Message";
 import { keepFocus } from "./focus";
 
@@ -37,8 +38,12 @@ export const Tile = memo(({ card }: { card: Schemas["Tile"] }) => {
         </p>
       )}
       {card.why && (
-        <p className="why">
-          <Message text={card.why} card={card.id} />
+        <p className={card.question ? "why question" : "why"}>
+          {card.question ? (
+            <InlineMarkdown text={card.question} />
+          ) : (
+            <Message text={card.why} card={card.id} />
+          )}
         </p>
       )}
       {card.state === "review" && (

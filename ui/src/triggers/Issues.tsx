@@ -13,18 +13,11 @@ import { go } from "../lib/route";
 import { Ago } from "../parts/Ago";
 import { CardLink, WebLink } from "../parts/CardLinks";
 import { Loaded } from "../parts/Loaded";
-import { FactList, ItemHeader } from "../parts/layout";
+import { FactList } from "../parts/layout";
 import { Pill } from "../parts/Pill";
 import { StateBadge } from "../parts/states";
-import {
-  EditTrigger,
-  Template,
-  TemplateFields,
-  TriggerMenu,
-  TriggerState,
-  Trouble,
-  withTemplate,
-} from "./template";
+import { TriggerList, TriggerPane } from "./TriggerList";
+import { EditTrigger, Template, TemplateFields, TriggerMenu, toastWarnings, withTemplate } from "./template";
 
 type View = Schemas["IssueTriggerView"];
 
@@ -56,25 +49,12 @@ export function IssueTriggers() {
         <h2 className="grow">GitHub issues</h2>
         {useIsOwner() && <Adder title="Add issue trigger">{() => <NewTrigger />}</Adder>}
       </header>
-      <Loaded query={triggers}>
-        {(all) => (
-          <ul className="list">
-            {all.length === 0 && (
-              <li className="dim">An issue that gets a chosen label becomes a card and a pull request.</li>
-            )}
-            {all.map((trigger) => (
-              <li key={trigger.id} className="row">
-                <a className="grow clip" href={addressOf(trigger.id)}>
-                  {trigger.name}
-                </a>
-                {trigger.last_card && <CardLink id={trigger.last_card} />}
-                <TriggerState isPaused={trigger.paused} error={trigger.error} />
-                <Actions {...trigger} />
-              </li>
-            ))}
-          </ul>
-        )}
-      </Loaded>
+      <TriggerList
+        query={triggers}
+        empty="An issue that gets a chosen label becomes a card and a pull request."
+        addressOf={addressOf}
+        Actions={Actions}
+      />
     </section>
   );
 }
@@ -85,7 +65,9 @@ function NewTrigger() {
     start: { "card.prompt": "Resolve the issue below." },
   });
   const add = useChange(READS, () =>
-    answer(api.POST("/api/issue-triggers", { body: withTemplate<Schemas["NewIssueTrigger"]>(draft) })),
+    answer(api.POST("/api/issue-triggers", { body: withTemplate<Schemas["NewIssueTrigger"]>(draft) })).then(
+      toastWarnings,
+    ),
   );
   return (
     <Form draft={draft} change={add} verb="Add" onDone={({ id }) => go(addressOf(id))}>
@@ -119,12 +101,7 @@ export function IssueTrigger({ id }: { id: number }) {
     <Loaded query={trigger}>
       {(found) => (
         <>
-          <ItemHeader back={{ href: "#/triggers", label: "Back to the triggers" }} title={found.name}>
-            <TriggerState isPaused={found.paused} error={found.error} />
-            <Actions {...found} />
-          </ItemHeader>
-          <div className="pane stack">
-            <Trouble error={found.error} />
+          <TriggerPane of={found} actions={<Actions {...found} />}>
             <FactList
               facts={{
                 Reads: <code>{found.address}</code>,
@@ -134,7 +111,7 @@ export function IssueTrigger({ id }: { id: number }) {
             />
             <Template card={found.template} />
             <Tracked trigger_id={id} />
-          </div>
+          </TriggerPane>
           <EditTrigger
             title="Edit the issue trigger"
             editing={{ ...found, card: found.template }}

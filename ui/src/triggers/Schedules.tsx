@@ -13,7 +13,7 @@ import { Loaded } from "../parts/Loaded";
 import { Empty, Header } from "../parts/layout";
 import { Table } from "../parts/tables";
 import { Actions, Last, Next, READS, Schedule, ScheduleFields } from "./Schedule";
-import { withTemplate } from "./template";
+import { toastWarnings, withTemplate } from "./template";
 
 const IS_SHIFT = { name: "is_shift", label: "Start a shift instead of a card", input: "checkbox" } as const;
 
@@ -58,7 +58,7 @@ function NewSchedule({ onDone }: { onDone: () => void }) {
   const add = useChange(READS, () => {
     type Typed = Schemas["NewSchedule"] & { is_shift?: boolean };
     const { is_shift, ...body } = isShift ? draft.changes<Typed>() : withTemplate<Typed>(draft);
-    return answer(api.POST("/api/schedules", { body }));
+    return answer(api.POST("/api/schedules", { body })).then(toastWarnings);
   });
   return (
     <Form draft={draft} change={add} verb="Add" onDone={onDone}>

@@ -15,18 +15,11 @@ import { store } from "../lib/store";
 import { CardLink } from "../parts/CardLinks";
 import { Copyable } from "../parts/controls";
 import { Loaded } from "../parts/Loaded";
-import { FactList, ItemHeader } from "../parts/layout";
+import { FactList } from "../parts/layout";
 import { Pill } from "../parts/Pill";
 import { askFirst } from "../parts/questions";
-import {
-  EditTrigger,
-  Template,
-  TemplateFields,
-  TriggerMenu,
-  TriggerState,
-  Trouble,
-  withTemplate,
-} from "./template";
+import { TriggerList, TriggerPane } from "./TriggerList";
+import { EditTrigger, Template, TemplateFields, TriggerMenu, toastWarnings, withTemplate } from "./template";
 
 type View = Schemas["WebhookView"];
 
@@ -73,25 +66,12 @@ export function Webhooks() {
         <h2 className="grow">Webhooks</h2>
         {useMayWrite() && <Adder title="Add webhook">{() => <NewWebhook />}</Adder>}
       </header>
-      <Loaded query={webhooks}>
-        {(all) => (
-          <ul className="list">
-            {all.length === 0 && (
-              <li className="dim">A signed request from another service becomes a card.</li>
-            )}
-            {all.map((webhook) => (
-              <li key={webhook.id} className="row">
-                <a className="grow clip" href={addressOf(webhook.id)}>
-                  {webhook.name}
-                </a>
-                {webhook.last_card && <CardLink id={webhook.last_card} />}
-                <TriggerState isPaused={webhook.state === "paused"} error={webhook.error} />
-                <Actions {...webhook} />
-              </li>
-            ))}
-          </ul>
-        )}
-      </Loaded>
+      <TriggerList
+        query={webhooks}
+        empty="A signed request from another service becomes a card."
+        addressOf={addressOf}
+        Actions={Actions}
+      />
     </section>
   );
 }
@@ -99,7 +79,9 @@ export function Webhooks() {
 function NewWebhook() {
   const draft = useDraft({ keptAs: "new webhook" });
   const add = useChange(READS, () =>
-    answer(api.POST("/api/webhooks", { body: withTemplate<Schemas["NewWebhook"]>(draft) })),
+    answer(api.POST("/api/webhooks", { body: withTemplate<Schemas["NewWebhook"]>(draft) })).then(
+      toastWarnings,
+    ),
   );
   return (
     <Form draft={draft} change={add} verb="Add" onDone={showSecret}>
@@ -142,12 +124,7 @@ export function Webhook({ id }: { id: number }) {
     <Loaded query={webhook}>
       {(found) => (
         <>
-          <ItemHeader back={{ href: "#/triggers", label: "Back to the triggers" }} title={found.name}>
-            <TriggerState isPaused={found.state === "paused"} error={found.error} />
-            <Actions {...found} />
-          </ItemHeader>
-          <div className="pane stack">
-            <Trouble error={found.error} />
+          <TriggerPane of={found} actions={<Actions {...found} />}>
             <FactList
               facts={{
                 Address: <Copyable text={found.url} />,
@@ -166,7 +143,7 @@ export function Webhook({ id }: { id: number }) {
             />
             <Template card={found.card} />
             <Deliveries webhook_id={id} />
-          </div>
+          </TriggerPane>
           <EditTrigger
             title="Edit the webhook"
             editing={found}

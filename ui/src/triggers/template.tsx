@@ -11,24 +11,16 @@ import type { Values } from "../forms/specs";
 import { go, useEditing } from "../lib/route";
 import { FactList } from "../parts/layout";
 import { type Choice, Menu, Modal } from "../parts/overlays";
-import { Pill } from "../parts/Pill";
 import { askFirst } from "../parts/questions";
-import { Message } from "../text/Message";
+import { toast } from "../parts/Toasts";
 
 export const withTemplate = <Body,>(draft: Draft) => withCard<Body>(draft, "card.");
 
-export const TriggerState = ({ isPaused, error }: { isPaused: boolean; error: string | null }) => (
-  <Pill tone={isPaused ? "quiet" : error ? "bad" : "good"}>
-    {isPaused ? "paused" : error ? "failing" : "active"}
-  </Pill>
-);
-
-export const Trouble = ({ error }: { error: string | null }) =>
-  error && (
-    <p className="note" data-tone="bad">
-      <Message text={error} />
-    </p>
-  );
+/** For the answer to adding a trigger. */
+export function toastWarnings<Added extends { warnings: string[] }>(added: Added) {
+  for (const text of added.warnings) toast({ text, tone: "bad" });
+  return added;
+}
 
 type FieldsProps = {
   placeholder?: string;

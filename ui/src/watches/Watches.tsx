@@ -17,7 +17,7 @@ import { Empty, Header } from "../parts/layout";
 import { Pill } from "../parts/Pill";
 import { useSearch } from "../parts/search";
 import { LongTable } from "../parts/tables";
-import { TemplateFields, withTemplate } from "../triggers/template";
+import { TemplateFields, toastWarnings, withTemplate } from "../triggers/template";
 import { PollPill } from "./PollPill";
 import { TargetFields } from "./TargetFields";
 import { Watch } from "./Watch";
@@ -75,7 +75,7 @@ function NewWatch() {
   const draft = useDraft({ keptAs: "new watch" });
   const add = useChange(["watches"], async () => {
     const body = withTemplate<Schemas["NewWatch"]>(draft);
-    return (await answer(api.POST("/api/watches", { body }))) as Schemas["WatchView"];
+    return toastWarnings((await answer(api.POST("/api/watches", { body }))) as Schemas["WatchView"]);
   });
   return (
     <Form draft={draft} change={add} verb="Add" onDone={({ id }) => go(`#/watches/${id}`)}>

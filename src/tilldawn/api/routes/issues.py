@@ -40,11 +40,14 @@ class IssueTriggerView(Model):
     failures: int
     error: str | None
     last_card: int | None
+    warnings: list[str]
+    """About its cards. Only the answer to adding it has any."""
 
     @classmethod
     def of(cls, trigger: IssueTrigger) -> "IssueTriggerView":
-        stored = {name: value for name, value in vars(trigger).items() if name in cls.model_fields}
-        return cls(**stored, paused=trigger.state == TriggerState.PAUSED, next_at=trigger.due_at)
+        return cls(
+            **trigger.fields_of(cls), paused=trigger.state == TriggerState.PAUSED, next_at=trigger.due_at
+        )
 
 
 class TrackedIssueView(Model):

@@ -49,23 +49,26 @@ class ScheduleView(Model):
     last_card: int | None
     result_card: int | None
     """The card that the last result is about. A failure has none."""
+    warnings: list[str]
+    """About its cards. Only the answer to adding it has any."""
 
     @classmethod
     def of(cls, schedule: Schedule) -> "ScheduleView":
-        stored = {name: value for name, value in vars(schedule).items() if name in cls.model_fields}
         derived = {
             "in_words": schedule.times.in_words(),
             "paused": schedule.state == TriggerState.PAUSED,
-            "limited": schedule.limited,
             "next_at": schedule.not_before or schedule.next_at,
             "result_card": None if schedule.last_result == OccurrenceResult.FAILED else schedule.last_card,
         }
-        return cls.model_validate(stored | derived)
+        return cls.model_validate(schedule.fields_of(cls) | derived)
 
 
 def routes(core: Core) -> APIRouter:
     router = APIRouter(prefix="/api/schedules", tags=["schedules"])
     journal = core.journal
+
+    async def find(principal: Principal, schedule_id: int) -> Schedule:
+        return await journal.read(lambda db: Schedule.find(db, principal, schedule_id))
 
     async def change(principal: Principal, job: Callable[[Tx], Schedule]) -> ScheduleView:
         return await journal.write(lambda tx: ScheduleView.of(job(tx)), principal)
@@ -87,11 +90,11 @@ def routes(core: Core) -> APIRouter:
 
     @router.get("/{schedule_id}")
     async def get_schedule(principal: Caller, schedule_id: PathId) -> ScheduleView:
-        return ScheduleView.of(await journal.read(lambda db: Schedule.find(db, principal, schedule_id)))
+        return ScheduleView.of(await find(principal, schedule_id))
 
     @router.patch("/{schedule_id}")
     async def edit_schedule(principal: Caller, schedule_id: PathId, body: ScheduleEdit) -> ScheduleView:
-        seen = await journal.read(lambda db: Schedule.find(db, principal, schedule_id))
+        seen = await find(principal, schedule_id)
         draft = await commands.prepare_edit(core.validator, principal, seen, body, core.clock.now())
         return await change(
             principal, lambda tx: commands.edit(tx, seen, draft, name_was_given=bool(body.name))
@@ -100,7 +103,7 @@ def routes(core: Core) -> APIRouter:
     @router.post("/{schedule_id}/run")
     async def run_schedule(principal: Caller, schedule_id: PathId, body: Empty | None = None) -> ScheduleView:
         """Makes its card, or starts its shift, now."""
-        seen = await journal.read(lambda db: Schedule.find(db, principal, schedule_id))
+        seen = await find(principal, schedule_id)
         if not seen.limited:
             principal.require_owner("run a schedule that has the owner's rights")
         validated = await seen.validate_card(core.validator) if seen.template else None

@@ -17,7 +17,7 @@ from tilldawn.config import Settings
 from tilldawn.core.fields import MAX_LIST, Model, Name, Time
 from tilldawn.core.principal import Principal
 from tilldawn.core.text import quote
-from tilldawn.db.tables.board import brief_cards, cards, jobs
+from tilldawn.db.tables.board import brief_cards, cards, jobs, runs
 from tilldawn.forge.interface import CiState
 
 ColumnName = Literal["attention", "review", "running", "waiting", "closed"]
@@ -75,6 +75,8 @@ class Tile(Model):
     title: str
     state: State
     why: str | None
+    question: str | None
+    """The beginning of `why`, if that is an agent's question, which is Markdown."""
     actions: list[str]
     """Without `edit` and `say` if the caller lacks the rights for them."""
     moved_at: Time
@@ -92,7 +94,7 @@ class Tile(Model):
     has_merge_failure: bool
 
     @classmethod
-    def of(cls, card: CardView, is_changeable: bool) -> "Tile":
+    def of(cls, card: CardView, is_changeable: bool, question: str | None) -> "Tile":
         offered = card.evidence.commit if card.evidence and card.state == State.REVIEW else None
         score = next(
             (each for each in reversed(card.scores) if offered and each.commit == offered), card.best
@@ -100,6 +102,7 @@ class Tile(Model):
         brief = {
             "actions": [each for each in card.actions if is_changeable or each not in ("edit", "say")],
             "why": card.why and _shortened(card.why, card.state),
+            "question": question and question[:MAX_WHY] + "…" * (len(question) > MAX_WHY),
             "summary": card.summary and card.summary.strip().partition("\n")[0][:MAX_WHY],
             "best": score and score.value,
             "has_merge_failure": card.merge_failure is not None,
@@ -142,7 +145,11 @@ def board(db: Connection, principal: Principal, asked: BoardQuery, now: float, s
         total = sum(totals.get(state, 0) for state in states)
         found = Card.fetch(db, query.limit(getattr(asked, name))) if total else []
         views = zip(card_views(db, now, settings, found), found, strict=True)
-        tiles = [Tile.of(view, may_change(principal, card, settings)) for view, card in views]
+        questions = _questions(db, found)
+        tiles = [
+            Tile.of(view, may_change(principal, card, settings), questions.get(card.id))
+            for view, card in views
+        ]
         columns.append(BoardColumn(name=name, total=total, cards=tiles))
     return Board(columns=columns)
 
@@ -174,6 +181,15 @@ def load(db: Connection, principal: Principal) -> dict[str, list[int]]:
     for runner, card in db.execute(query.order_by(jobs.c.id)):
         by_runner.setdefault(runner, []).append(card)
     return by_runner
+
+
+def _questions(db: Connection, found: list[Card]) -> dict[int, str]:
+    """A card also asks for reasons of tilldawn's own, which can quote a command's output."""
+    asking = [card.id for card in found if card.state == State.ASKING]
+    query = select(runs.c.card, runs.c.question).where(
+        runs.c.card.in_(asking), cards.c.id == runs.c.card, cards.c.why == runs.c.question
+    )
+    return dict(db.execute(query).all()) if asking else {}
 
 
 def _shortened(why: str, state: State) -> str:

@@ -1,4 +1,4 @@
-"""What the commands for watches, schedules and webhooks share."""
+"""What the commands for all triggers share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tilldawn.cli.options import Fields, cleared, read_prompt
-from tilldawn.cli.output import Cell, one_line
+from tilldawn.cli.output import Cell, one_line, warn
 from tilldawn.client import Client
 from tilldawn.core.clock import format_duration
 from tilldawn.core.errors import Conflict, NotFound
@@ -45,11 +45,18 @@ def template_facts(template: Fields) -> list[tuple[str, Cell]]:
     return [("prompt", one_line(template["prompt"], 300)), *shown]
 
 
-def path_of(client: Client, kind: str, path: str, which: str) -> str:
+def add_trigger(path: str, body: Fields) -> Fields:
+    added: Fields = Client().post(path, body)
+    for warning in added["warnings"]:
+        warn(warning)
+    return added
+
+
+def path_of(kind: str, path: str, which: str) -> str:
     """The API path of the trigger with this id or name."""
     if which.isascii() and which.isdigit():
         return f"{path}/{which}"
-    ids = [str(found["id"]) for found in client.each(path) if found["name"] == which]
+    ids = [str(found["id"]) for found in Client().each(path) if found["name"] == which]
     if not ids:
         raise NotFound(f"unknown_{kind}", f"No {kind} is named {which!r}. See `tilldawn {kind} ls`.")
     if len(ids) > 1:

@@ -1,5 +1,6 @@
 """Commands for issue triggers."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -18,7 +19,15 @@ from tilldawn.cli.output import (
     styled,
     tell,
 )
-from tilldawn.cli.triggers.common import NOT_EDITED, NewRepo, card_changes, given, path_of, template_facts
+from tilldawn.cli.triggers.common import (
+    NOT_EDITED,
+    NewRepo,
+    add_trigger,
+    card_changes,
+    given,
+    path_of,
+    template_facts,
+)
 from tilldawn.client import Client
 from tilldawn.core.clock import format_duration
 from tilldawn.options.declaration import WHAT
@@ -28,6 +37,7 @@ issue = typer.Typer(no_args_is_help=True, help="GitHub issues that become cards 
 app.add_typer(issue, name="issue", rich_help_panel="The night")
 
 PATH = "/api/issue-triggers"
+_path = partial(path_of, "issue", PATH)
 Which = Annotated[str, typer.Argument(metavar="ID", help="An issue trigger's id or name.")]
 Every = Annotated[str | None, typer.Option(metavar="DURATION", help="How often to poll; 1m by default.")]
 Instructions = Annotated[
@@ -50,7 +60,7 @@ def add(
 ) -> None:
     """Make a card with a pull request of each open issue that someone with write access gives this label."""
     card |= given(prompt=prompt and read_prompt(prompt))
-    added = Client().post(PATH, given(label=label, every=every, card=card))
+    added = add_trigger(PATH, given(label=label, every=every, card=card))
     tell(added, as_json, _summary(added))
 
 
@@ -120,10 +130,6 @@ def rm(which: Which, as_json: AsJson = False) -> None:
     """Remove a trigger. Its cards stay, and no longer follow their issues."""
     removed = Client().request("DELETE", _path(which))
     tell(removed, as_json, f"Issue trigger {removed['id']} is removed.")
-
-
-def _path(which: str) -> str:
-    return path_of(Client(), "issue", PATH, which)
 
 
 def _summary(found: Fields) -> str:

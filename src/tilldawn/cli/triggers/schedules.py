@@ -1,5 +1,6 @@
 """Commands for cards and shifts that recur."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -23,6 +24,7 @@ from tilldawn.cli.triggers.common import (
     NewPrompt,
     NewRepo,
     NoRepo,
+    add_trigger,
     card_changes,
     given,
     path_of,
@@ -36,6 +38,7 @@ schedule = typer.Typer(no_args_is_help=True, help="Cards and shifts that recur."
 app.add_typer(schedule, name="schedule", rich_help_panel="The night")
 
 PATH = "/api/schedules"
+_path = partial(path_of, "schedule", PATH)
 When = Annotated[str, typer.Argument(metavar="CRON", help="Such as '30 2 * * MON-FRI' or @daily, in quotes.")]
 Name = Annotated[str | None, typer.Option(help="Its name in lists and in the journal.")]
 Zone = Annotated[str | None, typer.Option(help="Such as Europe/Berlin; by default this machine's.")]
@@ -149,12 +152,7 @@ def rm(which: Which, as_json: AsJson = False) -> None:
 
 def _add(cron: str, name: str | None, zone: str | None, **what: Fields) -> Fields:
     # The zone is read here, since "02:30" means the user's night, wherever the server is.
-    added: Fields = Client().post(PATH, {"cron": cron, "name": name, "zone": zone or local_zone(), **what})
-    return added
-
-
-def _path(which: str) -> str:
-    return path_of(Client(), "schedule", PATH, which)
+    return add_trigger(PATH, {"cron": cron, "name": name, "zone": zone or local_zone(), **what})
 
 
 def _makes(found: Fields) -> str:

@@ -7,7 +7,15 @@ import typer
 
 from tilldawn.cli.options import Fields, PromptText, card_options, cleared, read_prompt, read_text
 from tilldawn.cli.output import AsJson, print_json, print_list, print_table, say, tell, warn
-from tilldawn.cli.triggers.common import NOT_EDITED, NewPrompt, NewRepo, NoRepo, card_changes, given
+from tilldawn.cli.triggers.common import (
+    NOT_EDITED,
+    NewPrompt,
+    NewRepo,
+    NoRepo,
+    add_trigger,
+    card_changes,
+    given,
+)
 from tilldawn.cli.triggers.watch_output import (
     headline,
     print_diff,
@@ -67,7 +75,7 @@ def add(
     """Watch a URL. Each change makes a card with this prompt and the diff."""
     body = given(name=name, every=every, require=require, follow_up=follow_up)
     body |= _target(url, select, links, ignore, headers, fetch_timeout)
-    added = Client().post("/api/watches", body | {"card": card | {"prompt": read_prompt(prompt)}})
+    added = add_trigger("/api/watches", body | {"card": card | {"prompt": read_prompt(prompt)}})
     if as_json:
         print_json(added)
         return

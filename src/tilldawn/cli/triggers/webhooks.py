@@ -1,6 +1,7 @@
 """Commands for webhooks."""
 
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,7 @@ from tilldawn.cli.triggers.common import (
     NewPrompt,
     NewRepo,
     NoRepo,
+    add_trigger,
     card_changes,
     given,
     path_of,
@@ -36,6 +38,7 @@ webhook = typer.Typer(no_args_is_help=True, help="Make a card when a signed requ
 app.add_typer(webhook, name="webhook", rich_help_panel="Cards")
 
 PATH = "/api/webhooks"
+_path = partial(path_of, "webhook", PATH)
 _RECENT_DELIVERIES = 10
 
 
@@ -68,7 +71,7 @@ def add(
 ) -> None:
     """Get a URL and a secret. Each signed POST to it makes a card with this prompt and the payload."""
     body = given(name=name, events=events or None, require=require, secret=_secret(secret_file))
-    _show(Client().post(PATH, body | {"card": card | {"prompt": read_prompt(prompt)}}), as_json)
+    _show(add_trigger(PATH, body | {"card": card | {"prompt": read_prompt(prompt)}}), as_json)
 
 
 @webhook.command()
@@ -141,10 +144,6 @@ def rm(which: Which, as_json: AsJson = False) -> None:
     """Remove a webhook and its deliveries. The cards that it made stay."""
     removed = Client().request("DELETE", _path(which))
     tell(removed, as_json, f"Webhook {removed['id']} is removed.")
-
-
-def _path(which: str) -> str:
-    return path_of(Client(), "webhook", PATH, which)
 
 
 def _secret(file: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from tilldawn.board.cards.validation import CardValidator
 from tilldawn.core.errors import Conflict, Invalid
@@ -72,12 +72,12 @@ class IssueTriggerValidator:
             label=request.label,
             every=request.every,
             due_at=None,
-        )
+        ).with_warnings(validated.warnings)
 
 
 def add(tx: Tx, trigger: IssueTrigger) -> IssueTrigger:
     tx.principal.require_owner(_NEEDS_OWNER)
-    if tx.db.execute(select(func.count()).select_from(issue_triggers)).scalar_one() >= MAX_ISSUE_TRIGGERS:
+    if IssueTrigger.count(tx.db) >= MAX_ISSUE_TRIGGERS:
         limit = f"The limit is {MAX_ISSUE_TRIGGERS} issue triggers."
         raise Conflict("too_many_issue_triggers", f"{limit} Remove one first.")
     _require_free_label(tx, trigger)

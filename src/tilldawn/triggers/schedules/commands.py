@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import func, select
-
 from tilldawn.board.cards.validation import CardValidator, ValidatedCard
 from tilldawn.board.shifts.shifts import MAX_SHIFT
 from tilldawn.core.clock import MINUTE
 from tilldawn.core.errors import Conflict, Invalid
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.schedules import schedules
 from tilldawn.journal import Tx
 from tilldawn.triggers.changes import patched, patched_template
 from tilldawn.triggers.schedules import occurrences
@@ -30,6 +27,7 @@ async def prepare(
         [validated] = await validator.prepare(principal, [request.card])
         schedule.name, schedule.project = request.name or validated.card.title, validated.card.project
         schedule.template = request.card.model_dump(exclude_unset=True) | {"project": schedule.project}
+        schedule.with_warnings(validated.warnings)
     if request.shift:
         principal.require_owner("schedule a shift")
         _check_length(request.shift, cron, now)
@@ -39,7 +37,7 @@ async def prepare(
 
 def add(tx: Tx, schedule: Schedule, *, name_was_given: bool) -> Schedule:
     """A default name need not be unique."""
-    if tx.db.execute(select(func.count()).select_from(schedules)).scalar_one() >= MAX_SCHEDULES:
+    if Schedule.count(tx.db) >= MAX_SCHEDULES:
         raise Conflict("too_many_schedules", f"The limit is {MAX_SCHEDULES:,} schedules. Remove one first.")
     if name_was_given:
         schedule.require_free_name(tx.db)

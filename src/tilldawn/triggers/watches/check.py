@@ -60,8 +60,11 @@ class WatchChecker:
             each.card.model_copy(update={"project": each.project or each.card.project}) for each in requests
         ]
         cards = await self._validator.prepare(principal, wanted)
+        limited = not principal.is_owner
         return [
-            lifecycle.build(request, validated.card.project, host, limited=not principal.is_owner)
+            lifecycle.build(request, validated.card.project, host, limited=limited).with_warnings(
+                validated.warnings
+            )
             for request, validated, host in zip(requests, cards, hosts, strict=True)
         ]
 

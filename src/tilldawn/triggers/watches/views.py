@@ -67,6 +67,8 @@ class WatchView(Model):
     """Follow-ups included."""
     last_card: int | None
     last_poll: PollView | None
+    warnings: list[str]
+    """About its cards. Only the answer to adding it has any."""
 
 
 class PreviewView(Model):
@@ -121,13 +123,11 @@ def poll_diff(db: Connection, watch: Watch, poll_id: int) -> PollDiff:
 
 
 def _view(watch: Watch, last_poll: PollView | None, now: float) -> WatchView:
-    stored = {name: value for name, value in vars(watch).items() if name in WatchView.model_fields}
     derived = {
         "card": watch.template,
-        "limited": watch.limited,
         "header_names": sorted(watch.headers),
         "due_at": watch.due_at if watch.state == TriggerState.ACTIVE else None,
         "cards_today": watch.reports_today(now),
         "last_poll": last_poll,
     }
-    return WatchView.model_validate(stored | derived)
+    return WatchView.model_validate(watch.fields_of(WatchView) | derived)

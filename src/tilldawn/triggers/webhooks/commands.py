@@ -4,12 +4,10 @@ import base64
 import secrets
 from typing import Any
 
-from sqlalchemy import func, select
-
 from tilldawn.board.cards.validation import CardValidator
 from tilldawn.core.errors import Conflict
 from tilldawn.core.principal import Principal
-from tilldawn.db.tables.webhooks import webhook_deliveries, webhooks
+from tilldawn.db.tables.webhooks import webhook_deliveries
 from tilldawn.journal import Tx
 from tilldawn.triggers.changes import patched, patched_template
 from tilldawn.triggers.trigger import TriggerState
@@ -35,12 +33,12 @@ async def prepare(
         secret=request.secret or SECRET_PREFIX + base64.b64encode(secrets.token_bytes(24)).decode(),
         events=request.events,
         require=request.require,
-    )
+    ).with_warnings(validated.warnings)
 
 
 def add(tx: Tx, webhook: Webhook, *, name_was_given: bool) -> Webhook:
     """A default name need not be unique."""
-    if tx.db.execute(select(func.count()).select_from(webhooks)).scalar_one() >= MAX_WEBHOOKS:
+    if Webhook.count(tx.db) >= MAX_WEBHOOKS:
         raise Conflict("too_many_webhooks", f"The limit is {MAX_WEBHOOKS:,} webhooks. Remove one first.")
     if name_was_given:
         webhook.require_free_name(tx.db)
@@ -90,9 +88,9 @@ def resume(tx: Tx, webhook_id: int) -> Webhook:
 
 def remove(tx: Tx, webhook_id: int) -> Webhook:
     webhook = Webhook.find(tx.db, tx.principal, webhook_id)
+    tx.db.execute(webhook_deliveries.delete().where(webhook_deliveries.c.webhook == webhook.id))
     webhook.save_and_emit(tx, "removed")
     webhook.clear_failures(tx)
-    tx.db.execute(webhook_deliveries.delete().where(webhook_deliveries.c.webhook == webhook.id))
     webhook.delete(tx.db)
     return webhook
 

@@ -39,6 +39,8 @@ class WebhookView(Model):
     error: str | None
     cards_today: int
     last_card: int | None
+    warnings: list[str]
+    """About its cards. Only the answer to adding it has any."""
 
 
 class DeliveryView(Model):
@@ -56,16 +58,14 @@ def webhook_views(db: Connection, now: float, origin: str, found: Sequence[Webho
     waiting = count_waiting(db, [webhook.id for webhook in found])
 
     def view(webhook: Webhook) -> WebhookView:
-        stored = {name: value for name, value in vars(webhook).items() if name in WebhookView.model_fields}
         derived = {
             "url": f"{origin}{PATH}{webhook.id}",
             "secret": None,
             "card": webhook.template,
-            "limited": webhook.limited,
             "waiting": waiting[webhook.id],
             "cards_today": webhook.reports_today(now),
         }
-        return WebhookView.model_validate(stored | derived)
+        return WebhookView.model_validate(webhook.fields_of(WebhookView) | derived)
 
     return list(map(view, found))
 
