@@ -9,6 +9,7 @@ import pytest
 from tests.support.repos import Repo
 from tests.workspaces.harness import clone, needs_events, worktree
 from tilldawn.git.state import inotify
+from tilldawn.workspaces import pace
 from tilldawn.workspaces.engine import SWEEP_AGE, SWEEP_GAP
 from tilldawn.workspaces.pace import MAX_WAIT, QUIET, VIEW_LASTS
 
@@ -161,6 +162,23 @@ def test_past_the_budget_a_workspace_is_polled_ever_less_often(new_harness, repo
 
 
 @needs_events
+def test_idle_workspaces_share_a_rate_of_polls_that_leaves_out_running_ones(new_harness, repo, monkeypatch):
+    monkeypatch.setattr(pace, "MAX_IDLE_POLL_RATE", 0.02)
+    harness = new_harness(inotify_budget=0, fetch=False)
+    other = clone(repo, "other")
+    idle, running = harness.follow(repo), harness.follow(other)
+    harness.engine.set_running({running})
+    harness.settle()
+    harness.settle(after=SWEEP_GAP)
+    for each in (repo, other):
+        each.write({"new": "1\n"})
+
+    harness.settle(after=pace.MAX_POLL)
+    assert [harness.store.get(key).additions for key in (idle, running)] == [0, 1]
+    harness.settle(after=2 / 0.02)
+    assert harness.store.get(idle).additions == 1
+
+
 def test_a_poll_counts_again_only_if_a_listed_file_has_changed(new_harness, repo):
     def poll():
         commands = [call[1] for call in harness.settle(after=30)]

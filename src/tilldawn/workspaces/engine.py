@@ -61,6 +61,8 @@ class Engine:
         self._origins: dict[Path, TrackedRepository] = {}
         self._next_step = self._next_sweep = -math.inf
         self._count = 0
+        self._polled = 0
+        """As of the last sweep."""
 
     def follow_only(self, targets: dict[int, SnapshotTarget]) -> None:
         """Follows exactly these checkouts. Those that it follows already are not disturbed."""
@@ -183,7 +185,7 @@ class Engine:
 
     def _sweep(self, now: float) -> None:
         """Releases unused inotify watches, and rereads one workspace for changes that raise no event."""
-        self._next_sweep = now + SWEEP_GAP
+        self._next_sweep, self._polled = now + SWEEP_GAP, self.stats().polled
         resting = [each for each in self._tracked.values() if each.snapshot and each not in self._readings]
         for tracked in resting:
             if not tracked.is_in_use(now):
@@ -230,11 +232,12 @@ class Engine:
             _release(waiters)
 
     def _record(self, tracked: TrackedWorkspace, snapshot: Snapshot) -> None:
-        if snapshot.differs_from(tracked.snapshot):
-            tracked.polling.found_change(self._clock.awake())
-            tracked.has_changed = tracked.snapshot is not None
+        now = self._clock.awake()
+        if tracked.snapshot and snapshot.differs_from(tracked.snapshot):
+            tracked.polling.found_change(now)
+            tracked.has_changed = True
         else:
-            tracked.polling.found_no_change(self._clock.awake())
+            tracked.polling.found_no_change(now, 0 if tracked.is_busy else self._polled)
         tracked.snapshot = snapshot
         self._count += 1
         self._publish(tracked)

@@ -10,6 +10,8 @@ QUIET = 0.1
 MAX_WAIT = 0.7
 VIEW_LASTS = 3 * MINUTE
 FIRST_POLL, MAX_POLL = 1.0, 30.0
+MAX_IDLE_POLL_RATE = 10
+"""Polls a second, for all workspaces in which nothing has happened. Each poll reads a whole tree."""
 FIRST_FETCH = 10.0
 MAX_FETCH = 10 * MINUTE
 
@@ -47,9 +49,12 @@ class Polling:
         self._unchanged_polls = 0
         self.found_no_change(now)
 
-    def found_no_change(self, now: float) -> None:
+    def found_no_change(self, now: float, idle_peers: int = 0) -> None:
+        """`idle_peers` are the workspaces with which this one shares `MAX_IDLE_POLL_RATE`."""
         self._unchanged_polls += 1
-        self.due = now + backoff(self._unchanged_polls, FIRST_POLL, MAX_POLL)
+        self.due = now + max(
+            backoff(self._unchanged_polls, FIRST_POLL, MAX_POLL), idle_peers / MAX_IDLE_POLL_RATE
+        )
 
 
 @dataclass

@@ -83,6 +83,10 @@ class TrackedWorkspace:
         return self.is_running or now < self.viewed_until
 
     @property
+    def is_busy(self) -> bool:
+        return self.is_running or self.has_changed
+
+    @property
     def is_watched(self) -> bool:
         return self.files.is_watched and self.is_git_watched
 
@@ -125,10 +129,7 @@ class TrackedWorkspace:
                 await tree.watch(lambda folder: folder in ("info/", "reftable/"), since)
 
     async def _watch_files(self, ignored: set[str], since: int | None) -> None:
-        self._ignored, share = (
-            ignored,
-            SHARE_FOR_BUSY if self.is_running or self.has_changed else SHARE_FOR_VIEWED,
-        )
+        self._ignored, share = ignored, SHARE_FOR_BUSY if self.is_busy else SHARE_FOR_VIEWED
         await self.files.watch(lambda path: path not in ignored and "/.git/" not in f"/{path}", since, share)
 
     def unwatch(self) -> None:
