@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
@@ -32,12 +33,15 @@ def details(db):
 @pytest.mark.contract
 def test_migrations_and_table_definitions_agree(db_url):
     with closing(dialect_for(db_url)) as dialect, dialect.writer.begin() as db:
+        created = details(db), db.scalars(text("SELECT * FROM alembic_version")).all()
+        whole_schema().drop_all(db)
+        db.execute(text("DROP TABLE alembic_version"))
+        command.upgrade(schema.alembic_config(db), "head")
+
         context = MigrationContext.configure(db, opts={"compare_server_default": True})
         assert compare_metadata(context, whole_schema()) == []
-        migrated = details(db)
-        whole_schema().drop_all(db)
-        whole_schema().create_all(db)
-        assert migrated == details(db)
+        assert created == (details(db), db.scalars(text("SELECT * FROM alembic_version")).all())
+        assert not any(db.execute(table.select()).first() for table in whole_schema().tables.values())
 
 
 @pytest.mark.contract

@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from tilldawn.core.errors import Conflict, Unavailable
 from tilldawn.db.dialects import Dialect
 from tilldawn.db.sqlite_copy import copy_sqlite
+from tilldawn.db.tables import whole_schema
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -40,7 +41,10 @@ def upgrade(dialect: Dialect) -> None:
             stored = _stored_revisions(connection)
             if _is_current(stored):
                 return
-            if stored and dialect.file:
+            if not stored:
+                _create(connection)
+                return
+            if dialect.file:
                 copy = dialect.file.with_name(f"{dialect.file.name}.schema-{max(stored)}")
                 copy_sqlite(dialect.file, copy)
                 log.warning("Upgrading the database. Its state before that is kept in %s", copy)
@@ -49,6 +53,16 @@ def upgrade(dialect: Dialect) -> None:
             command.upgrade(alembic_config(connection), "head")
     except DBAPIError as error:
         raise Unavailable("database_unavailable", f"The database cannot be opened: {error.orig}") from None
+
+
+def _create(connection: Connection) -> None:
+    """A new database needs no migrations, nor the memory that Alembic takes. A test shows that both agree."""
+    whole_schema().create_all(connection, checkfirst=False)
+    connection.exec_driver_sql(
+        "CREATE TABLE IF NOT EXISTS alembic_version "
+        "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+    )
+    connection.execute(text("INSERT INTO alembic_version VALUES (:newest)"), {"newest": revisions()[-1]})
 
 
 def require_current(connection: Connection) -> None:
