@@ -1,12 +1,17 @@
 """One supervisor at a time, without a server."""
 
 import asyncio
+import fcntl
 import os
 import signal
+import sys
 import time
+from contextlib import closing
 
+import psutil
 import pytest
 
+from tests.support import eventually
 from tilldawn.agents import ADAPTERS
 from tilldawn.runner.log import Log
 from tilldawn.runner.supervisor.client import CommandSpec, ForkServer, SupervisedCommand
@@ -74,3 +79,37 @@ def test_a_log_is_read_in_whole_lines_from_any_cursor(tmp_path):
     assert log.read(0, limit=1) == (b"out one\n", 8)
     assert log.read(8) == (b"err two\n", 16)
     assert log.read(16) == (b"", 16)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only a subreaper is used again")
+@pytest.mark.anyio
+async def test_a_supervisor_that_is_used_again_keeps_nothing_of_its_last_command(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from tilldawn.runner.supervisor import reuse; reuse.SHORT = reuse.MAX_IDLE = 600"
+    )
+    env, seen = {"PATH": os.defpath}, {}
+    fork_server = ForkServer(tmp_path / "errors", env | {"PYTHONPATH": str(tmp_path)})
+
+    async def run(number):
+        step = SupervisedCommand(fork_server, str(tmp_path / str(number)))
+        argv = ["sh", "-c", "sleep 900 & echo $PPID $(ls /proc/self/fd | wc -l) $(cat); exit 3"]
+        with (tmp_path / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # waits until the last supervisor has let go
+            log = tmp_path / f"log{number}"
+            spec = CommandSpec("test", argv, str(tmp_path), env, str(log), 600, 600, lock=lock.fileno())
+            step.launch(spec, b"input-%d" % number)
+        assert (await step.wait()).code == 3
+        supervisor, descriptors, given = Log(log).tail(0, Log(log).size)[-1][1].split()
+        assert given == f"input-{number}"
+        process = psutil.Process(int(supervisor))
+        eventually(lambda: len(process.net_connections("unix")) == 2)  # it has made its offer
+        assert (process.num_fds(), process.children()) == (4, [])  # those two, and its output and errors
+        seen.setdefault(process, []).append(descriptors)
+
+    with closing(fork_server):
+        for number in range(4):
+            await run(number)
+
+    [(supervisor, counts)] = seen.items()
+    assert len(set(counts)) == 1
+    eventually(lambda: not supervisor.is_running() or supervisor.status() == psutil.STATUS_ZOMBIE)

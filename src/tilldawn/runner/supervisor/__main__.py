@@ -1,4 +1,4 @@
-"""The fork server: forks a supervisor for each request, which is cheaper than starting Python."""
+"""The fork server: finds a supervisor for each request. Forking one is cheaper than starting Python."""
 
 import gc
 import os
@@ -6,26 +6,38 @@ import signal
 import socket
 import traceback
 
+from tilldawn.runner.supervisor import reuse
 from tilldawn.runner.supervisor.supervisor import supervise
 
 
 def main() -> None:
     requests = socket.socket(fileno=0)
+    offers, offering = socket.socketpair(type=socket.SOCK_DGRAM)
+    offers.setblocking(False)
+    offering.setblocking(False)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for a supervisor; it reports through files
     gc.freeze()
-    while descriptors := socket.recv_fds(requests, 1, 5)[1]:
-        if os.fork() == 0:
+    while descriptors := reuse.receive(requests):
+        if not reuse.pass_to_idle(offers, descriptors) and os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 os.setsid()
                 requests.close()
-                supervise(*descriptors[:4])
+                offers.close()
+                while descriptors:
+                    seconds = supervise(*descriptors[:4])
+                    _close(descriptors)
+                    descriptors = reuse.wait_for_request(offering, seconds)
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
+        _close(descriptors)
+
+
+def _close(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 main()

@@ -7,12 +7,14 @@ import secrets
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from tilldawn.core import subprocesses
 from tilldawn.core.home import write_json
@@ -235,7 +237,13 @@ def _opened(path: str, flags: int) -> Iterator[int]:
 @contextmanager
 def _unnamed_file(content: bytes) -> Iterator[int]:
     """Secrets and prompts reach a supervisor without a name on disk, and without a pipe that could fill."""
-    with tempfile.TemporaryFile(buffering=0) as file:
+    with _new_file() as file:
         file.write(content)
         file.seek(0)
         yield file.fileno()
+
+
+def _new_file() -> IO[bytes]:
+    if sys.platform == "linux":  # a file in memory costs a fraction of one on a journalling file system
+        return open(os.memfd_create("tilldawn"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)

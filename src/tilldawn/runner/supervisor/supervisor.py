@@ -8,7 +8,7 @@ import select
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from tilldawn.runner.log import Log
@@ -24,16 +24,18 @@ LINGER = 30.0
 MAX_SAMPLE = 10.0
 
 
-def supervise(spec_file: int, stdin: int, alive: int, orders: int) -> None:
+def supervise(spec_file: int, stdin: int, alive: int, orders: int) -> float:
+    """Returns how long the command took."""
     spec = json.loads(os.pread(spec_file, os.fstat(spec_file).st_size, 0))
     SYSTEM.adopt_orphans()
-    ending = Supervisor(spec, orders).run(stdin)
+    with ExitStack() as cleanup:
+        ending = Supervisor(spec, orders, cleanup).run(stdin)
     # A full disk is no reason to forget how the command ended.
     while not _record(spec["files"], ending):
         time.sleep(1)
     with suppress(OSError):  # no runner is reading
         os.write(alive, b".")  # kqueue on macOS reports data on a FIFO, but not its end
-    os.close(alive)
+    return float(ending["seconds"])
 
 
 def _record(files: str, ending: dict[str, Any]) -> bool:
@@ -55,9 +57,10 @@ def _record(files: str, ending: dict[str, Any]) -> bool:
 class Supervisor:
     """Runs one command: logs its output and enforces its limits, on a clock that pauses during sleep."""
 
-    def __init__(self, spec: dict[str, Any], orders: int) -> None:
-        self._spec, self._orders = spec, orders
-        self._log = Log(spec["log"])
+    def __init__(self, spec: dict[str, Any], orders: int, cleanup: ExitStack) -> None:
+        """`cleanup` leaves the process ready for another command."""
+        self._spec, self._orders, self._cleanup = spec, orders, cleanup
+        self._log = cleanup.enter_context(closing(Log(spec["log"])))
         self._pattern = re.compile(spec["progress"].encode()) if spec["progress"] else None
         self._channels: dict[int, LineWriter] = {}
         self._began = self._progressed = self._sampled = time.monotonic()
@@ -79,6 +82,7 @@ class Supervisor:
         self._write(heading.feed(spec["heading"].encode()) + heading.flush())
         start = {"at": time.time(), "awake": self._began, "offset": self._log.size, "mark": spec["mark"]}
         self._started = os.open(f"{spec['files']}.start", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._cleanup.callback(os.close, self._started)
         os.write(self._started, json.dumps(start).encode() + b"\n")
         try:
             process = self._spawn(stdin)
@@ -104,17 +108,21 @@ class Supervisor:
         self._stdout = out[0]
         # Signals wake the `select` below through this pipe.
         self._signals, wake = os.pipe()
+        for descriptor in (out[0], err[0], self._signals, wake):
+            self._cleanup.callback(os.close, descriptor)
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        self._cleanup.callback(signal.set_wakeup_fd, -1)
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
-        process = subprocess.Popen(
-            spec["argv"], stdin=stdin, stdout=out[1], stderr=err[1], cwd=spec["cwd"], env=spec["env"],
-            start_new_session=True,
-        )  # fmt: skip
-        os.close(out[1])
-        os.close(err[1])
-        return process
+        try:
+            return subprocess.Popen(
+                spec["argv"], stdin=stdin, stdout=out[1], stderr=err[1], cwd=spec["cwd"], env=spec["env"],
+                start_new_session=True,
+            )  # fmt: skip
+        finally:
+            os.close(out[1])
+            os.close(err[1])
 
     def _watch(self, root: int) -> int:
         """Until the command's first process ends; returns its exit status, negative for a signal."""
