@@ -153,9 +153,10 @@ class GitFolder(Folder):
         parents = {
             each.card: (each.ref and await resolve(each.ref)) or each.commit for each in source.parents
         }
+        is_saved = False  # a merge commits all that it changes
         for commit in (*source.merges, *parents.values()):
             if not await self.worktree.holds(commit):
-                await self._save("Save work before a merge")
+                is_saved = is_saved or bool(await self._save("Save work before a merge"))
                 conflicts = await self.worktree.merge(commit)
                 self.state.conflicts = sorted({*self.state.conflicts, *conflicts, *source.conflicts})
                 self.remember()
