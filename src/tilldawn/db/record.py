@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 from sqlalchemy import Connection, Executable, Table, bindparam
 
-from tilldawn.db.sqlite import Rows, remembered
+from tilldawn.db.prepared import change, insert, prepared, rows
+from tilldawn.db.sqlite import remembered
 from tilldawn.db.transaction import deferred
 
 
@@ -23,12 +24,12 @@ class Record:
 
     @classmethod
     def fetch(cls, db: Connection, query: Executable, values: Mapping[str, Any] | None = None) -> list[Self]:
-        return [*map(cls._from_row, _rows(db, query, values))]
+        return [*map(cls._from_row, rows(db, query, values))]
 
     @classmethod
     def fetch_remembered(cls, db: Connection, query: Executable) -> list[Self]:
         """For a constant query that reads only this table, which is small and seldom changes."""
-        return [*map(cls._from_row, remembered(db, cls.table, query, lambda: _rows(db, query, None)))]
+        return [*map(cls._from_row, remembered(db, cls.table, query, lambda: rows(db, query)))]
 
     @classmethod
     def _from_row(cls, stored: dict[str, Any]) -> Self:
@@ -43,17 +44,15 @@ class Record:
         if (stored := self._stored) is None:
             if values.get("id") == 0:
                 del values["id"]
-                key = db.execute(statements["insert"], values).inserted_primary_key
-                assert key
-                values["id"] = vars(self)["id"] = key[0]
+                values["id"] = vars(self)["id"] = insert(db, statements["insert"], values)
             else:
-                db.execute(statements["insert"], values)
+                change(db, statements["insert"], values)
         elif changes := {name: value for name, value in values.items() if value != stored[name]}:
-            db.execute(statements["update"], changes | self._primary_key())
+            change(db, statements["update"], changes | self._primary_key())
         self._stored = values
 
     def delete(self, db: Connection) -> None:
-        db.execute(_statements(self.table)["delete"], self._primary_key())
+        change(db, _statements(self.table)["delete"], self._primary_key())
 
     @property
     def row_key(self) -> tuple[object, ...]:
@@ -61,12 +60,6 @@ class Record:
 
     def _primary_key(self) -> dict[str, object]:
         return _key(self.row_key)
-
-
-def _rows(db: Connection, query: Executable, values: Mapping[str, Any] | None) -> Rows:
-    result = db.execute(query, values)
-    names = tuple(result.keys())
-    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def _key(values: tuple[object, ...]) -> dict[str, object]:
@@ -78,8 +71,8 @@ def _statements(table: Table) -> dict[str, Executable]:
     # Building a statement costs more than running it.
     this_row = [column == bindparam(f"key_{index}") for index, column in enumerate(table.primary_key)]
     return {
-        "get": table.select().where(*this_row),
-        "insert": table.insert(),
-        "update": deferred(table.update().where(*this_row)),
-        "delete": deferred(table.delete().where(*this_row)),
+        "get": prepared(table.select().where(*this_row)),
+        "insert": prepared(table.insert()),
+        "update": prepared(deferred(table.update().where(*this_row))),
+        "delete": prepared(deferred(table.delete().where(*this_row))),
     }

@@ -1,7 +1,7 @@
 """Transactions on SQLite, whose one writer remembers the small tables that almost every write reads."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event
@@ -48,6 +48,20 @@ def remembered(db: Connection, table: Table, query: Executable, read: Callable[[
     return known[query]
 
 
+def execute(
+    db: Connection, sql: str, values: Sequence[Any] = (), changed: Table | None = None
+) -> tuple[list[Any], int]:
+    """Goes straight to the driver, and raises what SQLAlchemy would. Returns the rows and the last new id."""
+    driver = cast(_Connection, db.connection.dbapi_connection)
+    if changed is not None:
+        driver.remembered.pop(changed, None)
+    try:
+        cursor = driver.execute(sql, values)
+        return cursor.fetchall(), cursor.lastrowid or 0
+    except sqlite3.Error as error:
+        raise DBAPIError.instance(sql, None, error, sqlite3.Error) from error
+
+
 def _forget_changed(cursor: Any, _sql: str, _values: object, context: DefaultExecutionContext) -> None:
     statement: Any = context.invoked_statement
     if context.is_crud:
@@ -63,9 +77,9 @@ class SqliteTransaction(Transaction):
         super().__init__(db, mode)
         self._driver = driver = cast(_Connection, db.connection.driver_connection)
         db.begin()
-        self._run("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
+        execute(db, "BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
         if mode is not Mode.READ:
-            [version] = self._run("PRAGMA data_version").fetchone()  # changes if another program has written
+            [[version]], _ = execute(db, "PRAGMA data_version")  # changes if another program has written
             if version != driver.data_version:
                 driver.remembered.clear()
             driver.data_version, driver.is_writing = version, True
@@ -80,17 +94,11 @@ class SqliteTransaction(Transaction):
             self._driver.is_writing = False
 
     def _save(self) -> None:
-        self._run("SAVEPOINT job")
+        execute(self.db, "SAVEPOINT job")
 
     def _keep(self) -> None:
         """Its changes are made already."""
 
     def _undo(self) -> None:
         self._driver.remembered.clear()
-        self._run("ROLLBACK TO SAVEPOINT job")
-
-    def _run(self, statement: str) -> sqlite3.Cursor:
-        try:
-            return self._driver.execute(statement)
-        except sqlite3.Error as error:
-            raise DBAPIError.instance(statement, None, error, sqlite3.Error) from error
+        execute(self.db, "ROLLBACK TO SAVEPOINT job")

@@ -13,6 +13,7 @@ from tilldawn.config import Settings
 from tilldawn.core.clock import Clock
 from tilldawn.core.principal import SYSTEM, Principal
 from tilldawn.db import Database
+from tilldawn.db.prepared import change, prepared
 from tilldawn.db.tables.journal import events
 from tilldawn.db.transaction import Mode, at_commit
 from tilldawn.journal.server_log import log_events
@@ -20,7 +21,7 @@ from tilldawn.journal.server_log import log_events
 T = TypeVar("T")
 Listener = Callable[[frozenset[str]], None]
 
-_APPEND = at_commit(events.insert().inline())
+_APPEND = prepared(at_commit(events.insert().inline()))
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Journal:
         tx = Tx(db, self.clock.now(), principal, self.settings)
         result = job(tx)
         if tx.events:
-            db.execute(_APPEND, tx.events)
+            change(db, _APPEND, *tx.events)
             written.extend(tx.events)
         return result
 

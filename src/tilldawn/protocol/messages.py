@@ -5,7 +5,8 @@
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import Annotated, Literal, TypeVar
+from functools import cache
+from typing import Annotated, Literal, TypeVar, cast
 
 from pydantic import AfterValidator, Field
 
@@ -164,9 +165,15 @@ class Ended(JobReport):
 
 def last_result(results: Sequence[StepResult], kind: type[R]) -> R:
     """If no such step has run, a result with its defaults."""
-    return next((each for each in reversed(results) if isinstance(each, kind)), None) or kind.model_validate(
-        {}
-    )
+    for each in reversed(results):
+        if kind in type(each).__mro__:  # `isinstance` is slow on pydantic's classes
+            return cast(R, each)
+    return cast(R, _default_result(kind))
+
+
+@cache
+def _default_result(kind: type[StepResult]) -> StepResult:
+    return kind.model_validate({})
 
 
 ToRunner = Job | Allow | Steer | Stop | Ack | ScoreRequest

@@ -83,8 +83,10 @@ class JobCommands:
         self._seconds = 0.0
         self._live: dict[str, SupervisedCommand] = {}
         self._memo: dict[str, Any] = {}
+        self._is_new = set(os.listdir(files)) <= {"job"}
+        """No command has been launched, so there are no files to look for."""
         with suppress(FileNotFoundError):
-            for line in (files / "memo").read_bytes().splitlines():
+            for line in () if self._is_new else (files / "memo").read_bytes().splitlines():
                 with suppress(ValueError):  # a crash cut it short, so what it notes is done again
                     self._memo |= json.loads(line)
         self.is_stopping = bool(self.recall("stop"))
@@ -97,7 +99,7 @@ class JobCommands:
 
     def has_begun(self, name: str) -> bool:
         """Takes a command's name, or a pattern with `*`."""
-        return bool(fnmatch.filter(os.listdir(self.files), f"{name}.start"))
+        return not self._is_new and bool(fnmatch.filter(os.listdir(self.files), f"{name}.start"))
 
     def recall(self, name: str) -> Any:
         return self._memo.get(name)
@@ -174,8 +176,9 @@ class JobCommands:
                 raise JobEnded(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
 
     def working_folder(self, subfolder: str | None) -> Path:
-        path = self.folder.path / (subfolder or "")
-        if not (path.is_dir() and path.resolve().is_relative_to(self.folder.path)):
+        path = self.folder.path / subfolder if subfolder else self.folder.path
+        leads_out = not path.resolve().is_relative_to(self.folder.path) if subfolder else path.is_symlink()
+        if leads_out or not path.is_dir():
             raise JobEnded(Outcome.FATAL, f"The card's branch has no folder {subfolder}. Edit its --dir.")
         return path
 
@@ -236,7 +239,7 @@ class JobCommands:
 
     def begin(self, name: str, spec: CommandSpec, stdin: bytes = b"") -> SupervisedCommand:
         process = SupervisedCommand(self.machine.fork_server, f"{self.files}/{name}")
-        self.folder.is_fresh = False
+        self.folder.is_fresh = self._is_new = False
         if not process.attach():
             if self.is_stopping:
                 raise JobEnded(Outcome.STOPPED)

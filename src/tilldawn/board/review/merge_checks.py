@@ -6,6 +6,7 @@ from tilldawn.board.records import COMMAND, Card, Run
 from tilldawn.board.review import batches, merges
 from tilldawn.board.review.lineage import Update
 from tilldawn.board.review.merges import Merge
+from tilldawn.db.prepared import prepared
 from tilldawn.db.tables.board import jobs
 from tilldawn.db.tables.review import merges as table
 from tilldawn.db.tables.review import shared_checks
@@ -25,7 +26,7 @@ _HAS_OPEN_CHECK = exists().where(
     jobs.c.kind == JobKind.MERGE_CHECK,
     jobs.c.ended_at.is_(None),
 )
-WAITING = (
+WAITING = prepared(
     select(table)
     .where(table.c.candidate.is_not(None), table.c.tested.is_(None), ~_HAS_OPEN_CHECK)
     .order_by(table.c.id)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from tilldawn.board.cards import scores
 from tilldawn.board.cards.dependencies import parents_of
@@ -43,6 +43,8 @@ from tilldawn.runner.steps.merge_parents import MergeParents
 from tilldawn.runner.steps.scan_secrets import ScanSecrets
 from tilldawn.runner.steps.score import Score
 from tilldawn.runner.steps.setup import Setup, SetupAgain
+
+_FILES = select(attachments.c.name, attachments.c.text).where(attachments.c.card == bindparam("card"))
 
 
 def job_for(tx: Tx, card: Card, run: Run, settings: Settings) -> Job:
@@ -173,7 +175,6 @@ def _agent_step(
         token, session = run_token(run.id), fallback.own_session(tx.db, card)
         reservation, run.token_digest = Reservation.get(tx.db, run.id), digest(token)
         run.save(tx.db)
-    files = select(attachments.c.name, attachments.c.text).where(attachments.c.card == card.id)
     texts: dict[str, Any] = prompts(tx, card, run, parents, settings) | fallback.hand_over(tx.db, card)
     return RunAgent(
         **texts,
@@ -189,5 +190,5 @@ def _agent_step(
         token=token,
         allowance=reservation.allowance if reservation else Allowance(),
         deadline=shift.deadline if options.keep_going and (shift := current_shift(tx.db)) else None,
-        attachments=dict(tx.db.execute(files).all()) if card.has_attachments else {},
+        attachments=dict(tx.db.execute(_FILES, {"card": card.id}).all()) if card.has_attachments else {},
     )

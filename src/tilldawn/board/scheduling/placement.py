@@ -13,6 +13,7 @@ from tilldawn.board.shifts import budgets
 from tilldawn.board.shifts.spending import LATEST_SHIFT, latest_shift
 from tilldawn.config import Settings
 from tilldawn.core.clock import MINUTE, local_time
+from tilldawn.db.prepared import prepared, rows
 from tilldawn.db.tables.board import halts, jobs, runners
 from tilldawn.db.tables.fleet import members
 from tilldawn.db.transaction import read_ahead
@@ -52,7 +53,9 @@ class OpenRun:
         return cls(run.id, run.card, run.project, run.agent, run.model, run.runner, run.started_at)
 
 
-_OPEN_RUNS = select(*(jobs.c[field.name] for field in fields(OpenRun))).where(jobs.c.ended_at.is_(None))
+_OPEN_RUNS = prepared(
+    select(*(jobs.c[field.name] for field in fields(OpenRun))).where(jobs.c.ended_at.is_(None))
+)
 PLACEMENT_QUERIES = (_RUNNERS, ALL_HOLDS, _HALTS, LATEST_SHIFT, _OPEN_RUNS)
 
 
@@ -86,8 +89,8 @@ class Placement:
         self._limits = {name: agent.limit for name, agent in settings.agents.items() if agent.limit}
         self._on_runner: Counter[str] = Counter()
         self._of_agent: Counter[str] = Counter()
-        for row in db.execute(_OPEN_RUNS).all():
-            self.count(OpenRun(*row))
+        for row in rows(db, _OPEN_RUNS):
+            self.count(OpenRun(**row))
 
     def count(self, run: OpenRun) -> None:
         self.open_runs.append(run)

@@ -13,6 +13,7 @@ from tilldawn.board.scheduling.placement import Obstacle, OpenRun, Placement
 from tilldawn.board.shifts import budgets
 from tilldawn.board.states import DELIVERED, State, move
 from tilldawn.config import Settings
+from tilldawn.db.prepared import prepared, rows
 from tilldawn.db.tables.board import cards, dependencies, reservations
 from tilldawn.db.transaction import read_ahead
 from tilldawn.journal import Tx
@@ -33,10 +34,13 @@ DUE_CARDS = (
     .where(cards.c.state == State.READY, cards.c.run.is_(None), ~_WAITS_FOR_PARENT)
     .where(func.coalesce(cards.c.not_before, 0) <= bindparam("now"))
 )
-_NEXT = DUE_CARDS.order_by(cards.c.priority.desc(), cards.c.id).limit(bindparam("limit"))
-_NEXT_BUT = _NEXT.where(cards.c.placement.not_in(bindparam("blocked", expanding=True)))
-_NEXT_RETRY = select(func.min(cards.c.not_before)).where(
-    cards.c.state == State.READY, cards.c.not_before > bindparam("now")
+_IN_ORDER = DUE_CARDS.order_by(cards.c.priority.desc(), cards.c.id).limit(bindparam("limit"))
+_NEXT = prepared(_IN_ORDER)
+_NEXT_BUT = _IN_ORDER.where(cards.c.placement.not_in(bindparam("blocked", expanding=True)))
+_NEXT_RETRY = prepared(
+    select(func.min(cards.c.not_before).label("at")).where(
+        cards.c.state == State.READY, cards.c.not_before > bindparam("now")
+    )
 )
 
 
@@ -78,7 +82,7 @@ def claim(
     result.messages += _start_merge_checks(tx, placement, runners, settings)
     room = 0 if placement.halts else sum(map(placement.free_slots, runners))
     allowance, blocked = min(room, MAX_CLAIM), list[str]()
-    next_retry = tx.db.scalar(_NEXT_RETRY, {"now": tx.now}) if allowance else None
+    next_retry = rows(tx.db, _NEXT_RETRY, {"now": tx.now})[0]["at"] if allowance else None
     while allowance:
         asked = {"now": tx.now, "limit": allowance, "blocked": blocked}
         found = Card.fetch(tx.db, _NEXT_BUT if blocked else _NEXT, asked)

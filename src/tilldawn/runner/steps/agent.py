@@ -58,7 +58,8 @@ class RunAgent(Step, AgentTask):
     attachments: dict[str, str] = {}
 
     async def check_machine(self, context: JobContext) -> None:
-        await AgentSession(context, self).check_machine()
+        if self.agent:
+            await AgentSession(context, self).check_machine()
 
     async def run(self, context: JobContext) -> AgentResult:
         session = AgentSession(context, self)
