@@ -3,7 +3,7 @@ FROM docker.io/library/node:22-bookworm-slim
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates git git-lfs make openssh-client python3 python3-venv socat tini \
+        bubblewrap ca-certificates gh git git-lfs make openssh-client python3 python3-venv socat tini \
     && rm -rf /var/lib/apt/lists/*
 
 ARG AGENTS="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4"

@@ -49,7 +49,7 @@ spec:
           appArmorProfile: {type: Unconfined}
         containers:
           - name: runner
-            image: registry.example.org/tilldawn:latest
+            image: registry.example.org/tilldawn:0.2.0
             args: [runner, up, --invite, "@/secrets/invite", --slots, "2", --exit-when-idle, 5m]
             env:
               - {name: TILLDAWN_HOME, value: /data/home}

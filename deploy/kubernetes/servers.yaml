@@ -57,7 +57,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: registry.example.org/tilldawn:latest
+          image: registry.example.org/tilldawn:0.2.0 # with `latest`, a restart could migrate under the other server
           args: [up, --host, 0.0.0.0, --slots, "0"]
           env:
             - name: POD_NAME
@@ -78,6 +78,7 @@ spec:
           # /healthz also fails while the database is away, which a restart would not cure.
           readinessProbe:
             httpGet: {path: /healthz, port: api}
+            timeoutSeconds: 5
           livenessProbe:
             tcpSocket: {port: api}
             initialDelaySeconds: 120

@@ -4,9 +4,11 @@ import pytest
 
 from tests.support.night import EVENING, Plan, fails
 from tilldawn.core.clock import HOUR, MINUTE
+from tilldawn.core.errors import Conflict
 from tilldawn.protocol.messages import Outcome, Steer
 from tilldawn.reports.text import as_text
 from tilldawn.runner import terminal_lock
+from tilldawn.server.attach import open_session
 
 ONE_OCLOCK, SIX_OCLOCK, MORNING = (EVENING + hours * HOUR for hours in (3, 8, 9))
 
@@ -234,6 +236,16 @@ def test_a_killed_attach_is_reported_and_can_be_repeated(night, repo):
     night.act(card, "detach")
     night.pass_time(MINUTE, stride=30)
     assert (night.alerts("terminal_lost"), night.runner.orders[-1].check_only) == ([], True)
+
+
+def test_attach_makes_no_second_folder_on_a_server_with_the_same_home_path(night):
+    night.runner.script = lambda order: Plan(ending={"worktree": f"{night.home.work}/{order.folder}"})
+    card = night.add(agent="claude")
+    night.pass_time(10)
+    night.act(card, "pause")
+    job = night.act(card, "attach", work_folder=str(night.home.work)).json()["job"]
+    with pytest.raises(Conflict, match="not on this machine"):
+        night.do(open_session(night.home, job, lambda: None))
 
 
 def test_attach_is_no_way_around_the_breaker(night):

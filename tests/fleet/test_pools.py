@@ -86,7 +86,7 @@ def test_a_pools_invite_admits_only_the_name_that_follows_from_the_key():
 def test_the_metric_counts_what_one_more_machine_could_start(night, repo):
     assert demand(night) == {"": 0, "cloud": 0, "gpu": 0}
     first = night.add(on=["cloud"], repo=str(repo.path))
-    for fields in ({"on": ["cloud", "gpu"], "project": "lab"}, {}, {"on": ["arm"]}):
+    for fields in ({"on": ["cloud", "gpu"], "project": "lab"}, {"repo": str(repo.path)}, {}, {"on": ["arm"]}):
         night.add(**fields)
     for fields in ({"after": [first]}, {"draft": True}, {"shift_only": True}):
         night.add(on=["cloud"], **fields)
@@ -97,6 +97,14 @@ def test_the_metric_counts_what_one_more_machine_could_start(night, repo):
     assert night.get("/api/runners/pools")["items"] == [
         {"name": "cloud", "labels": ["cloud", "gpu"], "runners": 1, "waiting": 1}
     ]
+
+
+def test_the_metric_asks_for_no_more_of_a_machine_that_cannot_take_the_card(night):
+    for fields in ({"agent": "codex"}, {"on": ["cloud", "arm"]}, {}, {}):
+        night.add(**{"agent": "claude", "on": ["cloud"]} | fields)
+    assert demand(night)["cloud"] == 4  # what the pool's machines have is not known yet
+    join(night)
+    assert demand(night) == {"": 0, "arm": 1, "cloud": 1, "gpu": 0}
 
 
 def test_a_card_whose_files_would_go_with_the_machine_has_to_ask_for_a_pool(night, repo):
