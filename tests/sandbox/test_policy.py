@@ -1,6 +1,8 @@
 """Which parts of a home folder and of the package managers' settings the sandbox shows."""
 
-from tilldawn.sandbox import registries, toolchains
+from tilldawn.sandbox import private_files, registries, toolchains
+from tilldawn.sandbox.bubblewrap import Bubblewrap
+from tilldawn.sandbox.policy import SandboxPolicy
 
 
 def make(home, *names, text=""):
@@ -83,3 +85,35 @@ def test_package_managers_keep_their_registries_and_lose_their_logins(tmp_path):
 
     assert "SECRET" not in str(found) and "default = true" in found[".config/uv/uv.toml"]
     assert registries.hosts_in(found.values()) == {"npm.test", "pip.test:8443", "uv.test", "rs.test"}
+
+
+def test_a_token_in_a_registrys_path_or_query_is_removed_and_known_as_a_secret(tmp_path):
+    tokens = ["mAdeUp7kQ2xZ9fLw", "0a1b2c3d4e5f60718293a4b5c6d7e8f9"]
+    make(tmp_path, ".npmrc", text=f"registry=https://npm.test/{tokens[0]}/shop/\n")
+    ordinary = "https://a1b2c3d4e5f6a7b8c9.test/api/python3-remote-virtual-cache/ProductionPackages2/simple"
+    environ = {"PIP_INDEX_URL": f"https://pip.test/simple?key={tokens[1]}", "UV_INDEX": ordinary}
+
+    assert registries.settings_in(tmp_path) == {
+        ".npmrc": f"registry=https://npm.test/{registries.REMOVED}/shop/\n"
+    }
+    assert registries.variables(environ) == environ | {
+        "PIP_INDEX_URL": f"https://pip.test/simple?key={registries.REMOVED}"
+    }
+    assert set(registries.url_tokens(tmp_path, environ)) == set(tokens)
+
+
+def test_system_settings_that_not_everyone_may_read_are_hidden_unless_granted(tmp_path):
+    modes = {"hosts": 0o644, "app": 0o755, "app/env": 0o640, "vpn": 0o700, "vpn/key": 0o644}
+    make(tmp_path, "hosts", "app/env", "vpn/key", text="made-up")
+    for name, mode in modes.items():
+        (tmp_path / name).chmod(mode)
+
+    assert set(private_files.to_hide([tmp_path], tmp_path)) == {tmp_path / "app/env", tmp_path / "vpn"}
+    assert private_files.to_hide([tmp_path / "vpn/key"], tmp_path) == [tmp_path / "app/env"]
+
+
+def test_a_hidden_file_in_a_hidden_folder_gets_no_mount_which_would_fail(tmp_path):
+    make(tmp_path, "keys/one")
+    policy = SandboxPolicy(readable=[tmp_path], hidden=[tmp_path / "keys", tmp_path / "keys/one"])
+    arguments = Bubblewrap().arguments(policy)
+    assert str(tmp_path / "keys") in arguments and str(tmp_path / "keys/one") not in arguments

@@ -15,7 +15,7 @@ from tilldawn.runner.environment import MAX_SECRET_FILE, MIN_SECRET
 from tilldawn.runner.machine import Machine
 from tilldawn.runner.supervisor import MARK
 from tilldawn.runner.workspace.folders import Folder
-from tilldawn.sandbox import registries, toolchains, variables
+from tilldawn.sandbox import private_files, registries, toolchains, variables
 from tilldawn.sandbox.plan import PYTHON, McpServer, SandboxPlan
 from tilldawn.sandbox.policy import SandboxPolicy
 
@@ -63,10 +63,11 @@ class JobSandbox:
         no_proxy = dict.fromkeys(("no_proxy", "NO_PROXY"), "" if is_trusted else "localhost,127.0.0.1,::1")
         has_proxy = is_trusted or not options.network
         logins = [*self._machine.login_files(), *toolchains.credential_files(tools, environ)]
+        writable = [self._folder.path, temp, home, *map(Path, options.writable)]
         policy = SandboxPolicy(
-            writable=[self._folder.path, temp, home, *map(Path, options.writable)],
+            writable=writable,
             readable=[*visible, *self._folder.git_paths],
-            hidden=[*self._machine.hidden, *logins],
+            hidden=[*self._machine.hidden, *logins, *private_files.to_hide([*visible, *writable])],
             replaced={Path(git_dir): self.private_git(name)}
             if (git_dir := self._folder.state.git_dir)
             else {},

@@ -17,7 +17,7 @@ from tilldawn.git.repository import Repository
 from tilldawn.runner import environment
 from tilldawn.runner.supervisor.client import ForkServer
 from tilldawn.runner.versions import Versions
-from tilldawn.sandbox import system
+from tilldawn.sandbox import registries, system
 
 
 class Machine:
@@ -50,6 +50,7 @@ class Machine:
         self.agents = available(self.settings.agents)
         environments = (os.environ, *(agent.env for agent in self.agents.values()))
         secrets = [secret for env in environments for secret in environment.secrets_in(env)]
+        secrets += registries.url_tokens(Path(os.path.expanduser("~")), self.env)
         for each in self.agents.values():
             secrets += ADAPTERS[each.kind or "command"].login_keys(each, self.env | each.env)
         self.secrets = environment.spellings([*self._credentials, *secrets])

@@ -35,7 +35,8 @@ class Bubblewrap:
         for device in map(str, policy.devices):
             args += ["--dev-bind", device, device]
         # Last, so that no grant can uncover them.
-        for hidden in set(_visible([*policy.hidden, *SYSTEM_SECRETS], [*system, *granted])):
+        covered = set(_visible([*policy.hidden, *SYSTEM_SECRETS], [*system, *granted]))
+        for hidden in (path for path in covered if covered.isdisjoint(path.parents)):
             is_folder, name = hidden.is_dir(), str(hidden)
             args += ["--tmpfs", name, "--remount-ro", name] if is_folder else ["--ro-bind", os.devnull, name]
         return [*args, "--remount-ro", "/", "--"]

@@ -23,14 +23,39 @@ _KEYS = re.compile(
 )
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _URL = re.compile(r"https?://([^/\s\"',|]+)")
+_AFTER_HOST = re.compile(r"(https?://[^/?\s\"',|]+)([^\s\"',|]*)")
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]|[0-9]+")
+MIN_SYLLABLES = 7
+"""A token changes between cases and digits this often, and a name such as `ProductionPackages2` does not."""
+REMOVED = "token-removed-by-tilldawn"
 
 
 def without_login(text: str) -> str:
     return _LOGIN.sub("", text)
 
 
+def _tokens_in(text: str) -> list[str]:
+    """Some registries take their token in the URL's path or query."""
+    words = (word for _, rest in _AFTER_HOST.findall(text) for word in _LONG_WORD.findall(rest))
+    return [word for word in words if len(_SYLLABLE.findall(word)) >= MIN_SYLLABLES]
+
+
+def _without_secrets(text: str) -> str:
+    """The address stays, or a package manager would fetch private names from the public registry."""
+    for token in _tokens_in(text := without_login(text)):
+        text = text.replace(token, REMOVED)
+    return text
+
+
 def variables(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: without_login(value) for name, value in environ.items() if _VARIABLES.fullmatch(name)}
+    return {name: _without_secrets(value) for name, value in environ.items() if _VARIABLES.fullmatch(name)}
+
+
+def url_tokens(home: Path, environ: Mapping[str, str]) -> list[str]:
+    """The tokens that `variables` and `settings_in` take out of the user's registry addresses."""
+    values = [value for name, value in environ.items() if _VARIABLES.fullmatch(name)]
+    return [token for text in (*values, *_read(home, environ).values()) for token in _tokens_in(text)]
 
 
 def _npmrc(text: str) -> str:
@@ -94,6 +119,10 @@ _MOVED_BY = {
 
 def settings_in(folder: Path, environ: Mapping[str, str] | None = None) -> dict[str, str]:
     """The files of a project, or of a home folder with its user's `environ`, reduced to their registries."""
+    return {name: _without_secrets(text) for name, text in _read(folder, environ).items()}
+
+
+def _read(folder: Path, environ: Mapping[str, str] | None) -> dict[str, str]:
     found = {}
     for name, reduce in _FILES.items():
         file = folder / name
@@ -102,7 +131,7 @@ def settings_in(folder: Path, environ: Mapping[str, str] | None = None) -> dict[
                 file = environ[variable] / Path(name).relative_to(part)
         # A file that its own tool could not read names no registry.
         with suppress(OSError, ValueError, configparser.Error):
-            found[name] = without_login(reduce(file.read_text(encoding="utf-8-sig")))
+            found[name] = reduce(file.read_text(encoding="utf-8-sig"))
     return found
 
 
