@@ -56,8 +56,9 @@ def measure(folder, scale):
         small = Repo.create(folder / "small")
         for agent in ("claude", "codex"):
             own, tool_server = added_memory(folder / agent, model, small, agent)
-            yield Figure(f"memory added for each of {LIVE} live {agent}, PSS", own, "MB", at_most=25)
-        yield Figure("  and Codex's own `exec-server`, which runs its tools", tool_server, "MB")
+            detail = f"(with {tool_server:.2g} for its exec-server)" if tool_server else ""
+            name = f"memory added for each of {LIVE} live {agent}"
+            yield Figure(name, own + tool_server, "MB", at_most=25, detail=detail)
 
 
 def text(number):
@@ -143,12 +144,15 @@ def added_memory(folder, model, repo, agent):
 
 
 def memory(server):
-    """Of tilldawn's processes, and of Codex's in the sandbox."""
+    """The PSS of tilldawn's processes, and the private memory of Codex's second one in the sandbox.
+
+    The rest of that one is the program's file, which Codex maps anyway.
+    """
     root, own, tool_servers = psutil.Process(server.process.pid), 0, 0
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             if process.exe() == root.exe() or process.name() in ("bwrap", "sh"):
                 own += process.memory_full_info().pss
             elif "exec-server" in process.cmdline():
-                tool_servers += process.memory_full_info().pss
+                tool_servers += process.memory_full_info().uss
     return own, tool_servers

@@ -56,21 +56,22 @@ def own_children_cpu():
 
 
 def round_trips(folder, scale):
-    count = int(200 * scale)
+    def for_each(card, count):
+        ended, before = server.log.count("run.ended"), link.round_trips
+        post_all(server, "/api/cards", [card] * count)
+        eventually(lambda: server.log.count("run.ended") == ended + count, 3600)
+        return (link.round_trips - before) / count
+
     with (
         new_database() as url,
         serving(DatabaseLink(url)) as link,
         running(folder, "--db", link.url) as server,
     ):
         server.settled(server.add(run=":"))
-        before, last = link.round_trips, post_all(server, "/api/cards", [NO_OP] * count)[-1]["id"]
-        eventually(lambda: server.log.count("run.ended") == last, 3600)
-        yield Figure(
-            f"round trips to PostgreSQL for each of {count} cards",
-            (link.round_trips - before) / count,
-            "",
-            at_most=25,
-        )
+        committing = {"prompt": "x", "run": "echo > file", "repo": str(Repo.create(folder / "repo"))}
+        for kind, card, count in (("no-op", NO_OP, 200), ("committing", committing, 50)):
+            name = f"round trips to PostgreSQL for each of {int(count * scale)} {kind} cards"
+            yield Figure(name, for_each(card, int(count * scale)), "", at_most=25)
 
 
 def distant_server(folder, scale):

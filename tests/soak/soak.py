@@ -126,7 +126,12 @@ class Soak:
 
     def _drain(self):
         def open_cards(*states):
-            return patiently(self.api.get, "/api/cards", state=states, limit=1000)["items"]
+            # Listing a thousand at every look would take more of the server's time than running them.
+            for limit in (10, 1000):
+                found = patiently(self.api.get, "/api/cards", state=states, limit=limit)["items"]
+                if not all(card["not_before"] for card in found):
+                    break
+            return found
 
         def is_drained():
             self._renew_budget()

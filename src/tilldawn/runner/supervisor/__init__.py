@@ -1,6 +1,6 @@
 """The supervisor: a small process that holds one command's process tree, output and exit status.
 
-It outlives the runner, so it uses the standard library alone, and shares with the runner only files:
+It outlives the runner, so it imports little, and shares with the runner only files:
 
     NAME.alive   a FIFO that the supervisor holds open; a byte or end of file means that it is gone
     NAME.orders  a FIFO of single bytes for the supervisor

@@ -1,12 +1,11 @@
-"""Process trees: telling whether one works, and ending one whole.
-
-psutil is imported where it is used, because most commands end by themselves and leave nothing behind.
-"""
+"""Process trees: telling whether one works, and ending one whole."""
 
 import os
 import signal
 import time
 from contextlib import suppress
+
+import psutil
 
 from tilldawn.runner.supervisor import MARK
 from tilldawn.runner.supervisor.system import SYSTEM
@@ -40,8 +39,6 @@ def has_members(group: int) -> bool:
 
 def adopted() -> list[str]:
     """The identities of the processes from which the whole tree can be found again."""
-    import psutil
-
     # Without a subreaper, any descendant may lose its parent and drop out of the tree.
     found = psutil.Process().children(recursive=not SYSTEM.adopts_orphans)
     return [SYSTEM.identity(process.pid) for process in found]
@@ -60,8 +57,6 @@ def kill_descendants(root: int, mark: str, known: list[str]) -> None:
             if time.monotonic() < wait_until:
                 time.sleep(0.0005)
             else:
-                import psutil
-
                 for process in psutil.Process().children(recursive=True):
                     with suppress(psutil.Error):
                         process.kill()
@@ -70,8 +65,6 @@ def kill_descendants(root: int, mark: str, known: list[str]) -> None:
 
 def kill_strays(mark: str, known: list[str]) -> None:
     """Ends a tree that has no supervisor: marked processes, the `known` ones, and their children."""
-    import psutil
-
     pids = {name.partition(" ")[0] for name in known}
     while True:
         strays: set[psutil.Process] = set()
@@ -101,8 +94,6 @@ class ActivityMonitor:
         self._written = 0
 
     def advanced(self, root: int, seconds: float) -> bool:
-        import psutil
-
         cpu, written = 0.0, 0
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error, ProcessLookupError):

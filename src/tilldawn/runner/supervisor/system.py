@@ -1,7 +1,4 @@
-"""The process calls that differ between operating systems, behind one interface.
-
-psutil is imported where it is used, because most commands end by themselves and leave nothing behind.
-"""
+"""The process calls that differ between operating systems, behind one interface."""
 
 import ctypes
 import os
@@ -9,10 +6,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from psutil import Process
+import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -27,22 +22,18 @@ class Portable:
 
     def identity(self, pid: int) -> str:
         """Names one process for good, though its pid may be used again; empty if there is none."""
-        import psutil
-
         with suppress(psutil.Error):
             return f"{pid} {psutil.Process(pid).create_time()}"
         return ""
 
-    def variable(self, process: "Process", name: str) -> str | None:
+    def variable(self, process: psutil.Process, name: str) -> str | None:
         """From another process's environment; None if that cannot be read."""
-        import psutil
-
         # On macOS, sysctl(KERN_PROCARGS2) fails for a process that is exiting, with any of these.
         with suppress(psutil.Error, OSError, SystemError):
             return process.environ().get(name)
         return None
 
-    def written_by(self, process: "Process") -> int:
+    def written_by(self, process: psutil.Process) -> int:
         """Bytes, where the system counts them for each process."""
         return 0
 
@@ -55,8 +46,6 @@ class Portable:
         return _sum_over_descendants(lambda process: process.memory_info().rss)
 
     def free_memory(self) -> int:
-        import psutil
-
         return int(psutil.virtual_memory().available)
 
 
@@ -78,7 +67,7 @@ class Linux(Portable):
             return ""
         return f"{pid} {started.decode()} {_read('/proc/sys/kernel/random/boot_id').decode().strip()}"
 
-    def written_by(self, process: "Process") -> int:
+    def written_by(self, process: psutil.Process) -> int:
         return int(process.io_counters().write_chars)
 
     def written(self) -> int:
@@ -105,9 +94,7 @@ class Linux(Portable):
         return limits
 
 
-def _sum_over_descendants(measure: Callable[["Process"], int]) -> int:
-    import psutil
-
+def _sum_over_descendants(measure: Callable[[psutil.Process], int]) -> int:
     total = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error, OSError):
