@@ -1,10 +1,12 @@
 """The workspaces in the database: those that were registered, and one for each card's worktree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select
 
 from tilldawn.core.errors import Conflict, NotFound
+from tilldawn.core.fields import MAX_LIST
 from tilldawn.db import Record
 from tilldawn.db.tables.board import cards
 from tilldawn.db.tables.journal import events
@@ -74,16 +76,22 @@ def concerned_cards(db: Connection, after: int | None) -> list[int]:
     return list(db.scalars(select(cards.c.id).where(cards.c.id.in_(recent), cards.c.repo.is_not(None))))
 
 
-def mirror(tx: Tx, card_id: int) -> None:
-    """Makes the card's workspace agree with the card."""
+def mirror(tx: Tx, card_ids: Sequence[int]) -> None:
+    """Makes the cards' workspaces agree with the cards."""
     columns = (cards.c.project, cards.c.runner, cards.c.worktree.label("path"), cards.c.git_dir, cards.c.base)
-    card = tx.db.execute(select(*columns).where(cards.c.id == card_id)).one_or_none()
-    place = (card.runner, card.path) if card and card.path and card.git_dir else None
-    for workspace in Workspace.fetch(tx.db, select(workspaces).where(workspaces.c.card == card_id)):
-        if (workspace.runner, workspace.path) != place:
-            _remove(tx, workspace)
-    if card and place:
-        register(tx, Workspace(card=card_id, **card._mapping))
+    placed = select(cards.c.id.label("card"), *columns).where(cards.c.worktree != "", cards.c.git_dir != "")
+    for first in range(0, len(card_ids), MAX_LIST):
+        ids = card_ids[first : first + MAX_LIST]
+        rows = tx.db.execute(placed.where(cards.c.id.in_(ids)).order_by(cards.c.id))
+        wanted = {row.card: Workspace(**row._mapping) for row in rows}
+        for workspace in Workspace.fetch(tx.db, select(workspaces).where(workspaces.c.card.in_(ids))):
+            new = wanted.get(workspace.card)
+            if new is None or (new.runner, new.path) != (workspace.runner, workspace.path):
+                _remove(tx, workspace)
+            elif replace(new, id=workspace.id) == workspace:
+                del wanted[workspace.card]
+        for new in wanted.values():
+            register(tx, new)
 
 
 def running_cards(db: Connection) -> set[int]:

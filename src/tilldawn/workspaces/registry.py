@@ -144,8 +144,7 @@ class Registry:
             return records.concerned_cards(db, self._cursor), last_event_id(db)
 
         def mirror(tx: Tx) -> set[int]:
-            for card in cards:
-                records.mirror(tx, card)
+            records.mirror(tx, cards)
             return records.running_cards(tx.db)
 
         cards, cursor = await self._journal.read(look)
