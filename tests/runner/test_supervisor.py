@@ -16,6 +16,7 @@ from tilldawn.agents import ADAPTERS
 from tilldawn.runner.log import Log
 from tilldawn.runner.supervisor.client import CommandSpec, ForkServer, SupervisedCommand
 from tilldawn.runner.supervisor.output import MAX_LINE, LineWriter
+from tilldawn.runner.supervisor.resources import MB, ResourceGuard
 
 RETRY = '{"type":"system","subtype":"api_retry"}'
 AS_CLAUDE = {"channel": "claude", "progress": ADAPTERS["claude"].progress}
@@ -113,3 +114,19 @@ async def test_a_supervisor_that_is_used_again_keeps_nothing_of_its_last_command
     [(supervisor, counts)] = seen.items()
     assert len(set(counts)) == 1
     eventually(lambda: not supervisor.is_running() or supervisor.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.parametrize(
+    ("looks", "is_blamed"),
+    [
+        pytest.param([(400, 2), (0, 2), (0, 4)], False, id="another fills the disk between two looks"),
+        pytest.param([(400, 2), (0, 402), (0, 402)], True, id="it fills the disk between two looks"),
+        pytest.param([(400, 2), (90, 2), (50, 4)], False, id="another takes the rest"),
+        pytest.param([(400, 2), (90, 2), (50, 42)], True, id="it takes the rest"),
+    ],
+)
+def test_only_the_tree_that_uses_up_a_resource_is_stopped(looks, is_blamed):
+    guard, verdicts = ResourceGuard("disk", 100 * MB, lambda: look[0] * MB, lambda: look[1] * MB), []
+    for number, look in enumerate(looks):  # noqa: B007
+        verdicts.append(guard.is_exhausting(10 * number))
+    assert verdicts == [False, False, is_blamed]

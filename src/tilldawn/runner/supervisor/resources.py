@@ -24,6 +24,8 @@ class ResourceGuard:
         self.name, self._floor, self._free, self._used = name, floor, free, used
         self.due = 0.0
         self._last: tuple[float, int] | None = None
+        self._ample = 0
+        """What was free at the last look before the resource became scarce."""
         self._baseline: tuple[int, int | None] | None = None
         """What was free, and what the tree had used, when the resource became scarce."""
 
@@ -40,7 +42,7 @@ class ResourceGuard:
         rate = max(0, last[1] - free) / (now - last[0]) if last else 0
         self.due = now + min(MAX_INTERVAL, max(MIN_INTERVAL, (free - self._floor) / MAX_RATE))
         if free - rate * LOOK_AHEAD >= self._floor:
-            self._baseline = None
+            self._baseline, self._ample = None, free
             return False
         if self._baseline is None:
             self._baseline, self.due = (free, self._used()), now + MIN_INTERVAL
@@ -48,10 +50,14 @@ class ResourceGuard:
         if (gone := self._baseline[0] - free) < MB and free >= MB:
             return False
         before, used = self._baseline[1], self._used()
-        # Where the system does not say who wrote, every tree is stopped.
-        return (
-            used is None or before is None or used - before >= max(MB, gone / 4) or (free < MB and used > MB)
-        )
+        if used is None or before is None:
+            return True  # the system does not say who wrote, so every tree is stopped
+        took_all_at_once = free < MB and _is_large_share(used, self._ample - free)
+        return took_all_at_once or (gone >= MB and _is_large_share(used - before, gone))
+
+
+def _is_large_share(used: int, gone: int) -> bool:
+    return used >= max(MB, gone / 4)
 
 
 def guards(spec: dict[str, Any]) -> list[ResourceGuard]:

@@ -24,7 +24,8 @@ T = TypeVar("T")
 MAX_ACTIVE = 100
 STALLED_AFTER = 1.0
 """A poll with no response for this long only holds a socket, so it stops counting toward `MAX_ACTIVE`."""
-MAX_IN_FLIGHT = min(500, os.sysconf("SC_OPEN_MAX") // 2)
+MAX_SOCKETS = 500
+MAX_IN_FLIGHT = min(MAX_SOCKETS, os.sysconf("SC_OPEN_MAX") // 2)
 BATCH_WINDOW = 0.2
 """How long a finished poll waits for others to share its commit."""
 CLAIM_RETRY = 0.1

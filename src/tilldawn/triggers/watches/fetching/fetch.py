@@ -25,6 +25,8 @@ from tilldawn.triggers.watches.fetching.responses import read_page
 from tilldawn.triggers.watches.records import FetchedPage, FetchTarget, Validators
 
 MAX_REDIRECTS = 10
+MAX_HEADER = 64 << 10
+"""Content security policies outgrow the default."""
 MAX_RETRY_AFTER = DAY
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -151,7 +153,7 @@ def _session(**connector: Any) -> aiohttp.ClientSession:
         headers={"User-Agent": "Mozilla/5.0 (compatible; tilldawn)", "Accept-Encoding": "gzip"},
         auto_decompress=False,
         timeout=aiohttp.ClientTimeout(),
-        max_field_size=64 << 10,  # content security policies outgrow the default
+        max_field_size=MAX_HEADER,
     )
 
 
