@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from tests.support import eventually
 from tilldawn.core.fields import MAX_LIST
 
+NO_OP = {"prompt": "x", "run": ":"}
+
 
 @dataclass(frozen=True)
 class Figure:

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import psutil
 
-from bench import Figure, beside, drain
+from bench import NO_OP, Figure, beside, drain
 from tests.support.repos import Repo
 from tests.support.server import Server
 
@@ -22,9 +22,13 @@ def measure(folder, scale):
         yield from at_rest(server)
         yield Figure("request to process start, median", start_latency(server) * 1000, "ms", at_most=30)
         count = int(1000 * scale)
-        rate = drain(server, {"prompt": "x", "run": ":"}, count, "done")
-        yield Figure(f"no-op cards on 4 slots, {count} in all", rate, "cards/s", at_least=150)
-        bare = spawn_and_two_commits(folder / "bare.db", count)
+        # In turns, since the disk's speed changes from one second to the next.
+        rounds = [
+            (drain(server, NO_OP, count, "done"), spawn_and_two_commits(folder / f"bare{number}.db", count))
+            for number in range(3)
+        ]
+        rate, bare = map(statistics.median, zip(*rounds, strict=True))
+        yield Figure(f"no-op cards on 4 slots, {count} at a time", rate, "cards/s", at_least=150)
         yield beside("  against a spawn and two commits", rate, bare, "cards/s", "bare", at_least=0.2)
         repo = Repo.create(folder / "repo")
         yield Figure("tilldawn add in a repository, median", add_time(server, repo) * 1000, "ms", at_most=150)

@@ -12,15 +12,13 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from bench import Figure, post_all
+from bench import NO_OP, Figure, post_all
 from tests.support import eventually
 from tests.support.database_link import DatabaseLink
 from tests.support.ports import serving
 from tests.support.postgres import Postgres
 from tests.support.repos import Repo
 from tests.support.server import Server
-
-NO_OP = {"prompt": "x", "run": ":"}
 
 
 def measure(folder, scale):

@@ -43,6 +43,14 @@ def kept(tmp_path):
     return run
 
 
+def test_a_command_whose_ending_did_not_reach_the_disk_is_lost(kept, tmp_path):
+    assert kept(":").ok
+    (tmp_path / "step.exit").write_bytes(b"")
+    again = SupervisedCommand(None, str(tmp_path / "step"))
+
+    assert asyncio.run(again.wait()).reason == "lost"
+
+
 def test_retry_messages_are_not_progress(kept):
     ended = kept(f"while :; do echo '{RETRY}'; sleep 0.2; done", stall=1, **AS_CLAUDE)
 

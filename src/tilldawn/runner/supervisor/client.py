@@ -195,7 +195,7 @@ class SupervisedCommand:
                 loop.remove_reader(self._alive)
                 os.close(self._alive)
                 self._alive = None
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, ValueError):  # a power cut can leave it empty
             return Exit(**json.loads(_read(f"{self._files}.exit")))
         self._start = None
         if start := self.start:

@@ -39,11 +39,11 @@ def supervise(spec_file: int, stdin: int, alive: int, orders: int) -> float:
 
 
 def _record(files: str, ending: dict[str, Any]) -> bool:
+    """Not synced, since the command's own files are not either: after a power cut it counts as lost."""
     try:
         file = os.open(f"{files}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             os.write(file, json.dumps(ending).encode())
-            os.fsync(file)
         finally:
             os.close(file)
         os.replace(f"{files}.new", f"{files}.exit")
