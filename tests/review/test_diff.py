@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.shell import until_exists
 from tilldawn.client import ApiError
 from tilldawn.git import diff
 
@@ -86,9 +87,11 @@ def test_a_diff_is_refused_without_a_repository_and_hidden_from_other_projects(s
         server.client("other", projects=["other"]).get(f"/api/cards/{card['id']}/diff")
 
 
-def test_the_users_unpushed_commits_are_not_shown_as_the_cards(server, repo, remote, reviewed):
-    card = reviewed("echo theirs > README.md", base="origin/main")
+def test_the_users_unpushed_commits_are_not_shown_as_the_cards(server, repo, remote, reviewed, tmp_path):
+    holds_merge = f"[ $TILLDAWN_RUN != 0 ] || {until_exists(tmp_path / 'seen')}"
+    card = reviewed("echo theirs > README.md", base="origin/main", check=holds_merge)
     repo.commit({"README.md": "mine\n", "unpushed": ""})
     server.api.post(f"/api/cards/{card['id']}/merge")
     server.until(card["id"], lambda found: (found["totals"]["starts"], found["state"]) == (2, "review"))
     assert list(by_path(changes(server, card))) == ["README.md"]
+    (tmp_path / "seen").touch()

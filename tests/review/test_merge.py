@@ -277,6 +277,7 @@ def test_the_target_of_a_base_that_is_no_local_branch(server, repo, remote, revi
 
 def test_a_limited_tokens_card_is_merged_by_the_owner_and_checked_sandboxed(server, repo, tmp_path):
     need("bwrap")
+    server.tie(repo)
     guest = server.client("guest", projects=["shop"])
     fields = {
         "prompt": "Work",
