@@ -153,13 +153,15 @@ class GitFolder(Folder):
         parents = {
             each.card: (each.ref and await resolve(each.ref)) or each.commit for each in source.parents
         }
-        is_saved = False  # a merge commits all that it changes
-        for commit in (*source.merges, *parents.values()):
-            if not await self.worktree.holds(commit):
-                is_saved = is_saved or bool(await self._save("Save work before a merge"))
-                conflicts = await self.worktree.merge(commit)
-                self.state.conflicts = sorted({*self.state.conflicts, *conflicts, *source.conflicts})
-                self.remember()
+        commits = [*source.merges, *parents.values()]
+        while commits and await self.worktree.holds(commits[0]):
+            del commits[0]
+        if commits:
+            await self._save("Save work before a merge")
+        for commit in commits:  # merging one that the branch holds changes nothing
+            conflicts = await self.worktree.merge(commit)
+            self.state.conflicts = sorted({*self.state.conflicts, *conflicts, *source.conflicts})
+            self.remember()
         return parents
 
     async def _follow_rewrite(self, handed_in: str, theirs: str) -> None:
