@@ -11,7 +11,8 @@ _SLOWLY = {"seconds": 0.5}  # Codex is stopped from outside, which takes a momen
 SCRIPT = {
     # A session that was killed goes on with the next reply, so each step comes twice.
     "`verdict`": [tool("verdict", approve=True, summary="Fine.") | _SLOWLY] * 2,
-    "": [*[shell(WRITE) | _SLOWLY] * 2, says()],
+    # Claude Code adds a turn of its own to a stopped session, which can skip both, so a revival tries again.
+    "": [*[shell(WRITE) | _SLOWLY] * 2, says()] * 4,
 }
 
 
