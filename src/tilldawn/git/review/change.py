@@ -92,16 +92,23 @@ async def _combined(repository: Repository, commits: list[str]) -> str:
     if (known := _COMBINED.pop(key, None)) and await _holds_if_present(repository, known, commits[0]):
         result = known
     else:
-        result = commits[0]
-        for other in commits[1:]:
-            bases = await _merge_bases(repository, result, other)
-            tree = (await _merge(repository, bases, result, other, {}, "--ours")).tree
-            args = ("commit-tree", tree, "-p", result, "-p", other, "-m", "Inputs")
-            result = (await repository.git.run(repository.root, *args, env=_FIXED)).text
+        result = await _merge_halves(repository, commits)
     _COMBINED[key] = result
     if len(_COMBINED) > _MAX_COMBINED:
         del _COMBINED[next(iter(_COMBINED))]
     return result
+
+
+async def _merge_halves(repository: Repository, commits: list[str]) -> str:
+    """Earlier commits win conflicts. One by one, each merge would read all the work before it again."""
+    if len(commits) == 1:
+        return commits[0]
+    middle = (len(commits) + 1) // 2
+    ours, theirs = [await _merge_halves(repository, half) for half in (commits[:middle], commits[middle:])]
+    bases = await _merge_bases(repository, ours, theirs)
+    tree = (await _merge(repository, bases, ours, theirs, {}, "--ours")).tree
+    args = ("commit-tree", tree, "-p", ours, "-p", theirs, "-m", "Inputs")
+    return (await repository.git.run(repository.root, *args, env=_FIXED)).text
 
 
 @asynccontextmanager
