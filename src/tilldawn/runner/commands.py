@@ -176,9 +176,8 @@ class JobCommands:
                 raise JobEnded(Outcome.FATAL, f"The granted path {granted} does not exist on this runner.")
 
     def working_folder(self, subfolder: str | None) -> Path:
-        path = self.folder.path / subfolder if subfolder else self.folder.path
-        leads_out = not path.resolve().is_relative_to(self.folder.path) if subfolder else path.is_symlink()
-        if leads_out or not path.is_dir():
+        path = self.folder.path / (subfolder or "")
+        if not (path.is_dir() and path.resolve().is_relative_to(self.folder.path)):
             raise JobEnded(Outcome.FATAL, f"The card's branch has no folder {subfolder}. Edit its --dir.")
         return path
 
